@@ -1,0 +1,44 @@
+"""The errors that dfx raises on purpose, and the places that they point at."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class Location(NamedTuple):
+    """A place in a file. Lines and columns count from 1; 0 means not known."""
+
+    file: str
+    line: int = 0
+    column: int = 0
+
+    def __str__(self) -> str:
+        return ":".join([self.file, *(str(number) for number in (self.line, self.column) if number)])
+
+
+class DfxError(Exception):
+    """A problem that the user can act on. `str()` gives `file:line:col: error: message`."""
+
+    def __init__(self, message: str, location: Location | None = None) -> None:
+        super().__init__(message, location)
+        self.message = message
+        self.location = location
+
+    def __str__(self) -> str:
+        return f"{self.location or 'dfx'}: error: {self.message}"
+
+
+class InputError(DfxError):
+    """A file, or a name given for something in it, cannot be read."""
+
+
+class OutputError(DfxError):
+    """A result cannot be written. Whatever was at the destination is still there."""
+
+
+def suggest(name: str, known: list[str]) -> str:
+    """The tail of an error message that offers the closest of `known`, or nothing."""
+    import difflib
+
+    close = difflib.get_close_matches(name, list(dict.fromkeys(known)), n=3, cutoff=0.5)
+    return f"; did you mean {' or '.join(close)}?" if close else ""

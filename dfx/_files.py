@@ -1,0 +1,98 @@
+"""Reading files as people have them, and writing files so that nothing is lost."""
+
+from __future__ import annotations
+
+import codecs
+import os
+import stat
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import BinaryIO
+
+from dfx._errors import InputError, Location, OutputError
+
+Path = str | os.PathLike[str]
+STANDARD_STREAM = "-"
+
+# UTF-32 comes first: its little-endian mark begins with that of UTF-16.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def display_name(path: Path) -> str:
+    """How messages name `path`."""
+    return "<stdin>" if path == STANDARD_STREAM else os.fspath(path)
+
+
+def read_bytes(path: Path) -> bytes:
+    """The contents of a file, or of standard input for `-`."""
+    try:
+        if path == STANDARD_STREAM:
+            return sys.stdin.buffer.read()
+        with open(path, "rb") as file:
+            return file.read()
+    except OSError as error:
+        raise InputError(f"cannot read the file: {error.strerror}", Location(display_name(path))) from None
+
+
+def normalize_text(data: bytes, name: str) -> bytes:
+    """Text with LF line ends and no byte order mark, UTF-16 and UTF-32 turned into UTF-8. Other bytes stay."""
+    if encoding := next((encoding for mark, encoding in _MARKS if data.startswith(mark)), _unmarked_utf16(data)):
+        try:
+            data = data.decode(encoding).encode()
+        except UnicodeError:
+            raise InputError(f"the file starts as {encoding.upper()} text but is not", Location(name)) from None
+    data = data.removeprefix(codecs.BOM_UTF8)
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n") if b"\n" in data else data.replace(b"\r", b"\n")
+    return data
+
+
+def _unmarked_utf16(data: bytes) -> str | None:
+    even, odd = data[0:16:2], data[1:16:2]
+    if odd and not any(odd) and all(even):
+        return "utf-16-le"
+    if odd and not any(even) and all(odd):
+        return "utf-16-be"
+    return None
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Open `path` for writing, so that it changes only if the block ends well. `-` is standard output."""
+    try:
+        if path == STANDARD_STREAM:
+            sys.stdout.flush()
+            yield sys.stdout.buffer
+            sys.stdout.buffer.flush()
+        elif os.path.exists(path) and not os.path.isfile(path):  # a device or a pipe has nothing to lose
+            with open(path, "wb") as file:
+                yield file
+        else:
+            with _swapped_in(os.path.realpath(path)) as file:
+                yield file
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        name = "<stdout>" if path == STANDARD_STREAM else os.fspath(path)
+        raise OutputError(f"cannot write the file: {error.strerror}", Location(name)) from None
+
+
+@contextmanager
+def _swapped_in(target: str) -> Iterator[BinaryIO]:
+    draft = os.path.join(os.path.dirname(target), f".dfx-{os.urandom(6).hex()}.tmp")
+    try:
+        with open(draft, "xb") as file:
+            if os.path.exists(target):
+                os.close(os.open(target, os.O_WRONLY))  # a read-only file is not ours to replace
+                os.chmod(draft, stat.S_IMODE(os.stat(target).st_mode))
+            yield file
+        os.replace(draft, target)
+    finally:
+        with suppress(OSError):
+            os.unlink(draft)
