@@ -1,0 +1,100 @@
+"""Where the ops and values of a module stand in the user's text, and what they are called there."""
+
+from __future__ import annotations
+
+import re
+from functools import cached_property
+from typing import Any
+
+from dfx._errors import Location
+from dfx.ir._document._bindings import ir
+from dfx.ir._document._parsing import parse
+from dfx.ir._document._stack import release
+from dfx.ir._document._text import mask, without_locations
+
+_NAME = rb"(?:\d+|[A-Za-z$._-][\w$.-]*)"
+_RESULT = rb"%%%s(?:\s*+:\s*+\d+)?" % _NAME
+
+
+class Layout:
+    """A second parse of a text, never edited, in which every location is the place in that text.
+
+    MLIR forgets names as it parses. But an op's location is where its name is written, just after those of its
+    results, and a block argument's is where its own name is.
+    """
+
+    def __init__(self, text: bytes, name: str, context: Any) -> None:
+        self._name = name
+        resources = text.rfind(b"\n{-#")
+        if resources >= 0 and text[-64:].rstrip().endswith(b"#-}"):
+            text = text[:resources]  # the weights, which would be copied again
+        self.module, self._source, _, _ = parse(without_locations(text), name, context)
+
+    def __del__(self) -> None:
+        release(self.__dict__, "module")
+
+    def position(self, subject: Any) -> Location | None:
+        """Where an op or a block argument of `module` is. What the text only implies may have its parent's place."""
+        location = subject.location
+        if not isinstance(location, ir.FileLineColLoc) or not (line := location.start_line):
+            return None
+        return Location(self._name, line, self._source.users_column(line, location.start_col))
+
+    def result_names(self, op: Any) -> list[str]:
+        """The name of each result of `op`, or nothing if the text gives none."""
+        offset = self._offset(op)
+        start = self._statement_starts.get(offset)
+        if start is None or not self._is_written_at(op, offset):
+            return []
+        names = []
+        for result in self._masked[start:offset].decode().rstrip().removesuffix("=").split(","):
+            name, _, count = (part.strip() for part in result.partition(":"))
+            names += [f"{name}#{index}" for index in range(int(count))] if count and int(count) > 1 else [name]
+        return names if len(names) == len(op.results) else []
+
+    def argument_name(self, argument: Any) -> str | None:
+        offset = self._offset(argument)
+        match = self._value_name.match(self._masked, offset) if offset >= 0 else None
+        return match[0].decode() if match else None
+
+    def block_label(self, block: Any) -> str | None:
+        if len(block.arguments):
+            return self._labels.get(self._offset(block.arguments[0]))
+        first = next(iter(block.operations), None)
+        offset = -1 if first is None else self._offset(first.operation)
+        return self._labels.get(self._statement_starts.get(offset, offset))
+
+    def _offset(self, subject: Any) -> int:
+        location = subject.location
+        if not isinstance(location, ir.FileLineColLoc) or not (line := location.start_line):
+            return -1
+        return self._source.offset(line, location.start_col)
+
+    def _is_written_at(self, op: Any, offset: int) -> bool:
+        """An op that another's syntax implies borrows that op's location."""
+        written = self._op_name.match(self._source.text, offset)
+        return written is not None and f".{op.operation.name}".endswith(f".{written[1].decode()}")
+
+    @cached_property
+    def _masked(self) -> bytes:
+        return mask(self._source.text)
+
+    @cached_property
+    def _value_name(self) -> re.Pattern[bytes]:
+        return re.compile(b"%" + _NAME)
+
+    @cached_property
+    def _op_name(self) -> re.Pattern[bytes]:
+        return re.compile(rb'"?([\w$.-]+)')
+
+    @cached_property
+    def _statement_starts(self) -> dict[int, int]:
+        """For the offset of each op that has results, the offset of the first result."""
+        lists = re.finditer(rb"%s(?:\s*+,\s*+%s)*+(\s*+=\s*+)?" % (_RESULT, _RESULT), self._masked)
+        return {match.end(): match.start() for match in lists if match.lastindex}
+
+    @cached_property
+    def _labels(self) -> dict[int, str]:
+        """Block labels, by the offset of the first argument or else of the first statement."""
+        labels = re.finditer(rb"(\^%s)\s*+(?:(?:\(\s*+\)\s*+)?:|\()\s*+" % _NAME, self._masked)
+        return {match.end(): match[1].decode() for match in labels}

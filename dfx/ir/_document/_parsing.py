@@ -1,0 +1,113 @@
+"""From the user's text to a module whose locations point back into it."""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import Any, NamedTuple
+
+from dfx._errors import InputError, Location
+from dfx.ir._document._bindings import all_ops, ir
+from dfx.ir._document._diagnostics import file_position, input_error, message_of, other_version_advice
+from dfx.ir._document._enzyme import Spelling
+from dfx.ir._document._text import Malformed, Source, line_and_column, mask
+
+_UNNAMED = "-"  # what MLIR calls a text that it did not read from a file
+_CHUNK = 1 << 20
+
+
+class Parsed(NamedTuple):
+    module: Any
+    source: Source  # what MLIR read
+    spelling: Spelling | None  # None if the text has nothing of Enzyme's
+    placed: bool  # whether the module's locations already have the user's file and columns
+
+
+def parse(text: bytes, name: str, context: Any, *, may_reopen: bool = False) -> Parsed:
+    """Parse and verify `text`. With `may_reopen`, MLIR reads it from the file `name` if that is the same."""
+    source, spelling = Source(text), None
+    if b"enzyme" in text and re.search(rb"enzyme(?:xla)?[.<]", text):
+        from dfx.ir._document._enzyme_reading import to_held_form
+
+        context.allow_unregistered_dialects = True
+        try:
+            edits, spelling = to_held_form(text)
+            source = source.edited(edits)
+        except Malformed as error:
+            raise malformed_error(error, text, name) from None
+    # The bindings name a text only if they open it themselves, and naming each op afterwards is slow.
+    reopen = may_reopen and source.text is text and _file_holds(name, text)
+    try:
+        module = ir.Module.parseFile(name, context) if reopen else ir.Module.parse(source.text, context)
+    except ir.MLIRError as error:
+        from dfx.ir._document._other_versions import parse_with_moved_attributes
+
+        outcome, source = parse_with_moved_attributes(source, error, context)
+        if isinstance(outcome, ir.MLIRError):
+            raise _parse_error(outcome, source, name) from None
+        module, reopen = outcome, False
+    return Parsed(module, source, spelling, reopen)
+
+
+def malformed_error(error: Malformed, text: bytes, name: str) -> InputError:
+    return InputError(error.message, Location(name, *line_and_column(text, error.offset)))
+
+
+def place_locations(parsed: Parsed, name: str) -> None:
+    """Give the locations that the parser made the user's file name and columns."""
+    context, users_column = parsed.module.context, parsed.source.users_column
+    file_name = name.encode(errors="replace").decode()
+    explicit = {
+        (int(line), int(column)) for line, column in re.findall(rb'"-":(\d{1,10}):(\d{1,10})', parsed.source.text)
+    }
+    in_a_file, new_location = ir.FileLineColLoc, ir.Location.file
+
+    def placed(location: Any) -> Any:
+        if isinstance(location, in_a_file) and file_position(location) is not None and location.filename == _UNNAMED:
+            line, column = location.start_line, location.start_col
+            if (line, column) not in explicit:
+                return new_location(file_name, line, line and users_column(line, column), context)
+        return location
+
+    for op in all_ops(parsed.module.operation):
+        op.location = placed(op.location)
+        if len(regions := op.regions):
+            for region in regions:
+                for block in region.blocks:
+                    for argument in block.arguments:
+                        argument.set_location(placed(argument.location))
+
+
+def _file_holds(name: str, text: bytes) -> bool:
+    try:
+        name.encode()
+        if name == _UNNAMED or not os.path.isfile(name) or os.path.getsize(name) != len(text):
+            return False
+        with open(name, "rb") as file:
+            return all(text.startswith(file.read(_CHUNK), start) for start in range(0, len(text), _CHUNK))
+    except (OSError, ValueError):
+        return False
+
+
+def _parse_error(error: Any, source: Source, name: str) -> InputError:
+    def place(position: Location) -> Location:
+        if position.file not in (_UNNAMED, name):
+            return position
+        return Location(name, position.line, position.line and source.users_column(position.line, position.column))
+
+    advice = ""
+    for diagnostic in error.error_diagnostics[:1]:
+        if op_name := _op_with_wrong_syntax(message_of(diagnostic), file_position(diagnostic.location), source):
+            advice = other_version_advice(op_name)
+    return input_error(error, name, place, advice)
+
+
+def _op_with_wrong_syntax(message: str, position: Location | None, source: Source) -> str | None:
+    """The op in custom form that a syntax error is about. MLIR names it only in some messages."""
+    if named := re.match(r"custom op '([^']+)'", message):
+        return named[1]
+    if position is None or not message.startswith(("expected", "unexpected", "invalid properties")):
+        return None
+    line = source.text[source.offset(position.line, 1) : source.offset(position.line, position.column)]
+    op = re.match(rb"\s*(?:%[^=]*=\s*)?([a-z_]\w*\.[\w.]+)", mask(line))
+    return op[1].decode() if op else None
