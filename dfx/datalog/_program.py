@@ -1,0 +1,139 @@
+"""Statements, resolved and checked."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+from dfx._errors import InputError, Location
+from dfx.datalog import _syntax as syntax
+from dfx.datalog._checker import Schema, check, unknown_relation
+from dfx.datalog._clauses import Clause, Constant, flatten
+from dfx.datalog._fact_files import Format, file_format
+from dfx.datalog._planner import check_grounded
+from dfx.datalog._relations import Column, HostRelation, lookup_keys
+from dfx.datalog._strata import check_stratified, dependencies
+from dfx.datalog._syntax import Name, Row
+from dfx.datalog._types import Types
+
+_HOST = Location("<host>")
+
+
+class Program:
+    """A program that is ready to run: constructing one raises every error that the text alone can show."""
+
+    def __init__(
+        self,
+        statements: list[syntax.Statement],
+        hosts: Iterable[HostRelation],
+        host_types: Mapping[str, str],
+        infer: bool,
+        word_size: int,
+    ) -> None:
+        if word_size not in (32, 64):
+            raise ValueError(f"the word size is 32 or 64, not {word_size}")
+        self.word_size = word_size
+        self.types = _declare_types(statements, host_types)
+        self.schema: Schema = {}
+        rules = [statement for statement in statements if isinstance(statement, syntax.Rule)]
+        for statement in statements:
+            if isinstance(statement, syntax.Declaration):
+                self._declare(statement)
+                rules += _equivalence_rules(statement) if statement.is_equivalence else ()
+        # A program's own declaration wins, so that a host can gain relations without breaking anyone's rules.
+        self.hosts = {host.name: host for host in hosts if host.name not in self.schema}
+        for host in self.hosts.values():
+            self._declare_host(host)
+        for rule in rules:
+            self._check_not_hosted(rule.head.relation, rule.head.at)
+
+        clauses = [clause for rule in rules for clause in flatten(rule)]
+        check(clauses, self.schema, self.types, word_size, infer)
+        self.facts: dict[str, dict[Row, Location]] = {}
+        self.clauses: dict[str, list[Clause]] = {}
+        for clause in clauses:
+            self._add(clause)
+        self.graph = dependencies(self.schema, clauses)
+        check_stratified(self.graph, clauses)
+
+        self.files: dict[str, list[tuple[str, Format]]] = {"input": [], "output": [], "printsize": []}
+        for statement in statements:
+            if isinstance(statement, syntax.Directive):
+                self._direct(statement)
+
+    def checked(self, name: str, rows: Iterable[Row]) -> list[Row]:
+        """`rows` from Python, which must suit the columns of `name`."""
+        classes = tuple(str if column.base == "symbol" else int for column in self.schema[name])
+        result = list(map(tuple, rows))
+        for row in result:
+            if tuple(map(type, row)) != classes:
+                wanted = ", ".join(wanted.__name__ for wanted in classes)
+                raise InputError(f"a row of `{name}` must be ({wanted}), but one is {row!r}")
+        return result
+
+    def _declare(self, declaration: syntax.Declaration) -> None:
+        name = declaration.name
+        if name.text in self.schema:
+            raise InputError(f"the relation `{name.text}` is already declared", name.at)
+        columns: dict[str, Column] = {}
+        for column, type_name in declaration.columns:
+            if column.text in columns:
+                raise InputError(f"`{name.text}` already has a column `{column.text}`", column.at)
+            columns[column.text] = Column(column.text, type_name.text, self.types.base(type_name))
+        self.schema[name.text] = tuple(columns.values())
+
+    def _declare_host(self, host: HostRelation) -> None:
+        if not (host.rows or (host.lookup and lookup_keys(host))):
+            raise ValueError(f"the host relation {host.name} needs rows or a lookup")
+        columns = tuple((Name(name, _HOST), Name(type_name, _HOST)) for name, type_name in host.columns.items())
+        self._declare(syntax.Declaration(Name(host.name, _HOST), columns, False))
+
+    def _check_not_hosted(self, name: str, at: Location) -> None:
+        if name in self.hosts:
+            raise InputError(f"`{name}` is built in, so nothing can be added to it; choose another name", at)
+
+    def _add(self, clause: Clause) -> None:
+        head = clause.head
+        row = tuple(term.value for term in head.terms if isinstance(term, Constant))
+        if not clause.body and len(row) == len(head.terms):
+            self.facts.setdefault(head.relation, {}).setdefault(row, head.at)
+        else:
+            check_grounded(clause, self.hosts)
+            self.clauses.setdefault(head.relation, []).append(clause)
+
+    def _direct(self, directive: syntax.Directive) -> None:
+        name, at = directive.relation
+        if name not in self.schema:
+            raise unknown_relation(name, self.schema, at)
+        if directive.action == "input":
+            self._check_not_hosted(name, at)
+        elif name in self.hosts and not self.hosts[name].rows:
+            raise InputError(f"`{name}` is computed on demand and cannot be listed; use it in a rule", at)
+        entry = (name, file_format(directive, len(self.schema[name])))
+        if entry not in self.files[directive.action]:
+            self.files[directive.action].append(entry)
+
+
+def _declare_types(statements: list[syntax.Statement], host_types: Mapping[str, str]) -> Types:
+    own = [statement for statement in statements if isinstance(statement, syntax.TypeDeclaration)]
+    repeated = {(name.text, members[0].text) for name, members, is_subtype in own if is_subtype}
+    hosted = [
+        syntax.TypeDeclaration(Name(name, _HOST), (Name(parent, _HOST),), True)
+        for name, parent in host_types.items()
+        if (name, parent) not in repeated
+    ]
+    return Types([*hosted, *own])
+
+
+def _equivalence_rules(declaration: syntax.Declaration) -> list[syntax.Rule]:
+    """What `eqrel` means: symmetry and transitivity, from which reflexivity follows."""
+    name, at = declaration.name
+    if len(declaration.columns) != 2:
+        raise InputError(f"the equivalence relation `{name}` must have two columns", at)
+
+    def related(pair: str) -> syntax.Predicate:
+        return syntax.Predicate(name, tuple(Name(variable, at) for variable in pair), at)
+
+    return [
+        syntax.Rule(related("xy"), related("yx")),
+        syntax.Rule(related("xz"), syntax.All((related("xy"), related("yz")))),
+    ]
