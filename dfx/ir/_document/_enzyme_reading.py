@@ -12,7 +12,7 @@ from collections.abc import Iterator
 
 from dfx.ir._document._enzyme import MEMCPY, YIELD, Spelling, Style, family
 from dfx.ir._document._enzyme_syntax import OpText, Scanner, Span
-from dfx.ir._document._text import Edit, Malformed
+from dfx.ir._document._text import Edit, Malformed, on_one_line
 
 _TOKEN = b"!gpu.async.token"
 
@@ -91,8 +91,4 @@ def _typed_operand_edits(op: OpText, scanner: Scanner) -> Iterator[Edit]:
 
 
 def _moved(span: Span, scanner: Scanner) -> bytes:
-    """A part on one line and without comments, fit to be put elsewhere."""
-    text, masked = scanner.text[slice(*span)], scanner.masked[slice(*span)]
-    if b"\n" not in text:
-        return text
-    return bytes(ord(" ") if hidden in b" \n" else byte for byte, hidden in zip(text, masked, strict=True))
+    return on_one_line(scanner.text, scanner.masked, span)

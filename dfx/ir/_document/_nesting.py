@@ -20,21 +20,24 @@ _COMMENT = b"\x01"
 
 def check_nesting(text: bytes) -> int:
     """Refuse text that is nested too deeply. Returns how deep its braces go, which bounds the depth of its regions."""
-    skeleton = _skeleton(text, _BRACKETS)
-    depths = [_depth(skeleton, pair) for pair in _PAIRS]
+    is_affine = b"affine" in text
+    skeleton = _skeleton(text, _BRACKETS + b"#!=", is_affine)
+    brackets = skeleton.translate(None, b"#!=\n")
+    depths = [_depth(brackets, pair) for pair in _PAIRS]
     for pair, depth in zip(_PAIRS, depths, strict=True):
         if depth > MAX_DEPTH:
             raise Malformed(
                 f"'{chr(pair[0])}' is nested {depth:,} deep, and the limit is {MAX_DEPTH:,}", _too_deep_at(text, pair)
             )
-    if len(skeleton) > MAX_ALIAS_DEPTH:
+    aliases = skeleton.count(b"#=") + skeleton.count(b"!=")
+    if aliases * sum(depths) > MAX_ALIAS_DEPTH:
         _check_aliases(text)
-    if len(text) > MAX_OPERATORS and b"affine" in text:
+    if len(text) > MAX_OPERATORS and is_affine:
         _check_expressions(text)
     return depths[0]
 
 
-def _skeleton(text: bytes, kept: bytes) -> bytes:
+def _skeleton(text: bytes, kept: bytes, has_comparisons: bool) -> bytes:
     """The `kept` characters of `text` that are outside strings, comments, arrows and comparisons.
 
     This runs over every input, so it is built from the byte operations that Python does fastest, and in chunks, so
@@ -52,8 +55,10 @@ def _skeleton(text: bytes, kept: bytes) -> bytes:
             chunk = chunk.replace(b"\\\\", b"").replace(b'\\"', b"")
         if b"/" in chunk:
             chunk = chunk.replace(_COMMENT, b"").replace(b"//", _COMMENT)
-        if b"=" in chunk or b">" in chunk:
-            chunk = chunk.replace(b"->", b"").replace(b" >=", b"").replace(b"<=", b"")
+        if has_comparisons:
+            chunk = chunk.replace(b" >=", b"").replace(b"<=", b"")
+        if b">" in chunk:
+            chunk = chunk.replace(b"->", b"")
         pieces.append(chunk.translate(None, dropped))
         start = end
     skeleton = b"".join(pieces)
@@ -81,37 +86,27 @@ def _too_deep_at(text: bytes, pair: bytes) -> int:
 
 
 def _check_aliases(text: bytes) -> None:
-    """Each alias can wrap the one before it, which nests without a limit on any one line."""
-    if sum(text.count(start) for start in (b"#", b"!") if start in text) < 2 or not _may_define_aliases(text):
-        return
+    """Each alias can wrap the one before it, which nests without many brackets in any one place."""
+    masked = mask(text)
+    definitions = list(re.finditer(rb"([#!][\w$.-]++)\s*+=", masked))
+    ends = [*(definition.start() for definition in definitions[1:]), len(masked)]
     depths: dict[bytes, int] = {}
-    defining, level, deepest = b"", 0, 0
-    for match in re.finditer(rb"([#!][\w$.-]++)(\s*=)?|->|>=|<=|([(\[{<])|([)\]}>])|[%@]", mask(text)):
-        name, defines, opens, closes = match.groups()
-        if defines and level == 0:
-            defining, deepest = name, 0
-        elif name:
-            deepest = max(deepest, level + depths.get(name, 0))
-        elif opens:
-            level += 1
-            deepest = max(deepest, level)
-        elif closes:
-            level = max(0, level - 1)
-        if defining and level == 0:
-            depths[defining] = deepest
-            if deepest > MAX_ALIAS_DEPTH:
-                raise Malformed(f"aliases are nested more than {MAX_ALIAS_DEPTH:,} deep, the limit", match.start())
-
-
-def _may_define_aliases(text: bytes) -> bool:
-    """Whether there are enough definitions of aliases to go past the limit together."""
-    definitions = sum(len(re.findall(start + rb"[\w$.-]++\s*=", text)) for start in (b"#", b"!"))
-    return definitions * MAX_DEPTH * len(_PAIRS) > MAX_ALIAS_DEPTH
+    for definition, end in zip(definitions, ends, strict=False):
+        first_value = masked.find(b"%", definition.end(), end)  # by then the ops have begun
+        value = masked[definition.end() : end if first_value < 0 else first_value]
+        own = len(value) - len(value.translate(None, b"{[(<"))
+        if own > SHALLOW:
+            own = sum(_depth(value.replace(b"->", b""), pair) for pair in _PAIRS)
+        depths[definition[1]] = own + max(
+            (depths.get(name, 0) for name in re.findall(rb"[#!][\w$.-]+", value)), default=0
+        )
+        if depths[definition[1]] > MAX_ALIAS_DEPTH:
+            raise Malformed(f"aliases are nested more than {MAX_ALIAS_DEPTH:,} deep, the limit", definition.start())
 
 
 def _check_expressions(text: bytes) -> None:
     """An affine expression is a tree as deep as it has operators, with or without brackets."""
-    operators = _skeleton(text.replace(b"mod", b"+").replace(b"div", b"+"), b"+-*,:={}")
+    operators = _skeleton(text.replace(b"mod", b"+").replace(b"div", b"+"), b"+-*,:={}", False)
     if b"+" * (MAX_OPERATORS + 1) in operators.translate(bytes.maketrans(b"-*", b"++"), b"\n"):
         stretches = re.finditer(rb"[^,:={}]+", mask(text))
         longest = max(stretches, key=lambda match: match.end() - match.start())

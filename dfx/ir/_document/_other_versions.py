@@ -1,9 +1,118 @@
+"""Reads what MLIR 22 prints, where the MLIR of the bindings has another syntax.
+
+MLIR 22 prints an op's own attributes in its attribute dictionary, and later versions refuse them there. Nothing lists
+those attributes, so each refusal teaches one. Every op of that kind is then repaired at once, and the parse is tried
+again: the number of tries depends on the kinds of op, not on how many there are.
+"""
+
 from __future__ import annotations
 
+import re
+from functools import cached_property
 from typing import Any
 
-from dfx.ir._document._text import Source
+from dfx._errors import InputError
+from dfx.ir._document._bindings import all_ops, ir
+from dfx.ir._document._diagnostics import file_position, message_of, op_error
+from dfx.ir._document._old_syntax import RESPELLED, OldText
+from dfx.ir._document._text import Edit, Malformed, Source
+
+_PARKED = "dfx.parked."  # before its name, makes an attribute one that any op accepts
+_REFUSAL = re.compile(r"custom op '([^']+)' inherent attribute '(\w+)' cannot be parsed from attr-dict")
 
 
-def parse_with_moved_attributes(source: Source, error: Any, context: Any) -> tuple[Any, Source]:
-    return error, source
+def parse_repaired(source: Source, error: Any, context: Any) -> tuple[Any, Source]:
+    """Go on from the `error` that parsing `source` gave. Returns a module or an error, and the text it is of."""
+    repairs = _Repairs(source)
+    failure = error, source
+    while True:
+        try:
+            if not repairs.learn(*failure):
+                return repairs.true_failure or failure
+            repaired = repairs.repaired()
+        except Malformed:  # MLIR's own account of it will do
+            return failure
+        try:
+            module = ir.Module.parse(repaired.text, context)
+            if repairs.parked:
+                _unpark(module, repairs.parked)
+                module.operation.verify()
+        except (ir.MLIRError, InputError) as next_error:
+            failure = next_error.with_traceback(None), repaired
+        else:
+            return module, repaired
+
+
+class _Repairs:
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._edits: dict[str, list[Edit]] = {}  # by the name of an op, or of a respelling
+        self._rewritten: set[str] = set()
+        self.parked: dict[str, set[str]] = {}
+        self.true_failure: tuple[Any, Source] | None = None  # what to report, if the last repair was a guess in vain
+
+    @cached_property
+    def _text(self) -> OldText:
+        return OldText(self._source.text)
+
+    def repaired(self) -> Source:
+        return self._source.edited(edit for edits in self._edits.values() for edit in edits)
+
+    def learn(self, error: Any, tried: Source) -> bool:
+        """Add a repair for `error`, if there is one that has not been tried."""
+        if isinstance(error, InputError) or not error.error_diagnostics:
+            return False
+        message = message_of(error.error_diagnostics[0])
+        if refusal := _REFUSAL.match(message):
+            return self._park(*refusal.groups())
+        if invalid := re.match(r"'([^']+)' op ", message):
+            self.true_failure = None
+            if invalid[1] in self.parked:  # it may not be valid without the attributes that are parked
+                self.true_failure = error, tried
+                self._edits[invalid[1]] = self._text.as_properties(invalid[1], self.parked.pop(invalid[1]))
+                self._rewritten.add(invalid[1])
+                return True
+        position = file_position(error.error_diagnostics[0].location)
+        if position is None:
+            return self._respell(self._source.text)
+        line = tried.line(position.line)
+        named = re.match(r"custom op '([^']+)'", message)
+        op_name = named[1] if named else self._text.op_on(line)
+        return self._respell(line) or (op_name is not None and not invalid and self._rewrite(op_name))
+
+    def _park(self, op_name: str, key: str) -> bool:
+        keys = self.parked.setdefault(op_name, set())
+        if key in keys or op_name in self._rewritten:
+            return False
+        keys.add(key)
+        self._edits[op_name] = self._text.prefixed(op_name, keys, _PARKED.encode())
+        return bool(self._edits[op_name])
+
+    def _rewrite(self, op_name: str) -> bool:
+        if op_name in self._rewritten or not (edits := self._text.rewritten(op_name)):
+            return False
+        self._rewritten.add(op_name)
+        self.parked.pop(op_name, None)
+        self._edits[op_name] = edits
+        return True
+
+    def _respell(self, line: bytes) -> bool:
+        for name, (pattern, _) in RESPELLED.items():
+            if name not in self._edits and re.search(pattern, line):
+                self._edits[name] = self._text.respelled(name)
+                return True
+        return False
+
+
+def _unpark(module: Any, parked: dict[str, set[str]]) -> None:
+    keys = sorted(set().union(*parked.values()))
+    for op in all_ops(module.operation):
+        attributes = op.attributes
+        for key in keys if len(attributes) else ():
+            if (value := attributes.get(_PARKED + key)) is not None:
+                attributes[key] = value
+                del attributes[_PARKED + key]
+                if (
+                    key not in attributes or attributes[key] != value
+                ):  # an op drops a value of the wrong kind without a word
+                    raise op_error(op, f"cannot take this kind of value as its '{key}'", "")

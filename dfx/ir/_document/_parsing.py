@@ -40,10 +40,10 @@ def parse(text: bytes, name: str, context: Any, *, may_reopen: bool = False) -> 
     try:
         module = ir.Module.parseFile(name, context) if reopen else ir.Module.parse(source.text, context)
     except ir.MLIRError as error:
-        from dfx.ir._document._other_versions import parse_with_moved_attributes
+        from dfx.ir._document._other_versions import parse_repaired
 
-        outcome, source = parse_with_moved_attributes(source, error, context)
-        if isinstance(outcome, ir.MLIRError):
+        outcome, source = parse_repaired(source, error, context)
+        if isinstance(outcome, Exception):
             raise _parse_error(outcome, source, name) from None
         module, reopen = outcome, False
     return Parsed(module, source, spelling, reopen)
@@ -95,6 +95,10 @@ def _parse_error(error: Any, source: Source, name: str) -> InputError:
             return position
         return Location(name, position.line, position.line and source.users_column(position.line, position.column))
 
+    if isinstance(error, InputError):
+        return InputError(
+            error.message, place(error.location) if error.location and error.location.line else Location(name)
+        )
     advice = ""
     for diagnostic in error.error_diagnostics[:1]:
         if op_name := _op_with_wrong_syntax(message_of(diagnostic), file_position(diagnostic.location), source):
@@ -108,6 +112,6 @@ def _op_with_wrong_syntax(message: str, position: Location | None, source: Sourc
         return named[1]
     if position is None or not message.startswith(("expected", "unexpected", "invalid properties")):
         return None
-    line = source.text[source.offset(position.line, 1) : source.offset(position.line, position.column)]
+    line = source.line(position.line)[: position.column]
     op = re.match(rb"\s*(?:%[^=]*=\s*)?([a-z_]\w*\.[\w.]+)", mask(line))
     return op[1].decode() if op else None

@@ -35,6 +35,9 @@ def on_new_stack(size: int, function: Callable[..., Result], /, *arguments: Any)
         _deep_threads.add(_thread.get_ident())
         try:
             results.append(function(*arguments))
+        except DfxError as error:  # its frames may hold a deep module, which has to be freed on this stack
+            error.__context__ = None
+            errors.append(error.with_traceback(None))
         except BaseException as error:
             errors.append(error)
         finally:

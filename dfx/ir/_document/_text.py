@@ -41,6 +41,16 @@ def blank(text: bytes) -> bytes:
     return text.translate(_BLANKS)
 
 
+def on_one_line(text: bytes, masked: bytes, span: tuple[int, int]) -> bytes:
+    """A part of `text` without line breaks and comments, fit to be put elsewhere."""
+    part = text[slice(*span)]
+    if b"\n" not in part:
+        return part
+    return bytes(
+        ord(" ") if hidden in b" \n" else byte for byte, hidden in zip(part, masked[slice(*span)], strict=True)
+    )
+
+
 def skip_space(masked: bytes, offset: int) -> int:
     match = _SPACE.match(masked, offset)
     return match.end() if match else offset
@@ -134,6 +144,11 @@ class Source:
 
     def offset(self, line: int, column: int) -> int:
         return self._line_starts[max(0, min(line, len(self._line_starts)) - 1)] + column - 1
+
+    def line(self, number: int) -> bytes:
+        start = max(0, self.offset(number, 1))
+        end = self.text.find(b"\n", start)
+        return self.text[start:end] if end >= 0 else self.text[start:]
 
     def users_column(self, line: int, column: int) -> int:
         """The column in the user's text that became `column`. All of a replacement stands for where it starts."""
