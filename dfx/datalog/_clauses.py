@@ -12,7 +12,7 @@ from dfx.datalog import _syntax as syntax
 from dfx.datalog._syntax import Cell, unsupported
 
 MAX_ALTERNATIVES = 4096
-MAX_GOALS = 2000
+MAX_GOALS = 300
 WILDCARD = "_"
 
 _OPPOSITES = {"=": "!=", "<": ">=", ">": "<=", "match": "!match", "contains": "!contains"}
@@ -163,15 +163,11 @@ class _Scope:
                 self.goals.append(self.atom(condition, negated))
             else:
                 operator = _OPPOSITES[condition.operator] if negated else condition.operator
-                self.goals.append(Test(operator, (self.term(condition.left), self.term(condition.right)), condition.at))
+                term = self._term_or_wildcard if operator == "=" else self.term
+                self.goals.append(Test(operator, (term(condition.left), term(condition.right)), condition.at))
 
     def atom(self, predicate: syntax.Predicate, negated: bool) -> Atom:
-        terms = tuple(
-            Variable(WILDCARD, argument.at)
-            if isinstance(argument, syntax.Name) and argument.text == WILDCARD
-            else self.term(argument)
-            for argument in predicate.arguments
-        )
+        terms = tuple(map(self._term_or_wildcard, predicate.arguments))
         places = tuple(argument.at for argument in predicate.arguments)
         return Atom(predicate.relation, terms, negated, predicate.at, places)
 
@@ -192,6 +188,11 @@ class _Scope:
         else:
             self.goals.append(self._fold(expression, result))
         return result
+
+    def _term_or_wildcard(self, expression: syntax.Expression) -> Term:
+        if isinstance(expression, syntax.Name) and expression.text == WILDCARD:
+            return Variable(WILDCARD, expression.at)
+        return self.term(expression)
 
     def _fold(self, aggregate: syntax.Aggregate, result: Variable) -> Fold:
         at = aggregate.at

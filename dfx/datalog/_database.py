@@ -6,13 +6,14 @@ import gc
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from dfx._errors import DfxError, InputError
 from dfx.datalog._clauses import Atom, Clause, Goal, Variable, variables
-from dfx.datalog._joins import Join, compile_join
+from dfx.datalog._joins import Join, compile_join, compile_search
 from dfx.datalog._operators import SymbolsTooLong, concatenation
-from dfx.datalog._planner import plan
+from dfx.datalog._planner import detached, plan
 from dfx.datalog._program import Program
 from dfx.datalog._relations import lookup_keys
 from dfx.datalog._strata import strata
@@ -42,9 +43,7 @@ class Database:
         self.given: dict[str, list[Row]] = {}  # of each relation with rules, the rows that no rule derived
         self._inputs = inputs
         self.on_demand = {
-            name: OnDemand(host, lambda rows, name=name: program.checked(name, rows))  # type: ignore[misc]
-            for name, host in program.hosts.items()
-            if host.lookup
+            name: OnDemand(host, partial(program.checked, name)) for name, host in program.hosts.items() if host.lookup
         }
 
     def table(self, name: str) -> Table:
@@ -58,7 +57,7 @@ class Database:
         return self.tables[name]
 
     def order(self, body: Sequence[Goal], bound: Sequence[Variable]) -> list[Goal]:
-        return plan(body, set(bound), lambda name: self.tables[name].size, self.program.hosts)
+        return plan(body, set(bound), lambda name: self.table(name).size, self.program.hosts)
 
     def finder(self, relation: str, key: Columns, value: Columns) -> Callable[[Any], Any]:
         if self.can_look_up(relation, key):
@@ -69,7 +68,7 @@ class Database:
         return relation in self.on_demand and any(map(set(key).issuperset, lookup_keys(self.program.hosts[relation])))
 
     def stored(self, relation: str) -> Groups | None:
-        return None if relation in self.on_demand else self.tables[relation].groups
+        return None if relation in self.on_demand else self.table(relation).groups
 
     def evaluate(self, stratum: list[str], observe: Observer | None = None) -> None:
         """Compute the relations of `stratum` from the start, telling `observe` each round's new rows."""
@@ -90,7 +89,11 @@ class Database:
 
     def overflow(self, name: str, excess: str) -> LimitError:
         clauses = self.program.clauses[name]
-        recursive = (clause for clause in clauses if any(getattr(goal, "relation", "") == name for goal in clause.body))
+        recursive = (
+            clause
+            for clause in clauses
+            if any(isinstance(goal, Atom) and goal.relation == name for goal in clause.body)
+        )
         advice = "if its rules do end, raise the limit with --max-tuples"
         return LimitError(f"`{name}` {excess}; {advice}", next(recursive, clauses[0]).head.at)
 
@@ -112,7 +115,8 @@ class _Fixpoint:
         self._database = database
         self._tables = {name: database.tables[name] for name in stratum}
         self._ceilings = {name: table.size + database.max_tuples for name, table in self._tables.items()}
-        self._clauses = [clause for name in stratum for clause in database.program.clauses.get(name, ())]
+        clauses = (clause for name in stratum for clause in database.program.clauses.get(name, ()))
+        self._clauses = [simpler for clause in clauses if (simpler := self._simplified(clause))]
         self._compiled: dict[tuple[int, ...], Join] = {}
 
     def run(self, observe: Observer | None) -> None:
@@ -145,6 +149,17 @@ class _Fixpoint:
                     if head not in derived:
                         derived[head] = defaultdict(set)
                     join(delta, derived[head])
+
+    def _simplified(self, clause: Clause) -> Clause | None:
+        """`clause` without the parts that can be decided once for all its rows, or None if one of those fails."""
+        decided: set[int] = set()
+        for goals in detached(clause):
+            reads = {goal.relation for goal in goals if isinstance(goal, Atom)}
+            if reads and reads.isdisjoint(self._tables):
+                if next(compile_search(self._database, goals, [], [])(), None) is None:
+                    return None
+                decided.update(map(id, goals))
+        return clause._replace(body=tuple(goal for goal in clause.body if id(goal) not in decided))
 
     def _is_empty(self, goal: Goal) -> bool:
         return isinstance(goal, Atom) and not goal.negated and self._database.stored(goal.relation) == {}

@@ -105,7 +105,7 @@ def number_value(token: Token) -> int:
         parts = token.text.split(".")
         if any(len(part) > 3 or int(part) > 255 for part in parts):
             raise InputError(f"{token.text} is not an IPv4 address", token.at)
-        return int.from_bytes(bytes(map(int, parts)))
+        return int.from_bytes(bytes(map(int, parts)), signed=True)
     if len(token.text) > 100:
         raise InputError("this number is too long", token.at)
     digits = token.text.removesuffix("u")

@@ -57,6 +57,9 @@ TESTS = {
 }
 
 _LEADING_NUMBER = re.compile(r"-?0x[0-9a-fA-F]{1,99}|-?0b[01]{1,99}|\s*[-+]?[0-9]{1,99}", re.ASCII)
+# Soufflé's patterns are ECMAScript's. What Python would read in another way is refused.
+_PLAIN_PARTS = re.compile(r"\\[^AZac]|\[\^?+(?:\\.|[^]\\])++\]|\{[0-9]+(?:,[0-9]*)?\}", re.DOTALL)
+_NOT_ECMASCRIPT = re.compile(r"\\[AZac]|[\[{]|\(\?[^:=!]|[*+?]\+")
 
 
 def encode(symbol: str) -> bytes:
@@ -108,6 +111,8 @@ def _pattern(pattern: str, at: Location) -> re.Pattern[bytes]:
     if re.search(r"\[:[a-z]+:\]", pattern):
         raise unsupported("POSIX character classes", at, "write a range such as [a-z]")
     try:
+        if odd := _NOT_ECMASCRIPT.search(_PLAIN_PARTS.sub("x", pattern)):
+            raise re.error(f"`{odd[0]}` is not allowed here")
         with warnings.catch_warnings(action="ignore"):  # of syntax that a later Python may give a meaning
             return re.compile(encode(pattern))
     except (re.error, OverflowError, RecursionError) as error:

@@ -102,7 +102,7 @@ class _StatementParser(FormulaParser):
         if self.token.text == "choice-domain":
             raise unsupported("choice domains (`choice-domain`)", self.token.at)
         for name in names:
-            yield syntax.Declaration(name, columns, "eqrel" in qualifiers)
+            yield syntax.Declaration(name, columns, tuple(qualifiers))
             yield from (syntax.Directive(action, name, {}) for action in qualifiers if action in _ACTIONS)
 
     def _column(self) -> tuple[Name, Name]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from dfx._errors import InputError
 from dfx.datalog._clauses import WILDCARD, Atom, Clause, Compute, Constant, Fold, Goal, Term, Test, Variable, variables
@@ -37,9 +37,8 @@ def _join_keys(waiting: list[Goal], bound: set[Variable]) -> set[Variable]:
     keys = {variable for goal in waiting if isinstance(goal, Atom) and not goal.negated for variable in variables(goal)}
     keys -= bound
     for goal in reversed(waiting):  # a result comes before its use
-        if (isinstance(goal, Test) and goal.operator == "=" and not keys.isdisjoint(goal.terms)) or (
-            isinstance(goal, Compute) and goal.result in keys
-        ):
+        equates_key = isinstance(goal, Test) and goal.operator == "=" and not keys.isdisjoint(goal.terms)
+        if equates_key or (isinstance(goal, Compute) and goal.result in keys):
             keys.update(variables(goal))
     return keys
 
@@ -86,6 +85,20 @@ def _can_fail(goal: Compute) -> bool:
     if goal.operator in ("/", "%"):
         return not (isinstance(goal.terms[1], Constant) and goal.terms[1].value)
     return goal.operator in ("to_number", "to_unsigned")
+
+
+def detached(clause: Clause) -> Iterator[list[Goal]]:
+    """The groups of goals that share no variable with the head or the rest: all that matters is whether they hold."""
+    groups: list[tuple[set[Variable], list[Goal]]] = []
+    for goal in (clause.head, *clause.body):
+        shared, goals = set(variables(goal)), [goal]
+        for group in [group for group in groups if not shared.isdisjoint(group[0])]:
+            groups.remove(group)
+            shared, goals = group[0] | shared, group[1] + goals
+        groups.append((shared, goals))
+    for _, goals in groups:
+        if not any(goal is clause.head or (isinstance(goal, Compute) and _can_fail(goal)) for goal in goals):
+            yield goals
 
 
 def check_grounded(clause: Clause, hosts: Mapping[str, HostRelation]) -> None:

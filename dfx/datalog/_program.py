@@ -10,7 +10,7 @@ from dfx.datalog._checker import Schema, check, unknown_relation
 from dfx.datalog._clauses import Clause, Constant, flatten
 from dfx.datalog._fact_files import Format, file_format
 from dfx.datalog._planner import check_grounded
-from dfx.datalog._relations import Column, HostRelation, lookup_keys
+from dfx.datalog._relations import Column, HostRelation
 from dfx.datalog._strata import check_stratified, dependencies
 from dfx.datalog._syntax import Name, Row
 from dfx.datalog._types import Types
@@ -34,11 +34,14 @@ class Program:
         self.word_size = word_size
         self.types = _declare_types(statements, host_types)
         self.schema: Schema = {}
+        self._inline: set[str] = set()
         rules = [statement for statement in statements if isinstance(statement, syntax.Rule)]
         for statement in statements:
             if isinstance(statement, syntax.Declaration):
                 self._declare(statement)
-                rules += _equivalence_rules(statement) if statement.is_equivalence else ()
+                rules += _equivalence_rules(statement) if "eqrel" in statement.qualifiers else ()
+                if "inline" in statement.qualifiers:
+                    self._inline.add(statement.name.text)
         # A program's own declaration wins, so that a host can gain relations without breaking anyone's rules.
         self.hosts = {host.name: host for host in hosts if host.name not in self.schema}
         for host in self.hosts.values():
@@ -82,10 +85,12 @@ class Program:
         self.schema[name.text] = tuple(columns.values())
 
     def _declare_host(self, host: HostRelation) -> None:
-        if not (host.rows or (host.lookup and lookup_keys(host))):
-            raise ValueError(f"the host relation {host.name} needs rows or a lookup")
+        if not host.rows and not (host.lookup and host.columns):
+            raise ValueError(f"the host relation {host.name} has neither rows nor a lookup")
+        if not all(need and set(need) <= host.columns.keys() for need in host.needs):
+            raise ValueError(f"each need of {host.name} must list some of its columns; with none bound, rows is used")
         columns = tuple((Name(name, _HOST), Name(type_name, _HOST)) for name, type_name in host.columns.items())
-        self._declare(syntax.Declaration(Name(host.name, _HOST), columns, False))
+        self._declare(syntax.Declaration(Name(host.name, _HOST), columns))
 
     def _check_not_hosted(self, name: str, at: Location) -> None:
         if name in self.hosts:
@@ -96,9 +101,15 @@ class Program:
         row = tuple(term.value for term in head.terms if isinstance(term, Constant))
         if not clause.body and len(row) == len(head.terms):
             self.facts.setdefault(head.relation, {}).setdefault(row, head.at)
-        else:
+            return
+        try:
             check_grounded(clause, self.hosts)
-            self.clauses.setdefault(head.relation, []).append(clause)
+        except InputError as error:
+            if head.relation in self._inline:
+                feature = "`inline` relations that only their callers ground"
+                raise syntax.unsupported(feature, head.at, error.message) from None
+            raise
+        self.clauses.setdefault(head.relation, []).append(clause)
 
     def _direct(self, directive: syntax.Directive) -> None:
         name, at = directive.relation

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from itertools import count
+from itertools import count, islice
 
 from dfx._errors import Location
 from dfx.datalog._clauses import WILDCARD, Atom, Clause, Constant, Fold, Goal, Term, Test, Variable, variables, walk
@@ -15,6 +15,7 @@ from dfx.datalog._syntax import Cell, Row
 from dfx.datalog._tables import Groups, ungroup
 
 _MAX_INDENT = 32
+_CANDIDATES = 1000
 
 
 class Proof:
@@ -118,8 +119,10 @@ class Prover:
                 for values in self._bindings(clause, row)
                 if all(self._round(atom.relation, _cells(atom.terms, values)) < found for atom in recursive)
             )
-            # The least one, since the order of a set of strings differs from run to run.
-            if (values := min(timely, key=lambda values: list(values.values()), default=None)) is not None:
+            # The least of the first few, since the order of a set of strings differs from run to run.
+            if (
+                values := min(islice(timely, _CANDIDATES), key=lambda values: list(values.values()), default=None)
+            ) is not None:
                 return clause, values
         raise AssertionError(f"no rule derives {show(relation, row)}")
 
@@ -128,8 +131,13 @@ class Prover:
             head = clause.head
             given = [Variable("", head.at) for _ in head.terms]
             body = [*(Test("=", pair, head.at) for pair in zip(given, head.terms, strict=True)), *clause.body]
-            binders = [goal for goal in clause.body if not (isinstance(goal, Atom) and goal.negated)]
-            wanted = list(dict.fromkeys(variable for goal in binders for variable in variables(goal)))
+            mentions = (
+                variable
+                for goal in clause.body
+                for variable in variables(goal)
+                if variable.name != WILDCARD or (isinstance(goal, Atom) and not goal.negated)
+            )
+            wanted = list(dict.fromkeys(mentions))
             self._searches[id(clause)] = compile_search(self._database, body, given, wanted), wanted
         search, wanted = self._searches[id(clause)]
         return (dict(zip(wanted, cells, strict=True)) for cells in search(*row))

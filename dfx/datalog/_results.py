@@ -63,7 +63,8 @@ class Results:
     def write(self, directory: Path = ".") -> None:
         """Carry out the `.output` and `.printsize` directives. The directory `-` is standard output."""
         for name, form in self._program.files["output"]:
-            header = form.delimiter.join(column.name for column in self.columns(name)) + "\n" if form.headers else ""
+            header = form.delimiter.join(column.name for column in self.columns(name)) + "\n"
+            header *= form.headers or directory == STANDARD_STREAM
             rows = format_rows(self._table(name), form, quote='\\""')  # Soufflé's spelling, though not RFC 4180's
             if form.filename is None or directory == STANDARD_STREAM:
                 _write(STANDARD_STREAM, chain(["-" * 15 + f"\n{name}\n{header}{_RULE}"], rows, [_RULE]))

@@ -49,8 +49,9 @@ def check_stratified(graph: Graph, clauses: list[Clause]) -> None:
     for head, body in clauses:
         for goal in body:
             for atom in walk((goal,)):
-                must_be_complete = isinstance(atom, Atom) and (atom.negated or isinstance(goal, Fold))
-                if must_be_complete and isinstance(atom, Atom) and stratum[atom.relation] == stratum[head.relation]:
+                if not isinstance(atom, Atom) or stratum[atom.relation] != stratum[head.relation]:
+                    continue
+                if atom.negated or isinstance(goal, Fold):
                     what, mark = ("aggregate", f"{goal.operator} ") if isinstance(goal, Fold) else ("negation", "!")
                     cycle = " -> ".join(_shortest_path(graph, atom.relation, head.relation))
                     raise InputError(f"{what} in a cycle: {head.relation} -> {mark}{cycle}", atom.at)

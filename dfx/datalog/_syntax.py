@@ -89,7 +89,7 @@ class TypeDeclaration(NamedTuple):
 class Declaration(NamedTuple):
     name: Name
     columns: tuple[tuple[Name, Name], ...]
-    is_equivalence: bool
+    qualifiers: tuple[str, ...] = ()
 
 
 class Directive(NamedTuple):

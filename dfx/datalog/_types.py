@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
 
 from dfx._errors import InputError, suggest
-from dfx.datalog._syntax import Name, TypeDeclaration
+from dfx.datalog._syntax import Name, TypeDeclaration, unsupported
 
 PRIMITIVES = ("number", "unsigned", "symbol")
 
@@ -53,6 +53,8 @@ class Types:
             raise InputError(f"a type is defined by itself: {' -> '.join(cycle)}", at) from None
 
     def base(self, name: Name) -> str:
+        if name.text == "float":
+            raise unsupported("floats", name.at)
         if name.text not in self.bases:
             raise InputError(f"unknown type `{name.text}`{suggest(name.text, list(self.bases))}", name.at)
         return self.bases[name.text]

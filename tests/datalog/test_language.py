@@ -1,0 +1,166 @@
+"""What programs mean."""
+
+import pytest
+
+from dfx import datalog
+from dfx._errors import DfxError
+
+
+def rows(text, relation="r", **options):
+    return datalog.parse(text, infer=True, **options).run()[relation]
+
+
+@pytest.mark.parametrize(
+    ("expression", "value"),
+    [
+        ("1 + 2 * 3 - 4", 3),
+        ("2147483647 + 1", -(2**31)),
+        ("65536 * 65536", 0),
+        ("-7 / 2", -3),
+        ("-7 % 2", -1),
+        ("7 % -2", 1),
+        ("-2 ^ 2", -4),
+        ("2 ^ 3 ^ 2", 512),
+        ("2 ^ -1", 0),
+        ("9 ^ 999999999", -(2**31)),
+        ("0xff band 0b101 bor 8", 13),
+        ("1 bshl 33", 2),
+        ("-8 bshr 1", -4),
+        ("-1 bshru 28", 15),
+        ("bnot 0", -1),
+        ("2 land 3", 1),
+        ("2 lxor 3", 0),
+        ("lnot 0 lor 0", 1),
+        ("010", 10),
+        ("0u - 1", 2**32 - 1),
+        ("0xffffffff / 2", 2**31 - 1),
+        ("to_unsigned(-1)", 2**32 - 1),
+        ("max(1, min(5, 3), 2)", 3),
+        ("min(4 + 1) : { true }", 5),
+        ('max("a", "b")', "b"),
+        ('cat("a", "b", to_string(-1)) + "c"', "ab-1c"),
+        ('strlen("é")', 2),
+        ('cat(substr("é", 0, 1), substr("é", 1, 1))', "é"),
+        ('substr("hello", 1, 3)', "ell"),
+        ('substr("hello", 9, 3)', ""),
+        ('substr("hello", 3, -1)', "lo"),
+        ('to_number("0x10")', 16),
+        ('to_number("12 px")', 12),
+        (r'"a\"\\\n"', 'a"\\\n'),
+        ("1.0.0.2", 2**24 + 2),
+    ],
+)
+def test_expression(expression, value):
+    assert rows(f"r({expression}).") == [(value,)]
+
+
+def test_words_can_have_64_bits():
+    assert rows("r(65536 * 65536). r(0x7fffffffffffffff + 1).", word_size=64) == [(-(2**63),), (2**32,)]
+
+
+@pytest.mark.parametrize(
+    ("condition", "holds"),
+    [
+        ('match("a.*", "abc")', True),
+        ('match("b", "abc")', False),
+        (r'match("[{]a{2}\\[", "{aa[")', True),
+        ('!match("b", "abc")', True),
+        ('contains("b", "abc")', True),
+        ('contains("abc", "b")', False),
+        ('"B" < "a"', True),
+        ("(1 + 1) = 2, (1 = 2; 2 = 2)", True),
+        ("!(1 < 2, 2 < 3)", False),
+        ("!false, !!true", True),
+        ("0 = count : { false }", True),
+    ],
+)
+def test_condition(condition, holds):
+    assert rows(f".decl r() r() :- {condition}.") == [()] * holds
+
+
+@pytest.mark.parametrize(
+    ("arguments", "values"), [("0, 3", [0, 1, 2]), ("3, 1", [2, 3]), ("0, 5, 2", [0, 2, 4]), ("1, 5, 0", [1])]
+)
+def test_range(arguments, values):
+    assert rows(f"r(range({arguments})).") == [(value,) for value in values]
+
+
+@pytest.mark.parametrize(
+    ("aggregate", "values"),
+    [
+        ("count : { a(_, _), b(_) }", [4]),
+        ("sum x : a(_, x)", [10]),
+        ("sum x : { a(_, x), b(_) }", [5]),  # as in Soufflé: past one atom, only named variables tell rows apart
+        ("sum x : { a(k, x), b(k) }", [10]),
+        ("sum x : a(9, x)", [0]),
+        ("min x : a(9, x)", []),
+        ("max n : { b(k), n = count : { a(j, _), j <= k } }", [2]),
+    ],
+)
+def test_aggregate(aggregate, values):
+    assert rows(f"a(1, 5). a(2, 5). b(1). b(2). r(v) :- v = {aggregate}.") == [(value,) for value in values]
+
+
+def test_a_division_waits_for_its_guards():
+    assert rows("a(0). a(2). safe(2, 1). r(y) :- a(x), y = 4 / x, safe(x, _).") == [(2,)]
+    assert rows("a(0). a(2). r(4 / x) :- a(x), x != 0.") == [(2,)]
+
+
+def test_equivalence_relation():
+    assert len(rows(".decl r(a: number, b: number) eqrel r(1, 2). r(3, 2). r(7, 7).")) == 10
+
+
+def test_hints_change_nothing():
+    text = '.pragma "magic-transform" "*" .decl r(a: number) brie inline r(1). r(2) :- r(1). .plan 0:(1)'
+    assert rows(text) == [(1,), (2,)]
+
+
+def test_text_never_becomes_code():
+    symbol = "{0}'); raise SystemExit #"
+    text = f'exec("{symbol}"). r(out, delta) :- exec(out), delta = cat(out, "{{at}}"), exec("{symbol}").'
+    assert rows(text) == [(symbol, symbol + "{at}")]
+
+
+def test_a_rule_can_be_longer_than_python_can_nest():
+    chain = ", ".join(f"e(x{step}, x{step + 1})" for step in range(100))
+    results = datalog.parse(f"e(x, x + 1) :- x = range(0, 101). r(x0, x100) :- {chain}.", infer=True).run()
+    assert results["r"] == [(0, 100), (1, 101)]
+    assert len(results.explain("r(0, 100)").premises) == 100
+
+
+def test_a_rule_can_be_wider_than_python_can_nest():
+    atoms, names = ", ".join(f"a(x{n})" for n in range(40)), ", ".join(f"x{n}" for n in range(40))
+    assert rows(f"a(1). r({names}) :- {atoms}.") == [(1,) * 40]
+
+
+def test_thousands_of_strata():
+    assert rows("r0(1)." + "".join(f"r{n + 1}(x) :- r{n}(x)." for n in range(1500)), "r1500") == [(1,)]
+
+
+def test_a_large_recursion_survives_replanning():
+    text = "e(x, x + 1) :- x = range(0, 150). r(x, y) :- e(x, y). r(x, z) :- r(x, y), r(y, z)."
+    assert rows(text) == [(x, y) for x in range(151) for y in range(x + 1, 151)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "r(0).\nr(x + 1) :- r(x).",
+        "\nr(range(0, 2000000000)).",
+        "a(range(0, 900)).\nr(x, y, z, w) :- a(x), a(y), a(z), a(w).",
+        'r("a").\nr(cat(x, x)) :- r(x).',
+    ],
+)
+def test_a_runaway_stops_and_names_the_relation(text):
+    results = datalog.parse(text, infer=True).run(max_tuples=1000)
+    for _ in range(2):  # the second time, half a relation must not pass for the answer
+        with pytest.raises(datalog.LimitError, match=r"<rules>:2:1: error: `r` .*--max-tuples"):
+            results["r"]
+
+
+def test_the_limit_counts_only_new_derived_rows():
+    rules = datalog.parse(".decl a(x: number) r((x + y) % 10) :- a(x), a(y).", infer=True)
+    facts = {"a": [(number,) for number in range(50)]}
+    assert len(rules.run(facts, max_tuples=10)["r"]) == 10
+    with pytest.raises(DfxError, match="limit of 9 tuples"):
+        rules.run(facts, max_tuples=9)["r"]
