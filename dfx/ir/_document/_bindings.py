@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from dfx.ir._startup import import_bindings
+from dfx._startup import import_bindings
 
 if TYPE_CHECKING:
     from iree.compiler import ir

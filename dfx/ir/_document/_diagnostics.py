@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from dfx._errors import InputError, Location
@@ -13,6 +13,18 @@ Placer = Callable[[Location], Location]
 
 _LONGEST_MESSAGE = 2_000  # MLIR quotes attributes whole, weights too
 _GENERIC_FORM = "print the file in generic form (--mlir-print-op-generic) with the tool that wrote it"
+
+
+class Refusal(Exception):
+    """The first error that MLIR reported, at a position in the text that it was given."""
+
+    def __init__(
+        self, message: str, position: Location | None, notes: Sequence[tuple[str, Location | None]] = ()
+    ) -> None:
+        super().__init__(message)
+        self.message = message
+        self.position = position
+        self.notes = notes
 
 
 def file_position(location: Any) -> Location | None:
@@ -25,7 +37,7 @@ def file_position(location: Any) -> Location | None:
         if isinstance(location, ir.FileLineColLoc):
             try:
                 return Location(location.filename, location.start_line, location.start_col)
-            except UnicodeError:
+            except (UnicodeError, RuntimeError):  # the file's name is not UTF-8
                 return None
         if isinstance(location, ir.NameLoc):
             pending.append(location.child_loc)
@@ -41,43 +53,69 @@ def op_error(op: Any, message: str, name: str) -> InputError:
 
 
 def unregistered_error(op_name: str, location: Location) -> InputError:
-    return InputError(f"'{op_name}' is not an op that dfx knows; {_ALLOW_IT}", location)
+    advice = "pass --allow-unregistered-dialect to read it as an op that may do anything"
+    return InputError(f"'{op_name}' is an unregistered op; {advice}", location)
 
 
-_ALLOW_IT = "pass --allow-unregistered-dialect to read it as an op that may do anything"
+def diagnosed(context: Any, action: Callable[[], Any]) -> Any:
+    """Run `action`, which parses or verifies, and raise Refusal if it raises MLIRError or returns False.
+
+    The bindings' own MLIRError cannot be made when a message quotes bytes that are not UTF-8.
+    """
+    errors: list[Refusal] = []
+
+    def record(diagnostic: Any) -> bool:
+        if diagnostic.severity == ir.DiagnosticSeverity.ERROR and not errors:
+            notes = [(_message_of(note), file_position(note.location)) for note in diagnostic.notes]
+            errors.append(Refusal(_message_of(diagnostic), file_position(diagnostic.location), notes))
+        return True
+
+    handler = context.attach_diagnostic_handler(record)
+    context.emit_error_diagnostics = True
+    try:
+        outcome = action()
+    except ir.MLIRError:
+        outcome = False
+    finally:
+        context.emit_error_diagnostics = False
+        handler.detach()
+    if outcome is False:
+        raise errors.pop() if errors else Refusal("MLIR cannot read it, and gives no reason", None)
+    return outcome
 
 
-def message_of(diagnostic: Any) -> str:
+def _message_of(diagnostic: Any) -> str:
     try:
         message: str = diagnostic.message
-    except UnicodeDecodeError as error:
-        message = error.object.decode(errors="backslashreplace")
+    except (UnicodeError, RuntimeError):
+        return "this is not valid, and MLIR's reason quotes a name that is not UTF-8"
     return message if len(message) <= _LONGEST_MESSAGE else f"{message[:_LONGEST_MESSAGE]}..."
 
 
-def input_error(error: Any, name: str, place: Placer = lambda position: position, advice: str = "") -> InputError:
-    """The first diagnostic of an `MLIRError`, with those of its notes that point somewhere else."""
-    if not error.error_diagnostics:
-        return InputError("MLIR cannot read the file, and gives no reason", Location(name))
-    first = error.error_diagnostics[0]
-    position = file_position(first.location)
-    lines = [_explained(message_of(first), advice)]
-    for note in first.notes:
-        text, at = message_of(note), file_position(note.location)
-        if at and not text.startswith("see current operation"):
+def input_error(refusal: Refusal, name: str, place: Placer = lambda position: position, advice: str = "") -> InputError:
+    """A refusal as the user reads it, with those of its notes that point somewhere."""
+    lines = [_explained(refusal.message, advice)]
+    for text, at in refusal.notes:
+        if at and at.line and not text.startswith(("see current operation", "Available dialects")):
             lines.append(f"{place(at)}: note: {text}")
-    return InputError("\n".join(lines), place(position) if position else Location(name))
+    return InputError("\n".join(lines), place(refusal.position) if refusal.position else Location(name))
 
 
 def _explained(message: str, advice: str) -> str:
-    unknown = re.match(r"Dialect `[^']*' not found for custom op '([^']*)'|custom op '([^']*)' is unknown", message)
-    if unknown:
+    if foreign := re.match(
+        r"Dialect `[^']*' not found for custom op '([^']*)'|custom op '(llvm\..*?)' is unk", message
+    ):
         return (
-            f"cannot read the op '{unknown[1] or unknown[2]}', as dfx does not know its syntax; "
+            f"cannot read the op '{foreign[1] or foreign[2]}', as dfx does not know its syntax; "
             f"{_GENERIC_FORM}, and pass --allow-unregistered-dialect"
         )
-    if unregistered := re.match(r"unregistered operation '([^']*)' found in dialect", message):
-        return f"'{unregistered[1]}' is not an op of the MLIR version that dfx reads, though its dialect is"
+    if missing := re.match(r"custom op '([^']*)' is unknown|unregistered operation '([^']*)' found in", message):
+        op_name = missing[1] or missing[2]
+        return (
+            f"cannot read the op '{op_name}': the MLIR that dfx uses has no such op, in generic form either; "
+            "have the tool that wrote it turn it into other ops"
+            + (" (--linalg-generalize-named-ops)" if op_name.startswith("linalg.") else "")
+        )
     if "allow-unregistered-dialect" in message:
         cause = re.split(r"\. If this is intended|; if this is intended", message)[0]
         return f"{cause}; pass --allow-unregistered-dialect to read it all the same"

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, BinaryIO
 
-from dfx.ir._document._bindings import all_ops, ir
-from dfx.ir._document._diagnostics import input_error
+from dfx.ir._document._bindings import all_ops
+from dfx.ir._document._diagnostics import Refusal, diagnosed, input_error
 from dfx.ir._document._enzyme import REGION_OPS, Spelling
 from dfx.ir._document._layout import Layout
 from dfx.ir._document._stack import Result, release, with_deep_stack
@@ -69,15 +69,15 @@ class Document:
     def _verify(self) -> None:
         try:
             if self._spelling is None:
-                self.module.operation.verify()
+                diagnosed(self.context, self.module.operation.verify)
                 return
             from dfx.ir._document._enzyme_checks import check_enzyme_ops, dominance_enforced
 
             ops = all_ops(self.module.operation)
             check_enzyme_ops(ops, self.name)
             with dominance_enforced([op for op in ops if op.name in REGION_OPS]):
-                self.module.operation.verify()
-        except ir.MLIRError as error:
+                diagnosed(self.context, self.module.operation.verify)
+        except Refusal as error:
             raise input_error(error, self.name) from None
 
     def _print_as_read(self) -> bytes:

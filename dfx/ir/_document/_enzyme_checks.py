@@ -105,10 +105,7 @@ def _activity_problem(op: Any) -> str | None:
 
 
 def _activity(attribute: Any) -> str | None:
-    try:
-        match = _ACTIVITY.fullmatch(str(attribute))
-    except UnicodeError:
-        return None
+    match = _ACTIVITY.fullmatch(str(attribute))
     return match[1] if match else None
 
 
@@ -156,6 +153,6 @@ def _look_up(reference: Any, user: Any, symbol_tables: dict[Any, Any]) -> Any:
             if table(found) is None:
                 return None
             found = table(found)[name].operation
-    except (KeyError, UnicodeError):
+    except KeyError:
         return None
     return found

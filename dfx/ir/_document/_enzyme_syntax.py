@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from dfx.ir._document._enzyme import MEMCPY, OPS, REGION_OPS, WRAPPER, YIELD, Style
-from dfx.ir._document._text import Malformed, brace_pairs, closer, items, mask, skip_space
+from dfx.ir._document._text import Malformed, brace_pairs, closer, items, key_of, mask, skip_space
 
 Span = tuple[int, int]
 
@@ -75,10 +75,7 @@ class Scanner:
         return items(self.masked, span[0]) if span else []
 
     def key(self, entry: Span) -> bytes:
-        """The name of a dictionary's entry."""
-        start, end = entry
-        equals = self.masked.find(b"=", start, end)
-        return self.text[start : end if equals < 0 else equals].strip().strip(b'"')
+        return key_of(self.text, self.masked, entry)
 
     def _generic(self, op: OpText) -> None:
         op.operands = self._bracketed(b"(")

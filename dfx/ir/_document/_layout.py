@@ -14,6 +14,7 @@ from dfx.ir._document._text import mask, without_locations
 
 _NAME = rb"(?:\d+|[A-Za-z$._-][\w$.-]*)"
 _RESULT = rb"%%%s(?:\s*+:\s*+\d+)?" % _NAME
+_PLACED_LATE = "stablehlo.reduce"  # its parser gives it the location of the token after its name
 
 
 class Layout:
@@ -25,6 +26,7 @@ class Layout:
 
     def __init__(self, text: bytes, name: str, context: Any) -> None:
         self._name = name
+        self._has_late_locations = _PLACED_LATE.encode() in text
         resources = text.rfind(b"\n{-#")
         if resources >= 0 and text[-64:].rstrip().endswith(b"#-}"):
             text = text[:resources]  # the weights, which would be copied again
@@ -35,10 +37,8 @@ class Layout:
 
     def position(self, subject: Any) -> Location | None:
         """Where an op or a block argument of `module` is. What the text only implies may have its parent's place."""
-        location = subject.location
-        if not isinstance(location, ir.FileLineColLoc) or not (line := location.start_line):
-            return None
-        return Location(self._name, line, self._source.users_column(line, location.start_col))
+        line, column = self._line_and_column(subject)
+        return Location(self._name, line, self._source.users_column(line, column)) if line else None
 
     def result_names(self, op: Any) -> list[str]:
         """The name of each result of `op`, or nothing if the text gives none."""
@@ -65,10 +65,19 @@ class Layout:
         return self._labels.get(self._statement_starts.get(offset, offset))
 
     def _offset(self, subject: Any) -> int:
+        line, column = self._line_and_column(subject)
+        return self._source.offset(line, column) if line else -1
+
+    def _line_and_column(self, subject: Any) -> tuple[int, int]:
         location = subject.location
-        if not isinstance(location, ir.FileLineColLoc) or not (line := location.start_line):
-            return -1
-        return self._source.offset(line, location.start_col)
+        if not isinstance(location, ir.FileLineColLoc):
+            return 0, 0
+        line, column = location.start_line, location.start_col
+        if self._has_late_locations and not isinstance(subject, ir.Value) and subject.operation.name == _PLACED_LATE:
+            before = self._source.line(line)[: column - 1].rstrip()
+            if before.endswith(_PLACED_LATE.encode()):
+                column = len(before) - len(_PLACED_LATE) + 1
+        return line, column
 
     def _is_written_at(self, op: Any, offset: int) -> bool:
         """An op that another's syntax implies borrows that op's location."""

@@ -48,7 +48,7 @@ def _skeleton(text: bytes, kept: bytes, has_comparisons: bool) -> bytes:
     start = 0
     while start < len(text):
         end = start + _CHUNK
-        while text[end - 1 : end + 1] in (b"->", b">=", b"<=", b"//", b"\\\\", b'\\"'):
+        while text[end - 1 : end + 1] in (b"->", b" >", b">=", b"<=", b"//", b"\\\\", b'\\"'):
             end += 1
         chunk = text[start:end]
         if b"\\" in chunk:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from dfx.ir._document._text import Edit, brace_pairs, closer, items, mask, on_one_line
+from dfx.ir._document._text import Edit, brace_pairs, closer, items, key_of, mask, on_one_line
 
 # What takes the place of the attribute dictionary, for ops whose required attributes moved into their syntax.
 # `$name` is an attribute's value, `?name` a flag, and what is not used stays in the dictionary.
@@ -28,6 +28,8 @@ _TEMPLATES = {
 RESPELLED = {
     "enum attribute": (rb"#(?:gpu|nvvm|vector|linalg|llvm|arith|memref|tosa)(<(\w+) )(?=[\w|, ]+>)", rb".\2<"),
     "elementwise kind": (rb"linalg\.elementwise\s+(kind\s*=\s*#linalg\.elementwise_kind)<", b""),
+    "index constant": (rb"llvm\.mlir\.constant\(-?\d+ : (index)\)\s*:\s*(i\d+)", rb"\2"),
+    "generic index constant": (rb'"llvm\.mlir\.constant"\(\) <\{value = -?\d+ : (index)\}> : \(\) -> (i\d+)', rb"\2"),
     "masked alignment": (rb'"llvm\.intr\.masked\.\w+"\([^()]*\) <\{alignment = \d+ : (i32)', b"i64"),
 }
 
@@ -132,9 +134,8 @@ class OldText:
                 offset = closer(self._masked, start) + 1
 
     def _keyed(self, opener: int) -> Iterator[tuple[str, tuple[int, int]]]:
-        for start, end in items(self._masked, opener):
-            equals = self._masked.find(b"=", start, end)
-            yield self._text[start : end if equals < 0 else equals].strip(b' \t\n"').decode("latin-1"), (start, end)
+        for entry in items(self._masked, opener):
+            yield key_of(self._text, self._masked, entry).decode("latin-1"), entry
 
     @cached_property
     def _braces(self) -> dict[int, int]:

@@ -8,12 +8,11 @@ again: the number of tries depends on the kinds of op, not on how many there are
 from __future__ import annotations
 
 import re
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
-from dfx._errors import InputError
 from dfx.ir._document._bindings import all_ops, ir
-from dfx.ir._document._diagnostics import file_position, message_of, op_error
+from dfx.ir._document._diagnostics import Refusal, diagnosed, file_position
 from dfx.ir._document._old_syntax import RESPELLED, OldText
 from dfx.ir._document._text import Edit, Malformed, Source
 
@@ -21,8 +20,8 @@ _PARKED = "dfx.parked."  # before its name, makes an attribute one that any op a
 _REFUSAL = re.compile(r"custom op '([^']+)' inherent attribute '(\w+)' cannot be parsed from attr-dict")
 
 
-def parse_repaired(source: Source, error: Any, context: Any) -> tuple[Any, Source]:
-    """Go on from the `error` that parsing `source` gave. Returns a module or an error, and the text it is of."""
+def parse_repaired(source: Source, error: Refusal, context: Any) -> tuple[Any, Source]:
+    """Go on from the `error` that parsing `source` gave. Returns a module or a Refusal, and the text it is of."""
     repairs = _Repairs(source)
     failure = error, source
     while True:
@@ -33,11 +32,11 @@ def parse_repaired(source: Source, error: Any, context: Any) -> tuple[Any, Sourc
         except Malformed:  # MLIR's own account of it will do
             return failure
         try:
-            module = ir.Module.parse(repaired.text, context)
+            module = diagnosed(context, partial(ir.Module.parse, repaired.text, context))
             if repairs.parked:
                 _unpark(module, repairs.parked)
-                module.operation.verify()
-        except (ir.MLIRError, InputError) as next_error:
+                diagnosed(context, module.operation.verify)
+        except Refusal as next_error:
             failure = next_error.with_traceback(None), repaired
         else:
             return module, repaired
@@ -49,7 +48,9 @@ class _Repairs:
         self._edits: dict[str, list[Edit]] = {}  # by the name of an op, or of a respelling
         self._rewritten: set[str] = set()
         self.parked: dict[str, set[str]] = {}
-        self.true_failure: tuple[Any, Source] | None = None  # what to report, if the last repair was a guess in vain
+        self.true_failure: tuple[Refusal, Source] | None = (
+            None  # what to report, if the last repair was a guess in vain
+        )
 
     @cached_property
     def _text(self) -> OldText:
@@ -58,11 +59,9 @@ class _Repairs:
     def repaired(self) -> Source:
         return self._source.edited(edit for edits in self._edits.values() for edit in edits)
 
-    def learn(self, error: Any, tried: Source) -> bool:
+    def learn(self, error: Refusal, tried: Source) -> bool:
         """Add a repair for `error`, if there is one that has not been tried."""
-        if isinstance(error, InputError) or not error.error_diagnostics:
-            return False
-        message = message_of(error.error_diagnostics[0])
+        message, position = error.message, error.position
         if refusal := _REFUSAL.match(message):
             return self._park(*refusal.groups())
         if invalid := re.match(r"'([^']+)' op ", message):
@@ -72,13 +71,13 @@ class _Repairs:
                 self._edits[invalid[1]] = self._text.as_properties(invalid[1], self.parked.pop(invalid[1]))
                 self._rewritten.add(invalid[1])
                 return True
-        position = file_position(error.error_diagnostics[0].location)
-        if position is None:
-            return self._respell(self._source.text)
-        line = tried.line(position.line)
+        line = tried.line(position.line) if position else b""
         named = re.match(r"custom op '([^']+)'", message)
         op_name = named[1] if named else self._text.op_on(line)
-        return self._respell(line) or (op_name is not None and not invalid and self._rewrite(op_name))
+        # The verifier's errors go to an op's explicit location, if it has one, so the line says nothing then.
+        if invalid:
+            return self._respell(self._source.text)
+        return self._respell(line) or (op_name is not None and self._rewrite(op_name))
 
     def _park(self, op_name: str, key: str) -> bool:
         keys = self.parked.setdefault(op_name, set())
@@ -96,9 +95,9 @@ class _Repairs:
         self._edits[op_name] = edits
         return True
 
-    def _respell(self, line: bytes) -> bool:
+    def _respell(self, suspect: bytes) -> bool:
         for name, (pattern, _) in RESPELLED.items():
-            if name not in self._edits and re.search(pattern, line):
+            if name not in self._edits and re.search(pattern, suspect):
                 self._edits[name] = self._text.respelled(name)
                 return True
         return False
@@ -115,4 +114,4 @@ def _unpark(module: Any, parked: dict[str, set[str]]) -> None:
                 if (
                     key not in attributes or attributes[key] != value
                 ):  # an op drops a value of the wrong kind without a word
-                    raise op_error(op, f"cannot take this kind of value as its '{key}'", "")
+                    raise Refusal(f"'{op.name}' cannot take this kind of value as '{key}'", file_position(op.location))

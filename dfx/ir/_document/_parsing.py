@@ -4,11 +4,19 @@ from __future__ import annotations
 
 import os
 import re
+from functools import partial
 from typing import Any, NamedTuple
 
 from dfx._errors import InputError, Location
 from dfx.ir._document._bindings import all_ops, ir
-from dfx.ir._document._diagnostics import file_position, input_error, message_of, other_version_advice
+from dfx.ir._document._diagnostics import (
+    Refusal,
+    diagnosed,
+    file_position,
+    input_error,
+    other_version_advice,
+    unregistered_error,
+)
 from dfx.ir._document._enzyme import Spelling
 from dfx.ir._document._text import Malformed, Source, line_and_column, mask
 
@@ -37,16 +45,16 @@ def parse(text: bytes, name: str, context: Any, *, may_reopen: bool = False) -> 
             raise malformed_error(error, text, name) from None
     # The bindings name a text only if they open it themselves, and naming each op afterwards is slow.
     reopen = may_reopen and source.text is text and _file_holds(name, text)
+    parser = partial(ir.Module.parseFile, name) if reopen else partial(ir.Module.parse, source.text)
     try:
-        module = ir.Module.parseFile(name, context) if reopen else ir.Module.parse(source.text, context)
-    except ir.MLIRError as error:
+        return Parsed(diagnosed(context, partial(parser, context)), source, spelling, reopen)
+    except Refusal as refusal:
         from dfx.ir._document._other_versions import parse_repaired
 
-        outcome, source = parse_repaired(source, error, context)
-        if isinstance(outcome, Exception):
-            raise _parse_error(outcome, source, name) from None
-        module, reopen = outcome, False
-    return Parsed(module, source, spelling, reopen)
+        outcome, source = parse_repaired(source, refusal, context)
+    if isinstance(outcome, Refusal):
+        raise _parse_error(outcome, source, name)
+    return Parsed(outcome, source, spelling, placed=False)
 
 
 def malformed_error(error: Malformed, text: bytes, name: str) -> InputError:
@@ -89,21 +97,19 @@ def _file_holds(name: str, text: bytes) -> bool:
         return False
 
 
-def _parse_error(error: Any, source: Source, name: str) -> InputError:
+def _parse_error(refusal: Refusal, source: Source, name: str) -> InputError:
     def place(position: Location) -> Location:
         if position.file not in (_UNNAMED, name):
             return position
         return Location(name, position.line, position.line and source.users_column(position.line, position.column))
 
-    if isinstance(error, InputError):
-        return InputError(
-            error.message, place(error.location) if error.location and error.location.line else Location(name)
-        )
-    advice = ""
-    for diagnostic in error.error_diagnostics[:1]:
-        if op_name := _op_with_wrong_syntax(message_of(diagnostic), file_position(diagnostic.location), source):
-            advice = other_version_advice(op_name)
-    return input_error(error, name, place, advice)
+    at = refusal.position
+    if at and refusal.message.startswith("operation being parsed with an unregistered dialect"):
+        quoted = re.search(rb'"([^"]*)"\s*$', source.line(at.line)[: at.column - 1])
+        if quoted:
+            return unregistered_error(quoted[1].decode(errors="replace"), place(at._replace(column=quoted.start() + 1)))
+    op_name = _op_with_wrong_syntax(refusal.message, at, source)
+    return input_error(refusal, name, place, other_version_advice(op_name) if op_name else "")
 
 
 def _op_with_wrong_syntax(message: str, position: Location | None, source: Source) -> str | None:

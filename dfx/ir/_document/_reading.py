@@ -46,6 +46,15 @@ def _read_text(text: bytes, name: str, allow_unregistered: bool) -> Document:
         depth = check_nesting(text)
     except Malformed as error:
         raise malformed_error(error, text, name) from None
+    if b"gpu.launch_func" in text:  # its verifier crashes on some kernels, in MLIR's own tools too
+        from dfx.ir._document._trial import try_in_a_child
+
+        crash = InputError("MLIR crashes on this file; check what its 'gpu.launch_func' ops launch", Location(name))
+        try_in_a_child(partial(_parse_and_place_errors, text, name, allow_unregistered, depth), len(text), crash=crash)
+    return _parse_and_place_errors(text, name, allow_unregistered, depth)
+
+
+def _parse_and_place_errors(text: bytes, name: str, allow_unregistered: bool, depth: int) -> Document:
     try:
         return _parse_text(text, name, allow_unregistered, depth)
     except InputError:
@@ -81,9 +90,14 @@ def _read_bytecode(data: bytes, name: str, allow_unregistered: bool) -> Document
 
 def _check_after_enzyme(document: Document, allow_unregistered: bool) -> None:
     """To read Enzyme's ops, MLIR had to let every unregistered op pass unchecked."""
-    if not allow_unregistered:
-        _refuse_unregistered(document.module, document.name)
-    document.verify()
+    try:
+        if not allow_unregistered:
+            _refuse_unregistered(document.module, document.name)
+        document.verify()
+    except RuntimeError as error:
+        if "conversion error" not in str(error):
+            raise
+        raise InputError("the name of an op, a type or a symbol is not UTF-8", Location(document.name)) from None
 
 
 def _refuse_unregistered(module: Any, name: str) -> None:

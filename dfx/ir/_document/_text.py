@@ -86,6 +86,12 @@ def items(masked: bytes, opener: int) -> list[tuple[int, int]]:
     return spans
 
 
+def key_of(text: bytes, masked: bytes, entry: tuple[int, int]) -> bytes:
+    """The name of the dictionary entry with the span `entry`."""
+    start, end = entry
+    return text[start : start + len(masked[start:end].partition(b"=")[0].rstrip())].strip(b'"')
+
+
 def brace_pairs(masked: bytes) -> dict[int, int]:
     """The offset of the `}` for each `{` that has one. One pass, where `closer` would take one per level of nesting."""
     pairs = {}
