@@ -1,0 +1,158 @@
+"""Carries out a plan. The bindings check nothing, so every edit that could corrupt memory is refused here."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from dfx.ir._document import Document, ir
+from dfx.ir._nodes import Block, Op, Value
+from dfx.ir._plan import EditError, Plan
+from dfx.ir._snapshot import Snapshot
+from dfx.ir._types import Type
+
+
+class Editor:
+    def __init__(self, document: Document, snapshot: Snapshot) -> None:
+        self._document, self._snapshot = document, snapshot
+        self.made: dict[int, Op | Value] = {}
+        """By the hash of each new op or value, the one that it was modelled on."""
+
+    def run(self, plan: Plan) -> None:
+        for op, copies in plan._clones:
+            self._clone(op, copies)
+        for edit, *arguments in plan._edits:
+            getattr(self, f"_{edit}")(*arguments)
+        self._erase(list(plan._erased_ops), list(plan._erased_arguments))
+
+    def _handle(self, node: Op | Value) -> Any:
+        owner = node if isinstance(node, Op) else node.owner
+        if (owner.parent if isinstance(owner, Block) else owner)._snapshot is not self._snapshot:
+            raise EditError("the plan names an op or value of another program, or from before an edit")
+        if node._handle is None:
+            raise EditError("the plan uses an op or value that it has not made yet")
+        return node._handle
+
+    def _nested(self, op: Op) -> Any:
+        if op.block is None:
+            raise EditError("the top module can be neither moved, copied nor erased, and nothing can stand next to it")
+        return self._handle(op)
+
+    def _type(self, type: Type) -> Any:
+        if type._table is not self._snapshot.types:
+            raise EditError(f"the type {type} belongs to another program")
+        return type._handle
+
+    def _clone(self, op: Op, copies: dict[Any, Any]) -> None:
+        handle = self._nested(op)
+        made = Snapshot(handle.clone(ir.InsertionPoint.after(handle)), self._snapshot.types)
+        for source, copy in zip(op.walk(), made.ops, strict=True):
+            for old, new in zip(_parts(source), _parts(copy), strict=True):
+                copies[old]._handle = new._handle
+                self.made[hash(new._handle)] = old
+
+    def _retype(self, values: list[Value], type: Type) -> None:
+        handle, snapshot = self._type(type), self._snapshot
+        for value in values:
+            owner = value.owner
+            if owner.__class__ is Op and owner._snapshot is snapshot and value._handle is not None:  # the usual case
+                value._handle.set_type(handle)
+            else:
+                self._handle(value).set_type(handle)
+            value.type = type
+
+    def _set_attribute(self, op: Op, name: str, attribute: Any) -> None:
+        attributes = self._handle(op).attributes
+        if attribute is not None:
+            attributes[name] = attribute
+        elif name in attributes:
+            del attributes[name]
+
+    def _set_operand(self, op: Op, index: int, value: Value) -> None:
+        operands = self._handle(op).operands
+        if not 0 <= index < len(operands):
+            raise EditError(f"{op.name} has no operand {index}", op.location)
+        operands[index] = self._handle(value)
+
+    def _replace_uses(self, old: Value, new: Value) -> None:
+        if old is not new:
+            self._handle(old).replace_all_uses_with(self._handle(new))
+
+    def _move(self, op: Op, anchor: Op, after: bool) -> None:
+        handle, target = self._nested(op), self._nested(anchor)
+        if handle == target or (len(handle.regions) and any(handle == outer for outer in _ancestors(target))):
+            raise EditError(f"{op.name} cannot move next to or into itself", op.location)
+        if len(handle.successors):
+            raise EditError(f"{op.name} has successors, so it cannot move", op.location)
+        (handle.move_after if after else handle.move_before)(target)
+
+    def _create(self, op: Op, attributes: dict[str, Any], anchor: Op, after: bool, like: Op) -> None:
+        target = self._nested(anchor)
+        self._document.load_dialect(op.dialect)
+        op._handle = handle = ir.Operation.create(
+            op.name,
+            results=[self._type(result.type) for result in op.results],
+            operands=[self._handle(operand) for operand in op.operands],
+            attributes=attributes,
+            loc=self._handle(like).location,
+            ip=ir.InsertionPoint.after(target) if after else ir.InsertionPoint(target),
+        ).operation
+        self.made[hash(handle)] = like
+        for result in op.results:
+            result._handle = handle.results[result.index]
+
+    def _erase(self, ops: list[Op], arguments: list[Value]) -> None:
+        doomed = {self._nested(op): op for op in ops}
+        outermost = [handle for handle in doomed if not any(outer in doomed for outer in _ancestors(handle))]
+        inside = {nested for handle in outermost for nested in _subtree(handle)}
+        values = [(doomed[handle].name, value) for handle in outermost for value in _defined(handle)]
+        values += [("a block argument", self._handle(argument)) for argument in arguments]
+        used = []
+        for name, value in values:
+            for use in value.uses:
+                if (user := use.owner.operation) not in inside:
+                    raise EditError(f"{name} cannot be erased, because {user.name} still uses it")
+                used.append((user, use.operand_number))
+        # What is erased may use itself in any order, cycles too, so first point those uses at a stand-in.
+        stand_in = _stand_in(self._document)
+        for user, index in used:
+            user.operands[index] = stand_in.result
+        for argument in sorted(arguments, key=lambda argument: -argument.index):
+            argument.block._handle.erase_argument(argument.index)
+        for handle in outermost:
+            handle.erase()
+        stand_in.erase()
+
+
+def _stand_in(document: Document) -> Any:
+    with document.context, ir.Location.unknown():
+        return ir.Operation.create("builtin.unrealized_conversion_cast", [ir.NoneType.get()], ip=False).operation
+
+
+def _parts(op: Op) -> Iterator[Any]:
+    yield op
+    yield from op.results
+    for region in op.regions:
+        for block in region:
+            yield block
+            yield from block.arguments
+
+
+def _ancestors(handle: Any) -> Iterator[Any]:
+    while (handle := handle.parent) is not None:
+        yield handle
+
+
+def _subtree(handle: Any) -> list[Any]:
+    found = [handle]
+    for op in found:
+        if len(op.regions):
+            found.extend(nested.operation for region in op.regions for block in region for nested in block)
+    return found
+
+
+def _defined(handle: Any) -> Iterator[Any]:
+    for op in _subtree(handle):
+        yield from op.results
+        if len(op.regions):
+            yield from (argument for region in op.regions for block in region for argument in block.arguments)

@@ -1,0 +1,196 @@
+"""A program: one MLIR module that can be inspected, edited through plans, and written."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from dfx._errors import DfxError, InputError, Location, suggest
+from dfx._files import Path, display_name, read_bytes, replacing
+from dfx.ir import _document
+from dfx.ir._attributes import Attribute
+from dfx.ir._document import Document, ir
+from dfx.ir._editor import Editor
+from dfx.ir._names import Lineage, Names, Originals
+from dfx.ir._nodes import FUNCTIONS, Block, Op, StaleError, Value
+from dfx.ir._plan import EditError, Plan
+from dfx.ir._snapshot import Snapshot
+from dfx.ir._types import Type, TypeTable
+
+
+def load(path: Path, *, allow_unregistered: bool = False) -> Program:
+    """Read and verify MLIR text or bytecode. `-` is standard input."""
+    return parse(read_bytes(path), display_name(path), allow_unregistered=allow_unregistered)
+
+
+def parse(text: str | bytes, name: str = "<string>", *, allow_unregistered: bool = False) -> Program:
+    """Like `load`, from memory."""
+    data = text.encode(errors="surrogateescape") if isinstance(text, str) else text
+    return Program(_document.read(data, name, allow_unregistered=allow_unregistered))
+
+
+def load_chunks(path: Path, *, allow_unregistered: bool = False) -> list[Callable[[], Program]]:
+    """One loader for each `// -----` chunk of a file, so that a bad chunk does not hide the others."""
+    chunks = _document.split(read_bytes(path), display_name(path), allow_unregistered=allow_unregistered)
+    return [partial(lambda read: Program(read()), read) for read in chunks]
+
+
+class Program:
+    """Made by `load` or `parse`."""
+
+    def __init__(self, document: Document) -> None:
+        self._document = document
+        self._types = TypeTable(document.context)
+        self._snapshot: Snapshot | None = None
+        self._made: dict[int, Op | Value] = {}
+        self._broken: str | None = None
+
+    @property
+    def name(self) -> str:
+        """The name of its file."""
+        return self._document.name
+
+    @property
+    def original_text(self) -> str:
+        """The text that locations refer to: the user's, or for bytecode a printing of it."""
+        return self._document.text.decode(errors="replace")
+
+    @property
+    def module(self) -> Op:
+        return self._current().ops[0]
+
+    def ops(self, *names: str) -> Sequence[Op]:
+        """All ops, or those with one of `names`, in text order."""
+        snapshot = self._current()
+        if not names:
+            return snapshot.ops
+        found = [op for name in dict.fromkeys(names) for op in snapshot.by_name.get(name, ())]
+        return found if len(names) == 1 else sorted(found, key=lambda op: op.index)
+
+    def op_names(self) -> Sequence[str]:
+        """The distinct names of its ops."""
+        return list(self._current().by_name)
+
+    def blocks(self) -> Sequence[Block]:
+        return self._current().blocks
+
+    def values(self) -> Sequence[Value]:
+        return list(self._current().by_hash.values())
+
+    def functions(self) -> Sequence[Op]:
+        """Functions, declarations and initializers."""
+        return self.ops(*FUNCTIONS)
+
+    def function_name(self, function: Op | None) -> str:
+        """`@name`. Initializers go by `@<initializer>`, and code outside any function by `@<module>`."""
+        if function is None:
+            return "@<module>"
+        return "@<initializer>" if function.name == "util.initializer" else f"@{function.symbol}"
+
+    def function(self, name: str) -> Op:
+        """The function called `@name`."""
+        found = self._functions_named(name)
+        if len(found) != 1 or found[0] is None:
+            raise InputError(f"{name} names {len(found)} functions, not one", Location(self.name))
+        return found[0]
+
+    def value(self, function: str, name: str) -> Value:
+        """The value that `function` calls `name`. `%name:LINE` picks among equal names, or `%name:LINE:COLUMN`."""
+        scopes = set(self._functions_named(function))
+        wanted, *place = ("%" + name.removeprefix("%")).split(":")
+        values = [value for value in self.values() if value.function in scopes]
+        found = [value for value in values if value.name in (wanted, f"{wanted}#0")]
+        if not found:
+            hint = suggest(wanted, [value.name for value in values])
+            raise InputError(f"{function} has no value {wanted}{hint}", Location(self.name))
+        placed = [value for value in found if [str(number) for number in value.location[1 : len(place) + 1]] == place]
+        if len(placed) == 1:
+            return placed[0]
+        choices = ", ".join(self.spelling(value) for value in found[:8])
+        problem = f"has {len(placed)} values called {name}" if placed else f"has no value {name}"
+        raise InputError(f"{function} {problem}; pick one of {choices}", Location(self.name))
+
+    def spelling(self, value: Value) -> str:
+        """The shortest of `%name`, `%name:LINE` and `%name:LINE:COLUMN` that `value()` takes for this value."""
+        return self._current().names.spelling(value, self)
+
+    def type(self, text: str) -> Type:
+        return self._types.intern(self._parse(ir.Type, text))
+
+    def function_type(self, inputs: Sequence[Type], results: Sequence[Type]) -> Type:
+        if any(type._table is not self._types for type in (*inputs, *results)):
+            raise EditError("a type belongs to another program")
+        return self._types.function(inputs, results)
+
+    def attribute(self, text: str) -> Attribute:
+        return Attribute(self._parse(ir.Attribute, text), self._types)
+
+    def apply(self, plan: Plan) -> None:
+        """Carry out a plan and verify the result. Earlier ops, values and facts become stale."""
+        snapshot = self._current()
+        if plan._snapshot is not snapshot:
+            raise StaleError("the plan was made for another program, or before an edit")
+        if not plan:
+            return
+        self._originals.keep_sources()
+        editor = Editor(self._document, snapshot)
+        self._broken = "an edit was interrupted"
+        try:
+            _document.with_deep_stack(editor.run, plan)
+            self._document.verify()
+        except DfxError as error:
+            self._broken = error.message
+            raise EditError(f"the edits would break the program: {error.message}", error.location) from None
+        finally:
+            snapshot.stale = True
+        self._broken, self._made = None, editor.made
+
+    def text(self, *, generic: bool = False, locations: bool = False) -> str:
+        file = io.BytesIO()
+        self._intact().write(file, generic=generic, locations=locations)
+        return file.getvalue().decode(errors="surrogateescape")
+
+    def save(self, path: Path, *, generic: bool = False, locations: bool = False, bytecode: bool = False) -> None:
+        """Write the program. The file is replaced only on success; `-` is standard output."""
+        document = self._intact()
+        with replacing(path) as file:
+            document.write(file, generic=generic, locations=locations, bytecode=bytecode)
+
+    def _intact(self) -> Document:
+        if self._broken:
+            raise EditError(f"a failed edit left the program broken ({self._broken}); load it again")
+        return self._document
+
+    def _current(self) -> Snapshot:
+        earlier = self._snapshot
+        if earlier and not earlier.stale:
+            return earlier
+        snapshot = Snapshot(self._intact().module.operation, self._types)
+        if earlier is None:
+            self._originals = Originals(self._document, snapshot)
+        snapshot.names = Names(self._originals, _trace(earlier, snapshot, self._made) if earlier else None)
+        self._snapshot = snapshot
+        return snapshot
+
+    def _functions_named(self, name: str) -> list[Op | None]:
+        named = [(self.function_name(function), function) for function in (*self.functions(), None)]
+        wanted = "@" + name.removeprefix("@").strip('"')
+        if found := [function for known, function in named if known == wanted]:
+            return found
+        hint = suggest(wanted, [known for known, function in named if function])
+        raise InputError(f"there is no function {wanted}{hint}", Location(self.name))
+
+    def _parse(self, kind: Any, text: str) -> Any:
+        try:
+            return kind.parse(text, self._document.context)
+        except ir.MLIRError:
+            raise InputError(f"{text!r} is no MLIR {kind.__name__.lower()}") from None
+
+
+def _trace(earlier: Snapshot, later: Snapshot, made: dict[int, Op | Value]) -> Lineage:
+    """Pair the ops and values of two snapshots by address. A plan erases last, so no address was reused in between."""
+    before: dict[int, Op | Value] = {**earlier.by_hash, **{hash(op._handle): op for op in earlier.ops}, **made}
+    after: dict[int, Op | Value] = {**later.by_hash, **{hash(op._handle): op for op in later.ops}}
+    return {node: earlier.names.original(before[key]) for key, node in after.items() if key in before}

@@ -1,0 +1,79 @@
+"""MLIR types, one object for each in a program."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from dfx.ir._document import ir
+
+
+class Type:
+    """Two values of one program have the same type exactly when their `type` is the same object."""
+
+    def __init__(self, handle: Any, table: TypeTable) -> None:
+        self._handle, self._table = handle, table
+
+    @cached_property
+    def text(self) -> str:
+        return str(self._handle)
+
+    @cached_property
+    def shape(self) -> tuple[int | None, ...] | None:
+        """The sizes of a ranked memref, tensor or vector, with None for a dynamic or scalable one."""
+        handle = self._handle
+        if not isinstance(handle, ir.ShapedType) or not handle.has_rank:
+            return None
+        scalable = handle.scalable_dims if isinstance(handle, ir.VectorType) else [False] * handle.rank
+        return tuple(None if size < 0 or scales else size for size, scales in zip(handle.shape, scalable, strict=True))
+
+    @cached_property
+    def element(self) -> Type | None:
+        """The element type of a memref, tensor, vector or complex type."""
+        has_elements = isinstance(self._handle, ir.ShapedType | ir.ComplexType)
+        return self._table.intern(self._handle.element_type) if has_elements else None
+
+    @cached_property
+    def bit_width(self) -> int | None:
+        """The width of an integer or float type."""
+        return self._handle.width if isinstance(self._handle, ir.IntegerType | ir.FloatType) else None
+
+    @cached_property
+    def strided_layout(self) -> tuple[int | None, tuple[int | None, ...]] | None:
+        """The offset and strides of a ranked memref, in elements, with None for a dynamic one."""
+        if not isinstance(self._handle, ir.MemRefType):
+            return None
+        try:
+            strides, offset = self._handle.get_strides_and_offset()
+        except RuntimeError:
+            return None
+        dynamic = ir.ShapedType.get_dynamic_stride_or_offset()
+        return None if offset == dynamic else offset, tuple(None if step == dynamic else step for step in strides)
+
+    @cached_property
+    def signature(self) -> tuple[tuple[Type, ...], tuple[Type, ...]] | None:
+        """The inputs and results of a function type."""
+        if not isinstance(self._handle, ir.FunctionType):
+            return None
+        return tuple(map(self._table.intern, self._handle.inputs)), tuple(map(self._table.intern, self._handle.results))
+
+    def __str__(self) -> str:
+        return self.text
+
+    def __repr__(self) -> str:
+        return f"<Type {self}>"
+
+
+class TypeTable:
+    def __init__(self, context: Any) -> None:
+        self.context = context
+        self.by_hash: dict[int, Type] = {}
+
+    def intern(self, handle: Any) -> Type:
+        key = hash(handle)
+        return self.by_hash.get(key) or self.by_hash.setdefault(key, Type(handle, self))
+
+    def function(self, inputs: Sequence[Type], results: Sequence[Type]) -> Type:
+        parts = [[part._handle for part in side] for side in (inputs, results)]
+        return self.intern(ir.FunctionType.get(*parts, self.context))
