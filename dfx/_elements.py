@@ -1,0 +1,150 @@
+"""Elements at the places that a program has: values, ops, blocks and functions."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Hashable, Iterable
+from typing import Any, ClassVar, TypeVar
+
+from dfx._errors import InputError
+from dfx._facts import Facts
+from dfx.explorer import Explorer, Slot
+from dfx.ir import Block, Op, Program, StaleError, Value
+from dfx.solver import Element
+
+T = TypeVar("T")
+
+
+class ProgramElement(Element[T]):
+    """An element of an analysis of IR. `dfx analyze` and `dfx why` know it by `name`."""
+
+    name: ClassVar[str]
+    """By default the class's name in snake case."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if "name" not in vars(cls):
+            cls.name = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", cls.__name__).lower()
+
+    @property
+    def explorer(self) -> Explorer:
+        explorer: Explorer = self.context
+        return explorer
+
+    @property
+    def program(self) -> Program:
+        return self.explorer.program
+
+    @classmethod
+    def key_for(cls, facts: Facts, function: Op | None, value: Value | None) -> Any:
+        """The key that `dfx why FILE @function [%value]` means."""
+        return value or function
+
+    @classmethod
+    def describe(cls, facts: Facts, key: Any) -> dict[str, Any]:
+        """The columns that `dfx analyze` shows for `key`, as JSON values."""
+        return {cls.name: str(facts.state(cls, key))}
+
+
+def _refuse(kind: type[ProgramElement[Any]], key: object, wanted: str) -> InputError:
+    return InputError(f"{kind.name} is about {wanted}, and {key} is not one", getattr(key, "location", None))
+
+
+def check_current(facts: Facts, op: Op) -> None:
+    """Refuse an op of another program, or of this one before an edit: it would get an optimistic answer."""
+    if op._snapshot is not facts._module._snapshot:
+        raise StaleError(f"this {op.name} is not of the program as these facts saw it; look it up again")
+
+
+class ValueElement(ProgramElement[T]):
+    """An element at each value. Slots are positions too, so that it can inherit along every flow."""
+
+    @property
+    def value(self) -> Any:
+        """The Value, or the Slot."""
+        return self.position
+
+    @classmethod
+    def applies_to(cls, value: Value) -> bool:
+        """Override this to list only some values."""
+        return True
+
+    @classmethod
+    def positions(cls, facts: Facts) -> Iterable[Hashable]:
+        return [value for value in facts.program.values() if cls.applies_to(value)]
+
+    @classmethod
+    def locate(cls, facts: Facts, key: Any) -> Hashable:
+        if not isinstance(key, Value | Slot):
+            raise _refuse(cls, key, "values")
+        check_current(facts, key.op if isinstance(key, Slot) else key.block.parent)
+        return key
+
+
+class OpElement(ProgramElement[T]):
+    """An element at each op."""
+
+    @property
+    def op(self) -> Op:
+        op: Op = self.position
+        return op
+
+    @classmethod
+    def applies_to(cls, op: Op) -> bool:
+        """Override this to list only some ops."""
+        return True
+
+    @classmethod
+    def positions(cls, facts: Facts) -> Iterable[Hashable]:
+        return [op for op in facts.explorer.ops() if cls.applies_to(op)]
+
+    @classmethod
+    def locate(cls, facts: Facts, key: Any) -> Hashable:
+        if not isinstance(key, Op):
+            raise _refuse(cls, key, "ops")
+        check_current(facts, key)
+        return key
+
+    @classmethod
+    def key_for(cls, facts: Facts, function: Op | None, value: Value | None) -> Any:
+        return (value.defining_op or value.block.parent) if value else function
+
+
+class FunctionElement(OpElement[T]):
+    """An element at each function, declaration and initializer."""
+
+    @property
+    def function(self) -> Op:
+        return self.op
+
+    @classmethod
+    def applies_to(cls, op: Op) -> bool:
+        return op.function is op
+
+    @classmethod
+    def key_for(cls, facts: Facts, function: Op | None, value: Value | None) -> Any:
+        return function
+
+
+class BlockElement(ProgramElement[T]):
+    """An element at each block."""
+
+    @property
+    def block(self) -> Block:
+        block: Block = self.position
+        return block
+
+    @classmethod
+    def positions(cls, facts: Facts) -> Iterable[Hashable]:
+        return facts.program.blocks()
+
+    @classmethod
+    def locate(cls, facts: Facts, key: Any) -> Hashable:
+        if not isinstance(key, Block):
+            raise _refuse(cls, key, "blocks")
+        check_current(facts, key.parent)
+        return key
+
+    @classmethod
+    def key_for(cls, facts: Facts, function: Op | None, value: Value | None) -> Any:
+        return value.block if value else function and next(iter(function.regions[0]), function)

@@ -1,0 +1,54 @@
+"""Facts: a solver over one state of one program."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from dfx.explorer import Action, Dialect, Explorer
+from dfx.ir import Program, StaleError
+from dfx.solver import Element, Solver
+
+
+class Facts(Solver):
+    """`facts[Kind, value]` gives an answer, solving it first if need be. Editing the program makes facts stale."""
+
+    def __init__(
+        self,
+        program: Program,
+        *,
+        dialects: Iterable[Dialect] = (),
+        actions: Mapping[str, Action] | None = None,
+        budget: int | None = None,
+    ) -> None:
+        self.program = program
+        self._settings: dict[str, Any] = {"dialects": tuple(dialects), "actions": actions, "budget": budget}
+        self.explorer = Explorer(program, dialects=self._settings["dialects"], actions=actions)
+        self._module = program.module
+        super().__init__(self.explorer, budget=budget)
+
+    def renewed(self) -> Facts:
+        """Facts with the same settings for the program as it is now."""
+        return Facts(self.program, **self._settings)
+
+    def _check_usable(self) -> None:
+        super()._check_usable()
+        if self.program.module is not self._module:
+            raise StaleError("these facts are from before the program was edited; solve it again")
+
+
+def solve(
+    program: Program,
+    *kinds: type[Element[Any]],
+    dialects: Iterable[Dialect] = (),
+    actions: Mapping[str, Action] | None = None,
+    budget: int | None = None,
+) -> Facts:
+    """Solve `kinds` everywhere in `program`. Any other kind is solved when it is asked for.
+
+    `dialects` and `actions` are the Explorer's; `budget` limits the number of updates.
+    """
+    facts = Facts(program, dialects=dialects, actions=actions, budget=budget)
+    for kind in kinds:
+        facts.states(kind)
+    return facts

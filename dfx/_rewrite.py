@@ -1,0 +1,61 @@
+"""Rewrites: functions from facts to a plan, and the one driver that applies them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from dfx._errors import DfxError, Location
+from dfx._facts import Facts
+from dfx.ir import EditError, Plan, Program, Remark, StaleError
+
+_MOST_ROUNDS = 100
+
+
+class Rewrite:
+    """Made by `@rewrite`. Calling it edits a program and returns the remarks."""
+
+    def __init__(self, plan: Callable[..., Plan], *, repeat: bool) -> None:
+        self.plan = plan
+        """The function itself, to see what would be done without doing it."""
+        self.name = plan.__name__.replace("_", "-")
+        self.__doc__ = plan.__doc__
+        self._repeat = repeat
+
+    def __call__(self, program: Program, facts: Facts | None = None, **options: Any) -> list[Remark]:
+        if facts is None:
+            facts = Facts(program)
+        elif facts.program is not program:
+            raise StaleError("these facts are about another program")
+        if unknown := options.keys() - (self.plan.__kwdefaults__ or {}).keys():
+            raise TypeError(f"{self.name} has no option {min(unknown)}")
+        facts._check_usable()
+        done: list[Remark] = []
+        for _ in range(_MOST_ROUNDS):
+            plan = self._plan(facts, options)
+            program.apply(plan)
+            if not (plan and self._repeat):
+                return done + plan.remarks
+            # What was declined in this round is decided again in the next.
+            done += [remark for remark in plan.remarks if remark.applied]
+            facts = facts.renewed()
+        raise EditError(f"{self.name} still has edits after {_MOST_ROUNDS} rounds", Location(program.name))
+
+    def _plan(self, facts: Facts, options: dict[str, Any]) -> Plan:
+        try:
+            plan = self.plan(facts, **options)
+        except DfxError:
+            raise
+        except Exception as error:
+            raise EditError(f"in the rewrite {self.name}: {type(error).__name__}: {error}") from error
+        if not isinstance(plan, Plan):
+            raise EditError(f"the rewrite {self.name} must return a Plan")
+        return plan
+
+
+def rewrite(*, repeat: bool = True) -> Callable[[Callable[..., Plan]], Rewrite]:
+    """Make a rewrite of `def name(facts, *, option=default) -> Plan`.
+
+    It is planned and applied again, on fresh facts, until a plan is empty; with `repeat=False`, once.
+    """
+    return lambda plan: Rewrite(plan, repeat=repeat)

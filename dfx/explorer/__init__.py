@@ -1,0 +1,33 @@
+"""Where values flow, and where that cannot be seen. Every analysis shares this one model of a program.
+
+    explorer = Explorer(program)
+    for flow in explorer.flows_from(value):
+        print(flow.kind.name, flow.target)
+    uses = explorer.transitive_uses(value)  # uses.complete says whether there can be others
+
+What an op means is a row in its dialect's table, and a new dialect is a new table:
+
+    Dialect("my", {"my.view": Semantics(passes(FlowKind.VIEW, 0))}, others_are_plain=True)
+"""
+
+from dfx.explorer._explorer import Action, Explorer, Walk
+from dfx.explorer._flows import Boundary, BoundaryKind, Flow, FlowKind, Node, Slot
+from dfx.explorer._semantics import Dialect, Role, Runs, Semantics, pairs, passes
+
+__all__ = [
+    "Action",
+    "Boundary",
+    "BoundaryKind",
+    "Dialect",
+    "Explorer",
+    "Flow",
+    "FlowKind",
+    "Node",
+    "Role",
+    "Runs",
+    "Semantics",
+    "Slot",
+    "Walk",
+    "pairs",
+    "passes",
+]
