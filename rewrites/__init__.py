@@ -1,1 +1,23 @@
-"""The built-in rewrites."""
+"""The built-in rewrites. Each edits a program and returns its remarks.
+
+for remark in refine_usage(program):
+    print(remark)
+"""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rewrites._refine_usage import refine_usage
+
+__all__ = ["refine_usage"]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        """Load a rewrite, and the analyses behind it, on first use."""
+        if name in __all__:
+            return getattr(import_module(f"rewrites._{name}"), name)
+        raise AttributeError(f"module 'rewrites' has no attribute {name!r}")

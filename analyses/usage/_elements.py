@@ -1,0 +1,106 @@
+"""The usage analysis as elements at storage groups.
+
+The guards on transfers are not monotone, so there are two stages: usage without transfers, and then, with the
+guards decided from that, usage in full.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from analyses.usage._bits import EVERY_BIT, EXTERNAL, POSSIBLE, Lifetime, Usage, UsageLattice, decide, is_resource
+from analyses.usage._groups import Group, Storage
+from analyses.usage._passages import Passage, Passages
+from dfx import Facts, ProgramElement
+from dfx.ir import Value
+from dfx.solver import Explanation
+
+
+class _GroupUsage(ProgramElement[int]):
+    lattice = UsageLattice()
+    position: Group
+
+    @classmethod
+    def locate(cls, facts: Facts, key: Any) -> Group:
+        return key if key.__class__ is Group else facts.shared(Storage).group_of(key)
+
+    def initialize(self) -> None:
+        group = self.position
+        if group.declared:
+            self.know(POSSIBLE[group.declared])
+        self.join(group._seed | EXTERNAL if group.declared is Lifetime.EXTERNAL else group._seed)
+        for passage in self._passages(self.shared(Passages)):
+            self.inherit(type(self), passage.giver, None if passage.mask == EVERY_BIT else passage.mask.__and__)
+
+    def _passages(self, passages: Passages) -> Iterable[Passage]:
+        return passages.copies.get(self.position, ())
+
+
+class _LocalUsage(_GroupUsage):
+    """Usage before anything has crossed a transfer."""
+
+    @property
+    def answer(self) -> int:
+        return self.assumed
+
+
+class ResourceUsage(_GroupUsage):
+    """The Usage of a resource, which is that of its storage group."""
+
+    name = "usage"
+    _favor_transients = False
+
+    @property
+    def group(self) -> Group:
+        return self.position
+
+    @property
+    def known_usage(self) -> Usage:
+        """Every use that the declared lifetime leaves possible."""
+        return Usage(self.known)
+
+    @property
+    def lifetime(self) -> Lifetime | None:
+        """The lifetime that `refine_usage` writes; None if a budget ran out first."""
+        group = self.position
+        return group.declared or (None if self.cut_short else decide(self.assumed, group.written)[0])
+
+    def _passages(self, passages: Passages) -> Iterable[Passage]:
+        copies = passages.copies.get(self.position, ())
+        if self.position not in passages.transfers:
+            return copies
+        return (*copies, *self._open_transfers(passages, self.position, lambda group: self.final(_LocalUsage, group)))
+
+    @classmethod
+    def _open_transfers(cls, passages: Passages, group: Group, local: Callable[[Group], int]) -> Iterator[Passage]:
+        return passages.open_transfers(group, local, favor_transients=cls._favor_transients)
+
+    @classmethod
+    def positions(cls, facts: Facts) -> Iterable[Value]:
+        return filter(is_resource, facts.program.values())
+
+    @classmethod
+    def describe(cls, facts: Facts, key: Any) -> dict[str, Any]:
+        state = facts.state(cls, key)
+        return {"lifetime": state.lifetime, "usage": state.answer.labels}
+
+    @classmethod
+    def explain(cls, facts: Facts, key: Any, part: Any = None) -> Explanation:
+        """`part` is one Usage bit; by default, the bit that decided the lifetime."""
+        from analyses.usage._why import explain_usage
+
+        passages = facts.shared(Passages)
+
+        def into(group: Group) -> Iterable[Passage]:
+            transfers = cls._open_transfers(passages, group, lambda group: facts[_LocalUsage, group])
+            return (*passages.copies.get(group, ()), *transfers)
+
+        return explain_usage(facts, cls, key, part, into)
+
+
+class ResourceUsageFavoringTransients(ResourceUsage):
+    """Like ResourceUsage, but being external never crosses a transfer: more copies, and more transient buffers."""
+
+    name = "usage_favoring_transients"
+    _favor_transients = True

@@ -1,0 +1,187 @@
+"""Storage groups: the values that must have one type, and so one lifetime."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from analyses.usage._bits import DECLARED, EXTERNAL, MUTATED, Lifetime, is_resource
+from analyses.usage._rules import Copies, is_write
+from analyses.usage._seeds import Seeds, in_initializer, resource_operands
+from dfx import Facts, InputError
+from dfx.explorer import Boundary, BoundaryKind, Flow, FlowKind, Node, Role, Slot
+from dfx.ir import Op
+
+
+class Group:
+    """Values and slots that are tied, selected, passed or sliced to each other."""
+
+    declared: Lifetime | None = None
+    """The lifetime that a member's type, or a boundary, dictates."""
+    written = False
+    """Whether it is written in place outside an initializer, which a constant must not be."""
+    _seed = 0
+    _pinned = False
+    _returned = False
+
+    def __init__(self, first: Node) -> None:
+        self.members = [first]
+
+    def __str__(self) -> str:
+        return f"the storage group of {self.members[0]}"
+
+
+class Storage:
+    """The groups of one program. Get it with `facts.shared(Storage)`."""
+
+    def __init__(self, facts: Facts) -> None:
+        self.cuts: list[Flow] = []
+        """The flows whose two ends cannot share a lifetime, and so are in different groups."""
+        self._explorer = explorer = facts.explorer
+        self._seeds = seeds = Seeds(explorer)
+        self._links: list[Flow] = []
+        self._group_of: dict[Node, Group] = {}
+        self._groups: list[Group] = []
+
+        # In valid IR almost every flow joins equal types. The rest wait until we know what they would merge.
+        unequal: list[Flow] = []
+        for flow in self._sharing():
+            same = flow.source.type is flow.target.type
+            if seeds.released:
+                same = seeds.declared(flow.source) is seeds.declared(flow.target)
+            (self._links if same else unequal).append(flow)
+        for source, target, _, _, _ in self._links:
+            self._unite(source, target)
+        for node in (*facts.program.values(), *self._slots()):
+            if node not in self._group_of and node.type.text in DECLARED:
+                self._start(node)
+        self._seed()
+        self._settle(unequal)
+        self.groups: Sequence[Group] = [group for group in self._groups if group.members]
+
+    def group_of(self, node: Any) -> Group:
+        if (group := self._group_of.get(node)) is not None:
+            return group
+        if hasattr(node, "type") and is_resource(node):
+            raise InputError(f"{node} is not of the program as these facts saw it; look it up again")
+        has_type = f": its type is {node.type}" if hasattr(node, "type") else ""
+        raise InputError(f"{node} is not a stream resource{has_type}", getattr(node, "location", None))
+
+    def _sharing(self) -> Iterator[Flow]:
+        explorer, seeds = self._explorer, self._seeds
+        stored = {flow.target for flow in seeds.flows if flow.kind is FlowKind.STORE}
+        for flow in seeds.flows:
+            kind = flow.kind
+            if kind is FlowKind.TIE:
+                # Where a body or a callee shows what happens to the operand, a tie between two types adds nothing.
+                if flow.source.type is flow.target.type or not (flow.op.regions or flow.op.name == "util.call"):
+                    yield flow
+            elif kind is FlowKind.LOAD:
+                if flow.source in stored or seeds.declared(flow.source) is None:
+                    yield flow
+            elif kind is not FlowKind.CAST and flow.op.name != "stream.async.call":  # its callee takes any lifetime
+                yield flow
+        for name, rule in seeds.rules.items():
+            for op in explorer.ops(name) if rule.copies is Copies.SLICE or rule.same_type else ():
+                yield from _same_type(op)
+
+    def _slots(self) -> Iterator[Node]:
+        explorer = self._explorer
+        for name in explorer.program.op_names():
+            ops = explorer.ops(name)
+            role = explorer.role(ops[0]) if ops else None
+            for op in ops if role is Role.FUNCTION else ():
+                yield from (*explorer.parameters(op), *explorer.results(op))
+            for op in ops if role is Role.GLOBAL else ():
+                yield explorer.storage(op)
+
+    def _start(self, node: Node) -> Group:
+        group = self._group_of[node] = Group(node)
+        if declared := self._seeds.declared(node):
+            group.declared = declared
+        self._groups.append(group)
+        return group
+
+    def _unite(self, source: Node, target: Node) -> None:
+        group_of = self._group_of
+        kept, other = group_of.get(source) or self._start(source), group_of.get(target)
+        if other is None:
+            kept.members.append(target)
+            group_of[target] = kept
+        elif other is not kept:
+            if len(other.members) > len(kept.members):
+                kept, other = other, kept
+            kept.members += other.members
+            group_of.update(dict.fromkeys(other.members, kept))
+            other.members = []
+            kept.declared = kept.declared or other.declared
+            kept._seed |= other._seed
+            kept.written |= other.written
+            kept._pinned |= other._pinned
+            kept._returned |= other._returned
+
+    def _seed(self) -> None:
+        group_of = self._group_of
+        for node, bits, op in self._seeds:
+            group = group_of[node]
+            group._seed |= bits
+            if bits & MUTATED and not group.written and is_write(bits) and not in_initializer(op):
+                group.written = True
+        for flow in self._seeds.flows:
+            # A global whose lifetime we choose is state, not a constant, once a function stores to it.
+            if flow.kind is FlowKind.STORE and not self._seeds.declared(flow.target) and not in_initializer(flow.op):
+                group_of[flow.target].written = True
+        for boundary in self._seeds.boundaries():
+            group = group_of[boundary.node]
+            group._seed |= EXTERNAL
+            if _is_public_result(boundary):
+                group._returned = True
+            else:
+                group._pinned = True
+
+    def _settle(self, unequal: list[Flow]) -> None:
+        """Join what can be joined, ties first, and cut the rest."""
+        # An operand that flows to several places gets at most one transfer, so those places go together.
+        first_target: dict[tuple[object, int | None], Node] = {}
+        for flow in unequal:
+            if flow.kind is FlowKind.REGION:
+                self._unite(first_target.setdefault((flow.op, flow.operand), flow.target), flow.target)
+        for flow in sorted(unequal, key=lambda flow: (flow.operand is not None, flow.kind is not FlowKind.TIE)):
+            source, target = self._group_of[flow.source], self._group_of[flow.target]
+            if source is target or flow.operand is None or _can_share(source, target, tied=flow.kind is FlowKind.TIE):
+                self._links.append(flow)
+                self._unite(flow.source, flow.target)
+            else:
+                self.cuts.append(flow)
+        self._pin_shared_results()
+        for group in self._groups:
+            if group._pinned and not group.declared:
+                group.declared = Lifetime.EXTERNAL
+
+    def _pin_shared_results(self) -> None:
+        """IREE lets a public function return a constant. One caller's constant must not do that to another's result."""
+        explorer = self._explorer
+        for function in explorer.program.functions():
+            if len(explorer.calls_to(function)) + explorer.is_open(function) > 1:
+                for node in filter(is_resource, (*explorer.parameters(function), *explorer.results(function))):
+                    if (group := self._group_of.get(node)) and group._returned:
+                        group._pinned = True
+
+
+def _same_type(op: Op) -> Iterator[Flow]:
+    """Links between all the resources of an op that wants one type for them."""
+    ends = [*resource_operands(op), *((None, result) for result in op.results if is_resource(result))]
+    return (Flow(value, ends[-1][1], FlowKind.VIEW, op, index) for index, value in ends[:-1])
+
+
+def _is_public_result(boundary: Boundary) -> bool:
+    return boundary.kind is BoundaryKind.PUBLIC and isinstance(boundary.node, Slot)
+
+
+def _can_share(a: Group, b: Group, *, tied: bool) -> bool:
+    lifetimes = {group.declared for group in (a, b)} - {None}
+    if not tied:  # a boundary gives way to a tie, which cannot be cut without losing a write
+        lifetimes.update(Lifetime.EXTERNAL for group in (a, b) if group._seed & EXTERNAL and not group.declared)
+    if len(lifetimes) > 1 or Lifetime.STAGING in lifetimes:
+        return False
+    return Lifetime.CONSTANT not in lifetimes or not any(group.written and not group.declared for group in (a, b))

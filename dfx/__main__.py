@@ -1,0 +1,3 @@
+from dfx.cli import run
+
+run()

@@ -1,0 +1,55 @@
+"""`dfx analyze`: print one analysis as a table or as JSON."""
+
+from __future__ import annotations
+
+import argparse
+import json
+from typing import TYPE_CHECKING, Any
+
+from dfx.cli._inputs import add_input_arguments, load_facts, require_resources
+from dfx.cli._registry import BUILT_IN_ANALYSES, Registry
+from dfx.cli._table import format_table
+
+if TYPE_CHECKING:
+    from dfx._elements import ProgramElement
+    from dfx._facts import Facts
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("name", metavar="NAME", help=f"{', '.join(BUILT_IN_ANALYSES)}, or a plugin's element")
+    add_input_arguments(parser)
+    parser.add_argument("--json", action="store_true", help="print a list with one object for each row")
+
+
+def run(args: argparse.Namespace) -> int:
+    registry = Registry(args.plugin)
+    kind = registry.analysis(args.name)
+    facts = load_facts(args, registry)
+    if kind.name.startswith("usage"):
+        require_resources(facts.program)
+    rows = analysis_rows(facts, kind)
+    if args.json:
+        print("[" + ",".join(f"\n  {json.dumps(row, default=str)}" for row in rows) + "\n]")
+    else:
+        print(format_table(rows) or f"{facts.program.name} has nothing that {kind.name} is about")
+    return 0
+
+
+def analysis_rows(facts: Facts, kind: type[ProgramElement[Any]]) -> list[dict[str, Any]]:
+    keys = list(kind.positions(facts))
+    facts.states(kind, keys)
+    return [_place(facts, key) | kind.describe(facts, key) for key in keys]
+
+
+def _place(facts: Facts, key: Any) -> dict[str, Any]:
+    from dfx.ir import Block, Op, Value
+
+    if isinstance(key, Value):
+        what: dict[str, Any] = {"value": key.name}
+    elif isinstance(key, Op):
+        what = {"op": key.name}
+    elif isinstance(key, Block):
+        what = {"block": key.index, "of": key.parent.name}
+    else:
+        return {"position": str(key)}
+    return {"function": facts.program.function_name(key.function), **what, "line": key.location.line or None}

@@ -1,0 +1,56 @@
+"""What the commands that read IR share: their arguments, and the way from those to facts."""
+
+from __future__ import annotations
+
+import argparse
+from typing import TYPE_CHECKING
+
+from dfx._errors import InputError, Location
+
+if TYPE_CHECKING:
+    from dfx._facts import Facts
+    from dfx.cli._registry import Registry
+    from dfx.ir import Program
+
+
+def add_input_arguments(parser: argparse.ArgumentParser, *, optional: bool = False) -> None:
+    """With `optional`, no FILE means standard input, as it does for iree-opt."""
+    summary = "MLIR text or bytecode; - is standard input"
+    parser.add_argument("file", metavar="FILE", nargs="?" if optional else None, default="-", help=summary)
+    parser.add_argument("--allow-unregistered-dialect", action="store_true", help="read unknown ops in generic form")
+    parser.add_argument(
+        "--plugin", action="append", default=[], metavar="FILE.py", help="add elements, rewrites, tables"
+    )
+    parser.add_argument("--budget", type=count, metavar="N", help="stop after N updates, with pessimistic answers")
+
+
+def count(text: str) -> int:
+    if not (text.isascii() and text.isdigit()):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
+    return int(text)
+
+
+def facts_for(program: Program, args: argparse.Namespace, registry: Registry) -> Facts:
+    from dfx._facts import Facts
+
+    return Facts(program, dialects=registry.dialects, budget=args.budget)
+
+
+def load_facts(args: argparse.Namespace, registry: Registry) -> Facts:
+    from dfx.ir import load
+
+    return facts_for(load(args.file, allow_unregistered=allows_unregistered(args, registry)), args, registry)
+
+
+def allows_unregistered(args: argparse.Namespace, registry: Registry) -> bool:
+    """A plugin that brings a dialect's table means that dialect to be read."""
+    return bool(args.allow_unregistered_dialect or registry.dialects)
+
+
+def require_resources(program: Program) -> None:
+    """Refuse to answer about usage where there is nothing to answer about, which is what a model looks like."""
+    from analyses.usage import is_resource
+
+    if not any(map(is_resource, program.values())):
+        advice = f"if it is a model, first run: dfx lower {program.name} -o lowered.mlir"
+        raise InputError(f"there are no stream resources in this file; {advice}", Location(program.name))

@@ -1,0 +1,130 @@
+"""The analyses, rewrites and dialect tables that a command can use: built in, installed, or from --plugin."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterable
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+from dfx._errors import InputError, Location, suggest
+from dfx._files import read_bytes
+
+if TYPE_CHECKING:
+    from dfx._elements import ProgramElement
+    from dfx._rewrite import Rewrite
+    from dfx.explorer import Dialect
+
+ENTRY_POINT_GROUP = "dfx.plugins"
+BUILT_IN_ANALYSES = {
+    "usage": "analyses.usage:ResourceUsage",
+    "usage_favoring_transients": "analyses.usage:ResourceUsageFavoringTransients",
+}
+
+
+class Registry:
+    def __init__(self, plugins: Iterable[str] = ()) -> None:
+        self.elements: dict[str, type[ProgramElement[Any]]] = {}
+        """Users' elements, by name."""
+        self.rewrites: dict[str, Rewrite] = {}
+        """Users' rewrites, by name."""
+        self.dialects: list[Dialect] = []
+        for module in (*_installed(), *map(_run_file, plugins)):
+            self._adopt(module)
+
+    def analysis(self, name: str) -> type[ProgramElement[Any]]:
+        name = name.replace("-", "_")
+        if name in BUILT_IN_ANALYSES:
+            module, _, attribute = BUILT_IN_ANALYSES[name].partition(":")
+            kind: type[ProgramElement[Any]] = getattr(import_module(module), attribute)
+            return kind
+        for known, element in self.elements.items():
+            if name in (known, element.__name__):
+                return element
+        names = [*BUILT_IN_ANALYSES, *self.elements]
+        raise InputError(f"there is no analysis {name}{suggest(name, names) or '; there are ' + ', '.join(names)}")
+
+    def rewrite_names(self) -> list[str]:
+        import rewrites
+
+        return [*(name.replace("_", "-") for name in rewrites.__all__), *self.rewrites]
+
+    def rewrite(self, name: str) -> Rewrite:
+        import rewrites
+
+        return self.rewrites.get(name) or getattr(rewrites, name.replace("-", "_"))
+
+    def _adopt(self, module: ModuleType) -> None:
+        """Take the public elements, rewrites and tables that a module holds, other than our own."""
+        from dfx._elements import ProgramElement
+        from dfx._rewrite import Rewrite
+        from dfx.explorer import Dialect
+
+        for name, item in vars(module).items():
+            if name.startswith("_"):
+                continue
+            if isinstance(item, Dialect):
+                self.dialects.append(item)
+            elif isinstance(item, Rewrite) and not _is_ours(item.plan):
+                if self.rewrites.get(item.name) is not item:
+                    _check_free(item.name, self.rewrite_names(), module)
+                self.rewrites[item.name] = item
+            elif isinstance(item, type) and issubclass(item, ProgramElement) and not _is_ours(item):
+                self._adopt_element(item, module)
+
+    def _adopt_element(self, kind: type[ProgramElement[Any]], module: ModuleType) -> None:
+        if hasattr(kind, "lattice") and self.elements.get(kind.name) is not kind:
+            _check_free(kind.name, [*BUILT_IN_ANALYSES, *self.elements], module)
+            self.elements[kind.name] = kind
+
+
+def _is_ours(item: Any) -> bool:
+    return item.__module__.partition(".")[0] in ("dfx", "analyses", "rewrites")
+
+
+def _check_free(name: str, taken: list[str], module: ModuleType) -> None:
+    if name in taken:
+        raise InputError(f"the name {name} is taken", Location(module.__file__ or module.__name__))
+
+
+def _run_file(path: str) -> ModuleType:
+    source = read_bytes(path)
+    module = ModuleType(f"dfx_plugin_{os.path.splitext(os.path.basename(path))[0]}")
+    module.__file__ = path
+    sys.modules[module.__name__] = module
+    try:
+        exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+    except SyntaxError as error:
+        raise InputError(error.msg, Location(path, error.lineno or 0, error.offset or 0)) from None
+    except Exception as error:
+        import traceback
+
+        lines = [frame.lineno or 0 for frame in traceback.extract_tb(error.__traceback__) if frame.filename == path]
+        raise InputError(f"{type(error).__name__}: {error}", Location(path, *lines[-1:])) from None
+    return module
+
+
+def _installed() -> list[ModuleType]:
+    if not _any_entry_point():
+        return []
+    from importlib.metadata import entry_points
+
+    modules = []
+    for entry in entry_points(group=ENTRY_POINT_GROUP):
+        try:
+            modules.append(import_module(entry.module))
+        except Exception as error:
+            raise InputError(f"the plugin {entry.name} cannot be loaded: {type(error).__name__}: {error}") from None
+    return modules
+
+
+def _any_entry_point() -> bool:
+    """A quick look, because importing importlib.metadata takes as long as IREE's whole pass on a small model."""
+    for folder in filter(os.path.isdir, sys.path):
+        for name in os.listdir(folder) if os.access(folder, os.R_OK) else ():
+            path = os.path.join(folder, name, "entry_points.txt") if name.endswith("-info") else ""
+            if path and os.access(path, os.R_OK) and f"[{ENTRY_POINT_GROUP}]".encode() in read_bytes(path):
+                return True
+    return False

@@ -1,0 +1,146 @@
+"""Give every resource the lifetime that its usage calls for."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from analyses.usage import Group, Lifetime, ResourceUsage, ResourceUsageFavoringTransients, Storage, is_resource
+from dfx import Facts, Plan, rewrite
+from dfx.explorer import Flow, FlowKind, Node, Role, Slot
+from dfx.ir import EditError, Op, Type, Value
+
+UNKNOWN = "!stream.resource<*>"
+
+
+@rewrite(repeat=False)
+def refine_usage(facts: Facts, *, favor_transients: bool = False) -> Plan:
+    """Replace each unknown resource lifetime, and turn casts into transfers or nothing."""
+    storage = facts.shared(Storage)
+    states = facts.states(ResourceUsageFavoringTransients if favor_transients else ResourceUsage, storage.groups)
+    lifetimes: dict[Group, Lifetime] = {}
+    for group, state in zip(storage.groups, states, strict=True):
+        if (lifetime := state.lifetime) is None:
+            member = group.members[0]
+            place = (member.op if isinstance(member, Slot) else member).location
+            raise EditError(f"{member} has no lifetime, because the budget ran out before it was solved", place)
+        lifetimes[group] = lifetime
+
+    refinement = _Refinement(facts, lifetimes)
+    refinement.retype_values()
+    refinement.retype_symbols()
+    for cut in {(cut.op, cut.operand): cut for cut in storage.cuts}.values():
+        refinement.separate(cut)
+    for cast in facts.explorer.ops("stream.async.cast"):
+        refinement.resolve(cast)
+    return refinement.plan
+
+
+class _Refinement:
+    def __init__(self, facts: Facts, lifetimes: Mapping[Group, Lifetime]) -> None:
+        self.program, self.explorer, self.plan = facts.program, facts.explorer, Plan(facts.program)
+        self._storage, self._lifetimes = facts.shared(Storage), lifetimes
+        self._types = {each: self.program.type(each.type_text) for each in Lifetime} if lifetimes else {}
+        self._kept: dict[Value, Value] = {}
+
+    def lifetime(self, node: Node) -> Lifetime:
+        return self._lifetimes[self._storage.group_of(node)]
+
+    def type_of(self, node: Node) -> Type:
+        return self._types[self.lifetime(node)] if is_resource(node) else self._container(node.type)
+
+    def _container(self, type: Type) -> Type:
+        """What goes through a pointer, a list or a function value is out of sight, and so external."""
+        return (
+            self.program.type(type.text.replace(UNKNOWN, Lifetime.EXTERNAL.type_text)) if UNKNOWN in type.text else type
+        )
+
+    def retype_values(self) -> None:
+        members: dict[Lifetime, list[Node]] = {lifetime: [] for lifetime in self._types}
+        for group, lifetime in self._lifetimes.items():
+            members[lifetime] += group.members
+        for lifetime, type in self._types.items():
+            if values := [node for node in members[lifetime] if node.type is not type and isinstance(node, Value)]:
+                self.plan.retype(values, type)
+        values = list(self.program.values())
+        containers = {
+            type for type in {value.type for value in values} if UNKNOWN in type.text and type.text != UNKNOWN
+        }
+        for value in values if containers else ():
+            if value.type in containers:
+                self.plan.retype(value, self._container(value.type))
+
+    def retype_symbols(self) -> None:
+        for op in self.explorer.ops(*(name for name in self.program.op_names() if name.endswith(("func", "global")))):
+            if self.explorer.role(op) is Role.GLOBAL:
+                self._retype_global(op)
+            elif self.explorer.role(op) is Role.FUNCTION:
+                self._retype_function(op)
+
+    def _retype_global(self, op: Op) -> None:
+        slot = self.explorer.storage(op)
+        if (type := self.type_of(slot)) is not slot.type:
+            self.plan.set_attribute(op, "type", type)
+            initial = op.attributes.get("initial_value")
+            if initial is not None and str(initial).endswith(slot.type.text):
+                text = str(initial).removesuffix(slot.type.text) + type.text
+                self.plan.set_attribute(op, "initial_value", self.program.attribute(text))
+
+    def _retype_function(self, function: Op) -> None:
+        sides = self.explorer.parameters(function), self.explorer.results(function)
+        type_of = self._agreed_type if function.name == "stream.async.func" else self.type_of
+        types = [[type_of(node) for node in side] for side in sides]
+        if types != [[node.type for node in side] for side in sides]:
+            self.plan.set_attribute(function, "function_type", self.program.function_type(*types))
+
+    def _agreed_type(self, slot: Node) -> Type:
+        """In a stream.async.func `*` accepts any lifetime, so it stays where the calls differ."""
+        ends = [flow.source for flow in self.explorer.flows_to(slot)]
+        ends += [flow.target for flow in self.explorer.flows_from(slot)]
+        types = {self.type_of(end) for end in ends or [slot]}
+        return types.pop() if len(types) == 1 else slot.type
+
+    def separate(self, cut: Flow) -> None:
+        """Put a transfer on a flow whose two ends got different lifetimes."""
+        source, target, op = cut.source, cut.target, cut.op
+        have, want = self.lifetime(source), self.lifetime(target)
+        assert isinstance(source, Value)
+        assert cut.operand is not None
+        if have is want or (cut.kind is FlowKind.TIE and self._is_as_declared(source, target)):
+            return
+        if have is Lifetime.STAGING and cut.kind is FlowKind.TIE and isinstance(target, Value):
+            # The op must keep its staging buffer, so it is the result that is copied for those who use it.
+            self.plan.retype(target, self._types[have])
+            copy = self._transfer(target, want, before=op.result.block.ops[op.result.block.ops.index(op) + 1], like=op)
+            for user, index in target.uses:
+                self.plan.set_operand(user, index, copy)
+        else:
+            self.plan.set_operand(op, cut.operand, self._transfer(source, want, before=op, like=op))
+        self.plan.did(op, f"needs a transfer from {have} to {want}")
+
+    def _is_as_declared(self, *nodes: Node) -> bool:
+        return all(self.type_of(node) is node.type for node in nodes)
+
+    def _transfer(self, value: Value, lifetime: Lifetime, *, before: Op, like: Op) -> Value:
+        size = self.plan.create("stream.resource.size", [value], [self.program.type("index")], before=before, like=like)
+        return self._create_transfer([value, size.result, size.result], self._types[lifetime], before, like)
+
+    def _create_transfer(self, operands: list[Value], type: Type, before: Op, like: Op) -> Value:
+        affinities = dict.fromkeys(("source_affinity", "target_affinity"), like.attributes.get("affinity"))
+        return self.plan.create("stream.async.transfer", operands, [type], affinities, before=before, like=like).result
+
+    def resolve(self, cast: Op) -> None:
+        """A cast between equal lifetimes is nothing; between different ones it is a transfer."""
+        source = cast.operand(0)
+        have, want = self.lifetime(source), self.lifetime(cast.result)
+        source = self._replacement(source)
+        if have is not want:
+            source = self._create_transfer([source, *cast.operands[1:]], self._types[want], cast, cast)
+            self.plan.did(cast, f"becomes a transfer from {have} to {want}")
+        self._kept[cast.result] = source
+        self.plan.replace_uses(cast.result, source)
+        self.plan.erase(cast)
+
+    def _replacement(self, value: Value) -> Value:
+        while value in self._kept and self._kept[value] is not value:
+            value = self._kept[value]
+        return value
