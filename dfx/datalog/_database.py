@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import gc
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -18,7 +16,7 @@ from dfx.datalog._program import Program
 from dfx.datalog._relations import lookup_keys
 from dfx.datalog._strata import strata
 from dfx.datalog._syntax import Row
-from dfx.datalog._tables import Columns, Groups, OnDemand, Table
+from dfx.datalog._tables import Columns, Groups, OnDemand, Table, no_garbage_collection
 
 MAX_TUPLES = 5_000_000
 _CHARACTERS_PER_TUPLE = 64  # what long symbols may take, for each tuple of the limit
@@ -50,7 +48,7 @@ class Database:
         if name in self.on_demand and name not in self.tables:
             self.tables[name] = Table(len(self.program.schema[name]), self._host_rows(name))
         if name not in self.tables:
-            with _no_garbage_collection():
+            with no_garbage_collection():
                 for stratum in strata(self.program.graph, [name]):
                     if stratum[0] not in self.tables and stratum[0] not in self.on_demand:
                         self.evaluate(stratum)
@@ -191,15 +189,3 @@ class _Fixpoint:
 
     def _overflow(self, name: str) -> LimitError:
         return self._database.overflow(name, f"grew past the limit of {self._database.max_tuples:,} tuples")
-
-
-@contextmanager
-def _no_garbage_collection() -> Iterator[None]:
-    """Tables hold no cycles, and the collector would walk their millions of cells again and again."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

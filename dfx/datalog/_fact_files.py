@@ -65,7 +65,7 @@ def read_rows(path: str, form: Format, columns: Sequence[Column], word_size: int
     if not columns:
         return [()] if records else []
     if len(columns) > 1 or columns[0].base != "symbol":  # else a blank line is the empty symbol
-        is_text = all(column.base == "symbol" for column in columns)
+        is_text = all(column.base == "symbol" for column in columns)  # then bare delimiters are a row
         records = [
             (line, fields) for line, fields in records if "".join(fields).strip() or (is_text and len(fields) > 1)
         ]
@@ -141,7 +141,11 @@ def _numbers(
         match = _NUMBER.fullmatch(text)
         if not match or (number := int(text, 0 if match[1] else 10)) not in allowed:
             at = Location(file, line, 1 + sum(len(before) + len(form.delimiter) for before in fields[:field]))
-            advice = "; if this line is a header, give .input the parameter headers=true" * (line == 1 and not match)
+            advice = ""
+            if not form.quoted and any(other.startswith('"') for other in fields):
+                advice = "; if fields are quoted, give .input the parameter rfc4180=true, and the delimiter"
+            elif line == 1 and text.isidentifier():
+                advice = "; if this line is a header, give .input the parameter headers=true"
             wanted = f"column `{column.name}` takes a {word_size}-bit {column.base}"
             raise InputError(f"{wanted}, not {spell(text[:60])}{advice}", at)
         numbers.append(number)
@@ -155,6 +159,7 @@ def format_rows(table: Table, form: Format, quote: str = '""') -> Iterator[str]:
         return '"' + cell.replace('"', quote) + '"' if isinstance(cell, str) else str(cell)
 
     show = quoted if form.quoted else str
+    delimiter, is_pair = form.delimiter, table.arity == 2
     for key, lasts in table.sorted_groups():
-        prefix = "".join([show(cell) + form.delimiter for cell in ((key,) if table.arity == 2 else key)])
+        prefix = show(key) + delimiter if is_pair else "".join([show(cell) + delimiter for cell in key])
         yield prefix + f"\n{prefix}".join(map(show, lasts)) + "\n"  # the one row of a nullary relation shows as ()

@@ -49,8 +49,10 @@ class FormulaParser:
         return self._tokens[min(self._position + ahead, len(self._tokens) - 1)]
 
     def advance(self) -> Token:
-        token, self.token = self.token, self.peek()
-        self._position += 1
+        token = self.token
+        if token.kind != "end":
+            self._position += 1
+            self.token = self._tokens[self._position]
         return token
 
     def accept(self, text: str) -> bool:

@@ -112,7 +112,7 @@ def _pattern(pattern: str, at: Location) -> re.Pattern[bytes]:
         raise unsupported("POSIX character classes", at, "write a range such as [a-z]")
     try:
         if odd := _NOT_ECMASCRIPT.search(_PLAIN_PARTS.sub("x", pattern)):
-            raise re.error(f"`{odd[0]}` is not allowed here")
+            raise re.error(f"`{odd[0]}` is unclosed, or not valid here in ECMAScript")
         with warnings.catch_warnings(action="ignore"):  # of syntax that a later Python may give a meaning
             return re.compile(encode(pattern))
     except (re.error, OverflowError, RecursionError) as error:

@@ -14,6 +14,7 @@ _ACTIONS = ("input", "output", "printsize")
 _DIRECTIVES = ("decl", "type", *_ACTIONS, "include", "pragma", "plan")
 # These tune Soufflé's evaluation and never change its rows.
 _HINTS = ("brie", "btree", "btree_delete", "inline", "no_inline", "magic", "no_magic", "overridable")
+QUALIFIERS = (*_HINTS, *_ACTIONS, "eqrel")
 _HINT_PRAGMAS = ("magic-transform", "suppress-warnings", "no-warn", "disable-transformers", "inline-exclude", "jobs")
 _LACKING = {
     ".comp": "components",
@@ -97,7 +98,7 @@ class _StatementParser(FormulaParser):
             raise unsupported("`debug_delta` relations", self.peek().at)
         columns = self.parenthesized(self._column)
         qualifiers = []
-        while self.token.text in (*_HINTS, *_ACTIONS, "eqrel") and self.peek().text != "(":
+        while self.token.text in QUALIFIERS and self.peek().text != "(":
             qualifiers.append(self.advance().text)
         if self.token.text == "choice-domain":
             raise unsupported("choice domains (`choice-domain`)", self.token.at)

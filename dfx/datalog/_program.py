@@ -9,6 +9,7 @@ from dfx.datalog import _syntax as syntax
 from dfx.datalog._checker import Schema, check, unknown_relation
 from dfx.datalog._clauses import Clause, Constant, flatten
 from dfx.datalog._fact_files import Format, file_format
+from dfx.datalog._formulas import RESERVED
 from dfx.datalog._planner import check_grounded
 from dfx.datalog._relations import Column, HostRelation
 from dfx.datalog._strata import check_stratified, dependencies
@@ -85,6 +86,8 @@ class Program:
         self.schema[name.text] = tuple(columns.values())
 
     def _declare_host(self, host: HostRelation) -> None:
+        if host.name in RESERVED:
+            raise ValueError(f"no rule could mention a relation called {host.name}, which is a reserved word")
         if not host.rows and not (host.lookup and host.columns):
             raise ValueError(f"the host relation {host.name} has neither rows nor a lookup")
         if not all(need and set(need) <= host.columns.keys() for need in host.needs):

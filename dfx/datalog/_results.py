@@ -13,12 +13,13 @@ from dfx._files import STANDARD_STREAM, Path, replacing
 from dfx.datalog._checker import check_arity, unknown_relation
 from dfx.datalog._database import Database
 from dfx.datalog._fact_files import Format, format_rows
+from dfx.datalog._formulas import RESERVED
 from dfx.datalog._operators import encode
-from dfx.datalog._parser import parse_fact
+from dfx.datalog._parser import QUALIFIERS, parse_fact
 from dfx.datalog._proof import Proof, Prover, show
 from dfx.datalog._relations import Column
 from dfx.datalog._syntax import Cell, Row
-from dfx.datalog._tables import Table
+from dfx.datalog._tables import Table, no_garbage_collection
 
 _RULE = "=" * 15 + "\n"
 # What a plain file would lose: the separators, and whatever a reader would take for a mark of the encoding.
@@ -34,7 +35,8 @@ class Results:
 
     def __getitem__(self, relation: str) -> list[Row]:
         """The rows of `relation`, sorted."""
-        return list(self._table(relation).sorted_rows())
+        with no_garbage_collection():
+            return list(self._table(relation).sorted_rows())
 
     def columns(self, relation: str) -> tuple[Column, ...]:
         """The columns of `relation`."""
@@ -82,7 +84,7 @@ class Results:
                 isinstance(cell, str) and _NEEDS_QUOTES.search(cell) for row in table.sorted_rows() for cell in row
             )
             _write(os.path.join(_made(directory), f"{name}.facts"), format_rows(table, Format(None, quoted=quoted)))
-            columns = ", ".join(f"{column.name}: {column.type}" for column in self.columns(name))
+            columns = ", ".join(f"{_column_name(column)}: {column.type}" for column in self.columns(name))
             parameters = '(rfc4180=true, delimiter="\\t")' * quoted
             source += f"\n.decl {name}({columns})\n.input {name}{parameters}\n"
         _write(os.path.join(_made(directory), "relations.dl"), iter([source]))
@@ -105,6 +107,11 @@ class Results:
         )
 
 
+def _column_name(column: Column) -> str:
+    """A name that Soufflé can read: it reserves `min`, `input` and more, which a host or a rule may have used."""
+    return column.name + "_" * (column.name in RESERVED or column.name in QUALIFIERS)
+
+
 def _made(directory: Path) -> Path:
     try:
         os.makedirs(directory or ".", exist_ok=True)
@@ -114,6 +121,6 @@ def _made(directory: Path) -> Path:
 
 
 def _write(path: str, pieces: Iterator[str]) -> None:
-    with replacing(path) as file:
+    with no_garbage_collection(), replacing(path) as file:
         while batch := list(islice(pieces, 1024)):
             file.write(encode("".join(batch)))

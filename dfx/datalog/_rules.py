@@ -17,6 +17,7 @@ from dfx.datalog._program import Program
 from dfx.datalog._relations import Column, HostRelation
 from dfx.datalog._results import Results
 from dfx.datalog._syntax import Row
+from dfx.datalog._tables import no_garbage_collection
 
 
 class Rules:
@@ -89,7 +90,8 @@ def parse(
     `host` and `types` (`{"Value": "symbol"}`) are relations and subtypes that the rules may use undeclared.
     With `infer`, a relation with rules needs no `.decl`. Numbers have `word_size` bits: 32 or 64.
     """
-    return Rules(Program(parse_program(text, name), host, types or {}, infer, word_size))
+    with no_garbage_collection():
+        return Rules(Program(parse_program(text, name), host, types or {}, infer, word_size))
 
 
 def load(

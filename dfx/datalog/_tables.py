@@ -6,8 +6,10 @@ columns in one call, which is what makes it fast in Python. One column is packed
 
 from __future__ import annotations
 
+import gc
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from operator import itemgetter
 from typing import Any
@@ -128,3 +130,15 @@ class OnDemand:
         """What `Table.index(key, value).get` is for a stored relation."""
         value_of = _packer(value)
         return cache(lambda packed: set(map(value_of, self.matching(key, packed))))
+
+
+@contextmanager
+def no_garbage_collection() -> Iterator[None]:
+    """Tables hold no cycles, and the collector would walk their millions of cells again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -62,6 +62,7 @@ def test_fact_file(folder, facts, parameters, written):
         (b"a\t1\nbb\t1_0\n", 'r.facts:2:4: error: column `n` takes a 32-bit number, not "1_0"'),
         (b"a\t2147483648\n", "r.facts:1:3: .*32-bit"),
         (b"name\tn\n", "headers=true"),
+        (b'"a"\t"1"\n', "rfc4180=true"),
         (b"a,1\n", 'r.facts:1:1: .*found 1.*delimiter=","'),
     ],
 )

@@ -151,3 +151,11 @@ def test_an_export_reads_back(parse, tmp_path):
     assert [(again.columns(name), again[name]) for name in names] == [
         (results.columns(name), results[name]) for name in names
     ]
+
+
+def test_reserved_words_as_a_hosts_names(tmp_path):
+    bounds = HostRelation("bounds", {"min": "number", "max": "number"}, lambda: [(0, 7)])
+    datalog.parse("", host=[bounds]).run().export(tmp_path, ["bounds"])
+    assert datalog.load(tmp_path / "relations.dl").run(fact_directory=tmp_path)["bounds"] == [(0, 7)]
+    with pytest.raises(ValueError, match="reserved word"):
+        datalog.parse("", host=[bounds._replace(name="range")])

@@ -106,6 +106,12 @@ def test_a_division_waits_for_its_guards():
     assert rows("a(0). a(2). r(4 / x) :- a(x), x != 0.") == [(2,)]
 
 
+def test_a_part_that_shares_no_variable_is_only_tested():
+    text = "a(range(0, 1000)). r(x) :- a(x), x < 2, a(p), a(q), a(s), a(t), p > {}, q > 0, s > 0, t > 0."
+    assert rows(text.format(0)) == [(0,), (1,)]
+    assert rows(text.format(1000)) == []
+
+
 def test_equivalence_relation():
     assert len(rows(".decl r(a: number, b: number) eqrel r(1, 2). r(3, 2). r(7, 7).")) == 10
 
