@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 
 from dfx._errors import InputError, Location
 from dfx.ir._document._aligned import parse_aligned
 from dfx.ir._document._bindings import all_ops, ir, new_context
 from dfx.ir._document._diagnostics import Refusal, diagnosed, input_error
+from dfx.ir._document._encoding import with_readable_names
 from dfx.ir._document._enzyme_bytecode import disguise, undisguise
 from dfx.ir._document._nesting import MAX_DEPTH
+from dfx.ir._document._text import Malformed
 from dfx.ir._document._trial import try_in_a_child
 from dfx.ir._document._writing import elided_text, printed
 
@@ -53,4 +56,8 @@ def _exercise(data: bytes, name: str, allow_unregistered: bool) -> None:
             depths[op] = depths[op.parent] + 1
             if depths[op] >= MAX_DEPTH:
                 raise InputError(f"regions are nested more than {MAX_DEPTH:,} deep, the limit")
-    elided_text(module, locations=True)
+    text = elided_text(module, locations=True)
+    with suppress(Malformed):
+        if with_readable_names(text) is text:
+            return
+    raise InputError("cannot read the bytecode: the name of an op, a symbol, an attribute or a file is not UTF-8")

@@ -35,10 +35,7 @@ def file_position(location: Any) -> Location | None:
         if type(location) is ir.Location:  # that of a diagnostic does not come as its own class
             location = ir.Location.from_attr(location.attr, location.context)
         if isinstance(location, ir.FileLineColLoc):
-            try:
-                return Location(location.filename, location.start_line, location.start_col)
-            except (UnicodeError, RuntimeError):  # the file's name is not UTF-8
-                return None
+            return Location(location.filename, location.start_line, location.start_col)
         if isinstance(location, ir.NameLoc):
             pending.append(location.child_loc)
         elif isinstance(location, ir.CallSiteLoc):

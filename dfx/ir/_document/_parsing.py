@@ -12,7 +12,6 @@ from dfx.ir._document._bindings import all_ops, ir
 from dfx.ir._document._diagnostics import (
     Refusal,
     diagnosed,
-    file_position,
     input_error,
     other_version_advice,
     unregistered_error,
@@ -71,7 +70,7 @@ def place_locations(parsed: Parsed, name: str) -> None:
     in_a_file, new_location = ir.FileLineColLoc, ir.Location.file
 
     def placed(location: Any) -> Any:
-        if isinstance(location, in_a_file) and file_position(location) is not None and location.filename == _UNNAMED:
+        if isinstance(location, in_a_file) and location.filename == _UNNAMED:
             line, column = location.start_line, location.start_col
             if (line, column) not in explicit:
                 return new_location(file_name, line, line and users_column(line, column), context)

@@ -12,6 +12,7 @@ from dfx.ir._document._bindings import all_ops, new_context
 from dfx.ir._document._diagnostics import file_position, unregistered_error
 from dfx.ir._document._document import Document
 from dfx.ir._document._dumps import chunks, refuse_several_dumps
+from dfx.ir._document._encoding import with_readable_names
 from dfx.ir._document._enzyme import OPS, Spelling
 from dfx.ir._document._nesting import SHALLOW, check_nesting
 from dfx.ir._document._parsing import malformed_error, parse, place_locations
@@ -44,12 +45,13 @@ def _read_text(text: bytes, name: str, allow_unregistered: bool) -> Document:
     try:
         refuse_several_dumps(text)
         depth = check_nesting(text)
+        text = with_readable_names(text)
     except Malformed as error:
         raise malformed_error(error, text, name) from None
-    if b"gpu.launch_func" in text:  # its verifier crashes on some kernels, in MLIR's own tools too
+    if b"gpu.launch_func" in text:  # its verifier can crash, in MLIR's own tools too
         from dfx.ir._document._trial import try_in_a_child
 
-        crash = InputError("MLIR crashes on this file; check what its 'gpu.launch_func' ops launch", Location(name))
+        crash = InputError("MLIR crashes on this file, as on a 'gpu.launch_func' in an unregistered op", Location(name))
         try_in_a_child(partial(_parse_and_place_errors, text, name, allow_unregistered, depth), len(text), crash=crash)
     return _parse_and_place_errors(text, name, allow_unregistered, depth)
 
@@ -97,7 +99,9 @@ def _check_after_enzyme(document: Document, allow_unregistered: bool) -> None:
     except RuntimeError as error:
         if "conversion error" not in str(error):
             raise
-        raise InputError("the name of an op, a type or a symbol is not UTF-8", Location(document.name)) from None
+        raise InputError(
+            "an attribute or a type of one of Enzyme's ops is not UTF-8", Location(document.name)
+        ) from None
 
 
 def _refuse_unregistered(module: Any, name: str) -> None:

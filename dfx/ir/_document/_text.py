@@ -160,6 +160,8 @@ class Source:
         """The column in the user's text that became `column`. All of a replacement stands for where it starts."""
         if self._origin is None:
             return column
+        if line not in self._edited_lines:
+            return self._origin.users_column(line, column)
         offset = self.offset(line, column)
         starts, edits = self._placed_edits
         if index := bisect_right(starts, offset):
@@ -171,6 +173,12 @@ class Source:
     @cached_property
     def _line_starts(self) -> list[int]:
         return [0, *(match.end() for match in re.finditer(rb"\n", self.text))]
+
+    @cached_property
+    def _edited_lines(self) -> set[int]:
+        starts, edits = self._placed_edits
+        ends = (start + len(edit.replacement) for start, edit in zip(starts, edits, strict=True))
+        return {bisect_right(self._line_starts, offset) for offset in (*starts, *ends)}
 
     @cached_property
     def _placed_edits(self) -> tuple[list[int], list[Edit]]:

@@ -12,7 +12,7 @@ from dfx.ir._document._enzyme import Spelling
 from dfx.ir._document._stack import with_deep_stack
 
 _CHUNK = 1 << 18
-_LARGE_CONSTANT = 64  # elements
+_LARGE_CONSTANT = 64  # elements, or characters of a resource
 
 
 def write_text(module: Any, spelling: Spelling | None, file: BinaryIO, generic: bool, locations: bool) -> None:
@@ -43,7 +43,8 @@ def write_bytecode(module: Any, spelling: Spelling | None, file: BinaryIO) -> No
 
 def elided_text(module: Any, *, locations: bool = False) -> bytes:
     """The text of `module` without the contents of its large constants."""
-    return b"".join(printed(module, large_elements_limit=_LARGE_CONSTANT, enable_debug_info=locations))
+    limits = {"large_elements_limit": _LARGE_CONSTANT, "large_resource_limit": _LARGE_CONSTANT}
+    return b"".join(printed(module, enable_debug_info=locations, **limits))
 
 
 def printed(module: Any, **options: Any) -> Iterator[bytes]:

@@ -50,12 +50,8 @@ def test_damaged_text(text):
 def test_damaged_bytecode():
     generator = random.Random(2)
     data = written(load(ENZYME), bytecode=True)
-    for _ in range(25):
-        at = generator.randrange(4, len(data))
-        try:
-            written(load(data[:at] + bytes([generator.randrange(256)]) + data[at + 1 :]))
-        except InputError as error:
-            assert error.location.file == "in.mlir"  # noqa: PT017
+    places = (generator.randrange(4, len(data)) for _ in range(60))
+    assert {use(data[:at] + generator.randbytes(1) + data[at + 1 :]) for at in places} == {True, False}
 
 
 @pytest.mark.parametrize("text", [ENZYME, MLIR_22], ids=["enzyme", "22"])

@@ -65,8 +65,25 @@ def test_notes_point_into_the_file():
     assert refusal(text).splitlines()[1] == "in.mlir:2:3: note: previously defined here"
 
 
-def test_a_message_that_quotes_bytes_outside_utf8():
-    assert refusal('func.func @f() {\n  call @"\\ff"() : () -> ()\n  return\n}').startswith("in.mlir:2:3: error:")
+@pytest.mark.parametrize(
+    "text",
+    [
+        rb'"a.\FF"() : () -> ()',
+        rb'func.func private @"\FF"()',
+        b'func.func private @"\xe9"()',
+        rb'"builtin.module"() <{sym_name = "\FF"}> ({^bb0:}) : () -> ()',
+        rb'module attributes {a.b, "a.\FF"} {}',
+    ],
+)
+def test_names_outside_utf8_are_refused(text):
+    assert refusal(text, allow_unregistered=True).endswith("error: this name is not UTF-8")
+
+
+def test_other_strings_may_hold_any_bytes():
+    text = rb'module @"\C3\A9" attributes {a.b = ["\FF", "\FE"], a.c = "\FD"} {} loc("mod\E8le.py":1:2)'
+    output = written(load(text), locations=True)
+    assert rb'@"\C3\A9" attributes {a.b = ["\FF", "\FE"], a.c = "\FD"}' in output
+    assert b'loc("mod???le.py":1:2)' in output
 
 
 @pytest.mark.parametrize(
@@ -96,13 +113,16 @@ def test_unregistered_ops_on_request():
 
 def test_a_file_that_crashes_the_verifier_is_refused():
     text = """module attributes {gpu.container_module} {
-      gpu.module @kernels { func.func private @kernel() attributes {gpu.kernel} }
+      gpu.module @kernels { gpu.func @kernel() kernel { gpu.return } }
       func.func @f(%n: index) {
-        gpu.launch_func @absent blocks in (%n, %n, %n) threads in (%n, %n, %n)
+        "other.scope"() ({
+          gpu.launch_func @kernels::@kernel blocks in (%n, %n, %n) threads in (%n, %n, %n)
+          "other.end"() : () -> ()
+        }) : () -> ()
         return
       }
     }"""
-    assert refusal(text).startswith("in.mlir")
+    assert refusal(text, allow_unregistered=True).startswith("in.mlir: error: MLIR crashes on this file")
 
 
 def test_a_log_of_dumps_names_the_flag():
