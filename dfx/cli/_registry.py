@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 ENTRY_POINT_GROUP = "dfx.plugins"
 BUILT_IN_ANALYSES = {
+    "dominance": "analyses.dominance:BlockDominance",
     "usage": "analyses.usage:ResourceUsage",
     "usage_favoring_transients": "analyses.usage:ResourceUsageFavoringTransients",
 }

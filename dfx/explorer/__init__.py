@@ -10,6 +10,7 @@ What an op means is a row in its dialect's table, and a new dialect is a new tab
     Dialect("my", {"my.view": Semantics(passes(FlowKind.VIEW, 0))}, others_are_plain=True)
 """
 
+from dfx.explorer._dominance import Dominance
 from dfx.explorer._explorer import Action, Explorer, Walk
 from dfx.explorer._flows import Boundary, BoundaryKind, Flow, FlowKind, Node, Slot
 from dfx.explorer._semantics import Dialect, Role, Runs, Semantics, pairs, passes
@@ -19,6 +20,7 @@ __all__ = [
     "Boundary",
     "BoundaryKind",
     "Dialect",
+    "Dominance",
     "Explorer",
     "Flow",
     "FlowKind",

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Generic, NamedTuple, TypeVar
 
+from dfx.explorer._dominance import Dominance
 from dfx.explorer._flows import Boundary, Flow, Node, Slot
 from dfx.explorer._graph import Graph
 from dfx.explorer._semantics import PLAIN, Dialect, Role, Runs, Semantics
@@ -152,6 +153,10 @@ class Explorer:
 
     def storage(self, global_op: Op) -> Slot:
         return self._graph.slots(global_op, "global")[0]
+
+    @cached_property
+    def dominance(self) -> Dominance:
+        return Dominance(self)
 
     def _enters(self, op: Op) -> bool:
         return op not in self._hidden and op not in self._shallow
