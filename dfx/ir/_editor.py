@@ -10,13 +10,14 @@ from dfx.ir._nodes import Block, Op, Value
 from dfx.ir._plan import EditError, Plan
 from dfx.ir._snapshot import Snapshot
 from dfx.ir._types import Type
+from dfx.ir._walker import binding_of, identity
 
 
 class Editor:
     def __init__(self, document: Document, snapshot: Snapshot) -> None:
         self._document, self._snapshot = document, snapshot
         self.made: dict[int, Op | Value] = {}
-        """By the hash of each new op or value, the one that it was modelled on."""
+        """By the identity of each new op or value, the one that it was modelled on."""
 
     def run(self, plan: Plan) -> None:
         for op, copies in plan._clones:
@@ -29,7 +30,7 @@ class Editor:
         owner = node if isinstance(node, Op) else node.owner
         if (owner.parent if isinstance(owner, Block) else owner)._snapshot is not self._snapshot:
             raise EditError("the plan names an op or value of another program, or from before an edit")
-        if node._handle is None:
+        if node._binding is None:
             raise EditError("the plan uses an op or value that it has not made yet")
         return node._handle
 
@@ -45,18 +46,22 @@ class Editor:
 
     def _clone(self, op: Op, copies: dict[Any, Any]) -> None:
         handle = self._nested(op)
-        made = Snapshot(handle.clone(ir.InsertionPoint.after(handle)), self._snapshot.types)
+        made = Snapshot(handle.clone(ir.InsertionPoint.after(handle)), self._snapshot.types, self._document)
         for source, copy in zip(op.walk(), made.ops, strict=True):
-            for old, new in zip(_parts(source), _parts(copy), strict=True):
-                copies[old]._handle = new._handle
+            copies[source]._binding = copy._binding
+            self.made[identity(copy)] = source
+            for old, new in zip(_values(source), _values(copy), strict=True):
+                copies[old]._binding = new._binding
                 self.made[hash(new._handle)] = old
 
     def _retype(self, values: list[Value], type: Type) -> None:
-        handle, snapshot = self._type(type), self._snapshot
+        handle, snapshot, from_capsule = self._type(type), self._snapshot, ir.Value._CAPICreate
+        capsule = handle._CAPIPtr.__class__
         for value in values:
             owner = value.owner
-            if owner.__class__ is Op and owner._snapshot is snapshot and value._handle is not None:  # the usual case
-                value._handle.set_type(handle)
+            # Refinement retypes every resource, so the usual case does without the calls.
+            if owner.__class__ is Op and owner._snapshot is snapshot and value._binding.__class__ is capsule:
+                from_capsule(value._binding).set_type(handle)
             else:
                 self._handle(value).set_type(handle)
             value.type = type
@@ -89,7 +94,7 @@ class Editor:
     def _create(self, op: Op, attributes: dict[str, Any], anchor: Op, after: bool, like: Op) -> None:
         target = self._nested(anchor)
         self._document.load_dialect(op.dialect)
-        op._handle = handle = ir.Operation.create(
+        handle = ir.Operation.create(
             op.name,
             results=[self._type(result.type) for result in op.results],
             operands=[self._handle(operand) for operand in op.operands],
@@ -97,9 +102,10 @@ class Editor:
             loc=self._handle(like).location,
             ip=ir.InsertionPoint.after(target) if after else ir.InsertionPoint(target),
         ).operation
-        self.made[hash(handle)] = like
+        op._binding = binding_of(handle)
+        self.made[identity(op)] = like
         for result in op.results:
-            result._handle = handle.results[result.index]
+            result._binding = handle.results[result.index]
 
     def _erase(self, ops: list[Op], arguments: list[Value]) -> None:
         doomed = {self._nested(op): op for op in ops}
@@ -118,7 +124,7 @@ class Editor:
         for user, index in used:
             user.operands[index] = stand_in.result
         for argument in sorted(arguments, key=lambda argument: -argument.index):
-            argument.block._handle.erase_argument(argument.index)
+            ir.BlockArgument(argument._handle).owner.erase_argument(argument.index)
         for handle in outermost:
             handle.erase()
         stand_in.erase()
@@ -129,12 +135,10 @@ def _stand_in(document: Document) -> Any:
         return ir.Operation.create("builtin.unrealized_conversion_cast", [ir.NoneType.get()], ip=False).operation
 
 
-def _parts(op: Op) -> Iterator[Any]:
-    yield op
+def _values(op: Op) -> Iterator[Value]:
     yield from op.results
     for region in op.regions:
         for block in region:
-            yield block
             yield from block.arguments
 
 

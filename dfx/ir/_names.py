@@ -31,7 +31,7 @@ class Originals:
     @cached_property
     def twin(self) -> Snapshot:
         module = self.document.layout().module
-        return Snapshot(module.operation, TypeTable(module.context))
+        return Snapshot(module.operation, TypeTable(module.context), self.document)
 
     @cached_property
     def twin_values(self) -> dict[Value, Value]:

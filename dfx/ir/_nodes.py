@@ -30,13 +30,17 @@ class StaleError(DfxError):
 class Value:
     """An op's result or a block's argument."""
 
-    __slots__ = ("_handle", "index", "owner", "type")
+    __slots__ = ("_binding", "index", "owner", "type")
 
-    def __init__(self, owner: Op | Block, index: int, type: Type, handle: Any) -> None:
+    def __init__(self, owner: Op | Block, index: int, type: Type, binding: Any) -> None:
         self.owner = owner
         self.index = index
         self.type = type
-        self._handle = handle
+        self._binding = binding
+
+    @property
+    def _handle(self) -> Any:
+        return self._binding if isinstance(self._binding, ir.Value) else ir.Value._CAPICreate(self._binding)
 
     @property
     def defining_op(self) -> Op | None:
@@ -76,16 +80,15 @@ class Value:
 
 
 class Block:
-    __slots__ = ("_handle", "arguments", "index", "ops", "parent", "region")
+    __slots__ = ("arguments", "index", "ops", "parent", "region")
 
-    def __init__(self, parent: Op, region: int, index: int, handle: Any) -> None:
+    def __init__(self, parent: Op, region: int, index: int) -> None:
         self.parent = parent
         self.region = region
         """The index of its region in `parent.regions`."""
         self.index = index
         self.arguments: Sequence[Value] = ()
         self.ops: Sequence[Op] = ()
-        self._handle = handle
 
     @property
     def terminator(self) -> Op | None:
@@ -111,7 +114,7 @@ class Block:
 
 
 class Op:
-    __slots__ = ("_handle", "_operands", "_snapshot", "block", "index", "name", "regions", "results")
+    __slots__ = ("_binding", "_operands", "_snapshot", "block", "index", "name", "regions", "results")
     name: str
     block: Block | None
     index: int
@@ -119,7 +122,8 @@ class Op:
     results: Sequence[Value]
     regions: Sequence[Sequence[Block]]
     """The blocks of each region. The bodies of executables are left out."""
-    _handle: Any
+    _binding: Any
+    """A handle of the bindings, or a capsule to make one from; None for an op that a plan has yet to make."""
     _operands: Sequence[Value] | None
     _snapshot: Snapshot
 
@@ -253,7 +257,13 @@ class Op:
         """Where its `loc(...)` says that it came from, such as a line of a Python model."""
         return self._snapshot.names.op_source(self)
 
+    @property
+    def _handle(self) -> Any:
+        return self._binding if isinstance(self._binding, ir.Operation) else ir.Operation._CAPICreate(self._binding)
+
     def _live(self) -> Any:
+        if self._binding is None:
+            raise StaleError(f"this {self.name} stands for an op that a plan will make; look it up after the edit")
         if self._snapshot.stale:
             raise StaleError(f"this {self.name} is from before the program was edited; look it up again")
         return self._handle

@@ -103,7 +103,7 @@ class Plan:
             copy.results = _copy_values(source.results, copy, copies)
             for region in source.regions:
                 for block in region:
-                    twin = copies[block] = Block(copy, block.region, block.index, None)
+                    twin = copies[block] = Block(copy, block.region, block.index)
                     twin.arguments = _copy_values(block.arguments, twin, copies)
         self._clones.append((op, copies))
         return copies
@@ -120,7 +120,7 @@ class Plan:
     def _future(self, name: str, block: Block | None, index: int) -> Op:
         op = object.__new__(Op)
         op.name, op.block, op.index, op.results, op.regions = name, block, index, (), ()
-        op._snapshot, op._handle, op._operands = self._snapshot, None, None
+        op._snapshot, op._binding, op._operands = self._snapshot, None, None
         return op
 
     def _attribute(self, value: object) -> Any:

@@ -18,6 +18,7 @@ from dfx.ir._nodes import FUNCTIONS, Block, Op, StaleError, Value
 from dfx.ir._plan import EditError, Plan
 from dfx.ir._snapshot import Snapshot
 from dfx.ir._types import Type, TypeTable
+from dfx.ir._walker import identity
 
 
 def load(path: Path, *, allow_unregistered: bool = False) -> Program:
@@ -167,7 +168,7 @@ class Program:
         earlier = self._snapshot
         if earlier and not earlier.stale:
             return earlier
-        snapshot = Snapshot(self._intact().module.operation, self._types)
+        snapshot = Snapshot(self._intact().module.operation, self._types, self._document)
         if earlier is None:
             self._originals = Originals(self._document, snapshot)
         snapshot.names = Names(self._originals, _trace(earlier, snapshot, self._made) if earlier else None)
@@ -191,6 +192,6 @@ class Program:
 
 def _trace(earlier: Snapshot, later: Snapshot, made: dict[int, Op | Value]) -> Lineage:
     """Pair the ops and values of two snapshots by address. A plan erases last, so no address was reused in between."""
-    before: dict[int, Op | Value] = {**earlier.by_hash, **{hash(op._handle): op for op in earlier.ops}, **made}
-    after: dict[int, Op | Value] = {**later.by_hash, **{hash(op._handle): op for op in later.ops}}
+    before: dict[int, Op | Value] = {**earlier.by_hash, **{identity(op): op for op in earlier.ops}, **made}
+    after: dict[int, Op | Value] = {**later.by_hash, **{identity(op): op for op in later.ops}}
     return {node: earlier.names.original(before[key]) for key, node in after.items() if key in before}

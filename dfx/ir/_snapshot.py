@@ -1,28 +1,25 @@
-"""One pass over the bindings that turns a module into ops, blocks and values."""
+"""The ops, blocks and values of a module at one moment, and the tables over them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from dfx.ir._attributes import Attribute
+from dfx.ir._document import Document
 from dfx.ir._nodes import FUNCTIONS, Block, Op, Value
 from dfx.ir._types import TypeTable
+from dfx.ir._walker import walk
 
 if TYPE_CHECKING:
     from dfx.ir._names import Names
-
-# Device code: often most of a module, and nothing flows between it and the host code that we analyse.
-_EXECUTABLES = frozenset({"stream.executable", "hal.executable", "flow.executable"})
-# These carry a second, empty region while they are loaded, so that symbols can be looked up through them.
-_PADDED = frozenset({"enzyme.autodiff_region", "enzyme.fwddiff_region"})
 
 
 class Snapshot:
     names: Names
 
-    def __init__(self, root: Any, types: TypeTable) -> None:
+    def __init__(self, root: Any, types: TypeTable, document: Document) -> None:
+        self._document = document  # ops and values point into its module, so it must outlive them
         self.types = types
         self.stale = False
         self.ops: list[Op] = []
@@ -33,65 +30,7 @@ class Snapshot:
         self.ends: dict[Op, int] = {}
         """For an op with regions, the index after its last nested op."""
         self._attributes: dict[int, Attribute] = {}
-        pending = [self._read_ops(None, [root])]
-        while pending:
-            if (op := next(pending[-1], None)) is None:
-                pending.pop()
-            else:
-                pending.append(self._read_regions(op))
-
-    def _read_ops(self, block: Block | None, handles: Any) -> Iterator[Op]:
-        """Read a block, pausing at each op with regions. This loop runs once per op, so it is written for speed."""
-        ops, by_name, by_hash, new = self.ops, self.by_name, self.by_hash, object.__new__
-        known_type, intern = self.types.by_hash.get, self.types.intern
-        members: list[Op] = []
-        if block:
-            block.ops = members
-        for view in handles:
-            op = new(Op)
-            op._handle = handle = view.operation
-            op._snapshot, op.block, op.index, op._operands, op.regions = self, block, len(ops), None, ()
-            name = handle.name
-            if namesakes := by_name.get(name):
-                op.name = namesakes[0].name  # one string for all of them
-                namesakes.append(op)
-            else:
-                op.name, by_name[name] = name, [op]
-            ops.append(op)
-            members.append(op)
-            results = handle.results
-            if len(results) == 1:
-                value = new(Value)
-                value._handle = result = results[0]
-                type = result.type
-                value.owner, value.index, value.type = op, 0, known_type(hash(type)) or intern(type)
-                by_hash[hash(result)] = value
-                op.results = (value,)
-            else:
-                op.results = self._read_values(op, results)
-            if len(handle.regions) and name not in _EXECUTABLES:
-                yield op
-
-    def _read_regions(self, op: Op) -> Iterator[Op]:
-        handles = list(op._handle.regions)[: 1 if op.name in _PADDED else None]
-        op.regions = tuple(
-            tuple(Block(op, number, index, block) for index, block in enumerate(region))
-            for number, region in enumerate(handles)
-        )
-        for region in op.regions:
-            for block in region:
-                self.blocks.append(block)
-                block.arguments = self._read_values(block, block._handle.arguments)
-                yield from self._read_ops(block, block._handle)
-        self.ends[op] = len(self.ops)
-
-    def _read_values(self, owner: Op | Block, handles: Any) -> tuple[Value, ...]:
-        values = []
-        for index in range(len(handles)):  # iterating ends with a C++ exception, which is far slower
-            handle = handles[index]
-            value = self.by_hash[hash(handle)] = Value(owner, index, self.types.intern(handle.type), handle)
-            values.append(value)
-        return tuple(values)
+        walk(root, self)
 
     def attribute(self, handle: Any) -> Attribute:
         """One Attribute for each distinct attribute, so that it is decoded once."""
@@ -116,4 +55,10 @@ class Snapshot:
 
     @cached_property
     def blocks_by_handle(self) -> dict[Any, Block]:
-        return {block._handle: block for block in self.blocks}
+        return {
+            handle: block
+            for op in self.ends
+            for number, region in enumerate(op.regions)
+            if len(region) > 1  # nothing branches to an entry block
+            for handle, block in zip(op._handle.regions[number], region, strict=True)
+        }

@@ -1,0 +1,212 @@
+/* The walk of _walker.py on MLIR's C API, five times as fast. It is optional, and tested to give the same snapshot.
+ *
+ * The wheel ships no headers, so the few functions are declared here and found in the loaded library. Ops and values
+ * get a capsule in place of a handle of the bindings; _nodes.py makes the handle when one is needed. */
+
+#define PY_SSIZE_T_CLEAN
+#define Py_LIMITED_API 0x030B0000
+#include <Python.h>
+#include <dlfcn.h>
+
+typedef struct { void *ptr; } Ref; /* MlirOperation, MlirValue, MlirBlock and the rest all have this shape */
+typedef struct { const char *data; size_t length; } Text;
+
+#define MLIR_API(F)                                        \
+  F(Ref, mlirOperationGetName, (Ref))                      \
+  F(Text, mlirIdentifierStr, (Ref))                        \
+  F(Ref, mlirOperationGetNextInBlock, (Ref))               \
+  F(intptr_t, mlirOperationGetNumOperands, (Ref))          \
+  F(Ref, mlirOperationGetOperand, (Ref, intptr_t))         \
+  F(intptr_t, mlirOperationGetNumResults, (Ref))           \
+  F(Ref, mlirOperationGetResult, (Ref, intptr_t))          \
+  F(intptr_t, mlirOperationGetNumRegions, (Ref))           \
+  F(Ref, mlirOperationGetRegion, (Ref, intptr_t))          \
+  F(Ref, mlirRegionGetFirstBlock, (Ref))                   \
+  F(Ref, mlirBlockGetNextInRegion, (Ref))                  \
+  F(Ref, mlirBlockGetFirstOperation, (Ref))                \
+  F(intptr_t, mlirBlockGetNumArguments, (Ref))             \
+  F(Ref, mlirBlockGetArgument, (Ref, intptr_t))            \
+  F(Ref, mlirValueGetType, (Ref))
+#define DECLARE(result, name, parameters) static result(*name) parameters;
+MLIR_API(DECLARE)
+
+#define FIELDS(F) \
+  F(_binding) F(_operands) F(_snapshot) F(arguments) F(block) F(index) F(name) F(ops) F(owner) F(regions) F(results) F(type)
+#define FIELD(name) static PyObject *field_##name;
+FIELDS(FIELD)
+
+static const char OPERATION[] = "iree.compiler.ir.Operation._CAPIPtr";
+static const char VALUE[] = "iree.compiler.ir.Value._CAPIPtr";
+static const char TYPE[] = "iree.compiler.ir.Type._CAPIPtr";
+
+typedef struct {
+  PyObject *snapshot, *ops, *blocks, *by_name, *by_hash, *ends, *types, *new_type, *region_limits;
+  PyObject *op_class, *value_class, *block_class;
+  PyObject *names; /* by an identifier's address, its string */
+} Walk;
+
+/* Both take over their last argument, which is NULL after an error, and return whether all went well. */
+static int give(PyObject *object, PyObject *field, PyObject *value) {
+  int ok = value && PyObject_SetAttr(object, field, value) == 0;
+  Py_XDECREF(value);
+  return ok;
+}
+
+static int put(PyObject *table, void *address, PyObject *value) {
+  PyObject *key = value ? PyLong_FromVoidPtr(address) : NULL;
+  int ok = key && PyDict_SetItem(table, key, value) == 0;
+  Py_XDECREF(key);
+  Py_XDECREF(value);
+  return ok;
+}
+
+/* A new reference, or NULL if there is no entry. */
+static PyObject *get(PyObject *table, void *address) {
+  PyObject *key = PyLong_FromVoidPtr(address);
+  PyObject *value = key ? PyDict_GetItem(table, key) : NULL;
+  Py_XDECREF(key);
+  return Py_XNewRef(value);
+}
+
+static PyObject *read_type(Walk *walk, Ref type) {
+  PyObject *known = get(walk->types, type.ptr);
+  return known ? known : PyObject_CallFunction(walk->new_type, "N", PyCapsule_New(type.ptr, TYPE, NULL));
+}
+
+static PyObject *read_name(Walk *walk, Ref identifier) {
+  PyObject *name = get(walk->names, identifier.ptr);
+  if (name) return name;
+  Text text = mlirIdentifierStr(identifier);
+  if (!(name = PyUnicode_DecodeUTF8(text.data, text.length, NULL))) return NULL;
+  PyObject *namesakes = PyList_New(0);
+  if (!namesakes || PyDict_SetItem(walk->by_name, name, namesakes) || !put(walk->names, identifier.ptr, Py_NewRef(name)))
+    Py_CLEAR(name);
+  Py_XDECREF(namesakes);
+  return name;
+}
+
+static PyObject *read_values(Walk *walk, PyObject *owner, Ref from, intptr_t count, Ref (*at)(Ref, intptr_t)) {
+  PyObject *values = PyTuple_New(count);
+  for (intptr_t index = 0; values && index < count; index++) {
+    Ref raw = at(from, index);
+    PyObject *value = PyType_GenericAlloc((PyTypeObject *)walk->value_class, 0);
+    if (!(value && PyTuple_SetItem(values, index, value) == 0 && put(walk->by_hash, raw.ptr, Py_NewRef(value)) &&
+          give(value, field_owner, Py_NewRef(owner)) && give(value, field_index, PyLong_FromSsize_t(index)) &&
+          give(value, field_type, read_type(walk, mlirValueGetType(raw))) &&
+          give(value, field__binding, PyCapsule_New(raw.ptr, VALUE, NULL))))
+      Py_CLEAR(values);
+  }
+  return values;
+}
+
+/* None, which leaves them to be read when asked for, if one is defined further on. */
+static PyObject *read_operands(Walk *walk, Ref op) {
+  intptr_t count = mlirOperationGetNumOperands(op);
+  PyObject *operands = PyTuple_New(count);
+  for (intptr_t index = 0; operands && index < count; index++) {
+    PyObject *value = get(walk->by_hash, mlirOperationGetOperand(op, index).ptr);
+    if (!value) {
+      Py_DECREF(operands);
+      return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+    }
+    PyTuple_SetItem(operands, index, value);
+  }
+  return operands;
+}
+
+static PyObject *read_op(Walk *walk, Ref raw, PyObject *block);
+
+static int read_block(Walk *walk, Ref raw, PyObject *block) {
+  PyObject *members = PyList_New(0);
+  int ok = give(block, field_ops, Py_XNewRef(members)) && PyList_Append(walk->blocks, block) == 0 &&
+           give(block, field_arguments, read_values(walk, block, raw, mlirBlockGetNumArguments(raw), mlirBlockGetArgument));
+  for (Ref next = mlirBlockGetFirstOperation(raw); ok && next.ptr; next = mlirOperationGetNextInBlock(next)) {
+    PyObject *op = read_op(walk, next, block);
+    ok = op && PyList_Append(members, op) == 0;
+    Py_XDECREF(op);
+  }
+  Py_XDECREF(members);
+  return ok;
+}
+
+static PyObject *read_region(Walk *walk, Ref raw, PyObject *op, intptr_t number) {
+  PyObject *blocks = PyList_New(0);
+  for (Ref next = mlirRegionGetFirstBlock(raw); blocks && next.ptr; next = mlirBlockGetNextInRegion(next)) {
+    PyObject *block = PyObject_CallFunction(walk->block_class, "Onn", op, (Py_ssize_t)number, PyList_Size(blocks));
+    if (!block || PyList_Append(blocks, block) || !read_block(walk, next, block)) Py_CLEAR(blocks);
+    Py_XDECREF(block);
+  }
+  PyObject *region = blocks ? PyList_AsTuple(blocks) : NULL;
+  Py_XDECREF(blocks);
+  return region;
+}
+
+static PyObject *read_regions(Walk *walk, Ref raw, PyObject *op, PyObject *name) {
+  intptr_t count = mlirOperationGetNumRegions(raw);
+  PyObject *limit = count ? PyDict_GetItem(walk->region_limits, name) : NULL;
+  if (limit && PyLong_AsSsize_t(limit) < count) count = PyLong_AsSsize_t(limit);
+  PyObject *regions = PyTuple_New(count);
+  for (intptr_t number = 0; regions && number < count; number++) {
+    PyObject *region = read_region(walk, mlirOperationGetRegion(raw, number), op, number);
+    if (!region || PyTuple_SetItem(regions, number, region)) Py_CLEAR(regions);
+  }
+  if (regions && count) {
+    PyObject *end = PyLong_FromSsize_t(PyList_Size(walk->ops));
+    if (!end || PyDict_SetItem(walk->ends, op, end)) Py_CLEAR(regions);
+    Py_XDECREF(end);
+  }
+  return regions;
+}
+
+static PyObject *read_op(Walk *walk, Ref raw, PyObject *block) {
+  PyObject *name = read_name(walk, mlirOperationGetName(raw));
+  PyObject *op = name ? PyType_GenericAlloc((PyTypeObject *)walk->op_class, 0) : NULL;
+  if (!(op && give(op, field_index, PyLong_FromSsize_t(PyList_Size(walk->ops))) && PyList_Append(walk->ops, op) == 0 &&
+        PyList_Append(PyDict_GetItem(walk->by_name, name), op) == 0 && give(op, field_name, Py_NewRef(name)) &&
+        give(op, field_block, Py_NewRef(block)) && give(op, field__snapshot, Py_NewRef(walk->snapshot)) &&
+        give(op, field__binding, PyCapsule_New(raw.ptr, OPERATION, NULL)) &&
+        give(op, field__operands, read_operands(walk, raw)) &&
+        give(op, field_results, read_values(walk, op, raw, mlirOperationGetNumResults(raw), mlirOperationGetResult)) &&
+        give(op, field_regions, read_regions(walk, raw, op, name))))
+    Py_CLEAR(op);
+  Py_XDECREF(name);
+  return op;
+}
+
+static PyObject *walk_from(PyObject *self, PyObject *arguments) {
+  Walk walk;
+  PyObject *capsule;
+  if (!PyArg_ParseTuple(arguments, "OOOOOOOOOOOOO", &capsule, &walk.snapshot, &walk.ops, &walk.blocks, &walk.by_name,
+                        &walk.by_hash, &walk.ends, &walk.types, &walk.new_type, &walk.region_limits, &walk.op_class,
+                        &walk.value_class, &walk.block_class))
+    return NULL;
+  Ref root = {PyCapsule_GetPointer(capsule, OPERATION)};
+  if (!root.ptr || !(walk.names = PyDict_New())) return NULL;
+  PyObject *op = read_op(&walk, root, Py_None);
+  Py_DECREF(walk.names);
+  return op;
+}
+
+static PyObject *address(PyObject *self, PyObject *capsule) {
+  void *pointer = PyCapsule_GetPointer(capsule, OPERATION);
+  return pointer ? PyLong_FromVoidPtr(pointer) : NULL;
+}
+
+/* Finds the C API through the bindings' own extension module, and says whether all of it is there. */
+static PyObject *connect_to(PyObject *self, PyObject *path) {
+  const char *file = PyBytes_AsString(path);
+  if (!file) return NULL;
+  void *library = dlopen(file, RTLD_LAZY | RTLD_NOLOAD);
+#define FIND(result, name, parameters) &&(name = (result(*) parameters)dlsym(library, #name))
+  return PyBool_FromLong(library MLIR_API(FIND));
+}
+
+static PyMethodDef methods[] = {
+    {"walk", walk_from, METH_VARARGS}, {"address", address, METH_O}, {"connect", connect_to, METH_O}, {NULL}};
+static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_c_walker", NULL, -1, methods};
+
+PyMODINIT_FUNC PyInit__c_walker(void) {
+#define INTERN(name) if (!(field_##name = PyUnicode_InternFromString(#name))) return NULL;
+  FIELDS(INTERN)
+  return PyModule_Create(&definition);
+}
