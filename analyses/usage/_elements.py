@@ -7,10 +7,11 @@ guards decided from that, usage in full.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from typing import Any
 
 from analyses.usage._bits import EVERY_BIT, EXTERNAL, POSSIBLE, Lifetime, Usage, UsageLattice, decide, is_resource
-from analyses.usage._groups import Group, Storage
+from analyses.usage._groups import Group
 from analyses.usage._passages import Passage, Passages
 from dfx import Facts, ProgramElement
 from dfx.ir import Value
@@ -23,7 +24,8 @@ class _GroupUsage(ProgramElement[int]):
 
     @classmethod
     def locate(cls, facts: Facts, key: Any) -> Group:
-        return key if key.__class__ is Group else facts.shared(Storage).group_of(key)
+        passages = facts.shared(Passages)
+        return passages.representative(key if key.__class__ is Group else passages.storage.group_of(key))
 
     def initialize(self) -> None:
         group = self.position
@@ -52,15 +54,11 @@ class ResourceUsage(_GroupUsage):
     _favor_transients = False
 
     @property
-    def group(self) -> Group:
-        return self.position
-
-    @property
     def known_usage(self) -> Usage:
         """Every use that the declared lifetime leaves possible."""
         return Usage(self.known)
 
-    @property
+    @cached_property
     def lifetime(self) -> Lifetime | None:
         """The lifetime that `refine_usage` writes; None if a budget ran out first."""
         group = self.position

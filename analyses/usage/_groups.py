@@ -39,21 +39,22 @@ class Storage:
         """The flows whose two ends cannot share a lifetime, and so are in different groups."""
         self._explorer = explorer = facts.explorer
         self._seeds = seeds = Seeds(explorer)
-        self._links: list[Flow] = []
         self._group_of: dict[Node, Group] = {}
         self._groups: list[Group] = []
 
         # In valid IR almost every flow joins equal types. The rest wait until we know what they would merge.
-        unequal: list[Flow] = []
-        for flow in self._sharing():
-            same = flow.source.type is flow.target.type
-            if seeds.released:
-                same = seeds.declared(flow.source) is seeds.declared(flow.target)
-            (self._links if same else unequal).append(flow)
+        flows = self._sharing()
+        if seeds.released:
+            unequal = [flow for flow in flows if seeds.declared(flow.source) is not seeds.declared(flow.target)]
+        else:
+            unequal = [flow for flow in flows if flow.source.type is not flow.target.type]
+        waiting = set(unequal)
+        self._links = [flow for flow in flows if flow not in waiting] if waiting else flows
         for source, target, _, _, _ in self._links:
             self._unite(source, target)
+        group_of = self._group_of
         for node in (*facts.program.values(), *self._slots()):
-            if node not in self._group_of and node.type.text in DECLARED:
+            if node not in group_of and node.type.text in DECLARED:
                 self._start(node)
         self._seed()
         self._settle(unequal)
@@ -67,23 +68,25 @@ class Storage:
         has_type = f": its type is {node.type}" if hasattr(node, "type") else ""
         raise InputError(f"{node} is not a stream resource{has_type}", getattr(node, "location", None))
 
-    def _sharing(self) -> Iterator[Flow]:
-        explorer, seeds = self._explorer, self._seeds
-        stored = {flow.target for flow in seeds.flows if flow.kind is FlowKind.STORE}
+    def _sharing(self) -> list[Flow]:
+        seeds = self._seeds
+        stored = {flow.target for flow in seeds.of_kind(FlowKind.STORE)}
+        tie, load, cast = FlowKind.TIE, FlowKind.LOAD, FlowKind.CAST
+        flows = []
         for flow in seeds.flows:
-            kind = flow.kind
-            if kind is FlowKind.TIE:
-                # Where a body or a callee shows what happens to the operand, a tie between two types adds nothing.
-                if flow.source.type is flow.target.type or not (flow.op.regions or flow.op.name == "util.call"):
-                    yield flow
-            elif kind is FlowKind.LOAD:
-                if flow.source in stored or seeds.declared(flow.source) is None:
-                    yield flow
-            elif kind is not FlowKind.CAST and flow.op.name != "stream.async.call":  # its callee takes any lifetime
-                yield flow
+            source, target, kind, op, _ = flow
+            if kind is tie:  # where a body or a callee shows what happens, a tie between two types adds nothing
+                shares = source.type is target.type or not (op.regions or op.name == "util.call")
+            elif kind is load:  # as in IREE, the loads of a global are connected only through its stores
+                shares = source in stored or seeds.declared(source) is None
+            else:  # the callee of a stream.async.call may take any lifetime
+                shares = kind is not cast and op.name != "stream.async.call"
+            if shares:
+                flows.append(flow)
         for name, rule in seeds.rules.items():
-            for op in explorer.ops(name) if rule.copies is Copies.SLICE or rule.same_type else ():
-                yield from _same_type(op)
+            if rule.copies is Copies.SLICE or rule.same_type:
+                flows += [flow for op in self._explorer.ops(name) for flow in _same_type(op)]
+        return flows
 
     def _slots(self) -> Iterator[Node]:
         explorer = self._explorer
@@ -97,7 +100,7 @@ class Storage:
 
     def _start(self, node: Node) -> Group:
         group = self._group_of[node] = Group(node)
-        if declared := self._seeds.declared(node):
+        if (declared := DECLARED[node.type.text]) and node not in self._seeds.released:
             group.declared = declared
         self._groups.append(group)
         return group
@@ -127,9 +130,9 @@ class Storage:
             group._seed |= bits
             if bits & MUTATED and not group.written and is_write(bits) and not in_initializer(op):
                 group.written = True
-        for flow in self._seeds.flows:
+        for flow in self._seeds.of_kind(FlowKind.STORE):
             # A global whose lifetime we choose is state, not a constant, once a function stores to it.
-            if flow.kind is FlowKind.STORE and not self._seeds.declared(flow.target) and not in_initializer(flow.op):
+            if not self._seeds.declared(flow.target) and not in_initializer(flow.op):
                 group_of[flow.target].written = True
         for boundary in self._seeds.boundaries():
             group = group_of[boundary.node]

@@ -33,6 +33,7 @@ class Passages:
     def __init__(self, facts: Facts) -> None:
         self.copies: dict[Group, list[Passage]] = {}
         self.transfers: dict[Group, list[Passage]] = {}
+        self._first_alike: dict[tuple[int, Lifetime | None, bool], Group] = {}
         self.storage = storage = facts.shared(Storage)
         for name, rule in storage._seeds.rules.items():
             if rule.copies and rule.copies is not Copies.SLICE:  # a slice has its source's type, so they are one group
@@ -43,6 +44,12 @@ class Passages:
         for cut in storage.cuts:
             if Lifetime.STAGING not in (storage.group_of(end).declared for end in (cut.source, cut.target)):
                 self._add(self.copies, cut.source, cut.target, cut.op, cut.kind.value, forward=True)
+
+    def representative(self, group: Group) -> Group:
+        """Groups that nothing is copied to and that start alike end alike, so the first stands for them all."""
+        if group in self.copies or group in self.transfers:
+            return group
+        return self._first_alike.setdefault((group._seed, group.declared, group.written), group)
 
     def _add(
         self, table: dict[Group, list[Passage]], source: Node, result: Node, op: Op, verb: str, *, forward: bool

@@ -48,10 +48,8 @@ class Rule(NamedTuple):
     gives: Bits = 0
     """For each resource result."""
     tied: int = 0
-    """In addition, for an operand that is tied to a result."""
+    """In addition, for the storage of an operand that is tied to a result."""
     copies: Copies | None = None
-    segment: int | None = None
-    """The operand segment that holds its resources, which saves reading the others."""
     same_type: bool = False
     """Its resources must all have one type, though none flows to another."""
     external: bool = False
@@ -88,7 +86,7 @@ _UPDATE = Rule(_in_turn(_OVERWRITTEN, TRANSFER_READ), TRANSFER_WRITE)
 _READ = Rule(TRANSFER_READ, TRANSFER_READ)
 _HOST_LOAD = Rule(STAGING_READ)
 _HOST_STORE = Rule(MUTATED | STAGING_WRITE, STAGING_WRITE)
-_DISPATCH = Rule(DISPATCH_READ, DISPATCH_WRITE, tied=MUTATED | DISPATCH_WRITE, segment=1)
+_DISPATCH = Rule(DISPATCH_READ, DISPATCH_WRITE, tied=MUTATED | DISPATCH_WRITE)
 # A callee may transfer or dispatch.
 _CALL = Rule(TRANSFER_READ | DISPATCH_READ, TRANSFER_WRITE | DISPATCH_WRITE, tied=MUTATED | DISPATCH_WRITE)
 _CLONE = Rule(TRANSFER_READ, copies=Copies.CLONE)

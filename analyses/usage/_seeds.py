@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from analyses.usage._bits import DECLARED, TRANSFER_WRITE, Lifetime, is_resource
-from analyses.usage._rules import READ_ONLY_TIES, RULES, Copies, Rule, is_write
+from analyses.usage._rules import READ_ONLY_TIES, RULES, Bits, Copies, Rule, is_write
 from dfx.explorer import Boundary, BoundaryKind, Explorer, Flow, FlowKind, Node, Slot
 from dfx.ir import Op, Value
 
@@ -28,13 +29,17 @@ class Seeds:
         self.flows = [
             flow for flow in explorer.flows if flow.source.type.text in DECLARED and flow.target.type.text in DECLARED
         ]
-        self.ties = [flow for flow in self.flows if flow.kind is FlowKind.TIE]
+        self.ties = self.of_kind(FlowKind.TIE)
         self.released: set[Node] = set()
         """Values declared constant that hold the result of a write. Their lifetime is found afresh."""
         self._diverted: dict[tuple[Op, int | None], Node] = {}
-        for tie in sorted((tie for tie in self.ties if self.declared(tie.source) is Lifetime.CONSTANT), key=_order):
+        constant = Lifetime.CONSTANT.type_text
+        for tie in sorted([tie for tie in self.ties if tie.source.type.text == constant], key=lambda tie: tie.op.index):
             self._release(tie)
         self._tied_to_writer: set[Node] | None = None
+
+    def of_kind(self, kind: FlowKind) -> list[Flow]:
+        return [flow for flow in self.flows if flow.kind is kind]
 
     def declared(self, node: Node) -> Lifetime | None:
         return None if self.released and node in self.released else DECLARED[node.type.text]
@@ -48,7 +53,7 @@ class Seeds:
 
     def _writes(self, tie: Flow) -> bool:
         rule = self.rules.get(tie.op.name, Rule())
-        return is_write(rule.tied | (rule.takes(tie.op, 0, None) if callable(rule.takes) else rule.takes))
+        return is_write(rule.tied | _evaluate(rule.takes, tie.op, 0, None))
 
     def is_written_clone(self, result: Value) -> bool:
         """Whether an op writes a clone's own result in place. Such a clone is a fresh buffer; any other is a cast."""
@@ -57,31 +62,33 @@ class Seeds:
         return result in self._tied_to_writer
 
     def __iter__(self) -> Iterator[Seed]:
+        return chain.from_iterable(self._batches())
+
+    def _batches(self) -> Iterator[list[Seed]]:
         for name, rule in self.rules.items():
             ops = self._explorer.ops(name)
             if rule.takes:
-                yield from self._taken(ops, rule)
-            if gives := rule.gives:
-                for op in ops:
-                    for result in op.results:
-                        if result.type.text in DECLARED:
-                            yield result, gives(op, 0, self.declared(result)) if callable(gives) else gives, op
+                yield self._taken(ops, rule.takes)
+            if rule.gives:
+                yield self._given(ops, rule.gives)
             if rule.copies is Copies.CLONE:
-                yield from ((op.result, TRANSFER_WRITE, op) for op in ops if self.is_written_clone(op.result))
-        for source, _, _, op, index in self.ties:
-            if op.name in self.rules and (bits := self.rules[op.name].tied):
-                yield self._diverted.get((op, index), source), bits, op
+                yield [(op.result, TRANSFER_WRITE, op) for op in ops if self.is_written_clone(op.result)]
+        tied = {name: rule.tied for name, rule in self.rules.items() if rule.tied}
+        yield [(tie.target, tied[tie.op.name], tie.op) for tie in self.ties if tie.op.name in tied]
 
-    def _taken(self, ops: Sequence[Op], rule: Rule) -> Iterator[Seed]:
-        takes, segment, diverted = rule.takes, rule.segment, self._diverted
-        for op in ops:
-            number = 0
-            for index in range(len(op.operands)) if segment is None else op.segment(segment):
-                value = op.operand(index)
-                if value.type.text in DECLARED:
-                    bits = takes(op, number, self.declared(value)) if callable(takes) else takes
-                    yield diverted.get((op, index), value) if diverted else value, bits, op
-                    number += 1
+    def _taken(self, ops: Sequence[Op], bits: Bits) -> list[Seed]:
+        if not callable(bits) and not self._diverted:
+            return [(value, bits, op) for op in ops for value in op.operands if value.type.text in DECLARED]
+        return [
+            (self._diverted.get((op, index), value), _evaluate(bits, op, number, self.declared(value)), op)
+            for op in ops
+            for number, (index, value) in enumerate(resource_operands(op))
+        ]
+
+    def _given(self, ops: Sequence[Op], bits: Bits) -> list[Seed]:
+        if not callable(bits):
+            return [(value, bits, op) for op in ops for value in op.results if value.type.text in DECLARED]
+        return [(op.result, bits(op, 0, self.declared(op.result)), op) for op in ops if is_resource(op.result)]
 
     def boundaries(self) -> Iterator[Boundary]:
         """The resources of unknown lifetime that are shared with code out of sight."""
@@ -103,5 +110,5 @@ class Seeds:
                     yield from (Boundary(value, BoundaryKind.UNKNOWN_OP, op) for value in (*op.operands, *op.results))
 
 
-def _order(tie: Flow) -> int:
-    return tie.op.index
+def _evaluate(bits: Bits, op: Op, number: int, lifetime: Lifetime | None) -> int:
+    return bits(op, number, lifetime) if callable(bits) else bits

@@ -53,7 +53,8 @@ def explain_usage(
     facts: Facts, kind: type[ResourceUsage], key: Any, part: Any, into: Callable[[Group], Iterable[Passage]]
 ) -> Explanation:
     state = facts.state(kind, key)
-    node, group = key.members[0] if isinstance(key, Group) else key, state.group
+    node = key.members[0] if isinstance(key, Group) else key
+    group = facts.shared(Storage).group_of(node)
     if state.cut_short:
         return Explanation(f"{node} has no known usage", (Step("the budget ran out before it was solved", None, node),))
     if part is not None:

@@ -71,10 +71,13 @@ def passes(kind: FlowKind, *operands: int, result: int = 0) -> Flows:
     return flows
 
 
-def pairs(op: Op, first: int, targets: Iterable[Value], kind: FlowKind = FlowKind.REGION) -> Iterator[Flow]:
+def pairs(op: Op, first: int, targets: Iterable[Value], kind: FlowKind = FlowKind.REGION) -> list[Flow]:
     """Flows from the operands of `op`, starting at index `first`, to `targets`, one each."""
-    for index, target in enumerate(targets, first):
-        yield Flow(op.operand(index), target, kind, op, index)
+    operands, flows = op.operands, []
+    for target in targets:  # the hottest loop of the explorer; `tuple.__new__` is twice as fast as `Flow(...)`
+        flows.append(tuple.__new__(Flow, (operands[first], target, kind, op, first)))
+        first += 1
+    return flows
 
 
 def terminators(op: Op, name: str) -> Iterator[Op]:

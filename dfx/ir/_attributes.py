@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from dfx.ir._document import ir
-from dfx.ir._types import Type, TypeTable
+from dfx.ir._types import Type, TypeTable, printed
 
 _DENSE_ARRAYS = tuple(
     getattr(ir, f"Dense{kind}ArrayAttr") for kind in ("Bool", "I8", "I16", "I32", "I64", "F32", "F64")
@@ -80,10 +80,7 @@ class Attribute:
         return hash(self._handle)
 
     def __str__(self) -> str:
-        try:
-            return str(self._handle)
-        except UnicodeDecodeError as error:
-            return error.object.decode(errors="replace")
+        return printed(self._handle)
 
     def __repr__(self) -> str:
         return f"<Attribute {self}>"

@@ -9,6 +9,13 @@ from typing import Any
 from dfx.ir._document import ir
 
 
+def printed(handle: Any) -> str:
+    try:
+        return str(handle)
+    except (UnicodeDecodeError, RuntimeError):  # an unregistered dialect's text is kept byte for byte
+        return "<not UTF-8>"
+
+
 class Type:
     """Two values of one program have the same type exactly when their `type` is the same object."""
 
@@ -17,7 +24,7 @@ class Type:
 
     @cached_property
     def text(self) -> str:
-        return str(self._handle)
+        return printed(self._handle)
 
     @cached_property
     def shape(self) -> tuple[int | None, ...] | None:

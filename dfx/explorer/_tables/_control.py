@@ -12,7 +12,7 @@ from dfx.ir import Op
 def branch(*, controls: int) -> Flows:
     """After `controls` operands that choose the way, each successor's arguments follow in turn."""
 
-    def flows(op: Op) -> Iterator[Flow]:
+    def flows(op: Op) -> list[Flow]:
         targets = [argument for block in op.successors for argument in block.arguments]
         return pairs(op, controls, targets, FlowKind.BRANCH)
 

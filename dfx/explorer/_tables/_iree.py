@@ -14,16 +14,19 @@ TIE = FlowKind.TIE
 def _tied(segment: int | None = None) -> Flows:
     """Ties listed in `tied_operands`, whose indices count from the start of an operand segment."""
 
-    def flows(op: Op) -> Iterator[Flow]:
-        for result, tie in zip(op.results, op.attribute("tied_operands", ()), strict=False):
-            if tie >= 0:
+    def flows(op: Op) -> list[Flow]:
+        found = []
+        for number, tie in enumerate(op.attribute("tied_operands", ())):
+            if tie >= 0 and number < len(op.results):
                 index = tie if segment is None else op.segment(segment).start + tie
-                yield Flow(op.operand(index), result, TIE, op, index)
+                if index < len(op.operands):  # IREE's verifier does not check that
+                    found.append(Flow(op.operands[index], op.results[number], TIE, op, index))
+        return found
 
     return flows
 
 
-def _each_to_its_result(op: Op) -> Iterator[Flow]:
+def _each_to_its_result(op: Op) -> list[Flow]:
     return pairs(op, 0, op.results, TIE)
 
 
@@ -34,11 +37,11 @@ def _execution_region(op: Op) -> Iterator[Flow]:
     yield from _tied()(op)
 
 
-def _switch(op: Op) -> Iterator[Flow]:
+def _switch(op: Op) -> list[Flow]:
     return pairs(op, 1, [op.result] * (len(op.operands) - 1), FlowKind.SELECT)
 
 
-def _gather(op: Op) -> Iterator[Flow]:
+def _gather(op: Op) -> list[Flow]:
     return pairs(op, op.segment(3).start, [op.result], TIE)
 
 
