@@ -3,18 +3,28 @@
 facts = dfx.solve(program, ResourceUsage)
 facts[ResourceUsage, buffer]                 # Usage.EXTERNAL | Usage.DISPATCH_READ
 facts.state(ResourceUsage, buffer).lifetime  # Lifetime.EXTERNAL
+summarize(facts).copies                      # the copies that will remain, each with its cause
 """
 
 from analyses.usage._bits import Lifetime, Usage, is_resource
+from analyses.usage._copies import Copy
 from analyses.usage._elements import ResourceUsage, ResourceUsageFavoringTransients
 from analyses.usage._groups import Group, Storage
+from analyses.usage._sizes import static_size
+from analyses.usage._summary import Buffer, Summary, Total, summarize
 
 __all__ = [
+    "Buffer",
+    "Copy",
     "Group",
     "Lifetime",
     "ResourceUsage",
     "ResourceUsageFavoringTransients",
     "Storage",
+    "Summary",
+    "Total",
     "Usage",
     "is_resource",
+    "static_size",
+    "summarize",
 ]

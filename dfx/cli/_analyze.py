@@ -7,6 +7,7 @@ import json
 from typing import TYPE_CHECKING, Any
 
 from dfx.cli._inputs import add_input_arguments, load_facts, require_resources
+from dfx.cli._progress import progress
 from dfx.cli._registry import BUILT_IN_ANALYSES, Registry
 from dfx.cli._table import format_table
 
@@ -27,12 +28,21 @@ def run(args: argparse.Namespace) -> int:
     facts = load_facts(args, registry)
     if kind.name.startswith("usage"):
         require_resources(facts.program)
-    rows = analysis_rows(facts, kind)
+    with progress(f"solving {kind.name}"):
+        rows = analysis_rows(facts, kind)
+        opening = "" if args.json else _opening(facts, kind)
     if args.json:
         print("[" + ",".join(f"\n  {json.dumps(row, default=str)}" for row in rows) + "\n]")
     else:
-        print(format_table(rows) or f"{facts.program.name} has nothing that {kind.name} is about")
+        print(opening + (format_table(rows) or f"{facts.program.name} has nothing that {kind.name} is about"))
     return 0
+
+
+def _opening(facts: Facts, kind: type[ProgramElement[Any]]) -> str:
+    from analyses.usage import ResourceUsage, summarize
+    from dfx.cli._summary import format_summary
+
+    return f"{format_summary(summarize(facts, kind), facts.program)}\n\n" if issubclass(kind, ResourceUsage) else ""
 
 
 def analysis_rows(facts: Facts, kind: type[ProgramElement[Any]]) -> list[dict[str, Any]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
 from dfx._errors import InputError, Location
@@ -37,9 +38,11 @@ def facts_for(program: Program, args: argparse.Namespace, registry: Registry) ->
 
 
 def load_facts(args: argparse.Namespace, registry: Registry) -> Facts:
+    from dfx.cli._progress import progress
     from dfx.ir import load
 
-    return facts_for(load(args.file, allow_unregistered=allows_unregistered(args, registry)), args, registry)
+    with progress(f"reading {args.file}") if args.file != "-" else nullcontext():  # someone may be typing
+        return facts_for(load(args.file, allow_unregistered=allows_unregistered(args, registry)), args, registry)
 
 
 def allows_unregistered(args: argparse.Namespace, registry: Registry) -> bool:

@@ -1,0 +1,70 @@
+"""What `dfx lower` and `dfx compile` share: a model, iree-compile's flags among our own, and a tidy end."""
+
+from __future__ import annotations
+
+import argparse
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from dfx.pipeline._flags import FlagError, Flags, expand_files, flag_name, takes_next
+
+
+def add_model_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="what iree-compile takes, or an .onnx file; - is standard input")
+    parser.epilog = "Other flags, and @FILEs of flags, are iree-compile's. The target is the local CPU by default."
+
+
+def parse(parser: argparse.ArgumentParser, arguments: list[str]) -> argparse.Namespace:
+    """Set iree-compile's flags aside as `flags`. Only it knows which of them take the next argument as a value."""
+    ours: list[str] = []
+    flags: list[str] = []
+    end = arguments.index("--") if "--" in arguments else len(arguments)
+    try:
+        words = iter(list(expand_files(arguments[:end])))
+    except FlagError as error:
+        parser.error(error.message)
+    for word in words:
+        if word == "-" or not word.startswith("-") or word.partition("=")[0] in parser._option_string_actions:
+            ours.append(word)
+        elif flag_name(word) == "o":
+            ours.append(word[1:])
+        else:
+            value = next(words, None) if takes_next(word) else None
+            flags.append(word if value is None else f"{word}={value}")
+    args, extra = parser.parse_known_args(ours + arguments[end:])
+    if extra:
+        parser.error(f"one model at a time: {args.model} or {extra[0]}?" + _unknown(flags))
+    args.flags, args.parser = flags, parser
+    return args
+
+
+def _unknown(flags: list[str]) -> str:
+    """A second model is most often the value of a misspelled flag."""
+    try:
+        Flags(flags)
+    except FlagError as error:
+        return f" Also, {error.message}"
+    return ""
+
+
+@contextmanager
+def running_tools(args: argparse.Namespace) -> Iterator[None]:
+    """A refused flag is bad usage; and being told to end unwinds as Ctrl-C does, so no tool or file stays behind."""
+
+    def end(number: int, frame: object) -> None:
+        raise SystemExit(128 + number)
+
+    names = ("SIGTERM", "SIGHUP") if threading.current_thread() is threading.main_thread() else ()
+    numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
+    taken = [number for number in numbers if signal.getsignal(number) is signal.SIG_DFL]  # nohup stays in force
+    for number in taken:
+        signal.signal(number, end)
+    try:
+        yield
+    except FlagError as error:
+        args.parser.error(error.message)
+    finally:
+        for number in taken:
+            signal.signal(number, signal.SIG_DFL)

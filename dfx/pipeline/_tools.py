@@ -1,0 +1,64 @@
+"""Finding and running IREE's tools."""
+
+from __future__ import annotations
+
+import os
+import re
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import BinaryIO
+
+from dfx._errors import DfxError, Location
+
+
+class CompileError(DfxError):
+    """One of IREE's tools failed. `diagnostics` is all that it said, and `str()` begins with that."""
+
+    def __init__(self, message: str, location: Location | None = None, diagnostics: str = "") -> None:
+        super().__init__(message, location)
+        self.diagnostics = diagnostics
+
+    def __str__(self) -> str:
+        return "\n".join(filter(None, (self.diagnostics.rstrip("\n"), super().__str__())))
+
+
+@cache
+def tool_path(name: str) -> str:
+    """The tool of the very package whose bindings dfx uses, as bytecode passes between the two."""
+    package = find_spec("iree")
+    for folder in (package and package.submodule_search_locations) or ():
+        path = Path(folder, "compiler", "_mlir_libs", f"{name}.exe" if os.name == "nt" else name)
+        if path.is_file():
+            return str(path)
+    raise CompileError(f"{name} is missing; install iree-base-compiler again")
+
+
+@cache
+def known_flags(tool: str) -> Mapping[str, bool]:
+    """The name of each flag of a tool, and whether it needs a value. iree-opt's passes are not among them."""
+    done = subprocess.run([tool_path(tool), "--help-hidden"], stdin=subprocess.DEVNULL, capture_output=True)
+    if done.returncode:
+        raise CompileError(f"{tool} {outcome(done.returncode)}", None, done.stderr.decode(errors="replace"))
+    listed = re.findall(r"^  --?([\w.-]+)([= ]<)?", done.stdout.decode(errors="replace"), re.MULTILINE)
+    return {name: bool(value) for name, value in listed}
+
+
+def run(command: Sequence[str], log: BinaryIO, temporary_folder: Path | None) -> int:
+    """Run a tool with its messages going to `log`. An interrupt ends the tool before it goes on to the caller."""
+    environment = {**os.environ, "TMPDIR": str(temporary_folder)} if temporary_folder else None
+    sys.stdout.flush()
+    with subprocess.Popen(command, stderr=log, env=environment) as process:
+        try:
+            return process.wait()
+        except BaseException:
+            process.kill()
+            process.wait()
+            raise
+
+
+def outcome(status: int) -> str:
+    return f"was ended by signal {-status}" if status < 0 else "failed"
