@@ -61,29 +61,30 @@ class _Refinement:
         for lifetime, type in self._types.items():
             if values := [node for node in members[lifetime] if node.type is not type and isinstance(node, Value)]:
                 self.plan.retype(values, type)
-        values = list(self.program.values())
-        containers = {
-            type for type in {value.type for value in values} if UNKNOWN in type.text and type.text != UNKNOWN
-        }
-        for value in values if containers else ():
+        containers = {type for type in self.program.types() if UNKNOWN in type.text and type.text != UNKNOWN}
+        for value in self.program.values() if containers else ():
             if value.type in containers:
                 self.plan.retype(value, self._container(value.type))
+        for op in self.explorer.ops("util.unfoldable_constant"):
+            self._retype_attribute(op, "value", op.result)
 
     def retype_symbols(self) -> None:
-        for op in self.explorer.ops(*(name for name in self.program.op_names() if name.endswith(("func", "global")))):
-            if self.explorer.role(op) is Role.GLOBAL:
-                self._retype_global(op)
-            elif self.explorer.role(op) is Role.FUNCTION:
-                self._retype_function(op)
+        for op in self.explorer.with_role(Role.GLOBAL):
+            self._retype_global(op)
+        for op in self.explorer.with_role(Role.FUNCTION):
+            self._retype_function(op)
 
     def _retype_global(self, op: Op) -> None:
         slot = self.explorer.storage(op)
         if (type := self.type_of(slot)) is not slot.type:
             self.plan.set_attribute(op, "type", type)
-            initial = op.attributes.get("initial_value")
-            if initial is not None and str(initial).endswith(slot.type.text):
-                text = str(initial).removesuffix(slot.type.text) + type.text
-                self.plan.set_attribute(op, "initial_value", self.program.attribute(text))
+            self._retype_attribute(op, "initial_value", slot)
+
+    def _retype_attribute(self, op: Op, name: str, holder: Node) -> None:
+        """An attribute such as `#util.uninitialized : TYPE` repeats the type of what holds it."""
+        old, new = holder.type, self.type_of(holder)
+        if old is not new and (text := str(op.attributes.get(name))).endswith(old.text):
+            self.plan.set_attribute(op, name, self.program.attribute(text.removesuffix(old.text) + new.text))
 
     def _retype_function(self, function: Op) -> None:
         sides = self.explorer.parameters(function), self.explorer.results(function)
@@ -110,7 +111,7 @@ class _Refinement:
         if have is Lifetime.STAGING and cut.kind is FlowKind.TIE and isinstance(target, Value):
             # The op must keep its staging buffer, so it is the result that is copied for those who use it.
             self.plan.retype(target, self._types[have])
-            copy = self._transfer(target, want, before=op.result.block.ops[op.result.block.ops.index(op) + 1], like=op)
+            copy = self._transfer(target, want, before=self.program.ops()[op.index + 1], like=op)
             for user, index in target.uses:
                 self.plan.set_operand(user, index, copy)
         else:

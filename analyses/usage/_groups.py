@@ -37,18 +37,13 @@ class Storage:
     def __init__(self, facts: Facts) -> None:
         self.cuts: list[Flow] = []
         """The flows whose two ends cannot share a lifetime, and so are in different groups."""
-        self._explorer = explorer = facts.explorer
-        self._seeds = seeds = Seeds(explorer)
+        self._explorer = facts.explorer
+        self._seeds = Seeds(facts.explorer)
         self._group_of: dict[Node, Group] = {}
         self._groups: list[Group] = []
 
-        # In valid IR almost every flow joins equal types. The rest wait until we know what they would merge.
         flows = self._sharing()
-        if seeds.released:
-            unequal = [flow for flow in flows if seeds.declared(flow.source) is not seeds.declared(flow.target)]
-        else:
-            unequal = [flow for flow in flows if flow.source.type is not flow.target.type]
-        waiting = set(unequal)
+        waiting = self._contested(flows)
         self._links = [flow for flow in flows if flow not in waiting] if waiting else flows
         for source, target, _, _, _ in self._links:
             self._unite(source, target)
@@ -57,7 +52,7 @@ class Storage:
             if node not in group_of and node.type.text in DECLARED:
                 self._start(node)
         self._seed()
-        self._settle(unequal)
+        self._settle(list(waiting))
         self.groups: Sequence[Group] = [group for group in self._groups if group.members]
 
     def group_of(self, node: Any) -> Group:
@@ -88,15 +83,23 @@ class Storage:
                 flows += [flow for op in self._explorer.ops(name) for flow in _same_type(op)]
         return flows
 
+    def _contested(self, flows: list[Flow]) -> dict[Flow, None]:
+        """The flows that may have to be cut. There are none if all join equal types, as they almost always do."""
+        declared = self._seeds.declared
+        if not self._seeds.released and all(flow.source.type is flow.target.type for flow in flows):
+            return {}
+        return {
+            flow: None
+            for flow in flows
+            if declared(flow.source) is not declared(flow.target)
+            or (not declared(flow.source) and flow.kind is not FlowKind.TIE)
+        }
+
     def _slots(self) -> Iterator[Node]:
         explorer = self._explorer
-        for name in explorer.program.op_names():
-            ops = explorer.ops(name)
-            role = explorer.role(ops[0]) if ops else None
-            for op in ops if role is Role.FUNCTION else ():
-                yield from (*explorer.parameters(op), *explorer.results(op))
-            for op in ops if role is Role.GLOBAL else ():
-                yield explorer.storage(op)
+        yield from map(explorer.storage, explorer.with_role(Role.GLOBAL))
+        for function in explorer.with_role(Role.FUNCTION):
+            yield from (*explorer.parameters(function), *explorer.results(function))
 
     def _start(self, node: Node) -> Group:
         group = self._group_of[node] = Group(node)
@@ -142,14 +145,14 @@ class Storage:
             else:
                 group._pinned = True
 
-    def _settle(self, unequal: list[Flow]) -> None:
+    def _settle(self, contested: list[Flow]) -> None:
         """Join what can be joined, ties first, and cut the rest."""
         # An operand that flows to several places gets at most one transfer, so those places go together.
         first_target: dict[tuple[object, int | None], Node] = {}
-        for flow in unequal:
+        for flow in contested:
             if flow.kind is FlowKind.REGION:
                 self._unite(first_target.setdefault((flow.op, flow.operand), flow.target), flow.target)
-        for flow in sorted(unequal, key=lambda flow: (flow.operand is not None, flow.kind is not FlowKind.TIE)):
+        for flow in sorted(contested, key=lambda flow: (flow.operand is not None, flow.kind is not FlowKind.TIE)):
             source, target = self._group_of[flow.source], self._group_of[flow.target]
             if source is target or flow.operand is None or _can_share(source, target, tied=flow.kind is FlowKind.TIE):
                 self._links.append(flow)
@@ -164,7 +167,7 @@ class Storage:
     def _pin_shared_results(self) -> None:
         """IREE lets a public function return a constant. One caller's constant must not do that to another's result."""
         explorer = self._explorer
-        for function in explorer.program.functions():
+        for function in explorer.with_role(Role.FUNCTION):
             if len(explorer.calls_to(function)) + explorer.is_open(function) > 1:
                 for node in filter(is_resource, (*explorer.parameters(function), *explorer.results(function))):
                     if (group := self._group_of.get(node)) and group._returned:

@@ -71,7 +71,7 @@ def _by_lifetime(otherwise: int, **bits: int) -> Bits:
 
 def _by_access(read: int, write: int) -> Bits:
     def bits(op: Op, number: int, lifetime: Lifetime | None) -> int:
-        accesses = op.attribute("resource_accesses", ())
+        accesses = op.attribute("resource_accesses") or op.attribute("resource_operand_accesses", ())
         access = accesses[number] if number < len(accesses) else 3  # bit 0 is read, bit 1 is write
         return (read if access & 1 else 0) | (MUTATED | write if access & 2 else 0)
 
@@ -206,8 +206,6 @@ RULES: dict[str, Rule] = {
     "util.null": _NO_USE,
     "util.optimization_barrier": _NO_USE,
     "util.return": _NO_USE,
-    "util.string.format": _NO_USE,
-    "util.switch": _NO_USE,
     "util.unfoldable_constant": _OPAQUE,
     "ub.poison": _NO_USE,
 }

@@ -125,4 +125,11 @@ def _path(end: Node, arrivals: dict[Node, Passage | None]) -> Iterator[Step]:
         passages.append(passage)
         end = passage.taker
     for taker, giver, op, verb, forward, _ in reversed(passages):
-        yield Step(f"{giver} {verb} {taker}" if forward else f"{taker} {verb} {giver}", op, taker)
+        source, target = (_named(node, op) for node in ((giver, taker) if forward else (taker, giver)))
+        yield Step(f"{source} {verb} {target}", op, taker)
+
+
+def _named(node: Node, seen_from: Op) -> str:
+    if isinstance(node, Slot) or node.function is None or node.function is seen_from.function:
+        return str(node)
+    return f"{node} of @{node.function.symbol}"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import gc
 import os
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
@@ -61,6 +62,7 @@ def run() -> NoReturn:
     from dfx import _startup
 
     gc.disable()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that half-written files are removed
     _startup.lean(keep_numpy=any(argument.startswith("--plugin") for argument in sys.argv))
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
@@ -76,7 +78,8 @@ def _dispatch(arguments: list[str]) -> int:
     if arguments and arguments[0] in _COMMANDS:
         name, rest = arguments[0], arguments[1:]
         command = import_module(f"dfx.cli._{name}")
-        parser = argparse.ArgumentParser(f"dfx {name}", description=_COMMANDS[name].capitalize(), allow_abbrev=False)
+        description = _COMMANDS[name][0].upper() + _COMMANDS[name][1:]
+        parser = argparse.ArgumentParser(f"dfx {name}", description=description, allow_abbrev=False)
         command.configure(parser)
         status: int = command.run(
             getattr(command, "parse", argparse.ArgumentParser.parse_intermixed_args)(parser, rest)

@@ -51,6 +51,7 @@ class Explorer:
         tables = (*BUILT_IN, *dialects)
         self._rows: dict[str, Semantics | None] = {name: row for table in tables for name, row in table.ops.items()}
         self._plain = {table.name for table in tables if table.others_are_plain}
+        self._bodies = {table.name: Semantics(runs=table.others_run) for table in tables if table.others_run}
         self._hidden: set[Op] = set()
         self._shallow: dict[Op, None] = {}
         for op in program.ops() if actions else ():
@@ -70,12 +71,18 @@ class Explorer:
     def semantics(self, op: Op) -> Semantics | None:
         """The table's row for `op`; None if it is unknown."""
         if op.name not in self._rows:
-            self._rows[op.name] = PLAIN if op.dialect in self._plain and not op.regions and not op.successors else None
+            plain = PLAIN if op.dialect in self._plain and not op.successors else None
+            self._rows[op.name] = self._bodies.get(op.dialect) if op.regions else plain
         return None if op in self._shallow else self._rows[op.name]
 
     def role(self, op: Op) -> Role | None:
         semantics = self.semantics(op)
         return semantics.role if semantics else None
+
+    def with_role(self, role: Role) -> Sequence[Op]:
+        """The ops that have `role`, in text order."""
+        names = [name for name, row in self._rows.items() if row and row.role is role]
+        return [op for op in self.ops(*names) if op not in self._shallow] if names else ()
 
     def runs(self, op: Op) -> Runs | None:
         """How `op` runs its regions; None if that is not known."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from dfx.ir._document import Document, ir
@@ -93,7 +94,11 @@ class Editor:
 
     def _create(self, op: Op, attributes: dict[str, Any], anchor: Op, after: bool, like: Op) -> None:
         target = self._nested(anchor)
-        self._document.load_dialect(op.dialect)
+        context = self._document.context
+        with suppress(ValueError):
+            self._document.load_dialect(op.dialect)
+        if not context.is_registered_operation(op.name) and not context.allow_unregistered_dialects:
+            raise EditError(f"there is no op called {op.name}")
         handle = ir.Operation.create(
             op.name,
             results=[self._type(result.type) for result in op.results],
@@ -125,8 +130,8 @@ class Editor:
             user.operands[index] = stand_in.result
         for argument in sorted(arguments, key=lambda argument: -argument.index):
             ir.BlockArgument(argument._handle).owner.erase_argument(argument.index)
-        for handle in outermost:
-            handle.erase()
+        for handle in outermost:  # through a handle of its own, as the snapshot's must still give its address
+            ir.Operation._CAPICreate(handle._CAPIPtr).erase()
         stand_in.erase()
 
 

@@ -80,6 +80,10 @@ class Program:
     def values(self) -> Sequence[Value]:
         return list(self._current().by_hash.values())
 
+    def types(self) -> Sequence[Type]:
+        """The distinct types met so far, which include those of all values."""
+        return list(self._current().types.by_hash.values())
+
     def functions(self) -> Sequence[Op]:
         """Functions, declarations and initializers."""
         return self.ops(*FUNCTIONS)
