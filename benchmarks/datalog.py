@@ -8,7 +8,6 @@ off, which favours it; one more run has it print them, to check that they are th
 from __future__ import annotations
 
 import argparse
-import os
 import random
 import re
 import subprocess
@@ -17,6 +16,9 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+from benchmarks.measuring import DFX, measure
+
+SATISFIABLE = (0, 10, 30)  # clingo's exit statuses
 Facts = dict[str, set[tuple[int, int]]]
 
 CLOSURE = """
@@ -62,15 +64,6 @@ WORKLOADS: dict[str, tuple[str, Callable[[], Facts]]] = {
 }
 
 
-def measure(command: list[str], output: Path) -> tuple[float, float]:
-    """The CPU seconds and peak megabytes of `command`, whose standard output goes to `output`."""
-    with output.open("wb") as file, subprocess.Popen(command, stdout=file) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    if os.waitstatus_to_exitcode(status) not in (0, 10, 30):  # the last two are clingo's "satisfiable"
-        sys.exit(f"{' '.join(command)} failed")
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
-
-
 def prepare(folder: Path, rules: str, facts: Facts) -> tuple[list[str], list[str]]:
     """Write the program in both languages, and return the commands that run them."""
     names = ", ".join(facts)
@@ -81,15 +74,14 @@ def prepare(folder: Path, rules: str, facts: Facts) -> tuple[list[str], list[str
         (folder / f"{name}.facts").write_text("".join(f"{left}\t{right}\n" for left, right in sorted(rows)))
     atoms = "".join(f"{name}({left},{right}).\n" for name, rows in facts.items() for left, right in sorted(rows))
     (folder / "rules.lp").write_text(atoms + rules)
-    dfx = str(Path(sys.executable).with_name("dfx"))
     return (
-        [dfx, "datalog", str(folder / "rules.dl"), "-F", str(folder), "-D", str(folder)],
+        [str(DFX), "datalog", str(folder / "rules.dl"), "-F", str(folder), "-D", str(folder)],
         [sys.executable, "-m", "clingo", str(folder / "rules.lp")],
     )
 
 
 def fingerprint(path: Path, pattern: str) -> tuple[int, int]:
-    """The count and a hash of the rows in a file. Holding them would inflate the peak memory of later children."""
+    """The count and a hash of the rows in a file."""
     row, count, digest = re.compile(pattern), 0, 0
     with path.open() as lines:
         for match in filter(None, map(row.match, lines)):
@@ -110,10 +102,9 @@ def main() -> int:
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch)
             dfx, clingo = prepare(folder, rules, facts())
-            runs = [
-                (measure(dfx, folder / "log"), measure([*clingo, "--quiet"], folder / "log")) for _ in range(args.runs)
-            ]
-            measure([*clingo, "--out-ifs=\\n"], folder / "atoms")
+            runs = [(measure(*dfx), measure(*clingo, "--quiet", successes=SATISFIABLE)) for _ in range(args.runs)]
+            with (folder / "atoms").open("wb") as atoms:
+                subprocess.run([*clingo, "--out-ifs=\\n"], stdout=atoms, check=False)
             tuples, digest = fingerprint(folder / "result.csv", r"(\d+)\t(\d+)")
             if (tuples, digest) != fingerprint(folder / "atoms", r"result\((\d+),(\d+)\)"):
                 sys.exit(f"{name}: dfx and clingo give different rows")
