@@ -1,0 +1,192 @@
+import gc
+from pathlib import Path
+
+import pytest
+
+import dfx
+from benchmarks import shapes
+from dfx.ir import EditError, StaleError, Symbol, _walker
+
+TEXT = """func.func @f(%p: i1, %x: i32) -> i32 {
+  %one = arith.constant 1 : i32
+  %dead = arith.addi %x, %one {my.list = [1, "s", @a::@b, {k = unit}], my.sizes = array<i32: 2, 3>} : i32
+  %r = scf.if %p -> i32 {
+    %t = arith.addi %x, %one : i32
+    scf.yield %t : i32
+  } else {
+    %t = arith.muli %x, %x : i32
+    scf.yield %t : i32
+  }
+  return %r : i32
+}"""
+
+
+@pytest.fixture(params=["as installed", "python"])
+def program(request, monkeypatch):
+    if request.param == "python":
+        monkeypatch.setattr(_walker, "C_WALKER", None)
+    return dfx.parse(TEXT, "f.mlir")
+
+
+def op_of(program, name):
+    return program.value("@f", name).defining_op
+
+
+def test_names_places_and_structure(program):
+    branch = op_of(program, "%r")
+    assert str(branch) == "scf.if at f.mlir:4:8"
+    assert [operand.name for operand in branch.operands] == ["%p"]
+    assert [op.name for op in branch.walk()] == ["scf.if", "arith.addi", "scf.yield", "arith.muli", "scf.yield"]
+    assert branch.contains(op_of(program, "%t:8"))
+    assert not branch.contains(op_of(program, "%one"))
+    assert [program.spelling(value) for value in program.values()] == [
+        "%p",
+        "%x",
+        "%one",
+        "%dead",
+        "%r",
+        "%t:5",
+        "%t:8",
+    ]
+    assert len(program.value("@f", "x").uses) == 4
+
+
+def test_attributes_are_python_values(program):
+    op = op_of(program, "%dead")
+    assert op.attribute("my.list") == (1, "s", Symbol(("a", "b")), {"k": True})
+    assert op.attribute("my.sizes") == (2, 3)
+    assert op.attribute("absent", 7) == 7
+    assert op.mentioned_symbols == [Symbol(("a", "b"))]
+
+
+@pytest.mark.parametrize(
+    ("function", "name", "message"),
+    [
+        ("@f", "%ded", "@f has no value %ded; did you mean %dead"),
+        ("@ff", "%x", "there is no function @ff; did you mean @f"),
+        ("@f", "%t", "has 2 values called %t; pick one of %t:5, %t:8"),
+        ("@f", "%t:6", "has no value %t:6; pick one of %t:5, %t:8"),
+    ],
+)
+def test_a_wrong_name_gets_suggestions(program, function, name, message):
+    with pytest.raises(dfx.InputError, match=message):
+        program.value(function, name)
+
+
+def test_edits_keep_names_and_places(program):
+    plan, branch, one = dfx.Plan(program), op_of(program, "%r"), program.value("@f", "%one")
+    plan.move(op_of(program, "%t:8"), before=branch)
+    two = plan.create("arith.addi", [one, one], [one.type], after=one.defining_op)
+    plan.set_operand(op_of(program, "%t:5"), 1, two.result)
+    plan.erase(op_of(program, "%dead"))
+    copies = plan.clone(program.function("@f"))
+    plan.set_attribute(copies[program.function("@f")], "sym_name", "g")
+    program.apply(plan)
+    moved = op_of(program, "%t:8")
+    assert (moved.parent.name, moved.location.line) == ("func.func", 8)
+    assert op_of(program, "%t:5").operands[1].defining_op.location.line == 2
+    assert program.value("@g", "%dead").location.line == 3
+    with pytest.raises(dfx.InputError, match="no value %dead"):
+        program.value("@f", "%dead")
+
+
+def test_what_was_erased_can_be_named_but_not_followed(program):
+    plan, dead = dfx.Plan(program), op_of(program, "%dead")
+    plan.erase(dead)
+    program.apply(plan)
+    assert (dead.result.name, str(dead)) == ("%dead", "arith.addi at f.mlir:3:11")
+    for use in (
+        lambda: dead.attributes,
+        lambda: dead.successors,
+        lambda: dead.declared_effects,
+        lambda: program.apply(plan),
+    ):
+        with pytest.raises(StaleError):
+            use()
+    later = dfx.Plan(program)
+    later.retype(dead.result, program.type("i64"))
+    with pytest.raises(EditError, match="from before an edit"):
+        program.apply(later)
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda program, plan: plan.erase(op_of(program, "%one")), "still uses it"),
+        (lambda program, plan: plan.erase(program.value("@f", "%x")), "still uses it"),
+        (lambda program, plan: plan.erase(program.module), "top module"),
+        (lambda program, plan: plan.move(op_of(program, "%r"), before=op_of(program, "%t:5")), "into itself"),
+        (lambda program, plan: plan.move(op_of(program, "%one"), after=op_of(program, "%r")), "does not dominate"),
+        (lambda program, plan: plan.set_operand(op_of(program, "%r"), 5, program.value("@f", "%p")), "no operand 5"),
+        (lambda program, plan: plan.retype(program.value("@f", "%x"), dfx.parse("").type("i8")), "another program"),
+        (lambda program, plan: plan.erase(op_of(dfx.parse(TEXT), "%dead")), "another program"),
+        (lambda program, plan: plan.set_attribute(program.function("@f"), "function_type", None), "function_type"),
+        (lambda program, plan: plan.create("arith.addi", before=op_of(program, "%r")), "arith.addi"),
+        (lambda program, plan: plan.create("no.such", before=op_of(program, "%r")), "no.such"),
+        (lambda program, plan: plan.create("arith.such", before=op_of(program, "%r")), "arith.such"),
+    ],
+)
+def test_a_bad_plan_is_refused_and_nothing_broken_is_written(program, edit, message, tmp_path):
+    plan = dfx.Plan(program)
+    edit(program, plan)
+    with pytest.raises(EditError, match=message):
+        program.apply(plan)
+    with pytest.raises(EditError, match="load it again"):
+        program.save(tmp_path / "out.mlir")
+    assert not list(tmp_path.iterdir())
+
+
+def test_ops_that_use_each_other_can_be_erased_in_any_order(program):
+    plan = dfx.Plan(program)
+    plan.replace_uses(program.value("@f", "%r"), program.value("@f", "%x"))
+    for name in ("%one", "%t:5", "%r", "%dead"):
+        plan.erase(op_of(program, name))
+    program.apply(plan)
+    assert [op.name for op in program.ops()] == ["builtin.module", "func.func", "func.return"]
+
+
+def test_an_op_keeps_its_program_alive():
+    op = dfx.parse(shapes.generate("nest", 1000)).ops("stream.async.dispatch")[0]
+    gc.collect()
+    assert op.attribute("tied_operands") == (0,)
+
+
+def described(program):
+    number = {value: index for index, value in enumerate(program.values())}
+
+    def values(items):
+        return [(number[value], value.index, value.type.text, value.type.shape, value.name) for value in items]
+
+    ops = [
+        (
+            op.name,
+            op.index,
+            op.parent and op.parent.index,
+            len(op.walk()),
+            values(op.operands),
+            values(op.results),
+            len(op.regions),
+        )
+        for op in program.ops()
+    ]
+    blocks = [
+        (
+            block.parent.index,
+            block.region,
+            block.index,
+            values(block.arguments),
+            [op.index for op in block.ops],
+            [each.index for each in block.successors],
+        )
+        for block in program.blocks()
+    ]
+    return ops, blocks, {name: [op.index for op in program.ops(name)] for name in program.op_names()}
+
+
+@pytest.mark.skipif(_walker.C_WALKER is None, reason="the C walker was not built")
+def test_the_c_walker_equals_the_python_one(monkeypatch):
+    root = Path(__file__).parents[2]
+    paths = [root / "examples" / "kv_decode.mlir", *sorted((root / "tests" / "cases").rglob("*.mlir"))]
+    in_c = [described(dfx.load(path, allow_unregistered=True)) for path in paths]
+    monkeypatch.setattr(_walker, "C_WALKER", None)
+    assert [described(dfx.load(path, allow_unregistered=True)) for path in paths] == in_c

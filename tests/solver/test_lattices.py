@@ -1,0 +1,84 @@
+import enum
+import math
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from analyses.usage import ResourceUsage
+from dfx.solver import (
+    ANYTHING,
+    BitInteger,
+    Boolean,
+    DecreasingInteger,
+    IncreasingInteger,
+    Lattice,
+    PotentialValues,
+    State,
+    check_laws,
+)
+
+LATTICES = {
+    "boolean": (Boolean(), st.booleans()),
+    "boolean, best false": (Boolean(best=False), st.booleans()),
+    "bits": (BitInteger(4), st.integers(0, 15)),
+    "bits, lost": (BitInteger(4, start_full=True), st.integers(0, 15)),
+    "increasing": (IncreasingInteger(), st.integers(0, 50)),
+    "increasing, bounded": (IncreasingInteger(best=9, worst=2), st.integers(2, 9)),
+    "decreasing": (DecreasingInteger(), st.integers(0, 50)),
+    "potential values": (PotentialValues(3), st.frozensets(st.integers(0, 5), max_size=3)),
+    "usage": (ResourceUsage.lattice, st.integers(0, 8191)),
+}
+each_lattice = pytest.mark.parametrize(("lattice", "values"), LATTICES.values(), ids=LATTICES)
+
+
+@each_lattice
+@settings(max_examples=25)
+@given(data=st.data())
+def test_laws(lattice, values, data):
+    check_laws(lattice, data.draw(st.lists(values, min_size=3, max_size=3)))
+
+
+@each_lattice
+@settings(max_examples=25)
+@given(data=st.data())
+def test_assumed_never_passes_known_and_both_fixpoints_meet_it(lattice, values, data):
+    for finish in (State.indicate_optimistic_fixpoint, State.indicate_pessimistic_fixpoint):
+        state = State(lattice)
+        state.know(data.draw(values))
+        state.join(data.draw(values))
+        assert lattice.covers(state.known, state.assumed)
+        expected = state.assumed if finish is State.indicate_optimistic_fixpoint else state.known
+        finish(state)
+        state.join(lattice.worst)
+        assert state.is_at_fixpoint
+        assert state.assumed == expected
+
+
+def test_the_check_names_a_broken_law():
+    class Sum(Lattice):
+        best, worst = 0, math.inf
+
+        def join(self, a, b):
+            return a + b
+
+    with pytest.raises(AssertionError, match=r"Sum breaks the law 'join\(a, a\) == a' for a=1"):
+        check_laws(Sum(), [1])
+
+
+def test_a_set_past_its_limit_is_anything_and_invalid():
+    state = State(PotentialValues(2))
+    state.join({1, 2})
+    assert (str(state), state.is_valid) == ("{1, 2}", True)
+    state.join({3})
+    assert (state.assumed, state.is_valid) == (ANYTHING, False)
+    assert 99 in state.assumed
+
+
+def test_flags_are_plain_inside_and_named_outside():
+    colour = enum.IntFlag("Colour", "RED GREEN")
+    state = State(BitInteger(colour))
+    state.join(colour.GREEN)
+    assert type(state.assumed) is int
+    assert state.lattice.export(state.assumed) is colour.GREEN
+    assert str(state) == "green"

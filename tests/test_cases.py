@@ -1,0 +1,27 @@
+"""Runs each file under tests/cases that has a `// RUN: dfx opt ...` line, and checks the output with FileCheck."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+from filecheck.finput import FInput
+from filecheck.matcher import Matcher
+from filecheck.options import parse_argv_options
+from filecheck.parser import Parser
+
+import dfx
+from dfx.cli import main
+
+CASES = Path(__file__).parent / "cases"
+RUN = re.compile(r"^// RUN: dfx opt (.*?) ?%s", re.MULTILINE)
+FILES = [path for path in sorted(CASES.rglob("*.mlir")) if RUN.search(path.read_text())]
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_case(path, tmp_path):
+    output = tmp_path / "out.mlir"
+    assert main(["opt", *shlex.split(RUN.search(path.read_text())[1]), str(path), "-o", str(output)]) == 0
+    dfx.load(output, allow_unregistered=True)
+    options = parse_argv_options(["filecheck", str(path)])
+    assert Matcher(options, FInput(str(output), output.read_text()), Parser.from_opts(options)).run() == 0

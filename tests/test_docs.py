@@ -1,0 +1,46 @@
+"""Runs the examples of each page in order, in a folder that holds a copy of examples/.
+
+A block with `title="NAME"` is written to that file. A `python` block is executed, and a `console` block's commands
+must print what follows them, where `...` stands for any text.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r'^```(\w*)(?: title="([^"]+)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
+
+
+def check_console(block):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    for example in re.split(r"^\$ ", block, flags=re.MULTILINE)[1:]:
+        command, expected = re.fullmatch(r"((?:.*\\\n)*.*)\n((?s:.*))", example).groups()
+        done = subprocess.run(command, shell=True, env=os.environ | {"PATH": path}, stdout=-1, stderr=-2, text=True)
+        pattern = "(?s:.*?)".join(map(re.escape, re.split(r"(?m)^ *\.\.\.$\n?|\.\.\.", expected.strip() + "\n")))
+        assert re.fullmatch(pattern, done.stdout.strip() + "\n"), f"$ {command}\n{done.stdout}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples_and_links(page, tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    namespace = {"__name__": "__docs__"}
+    text = page.read_text()
+    for language, title, block in BLOCK.findall(text):
+        if title:
+            Path(title).parent.mkdir(parents=True, exist_ok=True)
+            Path(title).write_text(block)
+        elif language == "python":
+            exec(compile(block, page.name, "exec"), namespace)
+        elif language == "console":
+            check_console(block)
+    for link in re.findall(r"\]\((?!https?:|#)([^)#]+)", BLOCK.sub("", text)):
+        assert (page.parent / link).exists(), link

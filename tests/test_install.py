@@ -1,0 +1,42 @@
+"""The package, installed outside the checkout, runs the main job."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+INSPECT = """
+from importlib.resources import files
+from dfx.ir import _walker
+assert all((files(package) / "py.typed").is_file() for package in ("dfx", "analyses", "rewrites"))
+print(_walker.C_WALKER is not None)
+"""
+
+
+@pytest.mark.install
+@pytest.mark.parametrize(("source", "with_compiler"), [("wheel", True), ("git", False)])
+def test_installed_package(tmp_path, source, with_compiler):
+    environment = os.environ | ({} if with_compiler else {"CC": "false"})
+
+    def run(*command):
+        return subprocess.run(command, cwd=tmp_path, env=environment, check=True, stdout=-1, text=True).stdout
+
+    run(sys.executable, "-m", "venv", "env")
+    pip, python, dfx = (tmp_path / "env" / "bin" / name for name in ("pip", "python", "dfx"))
+    if source == "wheel":
+        run("git", "clone", "--quiet", ROOT, "clone")
+        run(pip, "wheel", "--no-deps", "./clone")
+        run(pip, "install", *tmp_path.glob("dfx-*.whl"))
+    else:
+        run(pip, "install", f"git+{ROOT.as_uri()}")
+    shutil.copy(ROOT / "examples" / "kv_decode.mlir", tmp_path / "model.mlir")
+
+    assert run(python, "-c", INSPECT) == f"{with_compiler and shutil.which('cc') is not None}\n"
+    assert "resource<*>" not in run(dfx, "opt", "--refine-usage", "model.mlir")
+    assert "transient" in run(dfx, "analyze", "usage", "model.mlir")
+    assert "external" in run(dfx, "query", "model.mlir", "-e", "used(name) :- lifetime(_, name).")
+    assert "<html" in run(dfx, "report", "model.mlir", "-o", "-")
