@@ -1,0 +1,52 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint test-peers test-install bench
+
+demo: $(VENV)/.run
+	$(BIN)/dfx analyze usage examples/kv_decode.mlir
+	@echo
+	$(BIN)/dfx why examples/kv_decode.mlir @main '%47'
+	@echo
+	@mkdir -p build
+	$(BIN)/dfx opt --refine-usage examples/kv_decode.mlir -o build/kv_decode.refined.mlir
+
+test: $(VENV)/.dev
+	$(BIN)/pytest -n auto
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+# Needs Debian's mlir-22-tools and chromium, and downloads a model.
+test-peers: $(VENV)/.dev $(VENV)/.peers .venv-enzyme/.ready
+	DFX_ENZYME_PYTHON=$(CURDIR)/.venv-enzyme/bin/python $(BIN)/pytest -m peers
+
+test-install: $(VENV)/.dev
+	$(BIN)/pytest -m install
+
+bench: $(VENV)/.bench
+	$(BIN)/python -m compileall -q dfx analyses rewrites
+	$(BIN)/python -m benchmarks.rewrites
+	$(BIN)/python -m benchmarks.analyses
+	$(BIN)/python -m benchmarks.datalog
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.run: pyproject.toml dfx/ir/_c_walker.c | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	@touch $@
+
+$(VENV)/.dev $(VENV)/.peers $(VENV)/.bench: $(VENV)/.%: pyproject.toml dfx/ir/_c_walker.c | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	@touch $@
+
+# Enzyme brings an MLIR of its own, so it gets an environment of its own.
+.venv-enzyme/.ready:
+	$(PYTHON) -m venv .venv-enzyme
+	.venv-enzyme/bin/python -m pip install --quiet enzyme-ad==0.0.16
+	@touch $@
