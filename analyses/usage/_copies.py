@@ -15,6 +15,7 @@ from dfx.ir import Op, Value
 
 CAST, CLONE, TRANSFER = COPYING_OPS = ("stream.async.cast", "stream.async.clone", "stream.async.transfer")
 
+_UNPLACED = "IREE could not tell which device it is on"
 _NEEDS = {
     Lifetime.EXTERNAL: "it is shared with code outside the module",
     Lifetime.VARIABLE: "it is kept in a global that changes",
@@ -38,7 +39,7 @@ class Copy(NamedTuple):
 
 class _Candidate(NamedTuple):
     source: Value
-    devices: tuple[object, object]
+    devices: tuple[str, str]
     is_clone: bool
     """Whether it is one, or IREE makes it one: a transfer within a device that is not to or from the host."""
 
@@ -65,10 +66,10 @@ class Copies:
             self._same[op.result] = source
             return
         names = ("source_affinity", "target_affinity") if op.name == TRANSFER else ("affinity", "affinity")
-        start, end = (str(op.attributes.get(name)) for name in names)
+        start, end = (str(op.attributes.get(name, "")) for name in names)
         earlier = self._candidates.get(source.defining_op)
         if op.name != CLONE and earlier and not earlier.is_clone and not self._is_local(source, op, start, end):
-            source, start = earlier.source, str(earlier.devices[0])
+            source, start = earlier.source, earlier.devices[0]
             self._moved[op], earlier = source, self._candidates.get(source.defining_op)
         is_clone = op.name == CLONE or self._is_local(source, op, start, end)
         if is_clone and earlier and earlier.is_clone:
@@ -89,7 +90,7 @@ class Copies:
                 continue
             have, want = self._lifetime(source), self._lifetime(op.result)
             if start != end and Lifetime.STAGING not in (have, want) and not is_clone:
-                cause: str | None = "it moves to another device"
+                cause: str | None = "it moves to another device" if start and end else _UNPLACED
             elif have is not want or have is None:
                 cause = self._change(have, want, op.result)
             else:

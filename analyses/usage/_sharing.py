@@ -29,14 +29,14 @@ class Sharing:
         if lifetime is not Lifetime.CONSTANT and source in self._by_reference:
             return "its source is an argument that whoever passed it may use again"
         if clone.result in mutated and lifetime is Lifetime.CONSTANT:
-            return "it is written in place, and its source is constant"
+            return "it is written in place or handed out, and its source is constant"
         if clone.result in mutated and source in self._borrowed:
-            return "it is written in place, and its source may be the caller's buffer"
+            return "it is written in place or handed out, and its source may be the caller's buffer"
         if lifetime is not Lifetime.CONSTANT and clone in self._last_users_of(source):
             return None
         if clone.result in mutated:
-            return "it is written in place, and its source is used again"
-        return "its source is written in place, and the old contents are needed" if source in mutated else None
+            return "it is written in place or handed out, and its source may be used again"
+        return "its source is written in place or handed out" if source in mutated else None
 
     @cached_property
     def _flows(self) -> Sequence[Flow]:
@@ -46,7 +46,10 @@ class Sharing:
 
     @cached_property
     def _mutated_constants(self) -> set[Node]:
-        tied = (flow.source for flow in self._flows if flow.kind is FlowKind.TIE)
+        """IREE takes most ties for writes, and an export too."""
+        ties = (flow for flow in self._flows if flow.kind is FlowKind.TIE and flow.op.dialect != "scf")
+        tied = [tie.source for tie in ties if tie.op.name != "util.optimization_barrier"]
+        tied += (op.operand(0) for op in self._explorer.ops("stream.tensor.export"))
         return _reached(tied, ((flow.target, flow.source) for flow in self._flows))
 
     @cached_property

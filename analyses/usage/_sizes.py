@@ -52,10 +52,9 @@ def static_size(value: Value) -> int | None:
 def _result_size(op: Op, result: Value) -> Value | None:
     if op.name in _RESULT_SIZE:
         return op.operands[_RESULT_SIZE[op.name]]
-    number = sum(map(is_resource, op.results[: result.index]))
     if op.name in _SEGMENTS:
-        return _in_segment(op, _SEGMENTS[op.name][2], number)
-    return op.operand(number) if op.name == "stream.resource.constants" else None
+        return _in_segment(op, _SEGMENTS[op.name][2], sum(map(is_resource, op.results[: result.index])))
+    return op.operand(result.index) if op.name == "stream.resource.constants" else None
 
 
 def _operand_size(op: Op, index: int) -> Value | None:

@@ -51,20 +51,15 @@ def _unknown(flags: list[str]) -> str:
 
 @contextmanager
 def running_tools(args: argparse.Namespace) -> Iterator[None]:
-    """A refused flag is bad usage; and being told to end unwinds as Ctrl-C does, so no tool or file stays behind."""
-
-    def end(number: int, frame: object) -> None:
-        raise SystemExit(128 + number)
-
-    names = ("SIGTERM", "SIGHUP") if threading.current_thread() is threading.main_thread() else ()
-    numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
-    taken = [number for number in numbers if signal.getsignal(number) is signal.SIG_DFL]  # nohup stays in force
-    for number in taken:
-        signal.signal(number, end)
+    """A refused flag is bad usage; and a closed terminal unwinds as Ctrl-C does, so no tool or file stays behind."""
+    can_catch = hasattr(signal, "SIGHUP") and threading.current_thread() is threading.main_thread()
+    catches = can_catch and signal.getsignal(signal.SIGHUP) is signal.SIG_DFL  # nohup stays in force
+    if catches:
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
     try:
         yield
     except FlagError as error:
         args.parser.error(error.message)
     finally:
-        for number in taken:
-            signal.signal(number, signal.SIG_DFL)
+        if catches:
+            signal.signal(signal.SIGHUP, signal.SIG_DFL)
