@@ -19,7 +19,12 @@ if TYPE_CHECKING:
 
 ENTRY_POINT_GROUP = "dfx.plugins"
 BUILT_IN_ANALYSES = {
+    "activity": "analyses.activity:Activity",
+    "alias": "analyses.alias:PointsTo",
     "dominance": "analyses.dominance:BlockDominance",
+    "effects": "analyses.effects:Effects",
+    "escape": "analyses.escape:Escape",
+    "ranges": "analyses.ranges:IntegerRange",
     "usage": "analyses.usage:ResourceUsage",
     "usage_favoring_transients": "analyses.usage:ResourceUsageFavoringTransients",
 }

@@ -14,8 +14,10 @@ from dfx.explorer._dominance import Dominance
 from dfx.explorer._explorer import Action, Explorer, Walk
 from dfx.explorer._flows import Boundary, BoundaryKind, Flow, FlowKind, Node, Slot
 from dfx.explorer._semantics import Dialect, Role, Runs, Semantics, pairs, passes
+from dfx.explorer._tables._enzyme import AD_REGIONS, RegionInput, region_inputs
 
 __all__ = [
+    "AD_REGIONS",
     "Action",
     "Boundary",
     "BoundaryKind",
@@ -25,6 +27,7 @@ __all__ = [
     "Flow",
     "FlowKind",
     "Node",
+    "RegionInput",
     "Role",
     "Runs",
     "Semantics",
@@ -32,4 +35,5 @@ __all__ = [
     "Walk",
     "pairs",
     "passes",
+    "region_inputs",
 ]

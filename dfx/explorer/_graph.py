@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from dfx.explorer._flows import Boundary, BoundaryKind, Flow, FlowKind, Node, Slot
-from dfx.explorer._semantics import Role, Semantics
+from dfx.explorer._semantics import Role, Semantics, terminators
 from dfx.ir import Op, Type
 
 if TYPE_CHECKING:
@@ -14,7 +14,18 @@ if TYPE_CHECKING:
 
 
 def is_public(symbol: Op) -> bool:
+    if symbol.dialect == "llvm" and _linkage(symbol) in ("private", "internal"):
+        return False
     return symbol.symbol is not None and symbol.attribute("sym_visibility") != "private"
+
+
+def _linkage(symbol: Op) -> str:
+    return str(symbol.attribute("linkage", "")).removeprefix("#llvm.linkage<").removesuffix(">").strip('"')
+
+
+def _may_be_replaced(symbol: Op) -> bool:
+    """Whether the linker may choose another definition, which need not do the same."""
+    return symbol.dialect == "llvm" and _linkage(symbol) in ("weak", "linkonce")
 
 
 def has_body(function: Op) -> bool:
@@ -46,7 +57,7 @@ class Graph:
     def slots(self, symbol: Op, role: str) -> Sequence[Slot]:
         if (symbol, role) not in self._slots:
             if role == "global":
-                slots = [Slot(symbol, "global", 0, symbol.attribute("type"))]
+                slots = [Slot(symbol, "global", 0, symbol.attribute("type") or symbol.attribute("global_type"))]
             elif role == "result":
                 slots = [Slot(symbol, "result", *item) for item in enumerate(_signature(symbol)[1])]
             else:
@@ -79,7 +90,7 @@ class Graph:
         wanted = Role.FUNCTION if role is Role.CALL else Role.GLOBAL
         if semantics.symbol and not (target and explorer._enters(target) and explorer.role(target) is wanted):
             role = Role.INDIRECT
-        if role is Role.INDIRECT:
+        if role is Role.INDIRECT or (target and _may_be_replaced(target)):
             self._add_opaque(op, BoundaryKind.INDIRECT)
         elif role in (Role.FUNCTION, Role.GLOBAL):
             self._symbols.append(op)
@@ -145,5 +156,9 @@ class Graph:
 
 
 def _signature(function: Op) -> tuple[Sequence[Type], Sequence[Type]]:
+    if function.name == "llvm.func":
+        # The bindings cannot take its type apart. A declaration gets no slots, so each call to it is a boundary.
+        ends = list(terminators(function, "llvm.return"))
+        return (), [operand.type for operand in ends[0].operands] if ends else ()
     declared = function.attribute("function_type")
     return (declared and declared.signature) or ((), ())

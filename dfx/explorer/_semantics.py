@@ -60,6 +60,8 @@ class Dialect(NamedTuple):
     name: str
     ops: Mapping[str, Semantics]
     others_are_plain: bool = False
+    others_run: Runs | None = None
+    """How an unlisted op with regions runs them, if all such ops pass no value in or out."""
 
 
 def passes(kind: FlowKind, *operands: int, result: int = 0) -> Flows:

@@ -1,0 +1,211 @@
+"""The bases that each pointer may point into.
+
+Each function is solved in its own terms, with its arguments as bases. What it returns is then a summary, which every
+call translates for itself.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Hashable, Iterator
+from functools import partial
+from typing import Any
+
+from analyses._pointers import (
+    AUTOMATIC_ALLOCATIONS,
+    HEAP_ALLOCATIONS,
+    facts_of,
+    is_parameter,
+    is_pointer,
+    require_pointer,
+)
+from analyses.alias._cells import forwarded_stores
+from analyses.alias._targets import MOST_BASES, Base, BaseKind, Target, Targets, in_order, target_set
+from analyses.alias._terms import is_fixed, symbol
+from analyses.alias._views import SAME_WINDOW, own_window, view
+from analyses.alias._windows import Window
+from analyses.escape import Escape
+from dfx import Facts, ValueElement
+from dfx.explorer import Flow, FlowKind, Node, Slot
+from dfx.ir import Op, Value
+from dfx.solver import ANYTHING, Explanation, Step
+
+MERGES = (FlowKind.BRANCH, FlowKind.REGION)
+VIEWS = (FlowKind.VIEW, FlowKind.CAST, FlowKind.TIE)
+
+
+def sources(facts: Facts, node: Node) -> tuple[list[Flow], Base | None]:
+    """The flows that bring pointers to `node` within its function, and the base that starts at it, if any."""
+    explorer = facts.explorer
+    if isinstance(node, Slot):
+        return list(explorer.flows_to(node)), None
+    if is_parameter(explorer, node):
+        return [], Base(BaseKind.ARGUMENT, node)
+    op, flows = node.defining_op, explorer.flows_to(node)
+    if op and (op.name in HEAP_ALLOCATIONS or op.name in AUTOMATIC_ALLOCATIONS):
+        return list(flows), Base(BaseKind.ALLOCATION, node)
+    if op and op.name in ("memref.get_global", "llvm.mlir.addressof"):
+        named = explorer.lookup(op, op.attribute("name") or op.attribute("global_name"))
+        if named and named.name in ("memref.global", "llvm.mlir.global"):
+            return [], Base(BaseKind.GLOBAL, named)
+    if op and not flows and (store := facts.shared(forwarded_stores).get(op)):
+        return [Flow(store.operand(0), node, FlowKind.LOAD, store, 0)], None
+    visible = [flow for flow in flows if _is_visible(facts, flow)]
+    is_open = not flows or len(visible) < len(flows) or explorer.entries_at(node)
+    return visible, Base(BaseKind.UNKNOWN, node) if is_open else None
+
+
+def _is_visible(facts: Facts, flow: Flow) -> bool:
+    source = flow.source
+    if isinstance(source, Slot):
+        return flow.kind is FlowKind.RESULT and bool(source.op.regions and source.op.regions[0])
+    return is_pointer(source)
+
+
+def _viewed(op: Op, targets: Any) -> Any:
+    if targets is ANYTHING or not targets:
+        return targets
+    return target_set(Target(base, window and view(op, window)) for base, window in targets)
+
+
+def _merged(targets: Any) -> Any:
+    """A merge may carry a window into another iteration, where the values that it was placed by have changed."""
+    if targets is ANYTHING or all(map(_is_lasting, targets)):
+        return targets
+    return target_set(target if _is_lasting(target) else Target(target.base, None) for target in targets)
+
+
+def _is_lasting(target: Target) -> bool:
+    base, window = target
+    return window is None or window.is_fixed or (base.kind is not BaseKind.GLOBAL and window == own_window(base.site))
+
+
+def translate(inner: Window | None, parameter: Value, outer: Window | None, result: Value) -> Window | None:
+    """The window of a call's `result`, from the callee's window on `parameter` and the window that was passed."""
+    own = own_window(parameter)
+    if inner == own or outer is None:
+        return outer
+    if inner is None:
+        return None
+    shift, moved = inner.start - own.start, inner.origin - own.origin
+    if not all(map(is_fixed, (shift, moved, *inner.strides))):
+        return None
+    sizes = tuple(size if is_fixed(size) else symbol((result, "size", axis)) for axis, size in enumerate(inner.sizes))
+    return Window(outer.origin + moved, outer.start + shift, sizes, inner.strides, inner.width)
+
+
+class PointsTo(ValueElement[Any]):
+    """The Targets of a memref or pointer, or ANYTHING."""
+
+    name = "alias"
+    lattice = Targets()
+    _call: Flow | None = None
+
+    @classmethod
+    def applies_to(cls, value: Value) -> bool:
+        return is_pointer(value)
+
+    @classmethod
+    def locate(cls, facts: Facts, key: Any) -> Hashable:
+        return super().locate(facts, require_pointer(cls.name, key))
+
+    def initialize(self) -> None:
+        flows, base = sources(self.shared(facts_of), self.value)
+        if base:
+            self.join(target_set([Target(base, own_window(self.value))]))
+        for flow in flows:
+            if flow.kind is FlowKind.RESULT:
+                self._call = flow
+            elif flow.kind in VIEWS and flow.op.name not in SAME_WINDOW:
+                self.inherit(PointsTo, flow.source, partial(_viewed, flow.op))
+            else:
+                self.inherit(PointsTo, flow.source, _merged if flow.kind in MERGES else None)
+
+    def update(self) -> None:
+        if self._call:
+            returned = self.ask(PointsTo, self._call.source)
+            for target in () if returned is ANYTHING else in_order(returned):
+                self.join(self._at_call(target, self._call.op))
+            self.join(ANYTHING if returned is ANYTHING else self.lattice.best)
+
+    def _at_call(self, target: Target, call: Op) -> Any:
+        (base, window), result = target, self.value
+        if base.kind is BaseKind.ARGUMENT:
+            passed = self.ask(PointsTo, call.operand(base.site.index))
+            if passed is ANYTHING:
+                return ANYTHING
+            return target_set(Target(outer, translate(window, base.site, at, result)) for outer, at in passed)
+        if base.kind is BaseKind.GLOBAL:
+            is_whole = window and window.is_fixed and all(map(is_fixed, window.sizes))
+            return target_set([target if is_whole else Target(base, None)])
+        # Named after the result, so that two calls give two allocations. That needs it to have no other way out.
+        span = self.final(Escape, base.site) if base.kind is BaseKind.ALLOCATION else None
+        kind = base.kind if span and not span.captured_by and len(span.returned_as) == 1 else BaseKind.UNKNOWN
+        return target_set([Target(Base(kind, result), own_window(result))])
+
+    @classmethod
+    def describe(cls, facts: Facts, key: Any) -> dict[str, Any]:
+        targets = facts[cls, key]
+        return {"points_to": ["anything"] if targets is ANYTHING else list(map(str, in_order(targets)))}
+
+    @classmethod
+    def explain(cls, facts: Facts, key: Any, part: Any = None) -> Explanation:
+        """A chain for each base, or for those of `part`."""
+        state = facts.state(cls, key)
+        headline = f"{key} points into {state}"
+        if state.cut_short:
+            return Explanation(headline, (Step("the budget ran out before it was solved"),))
+        if state.assumed is ANYTHING:
+            return Explanation(headline, chain_to(facts, key, None))
+        bases = dict.fromkeys(target.base for target in in_order(part or state.assumed))
+        steps = tuple(step for base in bases for step in chain_to(facts, key, base))
+        return Explanation(headline, steps or (Step("no path that can run gives it a value"),))
+
+
+def _steps_back(facts: Facts, node: Node) -> Iterator[tuple[Node, Step]]:
+    for flow in sources(facts, node)[0]:
+        if flow.kind is FlowKind.RESULT:
+            returned = facts[PointsTo, flow.source]
+            for base, _ in () if returned is ANYTHING else in_order(returned):
+                if base.kind is BaseKind.ARGUMENT:
+                    operand = flow.op.operand(base.site.index)
+                    yield operand, Step(f"{operand} comes back from the callee as {node}", flow.op, node)
+        yield flow.source, Step(f"{flow.source} {flow.kind.value} {node}", flow.op, node)
+
+
+def chain_to(facts: Facts, start: Value, base: Base | None) -> tuple[Step, ...]:
+    """A shortest way back from `start` to where `base` comes from; for None, to where the cap was passed."""
+
+    def leads_there(node: Node) -> bool:
+        targets = facts[PointsTo, node]
+        if base is None or targets is ANYTHING:
+            return base is None and targets is ANYTHING
+        return any(target.base == base for target in targets)
+
+    came: dict[Node, tuple[Node, Step] | None] = {start: None}
+    queue: deque[Node] = deque([start])
+    node: Node = start
+    while queue:
+        node = queue.popleft()
+        if base and (node is base.site or sources(facts, node)[1] == base):
+            break
+        for source, step in _steps_back(facts, node):
+            if source not in came and leads_there(source):
+                came[source] = (node, step)
+                queue.append(source)
+    steps = [Step(f"{node} {_origin(base)}", base and base.op, node)]
+    while link := came[node]:
+        node, step = link
+        steps.append(step)
+    return tuple(reversed(steps))
+
+
+def _origin(base: Base | None) -> str:
+    if base is None:
+        return f"has more than {MOST_BASES} bases"
+    return {
+        BaseKind.ALLOCATION: "is allocated",
+        BaseKind.ARGUMENT: "is an argument",
+        BaseKind.GLOBAL: "is the address of a global",
+        BaseKind.UNKNOWN: "comes from memory or from out of sight",
+    }[base.kind]

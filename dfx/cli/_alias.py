@@ -1,0 +1,34 @@
+"""`dfx alias`: say whether two values may be the same memory, and why."""
+
+from __future__ import annotations
+
+import argparse
+
+from dfx.cli._inputs import add_input_arguments, load_facts
+from dfx.cli._registry import Registry
+from dfx.cli._table import printable
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_input_arguments(parser)
+    parser.add_argument("function", metavar="@FUNCTION")
+    parser.add_argument("first", metavar="%A", help="%%name, or %%name:LINE among equal names")
+    parser.add_argument("second", metavar="%B")
+    parser.add_argument("--full", action="store_true", help="do not fold the middle of a long chain")
+
+
+def run(args: argparse.Namespace) -> int:
+    from analyses.alias import Alias, PointsTo, alias, same_elements
+
+    facts = load_facts(args, Registry(args.plugin))
+    first, second = (facts.program.value(args.function, name) for name in (args.first, args.second))
+    verdict = alias(facts, first, second)
+    lines = [str(verdict)]
+    if verdict.kind is Alias.MUST and first.type.element and second.type.element:
+        same = same_elements(facts, first, second)
+        lines.append(f"the same element at every index: {'yes' if same else 'no'}")
+    for value in dict.fromkeys((first, second)):
+        lines += facts.why(PointsTo, value).lines(fold=not args.full)
+    for line in lines:
+        print(printable(line))
+    return 0
