@@ -75,6 +75,17 @@ class Element(State[T]):
         """Runs after `initialize`, and again when something it asked for changes. May return the value it found."""
         return None
 
+    def rank(self) -> Any:
+        """Override this to order the worklist: of the waiting elements of one kind, the lowest rank runs first.
+
+        In a tall lattice, ranking each element after those that it reads saves sending every passing value along.
+        """
+        return 0
+
+    def widen(self, old: T, new: T) -> T:
+        """The lattice's `widen`. Override it to use what is known about the position."""
+        return self.lattice.widen(old, new)
+
     @classmethod
     def positions(cls, solver: Any) -> Iterable[Hashable]:
         """Everywhere that this kind has an answer, if that can be listed."""

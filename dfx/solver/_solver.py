@@ -155,14 +155,18 @@ class Solver:
         if lattice.patience is not None and element.widens:
             element._changes += 1
             if element._changes > lattice.patience:
-                element.join(lattice.widen(element._published, element.assumed))
+                element.join(element.widen(element._published, element.assumed))
         element._published = element.assumed
         if element._edges:
+            # A transfer may ask for a final answer. If the budget runs out there, later heirs miss this change, so
+            # `element` has to stay among the running ones.
+            self._running.append(element)
             for edge in element._edges:
                 heir = self._running[-1] = edge.heir  # the transfer is the heir's code
                 element._push(edge)
                 if heir.assumed != heir._published:
                     self._schedule(heir, _PUBLISH)
+            self._running.pop()
         if element._askers:
             for asker, required in element._askers.items():
                 if required and not element.is_valid:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
+from heapq import heappop, heappush
+from itertools import count
 from typing import Any
 
 from dfx.solver._element import Element
@@ -24,13 +26,38 @@ class ShuffledQueue(deque[Element[Any]]):
         return super().popleft()
 
 
+class RankedQueue:
+    """A worklist that hands out the element of the lowest rank, and among equals the earliest."""
+
+    def __init__(self) -> None:
+        self._heap: list[tuple[Any, int, Element[Any]]] = []
+        self._tickets = count()
+
+    def append(self, element: Element[Any]) -> None:
+        heappush(self._heap, (element.rank(), next(self._tickets), element))
+
+    def popleft(self) -> Element[Any]:
+        return heappop(self._heap)[-1]
+
+    def clear(self) -> None:
+        self._heap.clear()
+
+    def __len__(self) -> int:
+        return len(self._heap)
+
+    def __iter__(self) -> Iterator[Element[Any]]:
+        return (entry[-1] for entry in self._heap)
+
+
 class Stage:
     def __init__(self, kind: type[Element[Any]], shuffle: int | None) -> None:
         if not (isinstance(kind, type) and issubclass(kind, Element) and hasattr(kind, "lattice")):
             raise ElementError(f"{getattr(kind, '__name__', kind)} is not a subclass of Element with a `lattice`")
         self.kind = kind
         self.elements: dict[Hashable, Element[Any]] = {}
-        self.queue: deque[Element[Any]] = deque() if shuffle is None else ShuffledQueue(shuffle)
+        self.queue: deque[Element[Any]] | RankedQueue = deque() if kind.rank is Element.rank else RankedQueue()
+        if shuffle is not None:
+            self.queue = ShuffledQueue(shuffle)
         self.reads: dict[Stage, bool] = {}
         """The stages that this one depends on directly, and whether through `final`."""
         self.needs = [self]
