@@ -13,7 +13,7 @@ from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from analyses._pointers import facts_of, is_parameter, is_pointer
-from analyses.alias import sharing
+from analyses.alias import Base, sharing
 from analyses.effects import Access, AccessKind, DirectEffects, footprint
 from dfx import Facts, InputError, ProgramElement, ValueElement
 from dfx.explorer import AD_REGIONS, RegionInput, Slot, region_inputs
@@ -62,9 +62,10 @@ class _Contents(NamedTuple):
     key: Hashable
 
     def __str__(self) -> str:
-        return "memory"
+        return str(self.key) if isinstance(self.key, Base) else "memory that may be the same"
 
 
+_BY_OPERAND = "has an active operand"
 _ALL_CONTENTS = _Contents("everything")
 _Node = Value | _Inputs | _Contents
 
@@ -87,7 +88,7 @@ def _computed_from(facts: Facts, node: Value | _Inputs) -> Iterator[tuple[Value 
         for user in (op, *(inner for end in ends for inner in end.walk())):
             for index, operand in enumerate(user.operands):
                 if node.which == "all" or (user, index) not in nests.forwarded:
-                    yield operand, "has an active input", user
+                    yield operand, _BY_OPERAND, user
         return
     flows, op = facts.explorer.flows_to(node), node.defining_op or node.block.parent
     for flow in flows:
@@ -166,7 +167,7 @@ class _Active(ProgramElement[int]):
         facts, (scope, node) = self.shared(facts_of), self.position
         if isinstance(node, _Contents):
             for op in self.shared(_Writers).within(scope).get(node, ()):
-                self._depend(_Inputs(op, "all"), "may be written by", op)
+                self._depend(_Inputs(op, "all"), "may be given active data by", op)
         elif isinstance(node, _Inputs):
             for source, because, at in _computed_from(facts, node):
                 self._depend(source, because, at)
@@ -201,7 +202,7 @@ class _Active(ProgramElement[int]):
         facts = self.shared(facts_of)
         written = self.shared(_Writers).within(self.position.scope)
         for target in footprint(facts, access):
-            keys = (None, target.base, *sharing(facts, target.base).wanted) if target else _ALL_CONTENTS
+            keys = (None, target.base, *sharing(facts, target.base).wanted) if target else (_ALL_CONTENTS.key,)
             for contents in map(_Contents, keys):
                 if contents in written:
                     self._depend(contents, because, at)
@@ -246,7 +247,9 @@ class Activity(ValueElement[int]):
             return Explanation(f"{key} is not active", (Step(reason),))
         chains = (facts.why(_Active, *_place_and_bit(facts, key, region)).steps for region in regions)
         headline = f"{key} is active in {', '.join(map(str, regions))}"
-        return Explanation(headline, tuple(step for chain in chains for step in chain))
+        # An op's own step says nothing that the step before it, of its result or its write, has not said.
+        steps = (step for chain in chains for step in chain if not step.text.endswith(_BY_OPERAND))
+        return Explanation(headline, tuple(steps))
 
 
 def _place_and_bit(facts: Facts, value: Value, region: Op) -> tuple[_Place, int]:

@@ -8,13 +8,13 @@ escape.captured_by   # the op that lets code out of sight reach it, or None
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from functools import partial
 from typing import Any
 
 from analyses._pointers import facts_of, is_asynchronous, is_pointer, require_pointer
-from dfx import Facts, ProgramElement, ValueElement
-from dfx.explorer import AD_REGIONS, Explorer, Flow, FlowKind, Slot, region_inputs
+from dfx import Facts, InputError, ProgramElement, ValueElement
+from dfx.explorer import AD_REGIONS, Flow, FlowKind, Slot, region_inputs
 from dfx.ir import Block, Op, Value
 from dfx.solver import Explanation, Lattice, Step
 
@@ -32,7 +32,8 @@ _ONLY_USED = {
             *("affine.load", "affine.vector_load", "affine.vector_store", "affine.prefetch"),
             *("bufferization.dealloc", "bufferization.materialize_in_destination"),
             *("gpu.dealloc", "gpu.memcpy", "gpu.memset", "gpu.subgroup_mma_load_matrix"),
-            *("gpu.subgroup_mma_store_matrix", "enzymexla.memcpy", "enzymexla.xla_wrapper"),
+            *("gpu.subgroup_mma_store_matrix", "llvm.intr.dbg.declare", "llvm.intr.dbg.value"),
+            *("enzymexla.memcpy", "enzymexla.xla_wrapper"),
             *("llvm.icmp", "llvm.intr.memcpy", "llvm.intr.memcpy.inline", "llvm.intr.memmove", "llvm.intr.memset"),
             *("llvm.intr.memset.inline", "llvm.intr.lifetime.start", "llvm.intr.lifetime.end", "llvm.intr.prefetch"),
         ),
@@ -129,13 +130,21 @@ class Lifespan:
         return f"outlives {left}"
 
 
-def _onward(explorer: Explorer, value: Value) -> Iterator[Flow]:
-    """The flows from `value`. A shadow goes wherever its primal's argument does."""
-    yield from explorer.flows_from(value)
-    for op, index in value.uses:
-        if op.name in AD_REGIONS:
-            shadowed = (entry.argument for entry in region_inputs(op) if entry.shadow is value)
-            yield from (Flow(value, argument, FlowKind.REGION, op, index) for argument in shadowed)
+def _shadow_flows(facts: Facts) -> dict[Value, list[Flow]]:
+    """A shadow goes wherever the argument that it shadows does."""
+    flows: dict[Value, list[Flow]] = {}
+    for region in facts.explorer.ops(*AD_REGIONS):
+        index = -1
+        for argument, _, _, shadow in region_inputs(region):
+            index += 2 if shadow else 1
+            if shadow:
+                flows.setdefault(shadow, []).append(Flow(shadow, argument, FlowKind.REGION, region, index))
+    return flows
+
+
+def _onward(element: ValueElement[Any]) -> tuple[Flow, ...]:
+    value = element.value
+    return (*element.explorer.flows_from(value), *element.shared(_shadow_flows).get(value, ()))
 
 
 class _ResultBits(Lattice[int]):
@@ -151,7 +160,7 @@ class _Returned(ValueElement[int]):
     lattice = _ResultBits()
 
     def initialize(self) -> None:
-        for flow in _onward(self.explorer, self.value):
+        for flow in _onward(self):
             if isinstance(flow.target, Slot):
                 self.join(1 << flow.target.number if flow.kind is FlowKind.RETURN else 0)
             elif flow.kind is FlowKind.CALL:
@@ -187,16 +196,22 @@ class Escape(ValueElement[_Exit]):
 
     @classmethod
     def locate(cls, facts: Facts, key: Any) -> Hashable:
+        if isinstance(key, Slot):
+            raise InputError(f"escape is about values, and {key} is not one")
         return super().locate(facts, require_pointer(cls.name, key))
 
     @property
     def answer(self) -> Lifespan:
         return Lifespan(self.shared(facts_of), self.value, self.assumed)
 
+    def rank(self) -> int:
+        """Outer values first: what is yielded through a deep nest then learns its depth in one step."""
+        return self.shared(_Nesting).depth[self.value.block]
+
     def initialize(self) -> None:
         value, nesting = self.value, self.shared(_Nesting)
         followed = set()
-        for flow in _onward(self.explorer, value):
+        for flow in _onward(self):
             followed.add((flow.op, flow.operand))
             self._follow(flow, nesting)
         for op, index in value.uses:

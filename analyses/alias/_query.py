@@ -44,6 +44,24 @@ def alias(facts: Facts, a: Value, b: Value) -> Verdict:
         return Verdict(Alias.MAY, ("they are in different functions",))
     if first.anchor is second.anchor and (kind := compare(first.window, second.window)) is not Alias.MAY:
         return Verdict(kind, (_WORDS[kind], first.anchor))
+    verdict = _by_targets(facts, a, b)
+    if verdict.kind is Alias.MAY:
+        for earlier, later in ((a, b), (b, a)):
+            if base := _allocated_since(facts, earlier, later):
+                return Verdict(Alias.NO, (later, "points into", base, "which is made after", earlier, "is defined"))
+    return verdict
+
+
+def _allocated_since(facts: Facts, earlier: Value, later: Value) -> Base | None:
+    """The one base of `later`, if its latest execution is younger than `earlier`, which may hold an older one."""
+    targets = facts[PointsTo, later]
+    bases = set() if targets is ANYTHING else {target.base for target in targets}
+    base = bases.pop() if len(bases) == 1 else None
+    is_fresh = base and base.kind is BaseKind.ALLOCATION and facts.explorer.dominance.is_available(earlier, base.op)
+    return base if is_fresh else None
+
+
+def _by_targets(facts: Facts, a: Value, b: Value) -> Verdict:
     left, right = facts[PointsTo, a], facts[PointsTo, b]
     for value, targets in ((a, left), (b, right)):
         if targets is ANYTHING or not targets:

@@ -78,7 +78,7 @@ def compare(a: Window | None, b: Window | None) -> Alias:
 
 def is_inside(inner: Window | None, outer: Window) -> bool:
     """Whether every byte of `inner` is surely one of `outer`."""
-    if inner is None or inner.width is None or outer.width is None:
+    if inner is None or inner.width is None or outer.width is None or 0 in outer.sizes:
         return False
     if compare(inner, outer) is Alias.MUST:
         return True

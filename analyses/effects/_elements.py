@@ -46,6 +46,11 @@ def _recursive(facts: Facts) -> set[Op | None]:
     return cyclic | {caller for caller, callee in edges if caller is callee}
 
 
+def _own_by_op(facts: Facts) -> dict[Op, Summary]:
+    """Both elements below need an op's own effects, and asking MLIR for them is slow."""
+    return {}
+
+
 def _with_shadows(facts: Facts, op: Op, effects: Summary) -> Summary:
     shadows = list(shadow_accesses(facts, op, effects.accesses)) if effects.accesses else []
     return summary((*effects.accesses, *shadows), effects.hazards) if shadows else effects
@@ -71,6 +76,8 @@ def _out_of_scope(inner: Summary) -> Summary:
 
 def _seen_by_callers(facts: Facts, function: Op, inner: Summary) -> Summary:
     """In terms of parameters, results and globals. Memory that stays within the function is left out."""
+    if not inner.accesses:
+        return inner
     accesses = []
     for access in inner.accesses:
         if access.kind is AccessKind.ALLOCATE_AUTOMATIC:
@@ -104,7 +111,8 @@ class DirectEffects(OpElement[Summary]):
 
     def initialize(self) -> None:
         facts, op = self.shared(facts_of), self.op
-        own = own_effects(self.explorer, op)
+        known = self.shared(_own_by_op)
+        own = known.get(op) or known.setdefault(op, own_effects(facts, op))
         self.join(own, "does so itself")
         self.join(_with_shadows(facts, op, own), "goes through a duplicated argument, and so touches its shadow")
         if callee := _callee(facts, op):
@@ -113,6 +121,10 @@ class DirectEffects(OpElement[Summary]):
 
 class Effects(DirectEffects):
     """The Summary of an op. That of a function is what a call to it may do, in terms of its parameters."""
+
+    def rank(self) -> int:
+        """Nested ops first, so that a nest is summed up once."""
+        return -self.op.index
 
     def initialize(self) -> None:
         op = self.op
@@ -158,7 +170,7 @@ class Effects(DirectEffects):
             if effects.is_unknown and steps:  # all the rest follows from that
                 break
             chain = super().explain(facts, key, piece).steps
-            steps += [step._replace(text=f"{piece}: {step.text}") for step in chain]
+            steps += [Step(f"{piece}: {step.text}", step.at, step.position) for step in chain]
         if effects == NOTHING:
             steps.append(Step("it touches no memory, ends, and is defined for all operands"))
         return Explanation(f"the effects of {key} are: {effects}", tuple(steps))

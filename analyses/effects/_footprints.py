@@ -13,6 +13,7 @@ from dfx.ir import Op, Value
 from dfx.solver import ANYTHING
 
 _REACHABLE = Base(BaseKind.UNKNOWN, None)
+_Table = dict[object, dict[AccessKind, list[tuple[Op, Access]]]]
 
 
 def footprint(facts: Facts, access: Access) -> Iterator[Target | None]:
@@ -38,28 +39,28 @@ class _Touches:
 
     def __init__(self, facts: Facts) -> None:
         self._facts = facts
-        self._tables: dict[Op, dict[object, dict[tuple[Op, Access], None]]] = {}
+        self._tables: dict[Op, _Table] = {}
 
-    def within(self, scope: Op) -> dict[object, dict[tuple[Op, Access], None]]:
+    def within(self, scope: Op) -> _Table:
         if scope not in self._tables:
-            table: dict[object, dict[tuple[Op, Access], None]] = {}
+            table: _Table = {}
             for state in self._facts.states(DirectEffects, scope.walk()):
                 for access in state.answer.accesses:
                     for target in footprint(self._facts, access):
                         for key in (target.base, *sharing(self._facts, target.base).labels) if target else (None,):
-                            table.setdefault(key, {})[state.op, access] = None
+                            table.setdefault(key, {}).setdefault(access.kind, []).append((state.op, access))
             self._tables[scope] = table
         return self._tables[scope]
 
 
-def effects_on(facts: Facts, buffer: Value) -> list[tuple[Op, Access]]:
+def effects_on(facts: Facts, buffer: Value, *kinds: AccessKind) -> list[tuple[Op, Access]]:
     """Each access in the function of `buffer` that may be to the memory it points into, in text order.
 
-    The ops are the innermost ones, so a call is listed and a loop is not.
+    Give `kinds` to list only those. The ops are the innermost ones, so a call is listed and a loop is not.
     """
     table = facts.shared(_Touches).within(buffer.function or facts.program.module)
     keys: list[object] = [None]
     for target in footprint(facts, Access(AccessKind.READ, buffer)):
         keys += (target.base, *sharing(facts, target.base).wanted) if target else table
-    found = {touch for key in keys for touch in table.get(key, ())}
+    found = {touch for key in keys for kind in kinds or AccessKind for touch in table.get(key, {}).get(kind, ())}
     return sorted(found, key=lambda touch: (touch[0].index, access_order(touch[1])))

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 
 from analyses._pointers import AUTOMATIC_ALLOCATIONS, constant_of, is_asynchronous, is_pointer
 from analyses.effects._summary import NOTHING, Access, AccessKind, Hazard, Memory, Summary, summary
+from analyses.ranges import division_cannot_trap
+from dfx import Facts
 from dfx.explorer import AD_REGIONS, Explorer, Role, Runs
 from dfx.ir import Op, Value
 
@@ -24,6 +26,9 @@ _BY_NAME = {
     **dict.fromkeys(("llvm.unreachable", "ub.unreachable", "llvm.intr.assume"), _UNDEFINED),
     **dict.fromkeys(("tensor.extract", "tensor.insert", "tensor.gather", "tensor.scatter"), _UNDEFINED),
     **dict.fromkeys(("enzymexla.memref2pointer", "enzymexla.pointer2memref", "enzyme.yield", *AD_REGIONS), NOTHING),
+    **dict.fromkeys(("llvm.intr.dbg.declare", "llvm.intr.dbg.value", "llvm.intr.dbg.label"), NOTHING),
+    "tensor.parallel_insert_slice": _UNDEFINED,
+    "math.ipowi": _UNDEFINED,  # zero to a negative power divides by zero
     "llvm.fence": summary(_FENCE, _UNDEFINED.hazards),
 }
 # The accesses to operands of such ops, as kinds with the operand's index.
@@ -41,14 +46,19 @@ _STAY_IN_BOUNDS = frozenset(
         *("gpu.memcpy", "gpu.memset", "bufferization.to_tensor", "bufferization.materialize_in_destination"),
     }
 )
+_DIVISIONS = frozenset(
+    f"arith.{name}" for name in ("divsi", "divui", "remsi", "remui", "ceildivsi", "ceildivui", "floordivsi")
+)
 _ALWAYS_END = frozenset({"affine.for", "memref.generic_atomic_rmw"})
 
 
-def own_effects(explorer: Explorer, op: Op) -> Summary:
-    name = op.name
+def own_effects(facts: Facts, op: Op) -> Summary:
+    explorer, name = facts.explorer, op.name
     if name in _BY_NAME:
         return _BY_NAME[name]
-    if op.dialect in ("arith", "math", "complex") and "div" not in name and "rem" not in name:
+    if name in _DIVISIONS:
+        return NOTHING if op.is_declared_speculatable or division_cannot_trap(facts, op) else _UNDEFINED
+    if op.dialect in ("arith", "math", "complex"):
         return NOTHING  # most ops are these, and asking MLIR is slow
     runs = explorer.runs(op)
     if runs is Runs.NEVER or explorer.role(op) is Role.GLOBAL or explorer.callee(op):

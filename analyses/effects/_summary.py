@@ -43,7 +43,8 @@ class Access(NamedTuple):
         return f"@{self.on.symbol}" if isinstance(self.on, Op) else str(self.on)
 
     def __str__(self) -> str:
-        return f"{self.kind} {self.subject}"
+        strays = self.strays and self.kind in (AccessKind.READ, AccessKind.WRITE) and isinstance(self.on, Value)
+        return f"{self.kind} {'through ' if strays else ''}{self.subject}"
 
 
 class Hazard(enum.StrEnum):
@@ -124,8 +125,8 @@ class Summaries(Lattice[Summary]):
     worst = summary((Access(kind, Memory.ANY) for kind in AccessKind), Hazard)
 
     def join(self, a: Summary, b: Summary, /) -> Summary:
-        if a is NOTHING:
-            return b
+        if a is NOTHING or b is NOTHING:
+            return b if a is NOTHING else a
         news = [new for new in b.accesses - a.accesses if Access(new.kind, Memory.ANY) not in a.accesses]
         return summary(a.accesses.union(news), a.hazards | b.hazards) if news or b.hazards - a.hazards else a
 
