@@ -10,9 +10,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from rewrites._hoist_enzyme_regions import hoist_enzyme_regions
     from rewrites._refine_usage import refine_usage
 
-__all__ = ["refine_usage"]
+__all__ = ["hoist_enzyme_regions", "refine_usage"]
 
 if not TYPE_CHECKING:
 

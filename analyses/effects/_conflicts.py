@@ -62,8 +62,9 @@ class EffectIndex:
         for op in ops:
             self.add(op)
 
-    def add(self, op: Op) -> None:
-        effects: Summary = self._facts[Effects, op]
+    def add(self, op: Op, effects: Summary | None = None) -> None:
+        """Add `op` with all its effects, or with only those given."""
+        effects = effects or self._facts[Effects, op]
         exits = effects.may_abort or effects.may_not_terminate
         self.first_exit = self.first_exit or (op if exits else None)
         self.first_effect = self.first_effect or (op if exits or effects.accesses else None)

@@ -1,0 +1,58 @@
+"""The body of one AD region, as far as it has been walked."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from analyses.effects import EffectIndex, Effects, Summary
+from dfx import Facts
+from dfx.ir import Block, Op
+
+
+class Body:
+    """What stays in `region` and can run before the op that is being placed."""
+
+    def __init__(self, facts: Facts, region: Op) -> None:
+        self._facts, self.region = facts, region
+        self.kept: list[tuple[Op, Summary]] = []
+        self.earlier = EffectIndex(facts)
+        self.first_hazard: Op | None = None
+        """The first op kept that is not safe to speculate."""
+        self.back_branch: Op | None = None
+        """While the walk is on a cycle of blocks, a branch that closes it."""
+        self.lost_effects = False
+        """Whether an op that is not pure has left."""
+
+    def enter(self, stage: Sequence[Block]) -> None:
+        """On a cycle every op can run before every other, and none that has effects leaves."""
+        self.back_branch = next((block.ops[-1] for block in reversed(stage) if stage[0] in block.successors), None)
+        if self.back_branch:
+            self.keep_all([self.back_branch, *(op for block in stage for op in block.ops)])
+
+    def keep(self, op: Op, effects: Summary) -> None:
+        if effects.accesses or effects.hazards:
+            self.kept.append((op, effects))
+            self.earlier.add(op, effects)
+            self.first_hazard = self.first_hazard or (op if effects.hazards else None)
+
+    def keep_all(self, ops: Iterable[Op]) -> None:
+        for op in ops:
+            self.keep(op, self._facts[Effects, op])
+
+
+def in_running_order(blocks: Sequence[Block]) -> list[list[Block]]:
+    """The reachable blocks in stages, each one block or a whole cycle. No branch leads back to an earlier stage.
+
+    Within a stage, too, a block comes after those that dominate it.
+    """
+    if len(blocks) == 1:
+        return [list(blocks)]
+    import networkx
+
+    graph = networkx.DiGraph({block: block.successors for block in blocks})
+    cycles = networkx.strongly_connected_components(graph)
+    stage_of = {block: number for number, cycle in enumerate(cycles) for block in cycle}
+    stages: dict[int, list[Block]] = {}
+    for block in reversed(list(networkx.dfs_postorder_nodes(graph, blocks[0]))):
+        stages.setdefault(stage_of[block], []).append(block)
+    return list(stages.values())

@@ -1,0 +1,111 @@
+"""When an op whose inputs exist before a region may run there.
+
+It must run as often as it did, on the same memory, and stop the program only where it would have stopped anyway.
+Outside it is no longer differentiated, so it must also make nothing that needs a shadow.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from analyses.activity import Activity, is_active
+from analyses.alias import PointsTo, is_pointer
+from analyses.effects import AccessKind, Effects, effects_on
+from analyses.escape import Escape
+from dfx import Facts
+from dfx.ir import Block, Op, Value
+from dfx.solver import ANYTHING
+from rewrites._hoist_enzyme_regions._body import Body
+
+
+class Obstacle(NamedTuple):
+    reason: str
+    at: Op | None = None
+
+
+def block_obstacle(facts: Facts, block: Block) -> Obstacle | None:
+    """Why `block` gives up no op at all: what runs on some paths only would then run on every one."""
+    dominance = facts.explorer.dominance
+    if block.index == 0 or dominance.post_dominates(block, block.parent.regions[0][0]):
+        return None
+    above = dominance.immediate_dominator(block)
+    return Obstacle("a path through the region avoids its block", above.ops[-1] if above else None)
+
+
+def is_pure(facts: Facts, op: Op) -> bool:
+    """Whether only its results show that `op` ran. Such an op passes anything, and once is as good as often."""
+    effects = facts[Effects, op]
+    return not effects.accesses and not effects.hazards
+
+
+def effect_obstacle(facts: Facts, op: Op, body: Body) -> Obstacle | None:
+    """Why `op`, which is not pure, cannot leave `body`, or None if it can."""
+    effects = facts[Effects, op]
+    if effects.is_unknown:
+        return Obstacle("its effects are unknown")
+    if effects.of_kind(AccessKind.ALLOCATE_AUTOMATIC):
+        return Obstacle("it allocates on the stack, and the region is the scope that releases that", body.region)
+    if effects.accesses and body.back_branch:
+        return Obstacle("it has effects, and a branch may run it again", body.back_branch)
+    return memory_obstacle(facts, op, body) or control_obstacle(facts, op, body) or shadow_obstacle(facts, op, body)
+
+
+def memory_obstacle(facts: Facts, op: Op, body: Body) -> Obstacle | None:
+    """Only two reads commute. An access through a duplicated argument counts as one to its shadow, too."""
+    if (other := body.earlier.conflict(op)) is None:
+        return None
+    if facts[Effects, other].is_unknown:
+        return Obstacle("it accesses memory after an op whose effects are unknown", other)
+    return Obstacle("it may access the same memory as an earlier op that stays, and not both only read", other)
+
+
+def control_obstacle(facts: Facts, op: Op, body: Body) -> Obstacle | None:
+    """An op that may stop the program can be all that guards a later one, and decides which effects happen."""
+    effects, earlier = facts[Effects, op], body.earlier
+    if earlier.first_exit and not effects.is_safe_to_speculate:
+        return Obstacle("it is not safe to speculate, and an earlier op may abort or never end", earlier.first_exit)
+    if effects.may_not_terminate and (other := earlier.first_effect or body.first_hazard):
+        return Obstacle("it may never end, and an earlier op that stays has an effect or may trap", other)
+    if effects.may_abort and earlier.first_effect:
+        return Obstacle("it may abort, and an earlier op that stays has an effect", earlier.first_effect)
+    return None
+
+
+def shadow_obstacle(facts: Facts, op: Op, body: Body) -> Obstacle | None:
+    """A buffer that is made in the region gets a shadow. One that is made before it is a capture, and gets none."""
+    region = body.region
+    for _, buffer, _ in facts[Effects, op].of_kind(AccessKind.ALLOCATE):
+        if not isinstance(buffer, Value):
+            return Obstacle("it allocates memory that cannot be followed, and that may need a shadow")
+        if escape := facts[Escape, buffer].leaves(region):
+            return Obstacle("its buffer may outlive the region, and so may the shadow of it", escape)
+        if is_active(facts, buffer, region):
+            return Obstacle("its buffer receives active data", _active_writer(facts, buffer, region))
+        merges = facts.shared(_active_merges)
+        if merge := merges.get((buffer, region)) or merges.get((None, region)):
+            return Obstacle("its buffer may stand in for an active one, and then needs a shadow", merge)
+    return None
+
+
+def _active_writer(facts: Facts, buffer: Value, region: Op) -> Op | None:
+    """The op to name in the remark. A write of a constant is not to blame if there is another."""
+    writes = [(op, access.on) for op, access in effects_on(facts, buffer, AccessKind.WRITE)]
+    for op, written in writes:
+        if any(value is not written and is_active(facts, value, region) for value in op.operands):
+            return op
+    return writes[0][0] if writes else None
+
+
+def _active_merges(facts: Facts) -> dict[tuple[Value | None, Op], Op]:
+    """By buffer and region, an op that chooses between that buffer and others to give an active pointer.
+
+    None stands for every buffer.
+    """
+    merges: dict[tuple[Value | None, Op], Op] = {}
+    for pointer in filter(is_pointer, Activity.positions(facts)):
+        targets = facts[PointsTo, pointer]
+        sites = {None} if targets is ANYTHING else {target.base.site for target in targets}
+        for region in facts[Activity, pointer] if targets is ANYTHING or len(sites) > 1 else ():
+            for site in sites:
+                merges.setdefault((site, region), pointer.defining_op or pointer.block.parent)
+    return merges
