@@ -116,7 +116,8 @@ def build_attribute(value: object, types: TypeTable) -> Any:
     if isinstance(value, str):
         return ir.StringAttr.get(value.encode(errors="surrogateescape"), context)
     if isinstance(value, Symbol):
-        return ir.SymbolRefAttr.get(list(value.path), context)
+        with context:  # it does not use the one that it is given for all of its work
+            return ir.SymbolRefAttr.get(list(value.path), context)
     if isinstance(value, list | tuple):
         return ir.ArrayAttr.get([build_attribute(item, types) for item in value], context)
     if isinstance(value, Mapping):

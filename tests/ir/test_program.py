@@ -190,3 +190,12 @@ def test_the_c_walker_equals_the_python_one(monkeypatch):
     in_c = [described(dfx.load(path, allow_unregistered=True)) for path in paths]
     monkeypatch.setattr(_walker, "C_WALKER", None)
     assert [described(dfx.load(path, allow_unregistered=True)) for path in paths] == in_c
+
+
+@pytest.mark.parametrize("path", [("f",), ("outer", "inner")])
+def test_a_symbol_becomes_an_attribute(path):
+    program = dfx.parse("module {}")
+    plan = dfx.Plan(program)
+    plan.set_attribute(program.module, "my.entry", dfx.ir.Symbol(path))
+    program.apply(plan)
+    assert program.module.attribute("my.entry").path == path
