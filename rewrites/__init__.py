@@ -11,9 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from rewrites._hoist_enzyme_regions import hoist_enzyme_regions
+    from rewrites._hoist_loop_allocations import hoist_loop_allocations
     from rewrites._refine_usage import refine_usage
+    from rewrites._simplify_wrappers import simplify_wrappers
 
-__all__ = ["hoist_enzyme_regions", "refine_usage"]
+__all__ = ["hoist_enzyme_regions", "hoist_loop_allocations", "refine_usage", "simplify_wrappers"]
 
 if not TYPE_CHECKING:
 

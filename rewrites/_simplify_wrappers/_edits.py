@@ -1,0 +1,88 @@
+"""The edits that carry out reductions, on functions, their copies and their wrappers."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from dfx import Facts, Plan
+from dfx.ir import Op, Symbol
+from rewrites._simplify_wrappers._attributes import reduced_attributes, with_number
+from rewrites._simplify_wrappers._callees import Callee
+from rewrites._simplify_wrappers._reduction import Reduction
+
+_Copies = Mapping[Any, Any]
+"""From the ops and values of a function to those of its copy; empty for the function itself."""
+
+
+class Edits:
+    def __init__(self, facts: Facts, plan: Plan) -> None:
+        self._program, self._explorer, self._plan = facts.program, facts.explorer, plan
+        self._functions: list[tuple[Callee, Reduction, _Copies]] = []
+        self._wrappers: dict[Op, tuple[Callee, Reduction, Symbol]] = {}
+        self._names_tried: Counter[Op] = Counter()
+
+    def in_place(self, callee: Callee, reduction: Reduction, wrappers: Sequence[Op]) -> None:
+        self._functions.append((callee, reduction, {}))
+        self._wrappers.update((wrapper, (callee, reduction, wrapper.attribute("fn"))) for wrapper in wrappers)
+
+    def on_copy(self, callee: Callee, reduction: Reduction, wrappers: Sequence[Op]) -> str:
+        """Gives the name of the copy."""
+        copies, name = self._plan.clone(callee.function), self._fresh_name(callee.function)
+        paths = [wrapper.attribute("fn").path[:-1] for wrapper in wrappers]
+        self._plan.set_attribute(copies[callee.function], "sym_name", name)
+        self._plan.set_attribute(copies[callee.function], "sym_visibility", "nested" if any(paths) else "private")
+        self._functions.append((callee, reduction, copies))
+        for wrapper, path in zip(wrappers, paths, strict=True):
+            self._wrappers[wrapper] = callee, reduction, Symbol((*path, name))
+        return name
+
+    def finish(self) -> None:
+        """Wrappers go first, because those within a callee may use the arguments that are then merged."""
+        for wrapper in self._wrappers:
+            self._reduce_wrapper(wrapper, {})
+        for _, _, copies in self._functions:
+            for wrapper in filter(self._wrappers.__contains__, copies):
+                self._reduce_wrapper(wrapper, copies)
+        for callee, reduction, copies in self._functions:
+            self._reduce_function(callee, reduction, copies)
+
+    def _fresh_name(self, function: Op) -> str:
+        """The copies of two functions cannot clash, because each name ends in just one such suffix."""
+        while True:
+            tried = self._names_tried[function]
+            self._names_tried[function] += 1
+            name = f"{function.symbol}_reduced{f'_{tried}' if tried else ''}"
+            if not self._explorer.lookup(function, Symbol((name,))):
+                return name
+
+    def _reduce_wrapper(self, wrapper: Op, copies: _Copies) -> None:
+        callee, reduction, symbol = self._wrappers[wrapper]
+        attributes = {**wrapper.attributes, **reduced_attributes(self._program, wrapper, reduction), "fn": symbol}
+        scalars = sum(slot >= callee.buffers for slot in reduction.kept)
+        count = with_number(self._program, wrapper.attributes["num_specialized"], scalars) if scalars else None
+        self._replace(wrapper, reduction.kept, {**attributes, "num_specialized": count}, copies)
+
+    def _reduce_function(self, callee: Callee, reduction: Reduction, copies: _Copies) -> None:
+        plan, function = self._plan, copies.get(callee.function, callee.function)
+        buffers = [slot for slot in reduction.kept if slot < callee.buffers]
+        for end in callee.returns:
+            self._replace(end, buffers, end.attributes, copies)
+        arguments = [copies.get(argument, argument) for argument in callee.arguments]
+        for slot, heir in enumerate(reduction.heirs):
+            if heir != slot:
+                plan.erase(arguments[slot])
+                if heir is not None:
+                    plan.replace_uses(arguments[slot], arguments[heir])
+        results = self._explorer.results(callee.function)
+        types = [arguments[slot].type for slot in reduction.kept], [results[slot].type for slot in buffers]
+        plan.set_attribute(function, "function_type", self._program.function_type(*types))
+        for name, entries in reduced_attributes(self._program, callee.function, reduction).items():
+            plan.set_attribute(function, name, entries)
+
+    def _replace(self, op: Op, kept: Sequence[int], attributes: Mapping[str, object], copies: _Copies) -> None:
+        """An op cannot lose operands, so one with fewer takes its place."""
+        operands = [copies.get(op.operands[index], op.operands[index]) for index in kept]
+        self._plan.create(op.name, operands, (), attributes, before=copies.get(op, op))
+        self._plan.erase(copies.get(op, op))

@@ -1,0 +1,119 @@
+"""Which inputs of one wrapper can be passed once."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Sequence
+
+from analyses.alias import Alias, PointsTo, alias, is_pointer, same_elements
+from dfx import Facts
+from dfx.explorer import AD_REGIONS
+from dfx.ir import Op, Value
+from dfx.solver import ANYTHING
+from rewrites._simplify_wrappers._attributes import comparable_attributes
+from rewrites._simplify_wrappers._callees import Callee, Obstacle
+from rewrites._simplify_wrappers._reduction import Reduction, writes
+
+
+def reduction_for(facts: Facts, callee: Callee, wrapper: Op) -> tuple[Reduction, list[Obstacle]]:
+    """The slots that `wrapper` can do without, and why its other duplicates stay."""
+    twins, obstacles = _first_with_same_contents(facts, callee, wrapper)
+    duplicates: dict[int, list[int]] = {}
+    for slot, first in twins.items():
+        duplicates.setdefault(first, []).append(slot)
+    merged: dict[int, int] = {}
+    if len(duplicates) == len(twins):
+        return Reduction.of(callee, merged), obstacles
+
+    attributes = comparable_attributes((wrapper, callee.function), len(callee.arguments), twins)
+    for first, slots in duplicates.items():
+        agreeing: dict[tuple[Hashable, Hashable], list[int]] = {}
+        for slot in slots:
+            agreeing.setdefault((_results(callee, slot, twins), attributes[slot]), []).append(slot)
+        for (results, _), group in agreeing.items():
+            apart = f"keeps input {group[0]} apart from its duplicate, input {first}, because their"
+            if results != _results(callee, first, twins):
+                obstacles.append(Obstacle(f"{apart} results differ", callee.returns[0]))
+            elif group[0] != first:
+                obstacles.append(Obstacle(f"{apart} attributes differ", callee.function))
+            heir = _heir(facts, callee, wrapper, group)
+            if isinstance(heir, Obstacle):
+                obstacles.append(heir)
+            else:
+                merged.update((slot, heir) for slot in group if slot != heir)
+    return Reduction.of(callee, merged), obstacles
+
+
+def _first_with_same_contents(facts: Facts, callee: Callee, wrapper: Op) -> tuple[dict[int, int], list[Obstacle]]:
+    """For each slot that is needed, the first one whose argument is sure to be equal to its own."""
+    twins: dict[int, int] = {}
+    obstacles = []
+    places: dict[Hashable, dict[Hashable, list[int]]] = {}
+    inputs = wrapper.operands
+    for slot, value in enumerate(inputs):
+        if slot in callee.unused:
+            continue
+        is_buffer = slot < callee.buffers
+        memory, start = _place(facts, value) if is_buffer and is_pointer(value) else (value, None)
+        neighbours = places.setdefault((is_buffer, memory), {})
+        firsts = neighbours.setdefault(start, [])
+        alike = (first for first in firsts if callee.arguments[first].type is callee.arguments[slot].type)
+        twins[slot] = next((first for first in alike if _same_contents(facts, wrapper, inputs[first], value)), slot)
+        if twins[slot] == slot:
+            firsts.append(slot)
+            if (other := next(iter(neighbours.values()))[0]) != slot:
+                why = "they may differ in their elements, the order of those, or their type"
+                obstacles.append(Obstacle(f"keeps inputs {other} and {slot} apart, because {why}", value.defining_op))
+    return twins, obstacles
+
+
+def _place(facts: Facts, buffer: Value) -> tuple[Hashable, Hashable]:
+    """What it points into, and where. Only buffers in one place are compared, which spares comparing all pairs."""
+    targets = facts[PointsTo, buffer]
+    if targets is ANYTHING:
+        return None, None
+    return frozenset(base for base, _ in targets), frozenset(window and window.start for _, window in targets)
+
+
+def _same_contents(facts: Facts, wrapper: Op, a: Value, b: Value) -> bool:
+    if a is b:
+        return True
+    # In an AD region, two names of one buffer can have different shadows.
+    return same_elements(facts, a, b) and not any(op.name in AD_REGIONS for op in wrapper.ancestors)
+
+
+def _results(callee: Callee, slot: int, twins: dict[int, int]) -> Hashable:
+    """What a slot returns, with arguments that are equal counting as one."""
+    entry = callee.function.regions[0][0]
+    results = callee.results[slot] if slot < callee.buffers else ()
+    return tuple(twins[result.index] if result.owner is entry else result for result in results)
+
+
+def _heir(facts: Facts, callee: Callee, wrapper: Op, group: Sequence[int]) -> int | Obstacle:
+    """The slot that can stand for all of `group`. Of their writes only the last counts, and it must keep its effect."""
+    writers = [slot for slot in group if callee.writes(slot)]
+    if len(group) == 1 or not writers:
+        return group[0]
+    first, last, members = group[0], writers[-1], set(group)
+
+    def overlapping_write(slots: Iterable[int]) -> int | None:
+        others = (slot for slot in slots if slot not in members and callee.writes(slot))
+        return next(
+            (slot for slot in others if _may_overlap(facts, wrapper.operands[slot], wrapper.operands[last])), None
+        )
+
+    def still_writes(heir: int) -> bool:
+        return writes(callee, heir, dict.fromkeys(group, heir))
+
+    if still_writes(first) and overlapping_write(range(first, last)) is None:
+        return first
+    if still_writes(last):
+        return last
+    # They write the old contents back, and one slot would only pass them through.
+    if (undone := overlapping_write(range(last))) is None:
+        return first
+    reason = f"keeps inputs {first} and {group[-1]} apart, because input {last} may undo the write to input {undone}"
+    return Obstacle(reason, callee.returns[0])
+
+
+def _may_overlap(facts: Facts, a: Value, b: Value) -> bool:
+    return not (is_pointer(a) and is_pointer(b)) or alias(facts, a, b).kind is not Alias.NO
