@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 
@@ -42,3 +45,29 @@ def suggest(name: str, known: list[str]) -> str:
 
     close = difflib.get_close_matches(name, list(dict.fromkeys(known)), n=3, cutoff=0.5)
     return f"; did you mean {' or '.join(close)}?" if close else ""
+
+
+def describe(error: BaseException) -> str:
+    """An exception in one line, with the innermost place that is in neither dfx nor, if possible, a library."""
+    import traceback
+
+    problem = error.message if isinstance(error, DfxError) else f"{type(error).__name__}: {error}".removesuffix(": ")
+    places = [
+        Location(frame.f_code.co_filename, line)
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if (package := frame.f_globals.get("__name__", "").partition(".")[0]) not in ("dfx", "analyses", "rewrites")
+        and package not in sys.stdlib_module_names
+    ]
+    own = [place for place in places if "-packages" not in place.file and not place.file.startswith("<")]
+    return f"{problem} (raised at {own[-1] if own else places[0]})" if places else problem
+
+
+@contextmanager
+def blamed(culprit: object, location: Location | None = None) -> Iterator[None]:
+    """Report an exception in code that may be a user's as an error in `culprit`."""
+    try:
+        yield
+    except (DfxError, MemoryError):
+        raise
+    except Exception as error:
+        raise DfxError(f"in {culprit}: {describe(error)}", location) from error

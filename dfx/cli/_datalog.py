@@ -11,14 +11,19 @@ from dfx._files import STANDARD_STREAM, replacing
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("rules", metavar="RULES.dl", help="the program, or - for standard input")
     parser.add_argument(
-        "-F", "--fact-dir", metavar="DIR", default=".", help="where .input reads NAME.facts (default: .)"
-    )
-    parser.add_argument(
         "-D",
         "--output-dir",
         metavar="DIR",
         default=".",
         help="where .output writes NAME.csv, or - for standard output (default: .)",
+    )
+    add_evaluation_arguments(parser)
+    parser.add_argument("--word-size", type=int, choices=(32, 64), default=32, help="bits in a number (default: 32)")
+
+
+def add_evaluation_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-F", "--fact-dir", metavar="DIR", default=".", help="where .input reads NAME.facts (default: .)"
     )
     parser.add_argument(
         "--explain",
@@ -34,7 +39,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default=datalog.MAX_TUPLES,
         help="stop if the rules derive more than N rows of one relation (default: %(default)s)",
     )
-    parser.add_argument("--word-size", type=int, choices=(32, 64), default=32, help="bits in a number (default: 32)")
 
 
 def run(args: argparse.Namespace) -> int:

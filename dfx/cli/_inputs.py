@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import re
+from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
@@ -48,6 +50,20 @@ def load_facts(args: argparse.Namespace, registry: Registry) -> Facts:
 def allows_unregistered(args: argparse.Namespace, registry: Registry) -> bool:
     """A plugin that brings a dialect's table means that dialect to be read."""
     return bool(args.allow_unregistered_dialect or registry.dialects)
+
+
+def split_names(words: Sequence[str]) -> list[tuple[str, str | None]]:
+    """Each function with the value or op that follows it, whether `@main %2` came as one argument or as two."""
+    named: list[tuple[str, str | None]] = []
+    for word in words:
+        if both := re.fullmatch(r"(.*\S)\s+(%\S+|\w+\.[\w.$]+[:/][\d:]+)", word):
+            named.append((both[1], both[2]))
+        elif not named or word.startswith("@"):
+            named.append((word, None))
+        else:
+            function, name = named[-1]
+            named[len(named) - (name is None) :] = [(function, word)]
+    return named
 
 
 def require_resources(program: Program) -> None:

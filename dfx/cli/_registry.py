@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from dfx._elements import ProgramElement
     from dfx._rewrite import Rewrite
     from dfx.explorer import Dialect
+    from dfx.query import Relation
 
 ENTRY_POINT_GROUP = "dfx.plugins"
 BUILT_IN_ANALYSES = {
@@ -37,6 +38,7 @@ class Registry:
         self.rewrites: dict[str, Rewrite] = {}
         """Users' rewrites, by name."""
         self.dialects: list[Dialect] = []
+        self.relations: list[Relation] = []
         for module in (*_installed(), *map(_run_file, plugins)):
             self._adopt(module)
 
@@ -67,12 +69,15 @@ class Registry:
         from dfx._elements import ProgramElement
         from dfx._rewrite import Rewrite
         from dfx.explorer import Dialect
+        from dfx.query import Relation
 
         for name, item in vars(module).items():
             if name.startswith("_"):
                 continue
             if isinstance(item, Dialect):
                 self.dialects.append(item)
+            elif isinstance(item, Relation):
+                self.relations.append(item)
             elif isinstance(item, Rewrite) and not _is_ours(item.plan):
                 if self.rewrites.get(item.name) is not item:
                     _check_free(item.name, self.rewrite_names(), module)

@@ -3,20 +3,35 @@
 from __future__ import annotations
 
 import argparse
+import re
+from typing import TYPE_CHECKING, Any
 
 from dfx._errors import InputError
-from dfx.cli._inputs import add_input_arguments, load_facts, require_resources
+from dfx.cli._inputs import add_input_arguments, load_facts, require_resources, split_names
 from dfx.cli._registry import Registry
 from dfx.cli._table import printable
+
+if TYPE_CHECKING:
+    from dfx._elements import ProgramElement
+    from dfx._facts import Facts
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_input_arguments(parser)
     parser.add_argument("function", metavar="@FUNCTION")
-    parser.add_argument("value", metavar="%VALUE", nargs="?", help="%%name, or %%name:LINE among equal names")
+    parser.add_argument("value", metavar="%VALUE", nargs="?", help="%%name, %%name:LINE among equal names, or op:LINE")
     parser.add_argument("--analysis", default="usage", metavar="NAME", help="by default, usage")
     parser.add_argument("--bit", metavar="NAME", help="explain this bit, not the one that decided the lifetime")
     parser.add_argument("--full", action="store_true", help="do not fold the middle of a long chain")
+
+
+def parse(parser: argparse.ArgumentParser, arguments: list[str]) -> argparse.Namespace:
+    args = parser.parse_intermixed_args(arguments)
+    named = split_names([args.function, *filter(None, [args.value])])
+    if len(named) > 1:
+        parser.error("name one value, as @FUNCTION %VALUE")
+    args.function, args.value = named[0]
+    return args
 
 
 def run(args: argparse.Namespace) -> int:
@@ -26,8 +41,7 @@ def run(args: argparse.Namespace) -> int:
     program = facts.program
     if kind.name.startswith("usage"):
         require_resources(program)
-    value = program.value(args.function, args.value) if args.value else None
-    key = kind.key_for(facts, value.function if value else program.function(args.function), value)
+    key = _key(facts, kind, args.function, args.value)
     part = None
     if args.bit is not None:
         parts = {kind.lattice.show(part): part for part in kind.lattice.parts(kind.lattice.worst)}
@@ -36,3 +50,24 @@ def run(args: argparse.Namespace) -> int:
     for line in facts.why(kind, key, part).lines(fold=not args.full):
         print(printable(line))
     return 0
+
+
+def _key(facts: Facts, kind: type[ProgramElement[Any]], function: str, name: str | None) -> Any:
+    from dfx._elements import BlockElement, FunctionElement, OpElement
+
+    program = facts.program
+    if name is None:
+        return kind.key_for(facts, program.function(function), None)
+    if not re.fullmatch(r"\w+\.[\w.$]+[:/][\d:]+", name) and name not in program.op_names():
+        value = program.value(function, name)
+        return kind.key_for(facts, value.function, value)
+    op = program.op(function, name)
+    if issubclass(kind, FunctionElement):
+        return op.function or op
+    if issubclass(kind, OpElement):
+        return op
+    if issubclass(kind, BlockElement):
+        return op.block or op
+    if len(op.results) != 1:
+        raise InputError(f"{kind.name} is about values, and {name} has {len(op.results)} results", op.location)
+    return kind.key_for(facts, op.function, op.result)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from dfx._errors import InputError, Location
 from dfx.datalog import _syntax as syntax
 from dfx.datalog._checker import Schema, check, unknown_relation
-from dfx.datalog._clauses import Clause, Constant, flatten
+from dfx.datalog._clauses import Atom, Clause, Constant, flatten, walk
 from dfx.datalog._fact_files import Format, file_format
 from dfx.datalog._formulas import RESERVED
 from dfx.datalog._planner import check_grounded
@@ -43,14 +43,19 @@ class Program:
                 rules += _equivalence_rules(statement) if "eqrel" in statement.qualifiers else ()
                 if "inline" in statement.qualifiers:
                     self._inline.add(statement.name.text)
-        # A program's own declaration wins, so that a host can gain relations without breaking anyone's rules.
-        self.hosts = {host.name: host for host in hosts if host.name not in self.schema}
-        for host in self.hosts.values():
-            self._declare_host(host)
+        clauses = [clause for rule in rules for clause in flatten(rule)]
+        self.hosts: dict[str, HostRelation] = {}
+        # A program's own relation wins, so that a host can gain relations without breaking anyone's rules.
+        filled = {rule.head.relation for rule in rules} | _inputs(statements)
+        for host in hosts:
+            if host.name in self.schema:
+                if host.name not in filled:
+                    self._restate(host, host_types)
+            elif not (infer and host.name in filled and _is_another(host, clauses)):
+                self._declare_host(host, host_types)
         for rule in rules:
             self._check_not_hosted(rule.head.relation, rule.head.at)
 
-        clauses = [clause for rule in rules for clause in flatten(rule)]
         check(clauses, self.schema, self.types, word_size, infer)
         self.facts: dict[str, dict[Row, Location]] = {}
         self.clauses: dict[str, list[Clause]] = {}
@@ -85,14 +90,30 @@ class Program:
             columns[column.text] = Column(column.text, type_name.text, self.types.base(type_name))
         self.schema[name.text] = tuple(columns.values())
 
-    def _declare_host(self, host: HostRelation) -> None:
+    def _restate(self, host: HostRelation, host_types: Mapping[str, str]) -> None:
+        """A `.decl` that nothing fills, with columns like the host's, means the host's relation."""
+        bases = [self.types.bases[self._host_type(name, host_types)] for name in host.columns.values()]
+        if bases == [column.base for column in self.schema[host.name]]:
+            self.hosts[host.name] = host
+
+    def _host_type(self, name: str, host_types: Mapping[str, str]) -> str:
+        """`name`, or the nearest type above it that the program has not declared as something else."""
+        while name in host_types and self.types.bases[name] != self.types.bases[host_types[name]]:
+            name = host_types[name]
+        return name
+
+    def _declare_host(self, host: HostRelation, host_types: Mapping[str, str]) -> None:
         if host.name in RESERVED:
             raise ValueError(f"no rule could mention a relation called {host.name}, which is a reserved word")
         if not host.rows and not (host.lookup and host.columns):
             raise ValueError(f"the host relation {host.name} has neither rows nor a lookup")
         if not all(need and set(need) <= host.columns.keys() for need in host.needs):
             raise ValueError(f"each need of {host.name} must list some of its columns; with none bound, rows is used")
-        columns = tuple((Name(name, _HOST), Name(type_name, _HOST)) for name, type_name in host.columns.items())
+        columns = tuple(
+            (Name(name, _HOST), Name(self._host_type(type_name, host_types), _HOST))
+            for name, type_name in host.columns.items()
+        )
+        self.hosts[host.name] = host
         self._declare(syntax.Declaration(Name(host.name, _HOST), columns))
 
     def _check_not_hosted(self, name: str, at: Location) -> None:
@@ -127,13 +148,25 @@ class Program:
             self.files[directive.action].append(entry)
 
 
+def _inputs(statements: list[syntax.Statement]) -> set[str]:
+    directives = (statement for statement in statements if isinstance(statement, syntax.Directive))
+    return {directive.relation.text for directive in directives if directive.action == "input"}
+
+
+def _is_another(host: HostRelation, clauses: list[Clause]) -> bool:
+    """Whether undeclared rules for the name of `host` cannot be an attempt to add to it."""
+    atoms = (goal for clause in clauses for goal in walk(clause.body) if isinstance(goal, Atom))
+    is_read = any(atom.relation == host.name and len(atom.terms) == len(host.columns) for atom in atoms)
+    return not is_read and any(clause.head.relation == host.name for clause in clauses)
+
+
 def _declare_types(statements: list[syntax.Statement], host_types: Mapping[str, str]) -> Types:
     own = [statement for statement in statements if isinstance(statement, syntax.TypeDeclaration)]
-    repeated = {(name.text, members[0].text) for name, members, is_subtype in own if is_subtype}
+    taken = {declaration.name.text for declaration in own}
     hosted = [
         syntax.TypeDeclaration(Name(name, _HOST), (Name(parent, _HOST),), True)
         for name, parent in host_types.items()
-        if (name, parent) not in repeated
+        if name not in taken
     ]
     return Types([*hosted, *own])
 

@@ -7,12 +7,13 @@ ops and values pair up in order with those of the module as it was first read.
 from __future__ import annotations
 
 from collections import Counter
-from functools import cached_property
+from collections.abc import Iterable
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
 from dfx._errors import Location
 from dfx.ir._document import Document
-from dfx.ir._nodes import Op, Value
+from dfx.ir._nodes import Op, StaleError, Value
 from dfx.ir._snapshot import Snapshot
 from dfx.ir._sources import source_of
 from dfx.ir._types import TypeTable
@@ -55,7 +56,7 @@ Lineage = dict[Any, Any]
 class Names:
     def __init__(self, originals: Originals, lineage: Lineage | None) -> None:
         self._originals, self._lineage = originals, lineage
-        self._namesakes: Counter[tuple[object, ...]] | None = None
+        self._spellings: dict[type, dict[Op | Value, str]] = {}
 
     def original(self, node: Op | Value) -> Any:
         """The op or value of the first snapshot that `node` is, or was made for; None if there is none."""
@@ -68,6 +69,13 @@ class Names:
     def _position(self, twin: Op | Value | None) -> Location | None:
         document = self._originals.document
         return None if twin is None or document.is_bytecode else document.layout().position(twin._handle)
+
+    def position_in_text(self, subject: Op | Value) -> Location | None:
+        if isinstance(subject, Value) and isinstance(subject.owner, Op):
+            subject = subject.owner
+        originals = self._originals
+        twin = self._twin_op(subject) if isinstance(subject, Op) else originals.twin_values.get(self.original(subject))
+        return originals.document.layout().position(twin._handle) if twin else None
 
     def op_location(self, op: Op) -> Location:
         return self._position(self._twin_op(op)) or Location(self._originals.document.name)
@@ -98,17 +106,29 @@ class Names:
             return f"%unnamed.{value.owner.index}" + (f"#{value.index}" if len(value.owner.results) > 1 else "")
         return f"%arg{value.index}"
 
-    def spelling(self, value: Value, program: Program) -> str:
-        if self._namesakes is None:
-            self._namesakes = Counter(
-                (program.function_name(other.function), *_place(other)[:length])
-                for other in program.values()
-                for length in (1, 2)
-            )
-        function, place = program.function_name(value.function), _place(value)
-        length = next((length for length in (1, 2) if self._namesakes[function, *place[:length]] == 1), 3)
-        return ":".join(map(str, place[:length]))
+    def spelling(self, node: Op | Value, program: Program) -> str:
+        if type(node) not in self._spellings:
+            self._spellings[type(node)] = _spell(program.ops() if isinstance(node, Op) else program.values(), program)
+        if (spelling := self._spellings[type(node)].get(node)) is None:
+            raise StaleError(f"{node.name} is not of the program as it is now; look it up again")
+        return spelling
 
 
-def _place(value: Value) -> tuple[object, ...]:
-    return value.name, *value.location[1:]
+def _spell(nodes: Iterable[Op | Value], program: Program) -> dict[Op | Value, str]:
+    function_name = cache(program.function_name)
+    namesakes: dict[tuple[str, str], list[Op | Value]] = {}
+    for node in nodes:
+        namesakes.setdefault((function_name(node.function), node.name), []).append(node)
+    spellings: dict[Op | Value, str] = {}
+    for (_, name), group in namesakes.items():
+        if len(group) == 1 and isinstance(group[0], Value):  # the name of an op says too little without its line
+            spellings[group[0]] = name
+            continue
+        places = [node.location[1:] for node in group]
+        on_line, at_place = Counter(line for line, _ in places), Counter(places)
+        for number, (node, (line, column)) in enumerate(zip(group, places, strict=True), 1):
+            if not line or at_place[line, column] > 1:
+                spellings[node] = f"{name}/{number}"
+            else:
+                spellings[node] = f"{name}:{line}" if on_line[line] == 1 else f"{name}:{line}:{column}"
+    return spellings

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from dfx._errors import DfxError, InputError, Location, suggest
 from dfx._files import Path, display_name, read_bytes, replacing
@@ -19,6 +19,8 @@ from dfx.ir._plan import EditError, Plan
 from dfx.ir._snapshot import Snapshot
 from dfx.ir._types import Type, TypeTable
 from dfx.ir._walker import identity
+
+_Node = TypeVar("_Node", Op, Value)
 
 
 def load(path: Path, *, allow_unregistered: bool = False) -> Program:
@@ -56,7 +58,11 @@ class Program:
     @property
     def original_text(self) -> str:
         """The text that locations refer to: the user's, or for bytecode a printing of it."""
-        return self._document.text.decode(errors="replace")
+        return self._document.text.decode(errors="surrogateescape")
+
+    def position_in_text(self, subject: Op | Value) -> Location | None:
+        """Where `original_text` has an op's name or a block argument. Unlike `location`, it works for bytecode too."""
+        return self._current().names.position_in_text(subject)
 
     @property
     def module(self) -> Op:
@@ -102,24 +108,19 @@ class Program:
         return found[0]
 
     def value(self, function: str, name: str) -> Value:
-        """The value that `function` calls `name`. `%name:LINE` picks among equal names, or `%name:LINE:COLUMN`."""
-        scopes = set(self._functions_named(function))
-        wanted, *place = ("%" + name.removeprefix("%")).split(":")
-        values = [value for value in self.values() if value.function in scopes]
-        found = [value for value in values if value.name in (wanted, f"{wanted}#0")]
-        if not found:
-            hint = suggest(wanted, [value.name for value in values])
-            raise InputError(f"{function} has no value {wanted}{hint}", Location(self.name))
-        placed = [value for value in found if [str(number) for number in value.location[1 : len(place) + 1]] == place]
-        if len(placed) == 1:
-            return placed[0]
-        choices = ", ".join(self.spelling(value) for value in found[:8])
-        problem = f"has {len(placed)} values called {name}" if placed else f"has no value {name}"
-        raise InputError(f"{function} {problem}; pick one of {choices}", Location(self.name))
+        """The value that `function` calls `name`.
 
-    def spelling(self, value: Value) -> str:
-        """The shortest of `%name`, `%name:LINE` and `%name:LINE:COLUMN` that `value()` takes for this value."""
-        return self._current().names.spelling(value, self)
+        Among equal names, `%name:LINE` and `%name:LINE:COLUMN` pick by place, and `%name/2` picks the second.
+        """
+        return self._pick(self.values(), "value", function, "%" + name.removeprefix("%"))
+
+    def op(self, function: str, name: str) -> Op:
+        """The op called `name` in `function`, picked as `value()` picks: `memref.store:12`."""
+        return self._pick(self.ops(), "op", function, name)
+
+    def spelling(self, node: Op | Value) -> str:
+        """The name that `value()` or `op()` takes for `node`, and for nothing else in a function of that name."""
+        return self._current().names.spelling(node, self)
 
     def type(self, text: str) -> Type:
         return self._types.intern(self._parse(ir.Type, text))
@@ -178,6 +179,29 @@ class Program:
         snapshot.names = Names(self._originals, _trace(earlier, snapshot, self._made) if earlier else None)
         self._snapshot = snapshot
         return snapshot
+
+    def _pick(self, nodes: Sequence[_Node], noun: str, function: str, name: str) -> _Node:
+        scopes = set(self._functions_named(function))
+        placed_name, _, number = name.partition("/")
+        wanted, *place = placed_name.split(":")
+        nodes = [node for node in nodes if node.function in scopes]
+        found = [node for node in nodes if node.name == wanted]
+        # `%0` also stands for `%0#0`, except where it is the whole spelling of another value.
+        if not any(self.spelling(node) == name for node in found):
+            found = [node for node in nodes if node.name in (wanted, f"{wanted}#0")]
+        if not found:
+            hint = suggest(wanted, [node.name for node in nodes])
+            raise InputError(f"{function} has no {noun} {wanted}{hint}", Location(self.name))
+        placed = [
+            node
+            for ordinal, node in enumerate(found, 1)
+            if number in ("", str(ordinal)) and list(map(str, node.location[1 : len(place) + 1])) == place
+        ]
+        if len(placed) == 1:
+            return placed[0]
+        choices = ", ".join(map(self.spelling, found[:8]))
+        problem = f"has {len(placed)} {noun}s called {name}" if placed else f"has no {noun} {name}"
+        raise InputError(f"{function} {problem}; pick one of {choices}", Location(self.name))
 
     def _functions_named(self, name: str) -> list[Op | None]:
         named = [(self.function_name(function), function) for function in (*self.functions(), None)]

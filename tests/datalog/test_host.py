@@ -75,7 +75,7 @@ def test_all_rows_are_the_last_resort(parse, calls):
         ("r(x) :- size(x, _), !both(x, _).", "`a` and `b`"),
         ("r(n) :- n = count : alias(_, _).", "`a` or `b`"),
         (".output alias", "cannot be listed"),
-        ('size("%d", 1).', "built in"),
+        ('size("%d", 1). r(x) :- size(x, _).', "built in"),
         ("r(x) :- size(x, _), op(x).", "Value and Op"),
         ("r(x) :- faulty(x).", r"must be \(int\)"),
         ('r(1). r("a").', "wrong type"),

@@ -1,0 +1,43 @@
+"""Datalog over a program and all the built-in analyses. An analysis is imported and run only if a rule needs it.
+
+for value, size in query(program, 'big(v, n) :- lifetime(v, "external"), static_size(v, n), n > 1000000.'):
+    print(value.name, value.location, size)
+
+leaks = query(facts, "leaked-allocations")  # one of the RULE_FILES
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from analyses.relations import _memory, _numbers, _usage
+from dfx import Facts, ProgramElement
+from dfx.ir import Program
+from dfx.query import Answers, Query, Relation
+
+__all__ = ["RELATIONS", "RULE_FILES", "USAGE_RELATIONS", "query"]
+
+USAGE_RELATIONS: tuple[Relation, ...] = tuple(each for each in vars(_usage).values() if isinstance(each, Relation))
+"""Those that are about stream resources alone."""
+
+RELATIONS: tuple[Relation, ...] = tuple(
+    each for module in (_usage, _numbers, _memory) for each in vars(module).values() if isinstance(each, Relation)
+)
+"""The relations of the built-in analyses."""
+
+_RULES = os.path.join(os.path.dirname(__file__), "rules")
+RULE_FILES: Mapping[str, str] = {
+    name.removesuffix(".dl"): os.path.join(_RULES, name) for name in sorted(os.listdir(_RULES)) if name.endswith(".dl")
+}
+"""The path of each rule file that comes with dfx, by its short name."""
+
+
+def query(facts: Facts | Program, rules: str, *relations: Relation | type[ProgramElement[Any]]) -> Answers:
+    """Run `rules`, which are Datalog or the name of a rule file. `relations` adds one's own, and one's elements."""
+    offered: Iterable[Any] = (*RELATIONS, *relations)
+    if rules in RULE_FILES:
+        with open(RULE_FILES[rules], encoding="utf-8") as file:
+            return Query(file.read(), offered, file.name).run(facts)
+    return Query(rules, offered).run(facts)

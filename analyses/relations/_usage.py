@@ -1,0 +1,72 @@
+"""Resource usage as relations."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from dfx import Facts
+from dfx.explorer import Node
+from dfx.ir import Op, Value
+from dfx.query import relation
+from dfx.solver import Explanation
+
+if TYPE_CHECKING:
+    from analyses.usage import ResourceUsage
+
+
+def _states(facts: Facts) -> Iterable[tuple[Value, ResourceUsage]]:
+    from analyses.usage import ResourceUsage
+
+    values = list(ResourceUsage.positions(facts))
+    return zip(values, facts.states(ResourceUsage, values), strict=True)
+
+
+def _why_bit(facts: Facts, value: Value, label: str) -> Explanation:
+    from analyses.usage import ResourceUsage, Usage
+
+    return facts.why(ResourceUsage, value, next(bit for bit in Usage if bit.labels == [label]))
+
+
+def _why_lifetime(facts: Facts, value: Node, *_: object) -> Explanation:
+    from analyses.usage import ResourceUsage
+
+    return facts.why(ResourceUsage, value)
+
+
+def _why_copy(facts: Facts, op: Op, source: Value, target: Node, cause: str) -> Explanation:
+    return _why_lifetime(facts, target)
+
+
+@relation(value="Value", bit="symbol", why=_why_bit)
+def usage(facts: Facts) -> Iterator[tuple[Any, ...]]:
+    """What may be done with a resource: indirect, external, mutable, constant, transfer_read, transfer_write,
+    staging_read, staging_write, dispatch_read, dispatch_write, global_read, global_write or global_storage.
+    """
+    labels: dict[int, list[str]] = {}
+    for value, state in _states(facts):
+        if state.assumed not in labels:
+            labels[state.assumed] = state.answer.labels
+        yield from ((value, label) for label in labels[state.assumed])
+
+
+@relation(value="Value", name="symbol", why=_why_lifetime)
+def lifetime(facts: Facts) -> Iterator[tuple[Any, ...]]:
+    """The lifetime that refinement gives a resource: external, staging, transient, variable or constant."""
+    return ((value, state.lifetime) for value, state in _states(facts) if state.lifetime)
+
+
+@relation(value="Value", op="Op")
+def buffer(facts: Facts) -> Iterator[tuple[Any, ...]]:
+    """The resources that are new storage and not another's new name, with the op that makes or brings in each."""
+    from analyses.usage import summarize
+
+    return ((buffer.value, buffer.op) for buffer in facts.shared(summarize).buffers)
+
+
+@relation(op="Op", source="Value", target="Value", cause="symbol", why=_why_copy)
+def copy(facts: Facts) -> Iterator[tuple[Any, ...]]:
+    """The clones and transfers that refinement and IREE's clean-up will leave, and why."""
+    from analyses.usage import summarize
+
+    return ((copy.op, copy.source, copy.target, copy.cause) for copy in facts.shared(summarize).copies)

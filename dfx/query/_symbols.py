@@ -1,0 +1,66 @@
+"""The symbols that stand in rules for values, ops and blocks: one each, and the names that `dfx why` takes."""
+
+from __future__ import annotations
+
+from collections import Counter
+from functools import cache, cached_property
+from typing import Any
+
+from dfx._facts import Facts
+from dfx.explorer import Slot
+from dfx.ir import Block, Op, Value
+
+TYPES = ("Value", "Op", "Block")
+
+
+class Symbols:
+    def __init__(self, facts: Facts) -> None:
+        self._facts, self._program = facts, facts.program
+        self._function_name = cache(facts.program.function_name)
+        self._symbols: dict[object, str] = {}
+        self._objects: dict[str, object] = {}
+        self._listed: set[str] = set()
+
+    def symbol(self, thing: object) -> str:
+        """The symbol of a value, slot, op or block; of anything else, its text."""
+        if not isinstance(thing, Value | Op | Block | Slot):
+            return str(thing)
+        if thing not in self._symbols:
+            symbol = self._symbols[thing] = self._spell(thing)
+            self._objects[symbol] = thing
+        return self._symbols[thing]
+
+    def find(self, symbol: str, type: str) -> Any:
+        """What `symbol` stands for among the things of one of the TYPES, or None."""
+        if symbol not in self._objects and type not in self._listed:  # a rule spelled it out
+            self._listed.add(type)
+            for thing in self._every(type):
+                self.symbol(thing)
+        found = self._objects.get(symbol)
+        return found if isinstance(found, {"Value": Value | Slot, "Op": Op, "Block": Block}[type]) else None
+
+    def thing(self, symbol: str) -> Any:
+        """What `symbol` stands for, or if nothing the symbol itself."""
+        if symbol in self._objects or not symbol.startswith("@"):
+            return self._objects.get(symbol, symbol)
+        return next(filter(None, (self.find(symbol, type) for type in TYPES)), symbol)
+
+    def _every(self, type: str) -> list[object]:
+        if type != "Value":
+            return [*(self._program.ops() if type == "Op" else self._program.blocks())]
+        ends = (end for flow in self._facts.explorer.flows for end in flow[:2] if isinstance(end, Slot))
+        return [*self._program.values(), *ends]
+
+    def _spell(self, thing: Value | Op | Block | Slot) -> str:
+        if isinstance(thing, Slot):
+            return f"{self.symbol(thing.op)} ({thing.role}{f' {thing.number}' * (thing.role != 'global')})"
+        if isinstance(thing, Block):
+            return f"{self.symbol(thing.parent)} ^{thing.region}.{thing.index}"
+        function = self._function_name(thing.function)
+        if thing.function is thing and self._namesakes[function] == 1:
+            return function
+        return f"{function} {self._program.spelling(thing)}"
+
+    @cached_property
+    def _namesakes(self) -> Counter[str]:
+        return Counter(map(self._function_name, self._program.functions()))
