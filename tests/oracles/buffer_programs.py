@@ -21,7 +21,7 @@ class Generator(Statements):
         "constant": 2, "integer": 8, "comparison": 1, "cast": 3, "affine_expression": 1, "floating": 4, "selection": 4,
         "assertion": 0.5, "allocation": 3, "resized": 0.5, "byte_views": 0.5, "global_buffer": 1, "row": 6, "square": 2,
         "pointer": 1.5, "stored_row": 1.5, "reloaded_row": 1.5, "load": 4, "store": 4, "fill": 1, "copy": 1,
-        "unknown_call": 0.5, "call": 4, "wrapper": 0.5,
+        "unknown_call": 0.5, "call": 4, "wrapper": 0.5, "endless": 0.2,
     }  # fmt: skip
     NESTING_WEIGHTS: ClassVar = {
         "conditional": 3, "for_loop": 3, "while_loop": 1.5, "affine_loop": 1, "parallel_loop": 0.5, "blocks": 2.5,

@@ -152,6 +152,16 @@ class Statements(Writer):
         holds = self.temporary(f"arith.cmpi ne, {self.pick('i8')}, {self.constant('i8')} : i8")
         self.emit(f'cf.assert {holds}, "unlucky"')
 
+    def endless(self):
+        """A loop that is left at once, or now and then never."""
+        stays = self.temporary(f"arith.cmpi eq, {self.pick('i8')}, {self.constant('i8')} : i8")
+        if self.chance(0.5):
+            self.emit(f"scf.while : () -> () {{ scf.condition({stays}) }} do {{ scf.yield }}")
+        else:
+            self.emit(
+                f"scf.execute_region {{\ncf.br ^spin\n^spin: cf.cond_br {stays}, ^spin, ^end\n^end: scf.yield\n}}"
+            )
+
     def fill(self, memref=None, type=ROW):
         self.emit(f"linalg.fill ins({self.pick('f32')} : f32) outs({memref or self.pick(type)} : {type})")
 

@@ -127,7 +127,8 @@ def steps(lower, upper, step):
 def for_loop(machine, op, lower, upper, step, *carried):
     bits, bounds = width(op.operand(0).type), (lower, upper, step)
     for counter in steps(*(unsigned(bound, bits) if op.attribute("unsignedCmp") else bound for bound in bounds)):
-        carried = machine.run_region(op.regions[0], [wrap(counter, bits), *carried])
+        with machine.allocation_scope():
+            carried = machine.run_region(op.regions[0], [wrap(counter, bits), *carried])
     return list(carried)
 
 
