@@ -12,11 +12,14 @@ from analyses.usage._elements import ResourceUsage, ResourceUsageFavoringTransie
 from analyses.usage._groups import Group, Storage
 from analyses.usage._sizes import static_size
 from analyses.usage._summary import Buffer, Summary, Total, summarize
+from analyses.usage._why import Causes, Hop
 
 __all__ = [
     "Buffer",
+    "Causes",
     "Copy",
     "Group",
+    "Hop",
     "Lifetime",
     "ResourceUsage",
     "ResourceUsageFavoringTransients",

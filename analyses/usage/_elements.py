@@ -13,6 +13,7 @@ from typing import Any
 from analyses.usage._bits import EVERY_BIT, EXTERNAL, POSSIBLE, Lifetime, Usage, UsageLattice, decide, is_resource
 from analyses.usage._groups import Group
 from analyses.usage._passages import Passage, Passages
+from analyses.usage._why import Causes, explain_usage
 from dfx import Facts, ProgramElement
 from dfx.ir import Value
 from dfx.solver import Explanation
@@ -86,15 +87,22 @@ class ResourceUsage(_GroupUsage):
     @classmethod
     def explain(cls, facts: Facts, key: Any, part: Any = None) -> Explanation:
         """`part` is one Usage bit; by default, the bit that decided the lifetime."""
-        from analyses.usage._why import explain_usage
+        return explain_usage(facts, cls, key, part)
 
+    @classmethod
+    def causes(cls, facts: Facts) -> Causes:
+        """What `why` says, for whoever wants it of every value."""
+        return facts.shared(cls._find_causes)
+
+    @classmethod
+    def _find_causes(cls, facts: Facts) -> Causes:
         passages = facts.shared(Passages)
 
         def into(group: Group) -> Iterable[Passage]:
             transfers = cls._open_transfers(passages, group, lambda group: facts[_LocalUsage, group])
             return (*passages.copies.get(group, ()), *transfers)
 
-        return explain_usage(facts, cls, key, part, into)
+        return Causes(facts, cls, into)
 
 
 class ResourceUsageFavoringTransients(ResourceUsage):

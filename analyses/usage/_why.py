@@ -1,10 +1,14 @@
-"""Why a resource has a bit: a shortest chain of flows and copies, from the value to the op that set it."""
+"""Why a resource has a bit: a shortest chain of flows and copies, from the value to the op that set it.
+
+One search for each bit, outward from the ops that set it, gives every resource its next hop. So the chains of a whole
+program take linear time and space, however long they are.
+"""
 
 from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from analyses.usage._bits import CONSTANT, EXTERNAL, GLOBAL, STAGING, Lifetime, Usage, decide
 from analyses.usage._groups import Group, Storage
@@ -29,50 +33,114 @@ _VERBS = {
     "util.global.load": "is loaded from a global",
     "util.global.store": "is stored to a global",
 }
+_OUT_OF_BUDGET = "the budget ran out before it was solved"
 
 
-class _Evidence:
-    """The seeds and links of a program, by node."""
+class Hop(NamedTuple):
+    """One link of a chain, which reads `source verb target` at `op`. The last link has no target."""
 
-    def __init__(self, facts: Facts) -> None:
-        storage = facts.shared(Storage)
-        self.seeds: dict[Node, list[tuple[int, str | None, Op]]] = {}
-        self.links: dict[Node, list[Passage]] = {}
-        for node, bits, op in storage._seeds:
-            self.seeds.setdefault(node, []).append((bits, _VERBS.get(op.name), op))
-        for node, boundary, op in storage._seeds.boundaries():
-            where = "code out of sight" if boundary is BoundaryKind.UNKNOWN_OP else boundary.value
-            self.seeds.setdefault(node, []).append((EXTERNAL, f"is shared with {where}", op))
-        for source, target, kind, op, _ in storage._links:
-            verb = "has the type of" if kind is FlowKind.VIEW and "subview" not in op.name else kind.value
-            self.links.setdefault(source, []).append(Passage(source, target, op, verb, False))
-            self.links.setdefault(target, []).append(Passage(target, source, op, verb, True))
+    source: Node
+    verb: str
+    target: Node | None
+    op: Op
+    onward: Node | None
+    """The one of the two that the chain goes on from."""
 
 
-def explain_usage(
-    facts: Facts, kind: type[ResourceUsage], key: Any, part: Any, into: Callable[[Group], Iterable[Passage]]
-) -> Explanation:
-    state = facts.state(kind, key)
-    node = key.members[0] if isinstance(key, Group) else key
-    group = facts.shared(Storage).group_of(node)
-    if state.cut_short:
-        return Explanation(f"{node} has no known usage", (Step("the budget ran out before it was solved", None, node),))
-    if part is not None:
-        bit = _named_bit(part)
-        headline = f"{node} {'has' if bit in state.answer else 'does not have'} the bit {bit.labels[0]}"
-    else:
+class Causes:
+    """The chains of a whole program, hop by hop. Get it with `ResourceUsage.causes(facts)`."""
+
+    def __init__(self, facts: Facts, kind: type[ResourceUsage], into: Callable[[Group], Iterable[Passage]]) -> None:
+        self._facts, self._kind = facts, kind
+        self._storage = storage = facts.shared(Storage)
+        self._hops: dict[Usage, dict[Node, Hop]] = {}
+        self._given_by: dict[Node, list[Passage]] = {}
+        for group in storage.groups:
+            for passage in into(group):
+                passed = passage.mask & facts.state(kind, passage.giver).assumed
+                self._given_by.setdefault(passage.giver, []).append(passage._replace(mask=passed))
+        for source, target, flow, op, _ in storage._links:
+            verb = "has the type of" if flow is FlowKind.VIEW and "subview" not in op.name else flow.value
+            self._given_by.setdefault(target, []).append(Passage(source, target, op, verb, False))
+            self._given_by.setdefault(source, []).append(Passage(target, source, op, verb, True))
+
+    def decision(self, node: Node) -> tuple[str, Usage]:
+        """Why `node` has its lifetime, and the bit whose chain shows it, if there is one."""
+        state, group = self._facts.state(self._kind, node), self._storage.group_of(node)
+        if state.cut_short:
+            return _OUT_OF_BUDGET, Usage(0)
         deciding = _DECIDING.get(group.declared, 0) if group.declared else decide(state.assumed, group.written)[1]
-        bit = next(iter(Usage(deciding & state.assumed)), Usage(0))
-        reason = f"decided by the bit {bit.labels[0]}" if bit else "no bit asks for more"
-        headline = f"{node} is {state.lifetime}: {'its type says so' if group.declared and not bit else reason}"
-    headline += f" (usage: {state.answer})"
-    if bit and bit in state.answer:
-        return Explanation(headline, _chain(facts, kind, node, bit, into))
-    steps = [Step(f"{node} is defined", _definer(node), node)]
-    if part is None and group.written and state.assumed & CONSTANT:
-        steps += _chain(facts, kind, node, Usage.MUTATED, into)
-        headline += "; it is written in place, so it cannot be constant"
-    return Explanation(headline, tuple(steps))
+        if bit := next(iter(Usage(deciding & state.assumed)), None):
+            return f"decided by the bit {bit.labels[0]}", bit
+        reason = "its type says so" if group.declared else "no bit asks for more"
+        if group.written and state.assumed & CONSTANT:
+            return f"{reason}; it is written in place, so it cannot be constant", Usage.MUTATED
+        return reason, Usage(0)
+
+    def hop(self, node: Node, bit: Usage) -> Hop | None:
+        """The first link of the chain by which `node` gets `bit`; None if nothing leads there."""
+        if bit not in self._hops:
+            self._hops[bit] = self._search(bit)
+        return self._hops[bit].get(node)
+
+    def _search(self, bit: Usage) -> dict[Node, Hop]:
+        hops: dict[Node, Hop] = {}
+        queue: deque[Node] = deque()
+        mask = int(bit)
+
+        def start(ends: Iterable[tuple[Node, str, Op]]) -> None:
+            for node, verb, op in ends:
+                if node not in hops:
+                    hops[node] = Hop(node, verb, None, op, None)
+                    queue.append(node)
+
+        def spread(node: Node) -> None:
+            for taker, giver, op, verb, forward, passed in self._given_by.get(node, ()):
+                if passed & mask and taker not in hops:
+                    source, target = (giver, taker) if forward else (taker, giver)
+                    hops[taker] = Hop(source, verb, target, op, giver)
+                    queue.append(taker)
+
+        seeds, gets = self._storage._seeds, f"gets {bit.labels[0]}"
+        start((node, _VERBS.get(op.name, gets), op) for node, bits, op in seeds if bits & mask)
+        if bit is Usage.EXTERNAL:
+            start((node, f"is shared with {_outside(kind)}", op) for node, kind, op in seeds.boundaries())
+            # A cast to `external` is there for the export right behind it, so exports get a start of one hop.
+            for _ in range(len(queue)):
+                spread(queue.popleft())
+            members = (node for group in self._storage.groups for node in group.members)
+            declared = (node for node in members if seeds.declared(node) is Lifetime.EXTERNAL)
+            start((node, "is declared external", _definer(node)) for node in declared)
+        while queue:
+            spread(queue.popleft())
+        return hops
+
+
+def explain_usage(facts: Facts, kind: type[ResourceUsage], key: Any, part: Any) -> Explanation:
+    state, causes = facts.state(kind, key), kind.causes(facts)
+    node = key.members[0] if isinstance(key, Group) else key
+    if state.cut_short:
+        return Explanation(f"{node} has no known usage", (Step(_OUT_OF_BUDGET, None, node),))
+    if part is None:
+        reason, bit = causes.decision(node)
+        headline = f"{node} is {state.lifetime}: {reason}"
+    else:
+        asked = _named_bit(part)
+        bit = asked & state.answer
+        headline = f"{node} {'has' if bit else 'does not have'} the bit {asked.labels[0]}"
+    steps = tuple(_chain(causes, node, bit)) if bit else ()
+    return Explanation(
+        f"{headline} (usage: {state.answer})", steps or (Step(f"{node} is defined", _definer(node), node),)
+    )
+
+
+def _chain(causes: Causes, node: Node | None, bit: Usage) -> Iterator[Step]:
+    while node and (hop := causes.hop(node, bit)):
+        if hop.target is None:
+            yield Step(f"{node} {hop.verb}", hop.op, node)
+        else:
+            yield Step(f"{_named(hop.source, hop.op)} {hop.verb} {_named(hop.target, hop.op)}", hop.op, node)
+        node = hop.onward
 
 
 def _named_bit(part: object) -> Usage:
@@ -81,52 +149,12 @@ def _named_bit(part: object) -> Usage:
     return Usage(part)
 
 
+def _outside(boundary: BoundaryKind) -> str:
+    return "code out of sight" if boundary is BoundaryKind.UNKNOWN_OP else boundary.value
+
+
 def _definer(node: Node) -> Op:
     return node.op if isinstance(node, Slot) else node.defining_op or node.block.parent
-
-
-def _chain(
-    facts: Facts, kind: type[ResourceUsage], start: Node, bit: Usage, into: Callable[[Group], Iterable[Passage]]
-) -> tuple[Step, ...]:
-    storage, evidence = facts.shared(Storage), facts.shared(_Evidence)
-    arrivals: dict[Node, Passage | None] = {start: None}
-    crossings: dict[Node, list[Passage]] = {}
-    opened: set[Group] = set()
-    queue = deque([(start, 0)])
-    declared: tuple[Node, int] | None = None
-    while queue:
-        node, depth = queue.popleft()
-        # A cast to `external` is there for the export right behind it, and the export is the better answer.
-        if declared and depth > declared[1] + 1:
-            break
-        for bits, verb, op in evidence.seeds.get(node, ()):
-            if bits & bit:
-                return (*_path(node, arrivals), Step(f"{node} {verb or f'gets {bit.labels[0]}'}", op, node))
-        if not declared and bit == EXTERNAL and storage._seeds.declared(node) is Lifetime.EXTERNAL:
-            declared = node, depth
-        if (group := storage.group_of(node)) not in opened:
-            opened.add(group)
-            for passage in into(group):
-                if passage.mask & bit & facts.state(kind, passage.giver).assumed:
-                    crossings.setdefault(passage.taker, []).append(passage)
-        for passage in (*crossings.get(node, ()), *evidence.links.get(node, ())):
-            if passage.giver not in arrivals:
-                arrivals[passage.giver] = passage
-                queue.append((passage.giver, depth + 1))
-    if declared is None:  # only a written-in-place group can lack the bit that was asked for
-        return ()
-    node = declared[0]
-    return (*_path(node, arrivals), Step(f"{node} is declared external", _definer(node), node))
-
-
-def _path(end: Node, arrivals: dict[Node, Passage | None]) -> Iterator[Step]:
-    passages = []
-    while passage := arrivals[end]:
-        passages.append(passage)
-        end = passage.taker
-    for taker, giver, op, verb, forward, _ in reversed(passages):
-        source, target = (_named(node, op) for node in ((giver, taker) if forward else (taker, giver)))
-        yield Step(f"{source} {verb} {target}", op, taker)
 
 
 def _named(node: Node, seen_from: Op) -> str:
