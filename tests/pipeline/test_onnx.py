@@ -40,6 +40,9 @@ def test_minilm_gives_the_embedding_of_a_plain_compile(folder, capsys):
     assert main(["lower", model, "-o", "lowered.mlirbc"]) == 0
     assert main(["analyze", "usage", "lowered.mlirbc"]) == 0
     assert "Largest buffers" in capsys.readouterr().out
+    assert main(["report", "lowered.mlirbc", "-o", "report.html"]) == 0
+    assert (folder / "lowered.mlirbc").stat().st_size > 80_000_000
+    assert 100_000 < (folder / "report.html").stat().st_size < 3_000_000
     assert main(["compile", model, "-o", "ours.vmfb"]) == 0
     importer.main(importer.parse_arguments([model, "--opset-version=17", "-o", "plain.mlir"]))
     assert iree_compile("plain.mlir", "-o", "theirs.vmfb").returncode == 0

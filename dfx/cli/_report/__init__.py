@@ -1,0 +1,37 @@
+"""`dfx report`: write one self-contained page for exploring a program's facts.
+
+The page is a viewer, the HTML, CSS and JavaScript files of this folder, and one JSON document that it draws.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+
+from dfx._errors import Location, OutputError
+from dfx._files import STANDARD_STREAM, replacing
+from dfx.cli._inputs import add_input_arguments, load_facts
+from dfx.cli._progress import progress
+from dfx.cli._registry import Registry
+
+__all__ = ["configure", "run"]
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_input_arguments(parser)
+    parser.add_argument("-o", dest="output", required=True, metavar="OUT.html", help="- is standard output")
+
+
+def run(args: argparse.Namespace) -> int:
+    from dfx.cli._report._contents import contents
+    from dfx.cli._report._page import render
+
+    paths = args.file, args.output
+    if STANDARD_STREAM not in paths and all(map(os.path.isfile, paths)) and os.path.samefile(*paths):
+        raise OutputError("the page would replace the program", Location(args.output))
+    facts = load_facts(args, Registry(args.plugin))
+    with progress("solving and making the page"):
+        page = render(contents(facts))
+    with replacing(args.output) as file:
+        file.write(page)
+    return 0

@@ -1,0 +1,165 @@
+// The address, the toolbar and the keys.
+
+const valueOfLink = new Map(values.map((value, number) => [value.link, number]));
+const search = byId("search");
+const isNarrow = matchMedia("(max-width: 860px)");
+const go = (link) => location.assign(address(link));
+let panelShows;
+let clickedRow = null;
+
+function readAddress() {
+  const [link, ...options] = location.hash.slice(1).split("&");
+  const { bit, at } = Object.fromEntries(new URLSearchParams(options.join("&")));
+  try {
+    return { link: decodeURIComponent(link), bit, at };
+  } catch {
+    return { link };
+  }
+}
+
+function showAddress() {
+  const { link, bit, at } = readAddress();
+  const value = valueOfLink.get(link);
+  const line = values[value]?.line ?? Number(/^L(\d+)$/.exec(link)?.[1]);
+  const isSelected = value != null || rowOfLine.has(line);
+  const lookAt = (at) => address(link, { bit, at });
+  document.body.classList.toggle("has-selection", isSelected);
+  if (isSelected && isNarrow.matches) byId("summary").open = false;
+  // Following a chain leaves the panel as it is, with its focus and what was unfolded.
+  if (panelShows !== address(link, { bit })) {
+    panelShows = address(link, { bit });
+    const hadFocus = panel.contains(document.activeElement);
+    const parts =
+      value != null ? valuePanel(value, bit, lookAt) : isSelected ? linePanel(line, lookAt) : helpPanel(link);
+    panel.replaceChildren(element("div", {}, parts));
+    panel.scrollTop = 0;
+    if (hadFocus)
+      (panel.querySelector("[aria-current]") ?? (isSelected ? panel : listing)).focus({ preventScroll: true });
+    byId("announcement").textContent = value != null ? `${values[value].name} ${values[value].kind ?? ""}` : "";
+  }
+  // A click on a use should not take the reader away from it.
+  const clicked = clickedRow;
+  clickedRow = null;
+  select(value, isSelected ? (clicked ?? rowOfLine.get(Number(at)) ?? rowOfLine.get(line)) : null);
+}
+
+listing.addEventListener("click", (event) => {
+  const link = event.target.closest("a");
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  clickedRow = rowOfLine.get(Number(link.closest(".row").dataset.line));
+  if (link.hash === location.hash) showAddress();
+});
+
+// To the next value with a kind, or op with a remark, that the filter lets through.
+function step(direction) {
+  const isWanted = ({ kind }) => kind && (!filter.size || filter.has(kind));
+  const stops = definitions.map((number) => values[number]).filter(isWanted);
+  const lines = new Set(stops.map((stop) => stop.line));
+  for (const line of remarks.filter(isWanted).map(({ op }) => ops[op].line)) {
+    if (!lines.has(line)) stops.push({ line, link: `L${line}` });
+    lines.add(line);
+  }
+  stops.sort((a, b) => a.line - b.line);
+  const { link } = readAddress();
+  const place = stops.findIndex((stop) => stop.link === link);
+  const line = rows[selection.row ?? topRow()][0];
+  const nearest = direction > 0 ? stops.find((stop) => stop.line >= line) : stops.findLast((stop) => stop.line <= line);
+  const next = place < 0 ? nearest : stops[place + direction];
+  if (next) go(next.link);
+}
+
+let matches = [];
+function runSearch() {
+  matches = findRows(search.value.trim());
+  byId("found").textContent = search.value.trim() ? plural(matches.length, "line") : "";
+}
+
+// With no direction, the current row will do.
+function nextMatch(direction) {
+  if (!matches.length) return;
+  const from = selection.row ?? topRow();
+  const after = matches.findIndex((row) => row >= from + direction);
+  const before = matches.findLastIndex((row) => row < from);
+  const place = direction < 0 ? (before + matches.length) % matches.length : Math.max(after, 0);
+  select(selection.value, matches[place]);
+  byId("found").textContent = `${(place + 1).toLocaleString("en")} of ${matches.length.toLocaleString("en")}`;
+}
+
+search.addEventListener("input", () => {
+  runSearch();
+  nextMatch(0);
+});
+
+const press = (pressed, on = pressed.getAttribute("aria-pressed") !== "true") => {
+  pressed.setAttribute("aria-pressed", on);
+  return on;
+};
+
+for (const [kind, count] of kindCounts) {
+  const toggle = (pressed) => {
+    const anchor = selection.row ?? topRow();
+    if (press(pressed)) filter.add(kind);
+    else filter.delete(kind);
+    layOutAround(anchor);
+    runSearch();
+  };
+  const label = [labelled(kind), element("span", { class: "faint" }, count.toLocaleString("en"))];
+  const title = `${KINDS[kind].meaning}. Press to show only the lines of these ${count.toLocaleString("en")}.`;
+  byId("legend").append(button(label, toggle, { "aria-pressed": false, "data-kind": kind, title }));
+}
+
+const functionOps = ops.filter((op) => op.symbol && op.line);
+const functionMenu = byId("functions");
+functionMenu.append(element("option", { value: "" }, "Go to function"));
+for (const { line, symbol } of functionOps) functionMenu.append(element("option", { value: line }, symbol));
+functionMenu.hidden = functionOps.length < 2;
+functionMenu.addEventListener("change", () => functionMenu.value && go(`L${functionMenu.value}`));
+functionMenu.addEventListener("blur", () => (functionMenu.value = ""));
+
+byId("wrap").addEventListener("click", () => {
+  const anchor = topRow();
+  listing.classList.toggle("wrapped", press(byId("wrap")));
+  scrollRowTo(anchor, 0);
+});
+
+const prefersDark = matchMedia("(prefers-color-scheme: dark)");
+prefersDark.addEventListener(
+  "change",
+  () => document.documentElement.dataset.theme || press(byId("theme"), prefersDark.matches),
+);
+press(byId("theme"), prefersDark.matches);
+byId("theme").addEventListener("click", () => {
+  document.documentElement.dataset.theme = press(byId("theme")) ? "dark" : "light";
+});
+
+const KEYS = {
+  j: () => step(1),
+  k: () => step(-1),
+  n: () => nextMatch(1),
+  N: () => nextMatch(-1),
+  d: () => panel.focus(),
+  "/": () => search.select(),
+  Escape: () => location.hash && go(""),
+};
+document.addEventListener("keydown", (event) => {
+  if (event.ctrlKey || event.metaKey || event.altKey || event.target === functionMenu) return;
+  const filterButton = /^[1-9]$/.test(event.key) && byId("legend").children[event.key - 1];
+  const inSearch = { Enter: () => nextMatch(event.shiftKey ? -1 : 1), Escape: () => listing.focus() };
+  const action =
+    event.target === search ? inSearch[event.key] : filterButton ? () => filterButton.click() : KEYS[event.key];
+  if (!action) return;
+  event.preventDefault();
+  action();
+});
+
+byId("counts").textContent = [
+  plural(functionOps.length, "function"),
+  plural(ops.length, "op"),
+  plural(rows.at(-1)[0], "line"),
+].join(" · ");
+byId("cards").append(...(usage ? usageCards() : []), ...(memory ? memoryCards() : []));
+layOut();
+// A lowered model starts with its executables, which nobody came for.
+scrollRowTo(Math.max(0, rowOfLine.get(functionOps[0]?.line) - 2 || 0), 0);
+addEventListener("hashchange", showAddress);
+showAddress();

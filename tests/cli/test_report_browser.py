@@ -1,0 +1,200 @@
+"""The page of `dfx report` in Chromium, opened from a file."""
+
+import shutil
+
+import pytest
+
+from benchmarks import shapes
+from tests.cli.reports import AWKWARD, AWKWARD_NAME, KV_DECODE, LOOPS, MARKUP, write_report
+
+pytestmark = pytest.mark.peers
+
+QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    chromium = shutil.which("chromium")
+    assert chromium, "chromium is not on PATH"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=[*QUIET, "--disable-sync"])
+
+
+@pytest.fixture
+def expect():
+    from playwright.sync_api import expect
+
+    return expect
+
+
+@pytest.fixture
+def visit(browser, tmp_path):
+    """Opens a program's report. The test fails if the page logs an error or asks for anything but itself."""
+    complaints, pages = [], []
+
+    def visit(text=None, fragment="", name="input.mlir", width=1400, **options):
+        address = write_report(tmp_path, text or KV_DECODE.read_text(), name).as_uri()
+        page = browser.new_page(viewport={"width": width, "height": 850}, **options)
+        pages.append(page)
+        page.on("console", lambda message: complaints.append(message.text))
+        page.on("pageerror", lambda error: complaints.append(error.stack))
+        page.on("request", lambda request: request.url.startswith(address) or complaints.append(request.url))
+        page.goto(address + fragment)
+        return page
+
+    yield visit
+    for page in pages:
+        page.close()
+    assert complaints == []
+
+
+def row(page, line):
+    return page.locator(f'.row[data-line="{line}"]')
+
+
+def section(page, title):
+    return page.locator("#panel section", has=page.get_by_role("heading", name=title))
+
+
+def test_a_click_on_a_use_explains_the_value(visit, expect):
+    page = visit(fragment="#L434")
+    row(page, 434).locator(".use", has_text="%47").first.click()
+    expect(page.locator("#panel h2 code")).to_have_text("%47")
+    expect(page.locator(".bit[aria-current]")).to_have_text("external")
+    expect(page.locator(".chain li > div")).to_have_text(
+        [
+            "%47 is tied to %48",
+            "%48 is passed on to %30#1",
+            "%30#1 is passed on to %19#0",
+            "%19#0 is cast to %20",
+            "%20 is exported",
+        ]
+    )
+    expect(section(page, "Storage group of 7").locator("a")).to_have_count(7)
+    expect(page.locator("#listing .selected")).to_have_count(3)
+    expect(row(page, 434)).to_have_class("row current")
+    page.locator(".bit", has_text="dispatch_write").click()
+    expect(section(page, "Why dispatch_write").locator("li > div").last).to_contain_text("gets dispatch_write")
+
+
+def test_links_survive_reloading_and_history_retraces_them(visit, expect):
+    page = visit(fragment="#@main/47")
+    title = page.locator("#panel h2 code")
+    page.locator(".chain .site a").last.click()
+    expect(row(page, 462)).to_be_in_viewport()
+    expect(title).to_have_text("%47")
+    page.locator(".chain .value", has_text="%30#1").first.click()
+    expect(title).to_have_text("%30#1")
+    page.go_back()
+    expect(row(page, 462)).to_have_class("row current")
+    page.go_back()
+    expect(row(page, 433)).to_be_in_viewport()
+    page.go_forward()
+    page.go_forward()
+    page.reload()
+    expect(title).to_have_text("%30#1")
+
+
+@pytest.mark.parametrize("fragment", ["#@main/none", "#%E0%A4", "#L99999&at=x"])
+def test_a_stale_link_says_so(fragment, visit, expect):
+    expect(visit(fragment=fragment).locator("#panel h2")).to_have_text("This link names nothing here")
+
+
+def test_the_filter_and_the_keys(visit, expect):
+    page = visit()
+    page.keyboard.press("2")
+    expect(page.locator('#legend [data-kind="staging"]')).to_have_attribute("aria-pressed", "true")
+    expect(page.locator(".def[data-sign]")).to_have_text(["%17", "%35", "%42", "%63"])
+    for key, name in (("j", "%17"), ("j", "%35"), ("j", "%42"), ("k", "%35")):
+        page.keyboard.press(key)
+        expect(page.locator("#panel h2 code")).to_have_text(name)
+    for key in ("d", "Tab", "Enter"):
+        page.keyboard.press(key)
+    expect(page.locator("#panel h2")).to_have_text("Pick a value")
+    page.locator('#legend [data-kind="staging"]').click()
+    expect(page.locator(".def.external").first).to_be_attached()
+
+
+def test_search_takes_whole_names_and_opens_folds(visit, expect):
+    page = visit()
+    page.keyboard.press("/")
+    page.keyboard.type("%47")
+    expect(page.locator("#found")).to_have_text("1 of 2")
+    page.keyboard.press("Enter")
+    expect(row(page, 434)).to_have_class("row current")
+    page.locator("#search").fill("%c76")
+    expect(page.locator("#found")).not_to_have_text("0 lines")
+    page.locator("#search").fill("ARITH.CMPI sgt, %in")
+    expect(page.locator(".current")).to_contain_text("arith.cmpi sgt, %in")
+    expect(page.locator(".current")).to_be_in_viewport()
+    page.locator("#search").fill(".*(")
+    expect(page.locator("#found")).to_have_text("0 lines")
+
+
+def test_a_fold_opens_and_closes(visit, expect):
+    page = visit(fragment="#L10")
+    expect(row(page, 11)).to_have_count(0)
+    row(page, 10).locator(".fold").click()
+    expect(row(page, 11)).to_contain_text("stream.executable.export")
+    page.keyboard.press("Enter")
+    expect(row(page, 11)).to_have_count(0)
+
+
+def test_each_lifetime_has_a_sign_and_a_colour_in_both_themes(visit):
+    page = visit(fragment="#L428", color_scheme="dark")
+    look = "value => [getComputedStyle(value, '::after').content, getComputedStyle(value).color]"
+
+    def looks():
+        return [page.locator(f"#listing .{kind}").first.evaluate(look) for kind in ("external", "staging", "transient")]
+
+    dark = looks()
+    page.locator("#theme").click()
+    light = looks()
+    assert [sign for sign, _ in light] == ['"E"', '"S"', '"T"']
+    assert len({colour for _, colour in dark + light}) == 6
+
+
+def test_a_narrow_window_shows_the_line_and_its_details(visit, expect):
+    page = visit(fragment="#@main/47", width=380)
+    expect(row(page, 433)).to_be_in_viewport()
+    expect(page.locator("#panel h2")).to_be_in_viewport()
+    assert page.evaluate("document.documentElement.scrollWidth") == 380
+
+
+def test_memrefs(visit, expect):
+    page = visit(LOOPS)
+    row(page, 6).locator(".def").click()
+    expect(section(page, "Points into").locator("li")).to_contain_text(["global @table", "argument %out"])
+    row(page, 11).locator(".op").click()
+    expect(section(page, "Effects").locator("li")).to_contain_text(["read %scratch", "write %kept"])
+    page.locator('#legend [data-kind="stays"]').click()
+    page.locator(".def", has_text="%kept").click()
+    expect(section(page, "Hoisting")).to_contain_text("stays")
+    expect(page.locator(".row .op")).to_have_text(["func.func", "memref.alloc"])
+    page.locator("#search").fill("model.py:7")
+    expect(page.locator("#found")).to_have_text("1 of 1")
+
+
+def test_users_text_stays_text(visit, expect):
+    page = visit(AWKWARD, name=AWKWARD_NAME)
+    expect(row(page, 1)).to_contain_text(MARKUP)
+    row(page, 3).locator(".def").click()
+    page.reload()
+    expect(page.locator("#panel dd").first).to_have_text(f"@{MARKUP}")
+    expect(page.locator("#panel .source").first).to_have_attribute("title", f"{MARKUP}.py:1:2")
+    assert page.evaluate("[window.injected ?? 0, document.scripts.length, document.images.length]") == [0, 2, 0]
+
+
+def test_a_long_program_is_drawn_only_where_one_looks(visit, expect):
+    page = visit(shapes.generate("tied", 10_000), "#@main/v0")
+    expect(page.locator(".chain li")).to_have_count(11)
+    page.get_by_role("button", name="9,992 more steps").click()
+    expect(page.locator(".chain li")).to_have_count(111)
+    page.locator(".chain .site a").last.click()
+    expect(page.locator(".current")).to_contain_text("stream.tensor.export")
+    expect(page.locator(".current")).to_be_in_viewport()
+    page.locator("#listing").evaluate("listing => listing.scrollTo(0, listing.scrollHeight / 2)")
+    page.wait_for_selector(".row:has-text('%v5000 =')")
+    assert page.locator(".row").count() < 600
