@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 
+import dfx
 from analyses.alias import PointsTo
 from analyses.effects import AccessKind, Hazard
 from analyses.ranges import Range
@@ -55,6 +56,13 @@ def test_no_answer_contradicts_a_run():
         except Contradiction as contradiction:
             pytest.fail(f"seed {seed}: {contradiction}\n{generator(seed).program()}")
     assert set(checked) == CLAIMS
+
+
+@pytest.mark.parametrize(("divisor", "is_safe"), [(-1, False), (0, False), (3, True)])
+def test_a_remainder_that_may_overflow_is_not_safe_to_speculate(divisor, is_safe):
+    body = f"%d = arith.constant {divisor} : i8\n%r = arith.remsi %a, %d : i8"
+    program = dfx.parse(f"func.func @f(%a: i8) {{\n{body}\nreturn\n}}")
+    assert Claims(program).effects(program.ops("arith.remsi")[0]).is_safe_to_speculate is is_safe
 
 
 def made_by(value):
