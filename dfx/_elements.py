@@ -6,11 +6,11 @@ import re
 from collections.abc import Hashable, Iterable
 from typing import Any, ClassVar, TypeVar
 
-from dfx._errors import InputError
+from dfx._errors import InputError, describe
 from dfx._facts import Facts
 from dfx.explorer import Explorer, Slot
 from dfx.ir import Block, Op, Program, StaleError, Value
-from dfx.solver import Element
+from dfx.solver import BitInteger, Boolean, Element, ElementError
 
 T = TypeVar("T")
 
@@ -43,11 +43,26 @@ class ProgramElement(Element[T]):
     @classmethod
     def describe(cls, facts: Facts, key: Any) -> dict[str, Any]:
         """The columns that `dfx analyze` shows for `key`, as JSON values."""
-        return {cls.name: str(facts.state(cls, key))}
+        state = facts.state(cls, key)
+        if isinstance(cls.lattice, Boolean):
+            return {cls.name: bool(state.assumed)}
+        is_number = isinstance(state.assumed, int) and not isinstance(cls.lattice, BitInteger)
+        return {cls.name: state.assumed if is_number else str(state)}
 
 
 def _refuse(kind: type[ProgramElement[Any]], key: object, wanted: str) -> InputError:
     return InputError(f"{kind.name} is about {wanted}, and {key} is not one", getattr(key, "location", None))
+
+
+def _applicable(kind: Any, keys: Iterable[Op | Value]) -> list[Hashable]:
+    found: list[Hashable] = []
+    for key in keys:
+        try:
+            if kind.applies_to(key):
+                found.append(key)
+        except Exception as error:
+            raise ElementError(f"in {kind.__name__} at {key}: {describe(error)}", key.location) from error
+    return found
 
 
 def check_current(facts: Facts, op: Op) -> None:
@@ -64,6 +79,11 @@ class ValueElement(ProgramElement[T]):
         """The Value, or the Slot."""
         return self.position
 
+    @property
+    def defining_op(self) -> Op | None:
+        """The op that the value is a result of; None for a block argument or a slot."""
+        return self.position.defining_op if isinstance(self.position, Value) else None
+
     @classmethod
     def applies_to(cls, value: Value) -> bool:
         """Override this to list only some values."""
@@ -71,7 +91,7 @@ class ValueElement(ProgramElement[T]):
 
     @classmethod
     def positions(cls, facts: Facts) -> Iterable[Hashable]:
-        return [value for value in facts.program.values() if cls.applies_to(value)]
+        return _applicable(cls, facts.program.values())
 
     @classmethod
     def locate(cls, facts: Facts, key: Any) -> Hashable:
@@ -96,7 +116,7 @@ class OpElement(ProgramElement[T]):
 
     @classmethod
     def positions(cls, facts: Facts) -> Iterable[Hashable]:
-        return [op for op in facts.explorer.ops() if cls.applies_to(op)]
+        return _applicable(cls, facts.explorer.ops())
 
     @classmethod
     def locate(cls, facts: Facts, key: Any) -> Hashable:
@@ -116,6 +136,10 @@ class FunctionElement(OpElement[T]):
     @property
     def function(self) -> Op:
         return self.op
+
+    @property
+    def subject(self) -> str:
+        return self.program.function_name(self.op) if self.op.function is self.op else str(self.op)
 
     @classmethod
     def applies_to(cls, op: Op) -> bool:

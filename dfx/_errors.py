@@ -67,7 +67,7 @@ def blamed(culprit: object, location: Location | None = None) -> Iterator[None]:
     """Report an exception in code that may be a user's as an error in `culprit`."""
     try:
         yield
-    except (DfxError, MemoryError):
+    except (DfxError, MemoryError, BrokenPipeError):
         raise
     except Exception as error:
         raise DfxError(f"in {culprit}: {describe(error)}", location) from error

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import Any, overload
 
-from dfx._errors import DfxError, Location
+from dfx._errors import DfxError, Location, describe
 from dfx._facts import Facts
 from dfx.ir import EditError, Plan, Program, Remark, StaleError
 
@@ -47,15 +48,19 @@ class Rewrite:
         except DfxError:
             raise
         except Exception as error:
-            raise EditError(f"in the rewrite {self.name}: {type(error).__name__}: {error}") from error
+            raise EditError(f"in the rewrite {self.name}: {describe(error)}") from error
         if not isinstance(plan, Plan):
             raise EditError(f"the rewrite {self.name} must return a Plan")
         return plan
 
 
-def rewrite(*, repeat: bool = True) -> Callable[[Callable[..., Plan]], Rewrite]:
+@overload
+def rewrite(plan: Callable[..., Plan], /) -> Rewrite: ...
+@overload
+def rewrite(*, repeat: bool = True) -> Callable[[Callable[..., Plan]], Rewrite]: ...
+def rewrite(plan: Callable[..., Plan] | None = None, /, *, repeat: bool = True) -> Any:
     """Make a rewrite of `def name(facts, *, option=default) -> Plan`.
 
     It is planned and applied again, on fresh facts, until a plan is empty; with `repeat=False`, once.
     """
-    return lambda plan: Rewrite(plan, repeat=repeat)
+    return Rewrite(plan, repeat=repeat) if plan else partial(Rewrite, repeat=repeat)

@@ -9,7 +9,7 @@ leaks = query(facts, "leaked-allocations")  # one of the RULE_FILES
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from analyses.relations import _memory, _numbers, _usage
@@ -36,8 +36,7 @@ RULE_FILES: Mapping[str, str] = {
 
 def query(facts: Facts | Program, rules: str, *relations: Relation | type[ProgramElement[Any]]) -> Answers:
     """Run `rules`, which are Datalog or the name of a rule file. `relations` adds one's own, and one's elements."""
-    offered: Iterable[Any] = (*RELATIONS, *relations)
     if rules in RULE_FILES:
         with open(RULE_FILES[rules], encoding="utf-8") as file:
-            return Query(file.read(), offered, file.name).run(facts)
-    return Query(rules, offered).run(facts)
+            return Query(file.read(), RELATIONS, file.name).run(facts)
+    return Query(rules, (*RELATIONS, *relations)).run(facts)

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
-from functools import cache
 from typing import Any
 
 from dfx import Facts
-from dfx.ir import Type, Value
+from dfx.ir import Value
 from dfx.query import relation
 from dfx.solver import Explanation
 
@@ -20,24 +18,10 @@ def static_size(facts: Facts) -> Iterator[tuple[Any, ...]]:
     """The size of a resource, where an op states a constant; and of the elements of a static memref or tensor."""
     from analyses import usage
 
-    of_type = cache(_size_of_elements)
-    sizes = (
-        (value, of_type(value.type) if value.type.element else usage.static_size(value))
-        for value in facts.program.values()
-    )
-    return ((value, size) for value, size in sizes if size is not None and size < _LIMIT)
-
-
-def _size_of_elements(type: Type) -> int | None:
-    """Each scalar takes whole bytes, and an index eight."""
-    count = 1
-    while type.element:
-        shape = (2,) if type.text.startswith("complex<") else type.shape
-        if shape is None or None in shape:
-            return None
-        count, type = count * math.prod(size or 0 for size in shape), type.element
-    bits = 64 if type.text == "index" else type.bit_width
-    return None if bits is None else count * math.ceil(bits / 8)
+    for value in facts.program.values():
+        size = value.type.byte_size if value.type.shape is not None else usage.static_size(value)
+        if size is not None and size < _LIMIT:
+            yield value, size
 
 
 def _why_range(facts: Facts, value: Value, *_: int) -> Explanation:

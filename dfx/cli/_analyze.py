@@ -6,7 +6,8 @@ import argparse
 import json
 from typing import TYPE_CHECKING, Any
 
-from dfx.cli._inputs import add_input_arguments, load_facts, require_resources
+from dfx._errors import blamed
+from dfx.cli._inputs import add_input_arguments, is_about_resources, load_facts, require_resources
 from dfx.cli._progress import progress
 from dfx.cli._registry import BUILT_IN_ANALYSES, Registry
 from dfx.cli._table import format_table
@@ -26,7 +27,7 @@ def run(args: argparse.Namespace) -> int:
     registry = Registry(args.plugin)
     kind = registry.analysis(args.name)
     facts = load_facts(args, registry)
-    if kind.name.startswith("usage"):
+    if is_about_resources(kind):
         require_resources(facts.program)
     with progress(f"solving {kind.name}"):
         rows = analysis_rows(facts, kind)
@@ -46,9 +47,17 @@ def _opening(facts: Facts, kind: type[ProgramElement[Any]]) -> str:
 
 
 def analysis_rows(facts: Facts, kind: type[ProgramElement[Any]]) -> list[dict[str, Any]]:
-    keys = list(kind.positions(facts))
-    facts.states(kind, keys)
-    return [_place(facts, key) | kind.describe(facts, key) for key in keys]
+    with blamed(kind.__name__):
+        keys = list(kind.positions(facts))
+        facts.states(kind, keys)
+    rows = []
+    for key in keys:
+        try:
+            rows.append(_place(facts, key) | kind.describe(facts, key))
+        except Exception:
+            with blamed(f"{kind.__name__} at {key}", getattr(key, "location", None)):
+                raise
+    return rows
 
 
 def _place(facts: Facts, key: Any) -> dict[str, Any]:

@@ -66,6 +66,10 @@ def split_names(words: Sequence[str]) -> list[tuple[str, str | None]]:
     return named
 
 
+def is_about_resources(kind: type) -> bool:
+    return any(base.__module__.startswith("analyses.usage") for base in kind.__mro__)
+
+
 def require_resources(program: Program) -> None:
     """Refuse to answer about usage where there is nothing to answer about, which is what a model looks like."""
     from analyses.usage import is_resource

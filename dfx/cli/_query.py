@@ -7,6 +7,7 @@ import os
 import sys
 import textwrap
 from collections.abc import Sequence
+from typing import Any
 
 from analyses.relations import RELATIONS, RULE_FILES, USAGE_RELATIONS
 from dfx._errors import InputError, Location, suggest
@@ -17,7 +18,7 @@ from dfx.cli._progress import progress
 from dfx.cli._registry import Registry
 from dfx.cli._table import printable
 from dfx.datalog._lexer import read_text
-from dfx.query import Answers, Query, Relation
+from dfx.query import PROGRAM_RELATIONS, Answers, Query, Relation
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -51,7 +52,11 @@ def parse(parser: argparse.ArgumentParser, arguments: list[str]) -> argparse.Nam
 def run(args: argparse.Namespace) -> int:
     registry = Registry(args.plugin)
     text, name = ("", "") if args.list else _rules(args)
-    query = Query(text, (*RELATIONS, *registry.elements.values(), *registry.relations), name)
+    added: list[Any] = [*registry.elements.values(), *registry.relations]
+    # A plugin's relation hides ours of the same name, except from our own rules.
+    query = Query(
+        text, (*added, *PROGRAM_RELATIONS, *RELATIONS) if name in RULE_FILES.values() else (*RELATIONS, *added), name
+    )
     if args.list:
         print(_json_listing(query) if args.json else _listing(query))
         return 0

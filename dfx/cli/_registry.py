@@ -1,4 +1,4 @@
-"""The analyses, rewrites and dialect tables that a command can use: built in, installed, or from --plugin."""
+"""The analyses, rewrites, relations and dialect tables that a command can use: ours, and plugins'."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from dfx._errors import InputError, Location, suggest
+from dfx._errors import InputError, Location, describe, suggest
 from dfx._files import read_bytes
 
 if TYPE_CHECKING:
@@ -39,6 +39,7 @@ class Registry:
         """Users' rewrites, by name."""
         self.dialects: list[Dialect] = []
         self.relations: list[Relation] = []
+        self._incomplete: dict[str, Location] = {}
         for module in (*_installed(), *map(_run_file, plugins)):
             self._adopt(module)
 
@@ -49,8 +50,10 @@ class Registry:
             kind: type[ProgramElement[Any]] = getattr(import_module(module), attribute)
             return kind
         for known, element in self.elements.items():
-            if name in (known, element.__name__):
+            if name in (known.replace("-", "_"), element.__name__):
                 return element
+        if name in self._incomplete:
+            raise InputError(f"{name} has no lattice; give it one, as in `lattice = Boolean()`", self._incomplete[name])
         names = [*BUILT_IN_ANALYSES, *self.elements]
         raise InputError(f"there is no analysis {name}{suggest(name, names) or '; there are ' + ', '.join(names)}")
 
@@ -65,29 +68,34 @@ class Registry:
         return self.rewrites.get(name) or getattr(rewrites, name.replace("-", "_"))
 
     def _adopt(self, module: ModuleType) -> None:
-        """Take the public elements, rewrites and tables that a module holds, other than our own."""
+        """Take the public elements, rewrites, relations and tables that a module holds, other than our own."""
         from dfx._elements import ProgramElement
         from dfx._rewrite import Rewrite
         from dfx.explorer import Dialect
+        from dfx.explorer._checks import checked
         from dfx.query import Relation
 
+        place = Location(getattr(module, "__file__", None) or module.__name__)
         for name, item in vars(module).items():
             if name.startswith("_"):
                 continue
             if isinstance(item, Dialect):
+                checked(item, place)
                 self.dialects.append(item)
-            elif isinstance(item, Relation):
+            elif isinstance(item, Relation) and not _is_ours(item.rows):
                 self.relations.append(item)
             elif isinstance(item, Rewrite) and not _is_ours(item.plan):
-                if self.rewrites.get(item.name) is not item:
-                    _check_free(item.name, self.rewrite_names(), module)
-                self.rewrites[item.name] = item
+                if not (item.name in self.rewrites and _is_same(self.rewrites[item.name].plan, item.plan)):
+                    _check_free(item.name, self.rewrite_names(), place)
+                    self.rewrites[item.name] = item
             elif isinstance(item, type) and issubclass(item, ProgramElement) and not _is_ours(item):
-                self._adopt_element(item, module)
+                self._adopt_element(item, place)
 
-    def _adopt_element(self, kind: type[ProgramElement[Any]], module: ModuleType) -> None:
-        if hasattr(kind, "lattice") and self.elements.get(kind.name) is not kind:
-            _check_free(kind.name, [*BUILT_IN_ANALYSES, *self.elements], module)
+    def _adopt_element(self, kind: type[ProgramElement[Any]], place: Location) -> None:
+        if not hasattr(kind, "lattice"):  # it may be a base for others, so this is an error only if it is asked for
+            self._incomplete |= dict.fromkeys((kind.name, kind.__name__), place)
+        elif not (kind.name in self.elements and _is_same(self.elements[kind.name], kind)):
+            _check_free(kind.name, [*BUILT_IN_ANALYSES, *self.elements], place)
             self.elements[kind.name] = kind
 
 
@@ -95,25 +103,35 @@ def _is_ours(item: Any) -> bool:
     return item.__module__.partition(".")[0] in ("dfx", "analyses", "rewrites")
 
 
-def _check_free(name: str, taken: list[str], module: ModuleType) -> None:
+def _is_same(one: Any, other: Any) -> bool:
+    """Whether both come of one definition. A file runs twice if it is a plugin that another plugin imports."""
+    files = [getattr(sys.modules.get(item.__module__), "__file__", None) or "" for item in (one, other)]
+    return one is other or (one.__qualname__ == other.__qualname__ and len(set(map(os.path.realpath, files))) == 1)
+
+
+def _check_free(name: str, taken: list[str], place: Location) -> None:
     if name in taken:
-        raise InputError(f"the name {name} is taken", Location(module.__file__ or module.__name__))
+        raise InputError(f"the name {name} is taken", place)
 
 
 def _run_file(path: str) -> ModuleType:
     source = read_bytes(path)
-    module = ModuleType(f"dfx_plugin_{os.path.splitext(os.path.basename(path))[0]}")
+    module = ModuleType(f"dfx_plugin_{len(sys.modules)}")
     module.__file__ = path
     sys.modules[module.__name__] = module
+    # Like a script, it can import the files next to it; but last, so that none of them can hide a library.
+    if (folder := os.path.dirname(os.path.abspath(path))) not in sys.path:
+        sys.path.append(folder)
     try:
         exec(compile(source, path, "exec", dont_inherit=True), vars(module))
     except SyntaxError as error:
-        raise InputError(error.msg, Location(path, error.lineno or 0, error.offset or 0)) from None
-    except Exception as error:
+        raise InputError(error.msg, Location(error.filename or path, error.lineno or 0, error.offset or 0)) from None
+    except (Exception, SystemExit) as error:
         import traceback
 
         lines = [frame.lineno or 0 for frame in traceback.extract_tb(error.__traceback__) if frame.filename == path]
-        raise InputError(f"{type(error).__name__}: {error}", Location(path, *lines[-1:])) from None
+        place = Location(path, *lines[-1:])
+        raise InputError(describe(error).removesuffix(f" (raised at {place})"), place) from None
     return module
 
 
@@ -126,8 +144,8 @@ def _installed() -> list[ModuleType]:
     for entry in entry_points(group=ENTRY_POINT_GROUP):
         try:
             modules.append(import_module(entry.module))
-        except Exception as error:
-            raise InputError(f"the plugin {entry.name} cannot be loaded: {type(error).__name__}: {error}") from None
+        except (Exception, SystemExit) as error:
+            raise InputError(f"the plugin {entry.name} cannot be loaded: {describe(error)}") from None
     return modules
 
 

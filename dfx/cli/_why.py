@@ -6,8 +6,8 @@ import argparse
 import re
 from typing import TYPE_CHECKING, Any
 
-from dfx._errors import InputError
-from dfx.cli._inputs import add_input_arguments, load_facts, require_resources, split_names
+from dfx._errors import InputError, blamed
+from dfx.cli._inputs import add_input_arguments, is_about_resources, load_facts, require_resources, split_names
 from dfx.cli._registry import Registry
 from dfx.cli._table import printable
 
@@ -39,17 +39,29 @@ def run(args: argparse.Namespace) -> int:
     kind = registry.analysis(args.analysis)
     facts = load_facts(args, registry)
     program = facts.program
-    if kind.name.startswith("usage"):
+    if is_about_resources(kind):
         require_resources(program)
-    key = _key(facts, kind, args.function, args.value)
-    part = None
-    if args.bit is not None:
-        parts = {kind.lattice.show(part): part for part in kind.lattice.parts(kind.lattice.worst)}
-        if (part := parts.get(args.bit)) is None:
-            raise InputError(f"{kind.name} has no bit {args.bit}; it has {', '.join(parts)}")
-    for line in facts.why(kind, key, part).lines(fold=not args.full):
+    with blamed(kind.__name__):
+        key = _key(facts, kind, args.function, args.value)
+    with blamed(f"{kind.__name__} at {key}", getattr(key, "location", None)):
+        lines = facts.why(kind, key, None if args.bit is None else _bit(kind, args.bit)).lines(fold=not args.full)
+    for line in lines:
         print(printable(line))
     return 0
+
+
+def _bit(kind: type[ProgramElement[Any]], name: str) -> Any:
+    from dfx.solver import BitInteger
+
+    lattice = kind.lattice
+    # Where bits are lost, a part is all the bits but one, and goes by the name of that one.
+    parts = {
+        lattice.show(part ^ lattice.best if isinstance(lattice, BitInteger) else part): part
+        for part in lattice.parts(lattice.worst)
+    }
+    if name not in parts:
+        raise InputError(f"{kind.name} has no bit {name}; it has {', '.join(parts)}")
+    return parts[name]
 
 
 def _key(facts: Facts, kind: type[ProgramElement[Any]], function: str, name: str | None) -> Any:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Generic, NamedTuple, TypeVar
 
+from dfx.explorer._checks import checked
 from dfx.explorer._dominance import Dominance
 from dfx.explorer._flows import Boundary, Flow, Node, Slot
 from dfx.explorer._graph import Graph
@@ -48,7 +49,7 @@ class Explorer:
     ) -> None:
         self.program = program
         self._module = program.module
-        tables = (*BUILT_IN, *dialects)
+        tables = (*BUILT_IN, *map(checked, dialects))
         self._rows: dict[str, Semantics | None] = {name: row for table in tables for name, row in table.ops.items()}
         self._plain = {table.name for table in tables if table.others_are_plain}
         self._bodies = {table.name: Semantics(runs=table.others_run) for table in tables if table.others_run}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -45,6 +46,18 @@ class Type:
     def bit_width(self) -> int | None:
         """The width of an integer or float type."""
         return self._handle.width if isinstance(self._handle, ir.IntegerType | ir.FloatType) else None
+
+    @cached_property
+    def byte_size(self) -> int | None:
+        """The size of a number, or of all the elements of a static shape. Each takes whole bytes; an index takes 8."""
+        count, type = 1, self
+        while type.element:
+            shape = (2,) if isinstance(type._handle, ir.ComplexType) else type.shape
+            if shape is None or None in shape:
+                return None
+            count, type = count * math.prod(size or 0 for size in shape), type.element
+        bits = 64 if type.text == "index" else type.bit_width
+        return None if bits is None else count * math.ceil(bits / 8)
 
     @cached_property
     def strided_layout(self) -> tuple[int | None, tuple[int | None, ...]] | None:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from dfx._elements import BlockElement, OpElement, ProgramElement, ValueElement
 from dfx._facts import Facts
+from dfx.datalog._formulas import RESERVED
+from dfx.datalog._parser import QUALIFIERS
 from dfx.solver import ANYTHING, BitInteger, Boolean, DecreasingInteger, Explanation, IncreasingInteger, PotentialValues
 
 Rows = Iterable[Sequence[Any]]
@@ -46,7 +49,7 @@ def relation(
 
     def make(rows: Callable[..., Rows]) -> Relation:
         summary = " ".join((rows.__doc__ or "").split())
-        return Relation(rows.__name__, columns, summary, rows, [need.split() for need in needs], why)
+        return Relation(_usable(rows.__name__), columns, summary, rows, [need.split() for need in needs], why)
 
     return make
 
@@ -59,7 +62,8 @@ def relation_of(kind: type[ProgramElement[Any]]) -> Relation:
     if isinstance(lattice, IncreasingInteger | DecreasingInteger):
         columns["amount"] = "number"
     elif not isinstance(lattice, Boolean):
-        columns[{BitInteger: "bit", PotentialValues: "member"}.get(type(lattice), "state")] = "symbol"
+        names = ((BitInteger, "bit"), (PotentialValues, "member"))
+        columns[next((name for base, name in names if isinstance(lattice, base)), "state")] = "symbol"
 
     def rows(facts: Facts) -> Iterator[tuple[Any, ...]]:
         keys = list(kind.positions(facts))
@@ -70,10 +74,17 @@ def relation_of(kind: type[ProgramElement[Any]]) -> Relation:
         if isinstance(key, str):  # a position that is no part of the program went into the row as text
             key = next(position for position in kind.positions(facts) if str(position) == key)
         parts = _cells(facts.state(kind, key))
-        return facts.why(kind, key, next((parts[own] for own in parts if str(own) == str(cells)), None))
+        return facts.why(
+            kind, key, next((parts[own] for own in parts if list(map(str, own)) == list(map(str, cells))), None)
+        )
 
     summary = " ".join((kind.__doc__ or f"The answers of {kind.__name__}.").split("\n\n")[0].split())
-    return Relation(kind.name, columns, summary, rows, why=why)
+    return Relation(_usable(kind.name), columns, summary, rows, why=why)
+
+
+def _usable(name: str) -> str:
+    """A name that rules can write: `range` becomes `range_`."""
+    return re.sub(r"\W", "_", name) + "_" * (name in RESERVED or name in QUALIFIERS)
 
 
 def _cells(state: ProgramElement[Any]) -> dict[tuple[Any, ...], Any]:

@@ -158,8 +158,25 @@ def rebuild_causes(solver: Solver, start: Element[Any], part: Any) -> Explanatio
     if part == lattice.best:
         return Explanation(headline, (Step("that is the optimistic assumption, and nothing refutes it"),))
     # No single cause suffices for a value that was widened or that several causes make together.
-    steps = _search(solver, start, part, exact=True) or _search(solver, start, part, exact=False)
+    if not (steps := _search(solver, start, part, exact=True)):
+        steps = _search(solver, start, part, exact=False)
+        if widened := _widened_behind(solver, start):
+            steps += (Step(f"{widened.subject} kept changing, so it was widened", None, widened.position),)
     return Explanation(headline, steps)
+
+
+def _widened_behind(solver: Solver, start: Element[Any]) -> Element[Any] | None:
+    """The nearest element that `start` rests on, itself included, that ran out of patience."""
+    elements, seen = [start], {start}
+    for element in elements if start.lattice.patience is not None else ():
+        if element.lattice.patience is not None and element._changes > element.lattice.patience:
+            return element
+        replay = _Replay(solver, element, None)
+        for other in (*(edge[0] for edge in replay.edges), *replay.asked):
+            if other not in seen:
+                seen.add(other)
+                elements.append(other)
+    return None
 
 
 def _search(solver: Solver, start: Element[Any], part: Any, *, exact: bool) -> tuple[Step, ...]:
@@ -180,14 +197,14 @@ def _search(solver: Solver, start: Element[Any], part: Any, *, exact: bool) -> t
 
 
 def _claim(element: Element[Any], value: Any) -> str:
-    return f"{type(element).__name__} of {element.position} is {element.lattice.show(value)}"
+    return f"{type(element).__name__} of {element.subject} is {element.lattice.show(value)}"
 
 
 def _step(element: Element[Any], part: Any, cause: _Cause) -> Step:
     if cause.because:
-        text = f"{element.position} {cause.because}"
+        text = f"{element.subject} {cause.because}"
     elif cause.source:
-        text = f"{element.position} depends on this: {_claim(cause.source, cause.part)}"
+        text = f"{element.subject} depends on this: {_claim(cause.source, cause.part)}"
     else:
-        text = f"{element.position} is {element.lattice.show(part)} by itself"
+        text = f"{element.subject} is {element.lattice.show(part)} by itself"
     return Step(text, cause.at, element.position)

@@ -110,6 +110,11 @@ class Element(State[T]):
         return self._solver.context
 
     @property
+    def subject(self) -> str:
+        """What the steps of `why` call the position."""
+        return str(self.position)
+
+    @property
     def answer(self) -> Any:
         """What `ask`, `final` and users get for this element."""
         return self.lattice.export(self.assumed)

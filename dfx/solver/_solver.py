@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Hashable, Iterable
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from dfx._errors import DfxError
+from dfx._errors import describe
 from dfx.solver._element import Element
 from dfx.solver._errors import BudgetWarning, ElementError, RuleBroken
 from dfx.solver._stages import Stage, link
@@ -211,9 +211,6 @@ def _update(element: Element[Any]) -> None:
 
 
 def _blame(element: Element[Any], error: Exception) -> ElementError:
-    if isinstance(error, RuleBroken):
-        problem = str(error)
-    else:
-        problem = error.message if isinstance(error, DfxError) else f"{type(error).__name__}: {error}"
+    problem = describe(error).removeprefix(f"{RuleBroken.__name__}: ")
     place = getattr(element.position, "location", None)
     return ElementError(f"in {type(element).__name__} at {element.position}: {problem}", place)
