@@ -27,6 +27,8 @@ def hoist_loop_allocations(facts: Facts, *, max_hoisted_bytes: int = 0) -> Plan:
     frees: list[tuple[Op, Op]] = []
     for allocation in facts.explorer.ops(*ALLOCATIONS):
         if not (innermost := nest.loop_around(allocation)):
+            if allocation.block and facts.explorer.dominance.on_cycle(allocation.block):
+                plan.declined(allocation, "stays, because its loop is made of branches", allocation.block.ops[-1])
             continue
         size = span_in_bytes(allocation.result.type)
         subject = "of unknown size" if size is None else f"of {size} bytes"
@@ -36,10 +38,10 @@ def hoist_loop_allocations(facts: Facts, *, max_hoisted_bytes: int = 0) -> Plan:
             continue
         loop, obstacle = nest.destination(allocation)
         if loop:
-            how = ", with a size of 0 when it would not have run," if guards.protect(allocation, loop) else ""
+            how = "is guarded by a size of 0, and " if guards.protect(allocation, loop) else ""
             plan.move(allocation, before=loop)
             frees.append((free, loop))
-            plan.did(allocation, f"{subject} moves with its free{how} out of the loop", loop)
+            plan.did(allocation, f"{subject} {how}moves with its free out of the loop", loop)
         if obstacle:
             verdict = "moves no further" if loop else "stays"
             plan.declined(allocation, f"{subject} {verdict}, because {obstacle.reason}", obstacle.at)

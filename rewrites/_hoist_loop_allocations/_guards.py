@@ -30,8 +30,9 @@ def risk_of(facts: Facts, allocation: Op) -> Risk:
     sizes = _dynamic_sizes(allocation)
     if not all(is_not_negative(facts, size) for size in sizes):
         return Risk.NEGATIVE
-    largest = [facts[IntegerRange, size].signed[1] for size in sizes if not _is_size_of_existing_data(size)]
-    return Risk.NONE if math.prod(largest) <= _FEW_ELEMENTS else Risk.HUGE
+    bounds = [facts[IntegerRange, size].signed for size in sizes if not _is_size_of_existing_data(size)]
+    largest = math.prod(bound[1] for bound in bounds if bound)  # a size without bounds is never computed
+    return Risk.NONE if largest <= _FEW_ELEMENTS else Risk.HUGE
 
 
 def guard_inputs(facts: Facts, op: Op, risk: Risk) -> Sequence[Value] | Obstacle | None:
@@ -98,7 +99,7 @@ class Guards:
 
     def __init__(self, facts: Facts, plan: Plan) -> None:
         self._facts, self._plan = facts, plan
-        self._reached: dict[tuple[Op, Op, Risk], Value | None] = {}
+        self._reached: dict[tuple[Block | None, Op, Risk], Value | None] = {}
 
     def protect(self, allocation: Op, loop: Op) -> bool:
         """Make `allocation` safe to run just before `loop`, and tell whether that took a guard."""
@@ -113,16 +114,16 @@ class Guards:
 
     def _whether_reached(self, op: Op, loop: Op, risk: Risk) -> Value | None:
         """An i1 that says whether `loop` will get to `op`; None if it need not be asked."""
-        self._reached[loop, loop, risk] = None
+        self._reached[loop.block, loop, risk] = None
         way = []
-        while (op, loop, risk) not in self._reached:
+        while (op.block, loop, risk) not in self._reached:
             way.append(op)
             op = next(op.ancestors)
-        reached = self._reached[op, loop, risk]
+        reached = self._reached[op.block, loop, risk]
         for inner in reversed(way):
             if entered := self._whether_entered(inner, loop, risk):
                 reached = self._create(loop, "arith.andi", [reached, entered], "i1") if reached else entered
-            self._reached[inner, loop, risk] = reached
+            self._reached[inner.block, loop, risk] = reached
         return reached
 
     def _whether_entered(self, op: Op, loop: Op, risk: Risk) -> Value | None:

@@ -63,6 +63,7 @@ def wrapper(machine, op, *operands):
     """It reads all its inputs, then writes its results in order. A slot that is only handed back writes nothing."""
     callee, memory = machine.symbols[op.attribute("fn").path[0]], machine.memory
     body = callee.regions[0][0]
+    returns = [block.ops[-1] for block in callee.regions[0] if not block.successors]
 
     def tensor(operand):
         if not isinstance(plain(operand), View):
@@ -72,6 +73,6 @@ def wrapper(machine, op, *operands):
     results = machine.call(callee, [tensor(operand) for operand in operands])
     buffers = operands[: len(operands) - op.attribute("num_specialized", 0)]
     for slot, (memref, result) in enumerate(zip(buffers, results, strict=True)):
-        if body.ops[-1].operand(slot) is not body.arguments[slot]:
+        if any(end.operand(slot) is not body.arguments[slot] for end in returns):
             for indices, value in zip(plain(memref).indices(), result.elements, strict=True):
                 memory.store_element(value, memref, indices)

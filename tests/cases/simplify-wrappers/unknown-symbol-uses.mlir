@@ -1,0 +1,17 @@
+// RUN: dfx opt --simplify-wrappers --allow-unregistered-dialect %s
+// Must change on a copy: an unknown op with a region may hide uses.
+
+func.func private @k(%u: tensor<4xf32>, %idle: tensor<4xf32>) -> (tensor<4xf32>, tensor<4xf32>) {
+  %p = stablehlo.negate %u : tensor<4xf32>
+  return %p, %idle : tensor<4xf32>, tensor<4xf32>
+}
+func.func @host(%a: memref<4xf32>, %b: memref<4xf32>) {
+  enzymexla.xla_wrapper @k (%a, %b) : (memref<4xf32>, memref<4xf32>) -> ()
+  return
+}
+"my.table"() ({
+  "my.end"() : () -> ()
+}) : () -> ()
+
+// CHECK: @k(%{{[^:]+}}: tensor<4xf32>, %{{[^:]+}}: tensor<4xf32>)
+// CHECK: xla_wrapper @k_reduced (%{{[^,]+}}) : 

@@ -1,0 +1,99 @@
+"""Generated programs do the same after hoisting, and the check would notice if a rule were missing."""
+
+from types import SimpleNamespace
+
+import pytest
+
+import dfx
+from rewrites import _hoist_loop_allocations as hoisting
+from rewrites import hoist_loop_allocations
+from rewrites._hoist_loop_allocations import _guards, _nest, _pairs
+from tests.oracles.interpreter import Observer, run
+from tests.oracles.scratch_programs import ScratchGenerator
+
+SEEDS = range(80)
+
+
+class Sharing(Observer):
+    """Counts allocations, and notices when two iterations of a parallel loop write to one that is scratch."""
+
+    def __init__(self):
+        self.allocations, self.races = 0, set()
+        self.loops = []
+        """For each parallel loop that is running: its iteration, and the first one to write to each buffer."""
+
+    def entered(self, place, values):
+        if isinstance(place, dfx.ir.Block) and place.parent.name == "scf.parallel":
+            self.loops[-1].iteration += 1
+        elif isinstance(place, dfx.ir.Op) and place.name == "scf.parallel":
+            self.loops.append(SimpleNamespace(iteration=0, writers={}))
+
+    def left(self, place, values):
+        if isinstance(place, dfx.ir.Op) and place.name == "scf.parallel":
+            self.loops.pop()
+
+    def effect(self, kind, buffer, bytes):
+        self.allocations += kind == "allocate"
+        for loop in self.loops if kind == "write" and buffer.kind == "heap" else ():
+            if loop.writers.setdefault(buffer, loop.iteration) != loop.iteration:
+                self.races.add(buffer.origin.location)
+
+
+def observe(program, arguments, fuel):
+    return run(program, "@main", arguments, fuel=fuel, observer=(sharing := Sharing())), sharing
+
+
+def check(seed):
+    generator = ScratchGenerator(seed)
+    program = dfx.parse(generator.program())
+    inputs = [generator.arguments() for _ in range(3)]
+    runs = [observe(program, arguments, 3000) for arguments in inputs]
+    remarks = hoist_loop_allocations(program)
+    saved = 0
+    for arguments, (before, old) in zip(inputs, runs, strict=True):
+        # A use after free has no meaning, and hoisting may make it harmless. Guards take a little fuel.
+        if before.trap not in ("use after free", "double free", "out of fuel"):
+            after, new = observe(program, arguments, 6000)
+            assert after.agrees_with(before), f"seed {seed} on {arguments}"
+            assert before.trap or new.races <= old.races, f"seed {seed} on {arguments}"
+            saved += not before.trap and new.allocations < old.allocations
+    moved = [remark.message for remark in remarks if remark.applied]
+    guarded = any("size of 0" in each for each in moved)
+    return SimpleNamespace(program=program, moved=bool(moved), guarded=guarded, saved=bool(saved))
+
+
+def test_hoisting_keeps_what_programs_do():
+    results = [check(seed) for seed in SEEDS]
+    assert not any(hoist_loop_allocations.plan(dfx.Facts(result.program)) for result in results), "one plan is all"
+    assert sum(result.moved for result in results) > 0.6 * len(SEEDS)
+    assert sum(result.guarded for result in results) > 0.2 * len(SEEDS)
+    assert sum(result.saved for result in results) > 0.3 * len(SEEDS)
+
+
+def first_dealloc(facts, allocation, loop):
+    frees = (op for op, _ in allocation.result.uses if op.name == "memref.dealloc")
+    return next(frees, _pairs.Obstacle("nothing frees it"))
+
+
+def through_parallel_loops(self, climber, step=_nest.Nest._step):
+    found = step(self, climber)
+    is_parallel = isinstance(found, _pairs.Obstacle) and found.at.name == "scf.parallel" and not climber.anchor
+    return climber._replace(beside=found.at) if is_parallel and climber.risk is _guards.Risk.NONE else found
+
+
+WRONG = {
+    "any dealloc is the pair's": (hoisting, "paired_free", first_dealloc),
+    "no guards": (_guards.Guards, "protect", lambda self, allocation, loop: False),
+    "every size is valid": (_guards, "is_not_negative", lambda facts, size: True),
+    "every loop runs": (_guards, "runs_at_least_once", lambda facts, loop: True),
+    "assertions and calls come back": (_guards, "_first_stop", lambda facts, block: None),
+    "the else side is guarded like the other": (_guards, "_EQUAL", 1),
+    "parallel loops share": (_nest.Nest, "_step", through_parallel_loops),
+}
+
+
+@pytest.mark.parametrize("fault", WRONG)
+def test_the_check_rejects_a_wrong_rewrite(fault, monkeypatch):
+    monkeypatch.setattr(*WRONG[fault])
+    with pytest.raises(AssertionError, match=r"seed \d+ on"):
+        list(map(check, range(400)))
