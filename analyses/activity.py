@@ -144,9 +144,9 @@ class _Writers:
     def within(self, scope: Op) -> dict[_Contents, dict[Op, None]]:
         if scope not in self._tables:
             table: dict[_Contents, dict[Op, None]] = {}
-            for state in self._facts.states(DirectEffects, scope.walk()):
+            for state in self._facts.states(DirectEffects, scope.walk()[1:]):
                 op, writes = state.op, state.answer.of_kind(AccessKind.WRITE)
-                if op.name in AD_REGIONS and op is not scope:  # derivatives, seeds included, go to the shadows
+                if op.name in AD_REGIONS:  # derivatives, seeds included, go to the shadows
                     shadows = (entry.shadow for entry in region_inputs(op))
                     writes += [Access(AccessKind.WRITE, on) for on in shadows if on and is_pointer(on)]
                 for target in (target for access in writes for target in footprint(self._facts, access)):

@@ -8,7 +8,7 @@ from analyses._pointers import AUTOMATIC_ALLOCATIONS, constant_of, is_asynchrono
 from analyses.effects._summary import NOTHING, Access, AccessKind, Hazard, Memory, Summary, summary
 from analyses.ranges import division_cannot_trap
 from dfx import Facts
-from dfx.explorer import AD_REGIONS, Explorer, Role, Runs
+from dfx.explorer import AD_REGIONS, Explorer, Role, Runs, region_inputs
 from dfx.ir import Op, Value
 
 READ, WRITE, FREE = AccessKind.READ, AccessKind.WRITE, AccessKind.FREE
@@ -54,10 +54,14 @@ _ALWAYS_END = frozenset({"affine.for", "memref.generic_atomic_rmw"})
 
 def own_effects(facts: Facts, op: Op) -> Summary:
     explorer, name = facts.explorer, op.name
+    if name == "enzyme.autodiff_region":
+        return _reverse_sweep(op)
     if name in _BY_NAME:
         return _BY_NAME[name]
     if name in _DIVISIONS:
-        return NOTHING if op.is_declared_speculatable or division_cannot_trap(facts, op) else _UNDEFINED
+        # MLIR declares remsi by -1 speculatable, but it lowers to srem, which traps on the least integer.
+        is_declared_safe = name != "arith.remsi" and op.is_declared_speculatable
+        return NOTHING if is_declared_safe or division_cannot_trap(facts, op) else _UNDEFINED
     if op.dialect in ("arith", "math", "complex"):
         return NOTHING  # most ops are these, and asking MLIR is slow
     runs = explorer.runs(op)
@@ -75,6 +79,22 @@ def own_effects(facts: Facts, op: Op) -> Summary:
     if _may_be_undefined(op, accesses):
         hazards.append(Hazard.MAY_BE_UNDEFINED)
     return summary(accesses or (), hazards) if accesses or hazards else NOTHING
+
+
+def _reverse_sweep(region: Op) -> Summary:
+    """After its body has run, reverse mode adds to the shadows of what was read, and to those that they point to."""
+    shadows = [entry.shadow for entry in region_inputs(region) if entry.shadow and is_pointer(entry.argument)]
+    accesses = [Access(kind, shadow, True) for shadow in shadows if is_pointer(shadow) for kind in (READ, WRITE)]
+    if not all(is_pointer(shadow) for shadow in shadows):  # a batch of shadows
+        accesses += [Access(kind, Memory.ANY) for kind in (READ, WRITE)]
+    elif any(map(_may_hold_pointers, shadows)):
+        accesses += _FENCE
+    return summary(accesses, _UNDEFINED.hazards) if accesses else NOTHING
+
+
+def _may_hold_pointers(buffer: Value) -> bool:
+    element = buffer.type.element
+    return element is None or element.text.startswith(("memref", "!"))
 
 
 def _is_control(explorer: Explorer, op: Op) -> bool:

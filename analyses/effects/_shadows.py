@@ -53,11 +53,11 @@ class _Shadows(ValueElement[Any]):
 
 
 def shadow_accesses(facts: Facts, op: Op, accesses: Iterable[Access]) -> Iterator[Access]:
-    """An access through a duplicated argument also reads and writes its shadow."""
+    """An access through a duplicated argument also reads its shadow, and unless it is a read, writes it."""
     if op.block not in facts.shared(_Duplicated).blocks:
         return
-    for _, on, _ in accesses:
+    for done, on, _ in accesses:
         shadows = facts[_Shadows, on] if isinstance(on, Value) else [on] if isinstance(on, Memory) else ()
         for shadow in [Memory.ANY] if shadows is ANYTHING else shadows:
-            for kind in (AccessKind.READ, AccessKind.WRITE):
+            for kind in (done,) if done is AccessKind.READ else (AccessKind.READ, AccessKind.WRITE):
                 yield Access(kind, shadow, isinstance(shadow, Value))

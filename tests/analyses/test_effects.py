@@ -62,8 +62,8 @@ def solve(*ops, **options):
     return dfx.solve(program, **options), program.function("@f").regions[0][0].ops[7:-1]
 
 
-def differentiated(body):
-    return f"""enzyme.fwddiff_region(%a, %b) {{ ^bb0(%m: T): {body}
+def differentiated(body, mode="fwddiff"):
+    return f"""enzyme.{mode}_region(%a, %b) {{ ^bb0(%m: T): {body}
       enzyme.yield }} <{{activity = [#enzyme.activity<enzyme_dup>], ret_activity = []}}> : (T, T) -> ()"""
 
 
@@ -97,7 +97,9 @@ SUMMARIES = {
     "%r = llvm.load volatile %ptr : !llvm.ptr -> f32": (
         "read through %ptr, read reachable memory, write reachable memory, may_be_undefined"
     ),
-    differentiated(load("m")): "read through %b, read %m, write through %b, may_be_undefined",
+    differentiated(load("m")): "read through %b, read %m, may_be_undefined",
+    differentiated(store("m")): "read through %b, write through %b, write %m, may_be_undefined",
+    differentiated(load("m"), "autodiff"): "read through %b, read %m, write through %b, may_be_undefined",
 }
 
 
@@ -125,7 +127,9 @@ PAIRS = [
     ("func.call @opaque() : () -> ()", "%r = arith.addf %x, %x : f32", False),
     (f"func.call @reaches_out(%high, %x) : ({HIGH}, f32) -> ()", load("low", LOW), True),
     (f"%r = vector.load %low[%i] : {LOW}, vector<4xf32>", store("high", HIGH), True),
-    (differentiated(load("m")), load("b"), True),
+    (differentiated(load("m")), load("b"), False),
+    (differentiated(store("m")), load("b"), True),
+    (differentiated(load("m"), "autodiff"), load("b"), True),
     (differentiated(load("u")), load("b"), False),
 ]
 
