@@ -10,7 +10,7 @@ from dfx.ir import StaleError
 TEXT = """
 util.global private mutable @g : i32
 util.initializer { %0 = arith.constant 1 : i32  util.global.store %0, @g : i32  util.return }
-util.initializer { %0 = index.constant 2  util.return } util.initializer { %0 = index.constant 3  util.return }
+util.initializer { %0 = arith.constant 2 : i8 util.return } util.initializer { %0 = arith.constant true util.return }
 module @a { func.func @f(%x: i32) -> i32 { return %x : i32 } }
 module @b { func.func @f(%x: i32) -> i32 { return %x : i32 } }
 func.func @"odd name"(%p: i1, %m: memref<4xf32>) {
