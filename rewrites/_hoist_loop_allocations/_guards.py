@@ -42,7 +42,7 @@ def guard_inputs(facts: Facts, op: Op, risk: Risk) -> Sequence[Value] | Obstacle
     around = block.parent
     if risk is Risk.NONE:
         return None
-    if (stop := _first_stop(facts, block)) and stop.index < op.index:
+    if (stop := _stops(facts, block).get(block)) and stop.index < op.index:
         return Obstacle("its size may be valid only after an op that may not come back", stop)
     if block.index and (branch := _can_miss(facts, block)):
         return Obstacle("its size may be valid only on one side of a branch", branch)
@@ -77,21 +77,24 @@ def _can_miss(facts: Facts, block: Block) -> Op | None:
     region, dominance = block.parent.regions[block.region], facts.explorer.dominance
     if not dominance.post_dominates(block, region[0]):
         return region[0].ops[-1]
-    stops = (_first_stop(facts, other) for other in region if not dominance.dominates(block, other))
-    return next(filter(None, stops), None)
+    return next((stop for other, stop in _stops(facts, block).items() if not dominance.dominates(block, other)), None)
 
 
-def _stops(facts: Facts) -> dict[Block, Op | None]:
+def _known_stops(facts: Facts) -> dict[Block, dict[Block, Op]]:
     return {}
 
 
-def _first_stop(facts: Facts, block: Block) -> Op | None:
-    """The first op of `block` that may end the program, or never end itself."""
-    known = facts.shared(_stops)
-    if block not in known:
-        effects = ((op, facts[Effects, op]) for op in block.ops)
-        known[block] = next((op for op, summary in effects if summary.may_abort or summary.may_not_terminate), None)
-    return known[block]
+def _stops(facts: Facts, block: Block) -> dict[Block, Op]:
+    """For the blocks in the region of `block` that have one, the first op that may abort or never end."""
+    known, region = facts.shared(_known_stops), block.parent.regions[block.region]
+    if region[0] not in known:
+        stops = known[region[0]] = {}
+        for other in region:
+            for op in other.ops:
+                if (effects := facts[Effects, op]).may_abort or effects.may_not_terminate:
+                    stops[other] = op
+                    break
+    return known[region[0]]
 
 
 class Guards:

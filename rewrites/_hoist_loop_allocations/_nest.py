@@ -13,6 +13,7 @@ from rewrites._hoist_loop_allocations._pairs import Obstacle
 
 _SEQUENTIAL_LOOPS = ("scf.for", "scf.while", "affine.for")
 _TRANSPARENT = ("scf.if", "scf.index_switch", "scf.execute_region", "affine.if", "memref.alloca_scope")
+_SIZE_VARIES = Obstacle("its size or layout is computed inside the loop")
 
 
 class Destination(NamedTuple):
@@ -27,8 +28,10 @@ class _Climber(NamedTuple):
 
     beside: Op
     """The allocation, or the op around it that it has just left."""
-    anchor: Value | None
-    """The innermost of the values that it and its guard need."""
+    home: Op | None
+    """The innermost op that holds the definition of one of its operands."""
+    guard_input: Value | None
+    """The innermost of the values that its guard needs so far."""
     risk: Risk
 
 
@@ -48,7 +51,14 @@ class Nest:
         return self._loops[op.block]
 
     def destination(self, allocation: Op) -> Destination:
-        climber = _Climber(allocation, _innermost(allocation.operands), risk_of(self._facts, allocation))
+        operand = _innermost(allocation.operands)
+        home = operand.block.parent if operand else None
+        found = self._climb(_Climber(allocation, home, None, risk_of(self._facts, allocation)))
+        if operand and found.obstacle is _SIZE_VARIES:
+            return Destination(found.loop, _SIZE_VARIES._replace(at=operand.defining_op or home))
+        return found
+
+    def _climb(self, climber: _Climber) -> Destination:
         way: list[tuple[_Climber, Op]] = []
         while climber not in self._destinations:
             step = self._step(climber) if self.loop_around(climber.beside) else None
@@ -66,7 +76,7 @@ class Nest:
 
     def _step(self, climber: _Climber) -> _Climber | Obstacle:
         """Leave one more op."""
-        op, anchor, risk = climber
+        op, home, guard_input, risk = climber
         around = op.parent
         assert around
         if self._facts.explorer.runs(around) is Runs.PARALLEL:
@@ -75,13 +85,15 @@ class Nest:
             return Obstacle("it would lose its shadow outside the AD region", around)
         if around.name not in (*_SEQUENTIAL_LOOPS, *_TRANSPARENT):
             return Obstacle("it is in a region that may treat it in any way", around)
-        if anchor and anchor.block.parent is around:
-            needs = "its size, or whether it runs, depends on a value from inside the loop"
-            return Obstacle(needs, anchor.defining_op or around)
+        if around is home:
+            return _SIZE_VARIES
+        if guard_input and guard_input.block.parent is around:
+            reason = "whether its size is valid may depend on a value from inside the loop"
+            return Obstacle(reason, guard_input.defining_op or around)
         inputs = guard_inputs(self._facts, op, risk)
         if isinstance(inputs, Obstacle):
             return inputs
-        return _Climber(around, _innermost(filter(None, (anchor, *(inputs or ())))), risk)
+        return _Climber(around, home, _innermost(filter(None, (*(inputs or ()), guard_input))), risk)
 
 
 def _innermost(values: Iterable[Value]) -> Value | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 
 from analyses.alias import Alias, PointsTo, alias, is_pointer, same_elements
 from dfx import Facts
@@ -12,6 +12,8 @@ from dfx.solver import ANYTHING
 from rewrites._simplify_wrappers._attributes import comparable_attributes
 from rewrites._simplify_wrappers._callees import Callee, Obstacle
 from rewrites._simplify_wrappers._reduction import Reduction, writes
+
+_MOST_COMPARED = 64  # more slots than that are taken to overlap, or a wide wrapper would cost quadratic time
 
 
 def reduction_for(facts: Facts, callee: Callee, wrapper: Op) -> tuple[Reduction, list[Obstacle]]:
@@ -95,23 +97,22 @@ def _heir(facts: Facts, callee: Callee, wrapper: Op, group: Sequence[int]) -> in
         return group[0]
     first, last, members = group[0], writers[-1], set(group)
 
-    def overlapping_write(slots: Iterable[int]) -> int | None:
-        others = (slot for slot in slots if slot not in members and callee.writes(slot))
-        return next(
-            (slot for slot in others if _may_overlap(facts, wrapper.operands[slot], wrapper.operands[last])), None
-        )
+    def may_be_written_by(slots: range) -> bool:
+        buffer = wrapper.operands[last]
+        others = (wrapper.operands[slot] for slot in slots if slot not in members and callee.writes(slot))
+        return len(slots) > _MOST_COMPARED or any(_may_overlap(facts, other, buffer) for other in others)
 
     def still_writes(heir: int) -> bool:
         return writes(callee, heir, dict.fromkeys(group, heir))
 
-    if still_writes(first) and overlapping_write(range(first, last)) is None:
+    if still_writes(first) and not may_be_written_by(range(first, last)):
         return first
     if still_writes(last):
         return last
     # They write the old contents back, and one slot would only pass them through.
-    if (undone := overlapping_write(range(last))) is None:
+    if not may_be_written_by(range(last)):
         return first
-    reason = f"keeps inputs {first} and {group[-1]} apart, because input {last} may undo the write to input {undone}"
+    reason = f"keeps inputs {first} and {group[-1]} apart, because input {last} may undo an earlier write"
     return Obstacle(reason, callee.returns[0])
 
 

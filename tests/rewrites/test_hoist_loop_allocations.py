@@ -50,7 +50,8 @@ def test_span(type, size):
         ("async-gpu-dealloc", "asynchronously", "gpu.memset"),
         ("free-under-condition", "some path avoids", "memref.dealloc"),
         ("allocated-again-before-free", "allocate it again", "cf.cond_br"),
-        ("size-read-in-loop", "from inside the loop", "memref.load"),
+        ("size-read-in-loop", "computed inside the loop", "memref.load"),
+        ("size-under-varying-condition", "from inside the loop", "arith.cmpi"),
         ("size-after-assertion", "may not come back", "cf.assert"),
     ],
 )

@@ -77,7 +77,7 @@ def first_dealloc(facts, allocation, loop):
 
 def through_parallel_loops(self, climber, step=_nest.Nest._step):
     found = step(self, climber)
-    is_parallel = isinstance(found, _pairs.Obstacle) and found.at.name == "scf.parallel" and not climber.anchor
+    is_parallel = isinstance(found, _pairs.Obstacle) and not climber.home and found.at.name == "scf.parallel"
     return climber._replace(beside=found.at) if is_parallel and climber.risk is _guards.Risk.NONE else found
 
 
@@ -86,7 +86,7 @@ WRONG = {
     "no guards": (_guards.Guards, "protect", lambda self, allocation, loop: False),
     "every size is valid": (_guards, "is_not_negative", lambda facts, size: True),
     "every loop runs": (_guards, "runs_at_least_once", lambda facts, loop: True),
-    "assertions and calls come back": (_guards, "_first_stop", lambda facts, block: None),
+    "assertions and calls come back": (_guards, "_stops", lambda facts, block: {}),
     "the else side is guarded like the other": (_guards, "_EQUAL", 1),
     "parallel loops share": (_nest.Nest, "_step", through_parallel_loops),
 }

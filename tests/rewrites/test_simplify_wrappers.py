@@ -25,7 +25,7 @@ print(json.dumps([enzyme_call.run_pass_pipeline([], text, "canonicalize")[1] for
         ("transposed-view", "the order of those", "memref.cast"),
         ("duplicates-with-different-results", "results differ", "func.return"),
         ("duplicates-with-different-attributes", "attributes differ", "func.func"),
-        ("write-back-undoes-write", "may undo the write to input 0", "func.return"),
+        ("write-back-undoes-write", "may undo an earlier write", "func.return"),
         ("declaration", "has no body", "func.func"),
         ("overwritten-buffer", "keeps its inputs", "func.func"),
     ],
