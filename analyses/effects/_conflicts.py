@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
 
-from analyses.alias import Base, Target, Window, may_overlap, sharing
+from analyses.alias import Base, BaseKind, Target, Window, may_overlap, sharing
 from analyses.effects._elements import Effects
 from analyses.effects._footprints import footprint
 from analyses.effects._summary import AccessKind, Summary
@@ -46,6 +46,16 @@ class _Touched:
         return found
 
 
+def _is_constant(base: Base) -> bool:
+    """Nothing may write a constant global, so reading one conflicts with nothing."""
+    return base.kind is BaseKind.GLOBAL and bool(base.site.attribute("constant"))
+
+
+def _known_touches(facts: Facts) -> dict[Summary, list[tuple[bool, Target | None]]]:
+    """In a nest, one op meets the index of each level."""
+    return {}
+
+
 class EffectIndex:
     """The effects of a growing set of ops of one function. A query costs the same however many there are.
 
@@ -54,6 +64,7 @@ class EffectIndex:
 
     def __init__(self, facts: Facts, ops: Iterable[Op] = ()) -> None:
         self._facts = facts
+        self._known = facts.shared(_known_touches)
         self._reads, self._changes = _Touched(facts), _Touched(facts)
         self.first_exit: Op | None = None
         """The first op added that may abort or never end, and so keep later ops from running."""
@@ -71,10 +82,10 @@ class EffectIndex:
         for reads, target in self._touches(effects):
             (self._reads if reads else self._changes).add(target, op)
 
-    def conflict(self, op: Op) -> Op | None:
-        """An op that was added and whose memory effects conflict with those of `op`."""
+    def conflict(self, op: Op | Summary) -> Op | None:
+        """An op that was added and whose memory effects conflict with those of `op`, or with those given."""
         found: list[Op | None] = []
-        for reads, target in self._touches(self._facts[Effects, op]):
+        for reads, target in self._touches(op if isinstance(op, Summary) else self._facts[Effects, op]):
             found += self._changes.find(target)
             found += () if reads else self._reads.find(target)
         return min(filter(None, found), key=lambda other: other.index, default=None)
@@ -82,11 +93,14 @@ class EffectIndex:
     def _touches(self, effects: Summary) -> list[tuple[bool, Target | None]]:
         if effects.is_unknown:
             return [(False, None)]
-        return [
-            (access.kind is AccessKind.READ, target)
-            for access in effects.accesses
-            for target in footprint(self._facts, access)
-        ]
+        if effects not in self._known:
+            self._known[effects] = [
+                (access.kind is AccessKind.READ, target)
+                for access in effects.accesses
+                for target in footprint(self._facts, access)
+                if not (access.kind is AccessKind.READ and target and _is_constant(target.base))
+            ]
+        return self._known[effects]
 
 
 def conflicts(facts: Facts, a: Op, b: Op) -> bool:

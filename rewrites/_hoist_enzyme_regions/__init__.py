@@ -60,7 +60,7 @@ class _Hoisting:
             elif depth:
                 around[depth - 1].keep(op, self.facts[Effects, op])
         if outer and body.lost_effects:  # the facts about the whole region still count what has left it
-            for op, effects in (*body.kept, (region, self.facts[DirectEffects, region])):
+            for effects, op in (*body.kept.items(), (self.facts[DirectEffects, region], region)):
                 outer[-1].keep(op, effects)
         elif outer:
             outer[-1].keep(region, self.facts[Effects, region])
@@ -100,9 +100,9 @@ class _Hoisting:
 
     def _place(self, op: Op, around: Sequence[Body]) -> int:
         depth, obstacle = self._deepest_input(op, len(around))
-        if depth < len(around) and not is_pure(self.facts, op):
+        if depth < len(around) and not is_pure(effects := self.facts[Effects, op]):
             for level in range(len(around), depth, -1):
-                if found := effect_obstacle(self.facts, op, around[level - 1]):
+                if found := effect_obstacle(self.facts, effects, around[level - 1]):
                     depth, obstacle = level, found
                     break
                 around[level - 1].lost_effects = True

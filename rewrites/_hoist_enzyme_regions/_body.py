@@ -14,7 +14,8 @@ class Body:
 
     def __init__(self, facts: Facts, region: Op) -> None:
         self._facts, self.region = facts, region
-        self.kept: list[tuple[Op, Summary]] = []
+        self.kept: dict[Summary, Op] = {}
+        """The first op kept with each summary; a second one holds back nothing more."""
         self.earlier = EffectIndex(facts)
         self.first_hazard: Op | None = None
         """The first op kept that is not safe to speculate."""
@@ -30,8 +31,8 @@ class Body:
             self.keep_all([self.back_branch, *(op for block in stage for op in block.ops)])
 
     def keep(self, op: Op, effects: Summary) -> None:
-        if effects.accesses or effects.hazards:
-            self.kept.append((op, effects))
+        if (effects.accesses or effects.hazards) and effects not in self.kept:
+            self.kept[effects] = op
             self.earlier.add(op, effects)
             self.first_hazard = self.first_hazard or (op if effects.hazards else None)
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from analyses.activity import Activity, is_active
 from analyses.alias import PointsTo, is_pointer
-from analyses.effects import AccessKind, Effects, effects_on
+from analyses.effects import AccessKind, Effects, Summary, effects_on
 from analyses.escape import Escape
 from dfx import Facts
 from dfx.ir import Block, Op, Value
@@ -32,36 +32,35 @@ def block_obstacle(facts: Facts, block: Block) -> Obstacle | None:
     return Obstacle("a path through the region avoids its block", above.ops[-1] if above else None)
 
 
-def is_pure(facts: Facts, op: Op) -> bool:
-    """Whether only its results show that `op` ran. Such an op passes anything, and once is as good as often."""
-    effects = facts[Effects, op]
+def is_pure(effects: Summary) -> bool:
+    """Whether only its results show that an op ran. Such an op passes anything, and once is as good as often."""
     return not effects.accesses and not effects.hazards
 
 
-def effect_obstacle(facts: Facts, op: Op, body: Body) -> Obstacle | None:
-    """Why `op`, which is not pure, cannot leave `body`, or None if it can."""
-    effects = facts[Effects, op]
+def effect_obstacle(facts: Facts, effects: Summary, body: Body) -> Obstacle | None:
+    """Why an op with these effects cannot leave `body`, or None if it can."""
     if effects.is_unknown:
         return Obstacle("its effects are unknown")
     if effects.of_kind(AccessKind.ALLOCATE_AUTOMATIC):
         return Obstacle("it allocates on the stack, and the region is the scope that releases that", body.region)
     if effects.accesses and body.back_branch:
         return Obstacle("it has effects, and a branch may run it again", body.back_branch)
-    return memory_obstacle(facts, op, body) or control_obstacle(facts, op, body) or shadow_obstacle(facts, op, body)
+    obstacle = memory_obstacle(facts, effects, body) or control_obstacle(effects, body)
+    return obstacle or shadow_obstacle(facts, effects, body)
 
 
-def memory_obstacle(facts: Facts, op: Op, body: Body) -> Obstacle | None:
+def memory_obstacle(facts: Facts, effects: Summary, body: Body) -> Obstacle | None:
     """Only two reads commute. An access through a duplicated argument counts as one to its shadow, too."""
-    if (other := body.earlier.conflict(op)) is None:
+    if (other := body.earlier.conflict(effects)) is None:
         return None
     if facts[Effects, other].is_unknown:
         return Obstacle("it accesses memory after an op whose effects are unknown", other)
     return Obstacle("it may access the same memory as an earlier op that stays, and not both only read", other)
 
 
-def control_obstacle(facts: Facts, op: Op, body: Body) -> Obstacle | None:
+def control_obstacle(effects: Summary, body: Body) -> Obstacle | None:
     """An op that may stop the program can be all that guards a later one, and decides which effects happen."""
-    effects, earlier = facts[Effects, op], body.earlier
+    earlier = body.earlier
     if earlier.first_exit and not effects.is_safe_to_speculate:
         return Obstacle("it is not safe to speculate, and an earlier op may abort or never end", earlier.first_exit)
     if effects.may_not_terminate and (other := earlier.first_effect or body.first_hazard):
@@ -71,10 +70,10 @@ def control_obstacle(facts: Facts, op: Op, body: Body) -> Obstacle | None:
     return None
 
 
-def shadow_obstacle(facts: Facts, op: Op, body: Body) -> Obstacle | None:
+def shadow_obstacle(facts: Facts, effects: Summary, body: Body) -> Obstacle | None:
     """A buffer that is made in the region gets a shadow. One that is made before it is a capture, and gets none."""
     region = body.region
-    for _, buffer, _ in facts[Effects, op].of_kind(AccessKind.ALLOCATE):
+    for _, buffer, _ in effects.of_kind(AccessKind.ALLOCATE):
         if not isinstance(buffer, Value):
             return Obstacle("it allocates memory that cannot be followed, and that may need a shadow")
         if escape := facts[Escape, buffer].leaves(region):

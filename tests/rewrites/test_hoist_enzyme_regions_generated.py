@@ -7,7 +7,7 @@ import pytest
 
 import dfx
 import rewrites._hoist_enzyme_regions as hoisting
-from analyses.effects import AccessKind, Effects, _elements
+from analyses.effects import AccessKind, _elements
 from dfx.explorer import AD_REGIONS
 from rewrites import hoist_enzyme_regions
 from rewrites._hoist_enzyme_regions import _body, _legality
@@ -109,8 +109,8 @@ def enter_without_cycles(body, stage, enter=_body.Body.enter):
     body.back_branch = body.earlier.first_exit = None
 
 
-def frees_freely(facts, op, body, memory_obstacle=_legality.memory_obstacle):
-    return None if facts[Effects, op].of_kind(AccessKind.FREE) else memory_obstacle(facts, op, body)
+def frees_freely(facts, effects, body, memory_obstacle=_legality.memory_obstacle):
+    return None if effects.of_kind(AccessKind.FREE) else memory_obstacle(facts, effects, body)
 
 
 def all_const(region, region_inputs=hoisting.region_inputs):
