@@ -22,12 +22,13 @@ class _Duplicated:
             for entry in region_inputs(region)
             if entry.shadow and is_pointer(entry.argument)
         }
-        self.blocks: set[Block | None] = set()
-        """The blocks within a region that has a duplicated pointer."""
+        self.blocks: dict[Block | None, bool] = {}
+        """The blocks within a region that has a duplicated pointer, and whether one such region is in reverse mode."""
         regions: set[Op] = {argument.block.parent for argument in self.shadows}
         for block in facts.program.blocks() if regions else ():
             if block.parent in regions or block.parent.block in self.blocks:
-                self.blocks.add(block)
+                reverses = block.parent in regions and block.parent.name == "enzyme.autodiff_region"
+                self.blocks[block] = reverses or self.blocks.get(block.parent.block, False)
 
 
 class _Shadows(ValueElement[Any]):
@@ -53,11 +54,11 @@ class _Shadows(ValueElement[Any]):
 
 
 def shadow_accesses(facts: Facts, op: Op, accesses: Iterable[Access]) -> Iterator[Access]:
-    """An access through a duplicated argument also reads its shadow, and unless it is a read, writes it."""
-    if op.block not in facts.shared(_Duplicated).blocks:
+    """An access through a duplicated argument also reads and writes its shadow. A read in forward mode only reads."""
+    if (reverses := facts.shared(_Duplicated).blocks.get(op.block)) is None:
         return
     for done, on, _ in accesses:
         shadows = facts[_Shadows, on] if isinstance(on, Value) else [on] if isinstance(on, Memory) else ()
         for shadow in [Memory.ANY] if shadows is ANYTHING else shadows:
-            for kind in (done,) if done is AccessKind.READ else (AccessKind.READ, AccessKind.WRITE):
+            for kind in (done,) if done is AccessKind.READ and not reverses else (AccessKind.READ, AccessKind.WRITE):
                 yield Access(kind, shadow, isinstance(shadow, Value))

@@ -9,12 +9,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from analyses.alias import is_pointer
 from analyses.effects import DirectEffects, Effects
 from dfx import Facts, Plan, rewrite
 from dfx.explorer import AD_REGIONS, region_inputs
 from dfx.ir import Block, Op, Value
 from rewrites._hoist_enzyme_regions._body import Body, in_running_order
-from rewrites._hoist_enzyme_regions._legality import Obstacle, block_obstacle, effect_obstacle, is_pure
+from rewrites._hoist_enzyme_regions._legality import (
+    Obstacle,
+    block_obstacle,
+    effect_obstacle,
+    is_pure,
+    made_buffer_obstacle,
+)
 
 
 @rewrite()
@@ -100,6 +107,10 @@ class _Hoisting:
 
     def _place(self, op: Op, around: Sequence[Body]) -> int:
         depth, obstacle = self._deepest_input(op, len(around))
+        for level in range(len(around), depth, -1) if any(map(is_pointer, op.results)) else ():
+            if found := made_buffer_obstacle(self.facts, op, around[level - 1].region):
+                depth, obstacle = level, found
+                break
         if depth < len(around) and not is_pure(effects := self.facts[Effects, op]):
             for level in range(len(around), depth, -1):
                 if found := effect_obstacle(self.facts, effects, around[level - 1]):

@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from analyses.activity import Activity, is_active
-from analyses.alias import PointsTo, is_pointer
+from analyses.alias import BaseKind, PointsTo, is_pointer
 from analyses.effects import AccessKind, Effects, Summary, effects_on
 from analyses.escape import Escape
 from dfx import Facts
@@ -83,6 +83,16 @@ def shadow_obstacle(facts: Facts, effects: Summary, body: Body) -> Obstacle | No
         merges = facts.shared(_active_merges)
         if merge := merges.get((buffer, region)) or merges.get((None, region)):
             return Obstacle("its buffer may stand in for an active one, and then needs a shadow", merge)
+    return None
+
+
+def made_buffer_obstacle(facts: Facts, op: Op, region: Op) -> Obstacle | None:
+    """An op can make a buffer without allocating, as out of a tensor. That buffer needs its shadow just the same."""
+    for buffer in () if any(map(is_pointer, op.operands)) else filter(is_pointer, op.results):
+        targets = facts[PointsTo, buffer]
+        is_new = targets is ANYTHING or any(target.base == (BaseKind.UNKNOWN, buffer) for target in targets)
+        if is_new and is_active(facts, buffer, region):
+            return Obstacle("its buffer receives active data", _active_writer(facts, buffer, region))
     return None
 
 
