@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-
-from analyses.usage import Group, Lifetime, ResourceUsage, ResourceUsageFavoringTransients, Storage, is_resource
+from analyses.usage import Lifetime, ResourceUsage, ResourceUsageFavoringTransients, Storage, is_resource
 from dfx import Facts, Plan, rewrite
 from dfx.explorer import Flow, FlowKind, Node, Role, Slot
 from dfx.ir import EditError, Op, Type, Value
@@ -15,20 +13,10 @@ UNKNOWN = "!stream.resource<*>"
 @rewrite(repeat=False)
 def refine_usage(facts: Facts, *, favor_transients: bool = False) -> Plan:
     """Replace each unknown resource lifetime, and turn casts into transfers or nothing."""
-    storage = facts.shared(Storage)
-    states = facts.states(ResourceUsageFavoringTransients if favor_transients else ResourceUsage, storage.groups)
-    lifetimes: dict[Group, Lifetime] = {}
-    for group, state in zip(storage.groups, states, strict=True):
-        if (lifetime := state.lifetime) is None:
-            member = group.members[0]
-            place = (member.op if isinstance(member, Slot) else member).location
-            raise EditError(f"{member} has no lifetime, because the budget ran out before it was solved", place)
-        lifetimes[group] = lifetime
-
-    refinement = _Refinement(facts, lifetimes)
+    refinement = _Refinement(facts, ResourceUsageFavoringTransients if favor_transients else ResourceUsage)
     refinement.retype_values()
     refinement.retype_symbols()
-    for cut in {(cut.op, cut.operand): cut for cut in storage.cuts}.values():
+    for cut in {(cut.op, cut.operand): cut for cut in facts.shared(Storage).cuts}.values():
         refinement.separate(cut)
     for cast in facts.explorer.ops("stream.async.cast"):
         refinement.resolve(cast)
@@ -36,14 +24,17 @@ def refine_usage(facts: Facts, *, favor_transients: bool = False) -> Plan:
 
 
 class _Refinement:
-    def __init__(self, facts: Facts, lifetimes: Mapping[Group, Lifetime]) -> None:
+    def __init__(self, facts: Facts, kind: type[ResourceUsage]) -> None:
         self.program, self.explorer, self.plan = facts.program, facts.explorer, Plan(facts.program)
-        self._storage, self._lifetimes = facts.shared(Storage), lifetimes
-        self._types = {each: self.program.type(each.type_text) for each in Lifetime} if lifetimes else {}
+        self._facts, self._kind, self._groups = facts, kind, facts.shared(Storage).groups
+        self._types = {each: self.program.type(each.type_text) for each in Lifetime} if self._groups else {}
         self._kept: dict[Value, Value] = {}
 
     def lifetime(self, node: Node) -> Lifetime:
-        return self._lifetimes[self._storage.group_of(node)]
+        if (lifetime := self._facts.state(self._kind, node).lifetime) is None:
+            place = (node.op if isinstance(node, Slot) else node).location
+            raise EditError(f"{node} has no lifetime, because the budget ran out before it was solved", place)
+        return lifetime
 
     def type_of(self, node: Node) -> Type:
         return self._types[self.lifetime(node)] if is_resource(node) else self._container(node.type)
@@ -56,8 +47,8 @@ class _Refinement:
 
     def retype_values(self) -> None:
         members: dict[Lifetime, list[Node]] = {lifetime: [] for lifetime in self._types}
-        for group, lifetime in self._lifetimes.items():
-            members[lifetime] += group.members
+        for group, state in zip(self._groups, self._facts.states(self._kind, self._groups), strict=True):
+            members[state.lifetime or self.lifetime(group.members[0])] += group.members
         for lifetime, type in self._types.items():
             if values := [node for node in members[lifetime] if node.type is not type and isinstance(node, Value)]:
                 self.plan.retype(values, type)

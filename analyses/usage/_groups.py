@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 from analyses.usage._bits import DECLARED, EXTERNAL, MUTATED, Lifetime, is_resource
@@ -16,16 +17,16 @@ from dfx.ir import Op
 class Group:
     """Values and slots that are tied, selected, passed or sliced to each other."""
 
-    declared: Lifetime | None = None
-    """The lifetime that a member's type, or a boundary, dictates."""
-    written = False
-    """Whether it is written in place outside an initializer, which a constant must not be."""
-    _seed = 0
-    _pinned = False
-    _returned = False
+    __slots__ = ("_pinned", "_returned", "_seed", "declared", "members", "written")
 
-    def __init__(self, first: Node) -> None:
+    def __init__(self, first: Node, declared: Lifetime | None) -> None:
         self.members = [first]
+        self.declared = declared
+        """The lifetime that a member's type, or a boundary, dictates."""
+        self.written = False
+        """Whether it is written in place outside an initializer, which a constant must not be."""
+        self._seed = 0
+        self._pinned = self._returned = False
 
     def __str__(self) -> str:
         return f"the storage group of {self.members[0]}"
@@ -45,10 +46,10 @@ class Storage:
         flows = self._sharing()
         waiting = self._contested(flows)
         self._links = [flow for flow in flows if flow not in waiting] if waiting else flows
-        for source, target, _, _, _ in self._links:
-            self._unite(source, target)
+        for flow in self._links:
+            self._unite(flow.source, flow.target)
         group_of = self._group_of
-        for node in (*facts.program.values(), *self._slots()):
+        for node in chain(facts.program.values(), self._slots()):
             if node not in group_of and node.type.text in DECLARED:
                 self._start(node)
         self._seed()
@@ -102,9 +103,8 @@ class Storage:
             yield from (*explorer.parameters(function), *explorer.results(function))
 
     def _start(self, node: Node) -> Group:
-        group = self._group_of[node] = Group(node)
-        if (declared := DECLARED[node.type.text]) and node not in self._seeds.released:
-            group.declared = declared
+        declared = DECLARED[node.type.text]
+        group = self._group_of[node] = Group(node, None if declared and node in self._seeds.released else declared)
         self._groups.append(group)
         return group
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -35,10 +35,10 @@ class Attribute:
     def parts(self) -> tuple[Attribute, ...] | Mapping[str, Attribute] | None:
         """The items of an array or a dictionary."""
         if isinstance(self._handle, ir.ArrayAttr):
-            return tuple(Attribute(item, self._types) for item in self._handle)
+            return tuple(intern_attribute(item, self._types) for item in self._handle)
         if isinstance(self._handle, ir.DictAttr):
             entries = (self._handle[index] for index in range(len(self._handle)))
-            return {entry.name: Attribute(entry.attr, self._types) for entry in entries}
+            return {entry.name: intern_attribute(entry.attr, self._types) for entry in entries}
         return None
 
     @cached_property
@@ -57,6 +57,8 @@ class Attribute:
             return self._types.intern(handle.value)
         if isinstance(handle, ir.UnitAttr):
             return True
+        for nested in self._nested():
+            _ = nested.value
         if isinstance(self.parts, tuple):
             return tuple(part.value for part in self.parts)
         return self if self.parts is None else {name: part.value for name, part in self.parts.items()}
@@ -65,13 +67,27 @@ class Attribute:
     def symbols(self) -> tuple[Symbol, ...]:
         """Every symbol that it mentions, at any depth."""
         if self.parts is not None:
-            parts = self.parts if isinstance(self.parts, tuple) else self.parts.values()
-            return tuple(symbol for part in parts for symbol in part.symbols)
+            leaves = (nested for nested in self._nested(skip=None) if nested.parts is None)
+            return tuple(symbol for leaf in leaves for symbol in leaf.symbols)
         if isinstance(self._handle, ir.DenseElementsAttr | ir.DenseResourceElementsAttr):
             return ()
         if self.value is self:  # the bindings cannot look into a dialect's own attribute
             return symbols_in_text(str(self))
         return (self.value,) if isinstance(self.value, Symbol) else ()
+
+    def _items(self) -> Iterable[Attribute]:
+        return self.parts.values() if isinstance(self.parts, Mapping) else self.parts or ()
+
+    def _nested(self, skip: str | None = "value") -> Iterator[Attribute]:
+        """What it holds, innermost first and without recursion, except where the property `skip` is known already."""
+        pending, seen = [(self, iter(self._items()))], set()
+        while pending:
+            if (item := next(pending[-1][1], None)) is None:
+                if (done := pending.pop()[0]) is not self:
+                    yield done
+            elif item not in seen and skip not in vars(item):
+                seen.add(item)
+                pending.append((item, iter(item._items())))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Attribute) and self._handle == other._handle
@@ -84,6 +100,13 @@ class Attribute:
 
     def __repr__(self) -> str:
         return f"<Attribute {self}>"
+
+
+def intern_attribute(handle: Any, types: TypeTable) -> Attribute:
+    """One Attribute for each distinct attribute, so that it is decoded once."""
+    key = hash(handle)
+    known: Attribute = types.attributes.get(key) or types.attributes.setdefault(key, Attribute(handle, types))
+    return known
 
 
 def symbols_in_text(text: str) -> tuple[Symbol, ...]:

@@ -39,48 +39,59 @@ static const char OPERATION[] = "iree.compiler.ir.Operation._CAPIPtr";
 static const char VALUE[] = "iree.compiler.ir.Value._CAPIPtr";
 static const char TYPE[] = "iree.compiler.ir.Type._CAPIPtr";
 
+typedef struct { void *address; PyObject *object; } Entry;
+
 typedef struct {
-  PyObject *snapshot, *ops, *blocks, *by_name, *by_hash, *ends, *types, *new_type, *region_limits;
+  PyObject *snapshot, *ops, *blocks, *values, *by_name, *ends, *new_type, *region_limits;
   PyObject *op_class, *value_class, *block_class;
-  PyObject *names; /* by an identifier's address, its string */
+  Entry *seen; /* a hash table of the values, types and names so far; the snapshot owns the objects */
+  size_t count, capacity;
 } Walk;
 
-/* Both take over their last argument, which is NULL after an error, and return whether all went well. */
+/* Takes over `value`, which is NULL after an error, and returns whether all went well. */
 static int give(PyObject *object, PyObject *field, PyObject *value) {
   int ok = value && PyObject_SetAttr(object, field, value) == 0;
   Py_XDECREF(value);
   return ok;
 }
 
-static int put(PyObject *table, void *address, PyObject *value) {
-  PyObject *key = value ? PyLong_FromVoidPtr(address) : NULL;
-  int ok = key && PyDict_SetItem(table, key, value) == 0;
-  Py_XDECREF(key);
-  Py_XDECREF(value);
-  return ok;
+/* The entry for `address`, or the empty one where it belongs. Near addresses get near entries, which suits the cache. */
+static Entry *find(Walk *walk, void *address) {
+  size_t bits = (uintptr_t)address >> 3, index = bits ^ (bits >> 12) * 2654435761u;
+  for (size_t step = 1;; index += step++) {
+    Entry *entry = &walk->seen[index & (walk->capacity - 1)];
+    if (!entry->address || entry->address == address) return entry;
+  }
 }
 
-/* A new reference, or NULL if there is no entry. */
-static PyObject *get(PyObject *table, void *address) {
-  PyObject *key = PyLong_FromVoidPtr(address);
-  PyObject *value = key ? PyDict_GetItem(table, key) : NULL;
-  Py_XDECREF(key);
-  return Py_XNewRef(value);
+static int remember(Walk *walk, void *address, PyObject *object) {
+  *find(walk, address) = (Entry){address, object};
+  if (2 * ++walk->count < walk->capacity) return 1;
+  Entry *old = walk->seen, *larger = PyMem_Calloc(2 * walk->capacity, sizeof(Entry));
+  if (!larger) return PyErr_NoMemory(), 0;
+  walk->seen = larger;
+  walk->capacity *= 2;
+  for (size_t index = 0; index < walk->capacity / 2; index++)
+    if (old[index].address) *find(walk, old[index].address) = old[index];
+  PyMem_Free(old);
+  return 1;
 }
 
-static PyObject *read_type(Walk *walk, Ref type) {
-  PyObject *known = get(walk->types, type.ptr);
-  return known ? known : PyObject_CallFunction(walk->new_type, "N", PyCapsule_New(type.ptr, TYPE, NULL));
+static PyObject *read_type(Walk *walk, Ref raw) {
+  PyObject *type = find(walk, raw.ptr)->object;
+  if (type) return Py_NewRef(type);
+  type = PyObject_CallFunction(walk->new_type, "N", PyCapsule_New(raw.ptr, TYPE, NULL));
+  if (type && !remember(walk, raw.ptr, type)) Py_CLEAR(type);
+  return type;
 }
 
 static PyObject *read_name(Walk *walk, Ref identifier) {
-  PyObject *name = get(walk->names, identifier.ptr);
-  if (name) return name;
+  PyObject *name = find(walk, identifier.ptr)->object;
+  if (name) return Py_NewRef(name);
   Text text = mlirIdentifierStr(identifier);
   if (!(name = PyUnicode_DecodeUTF8(text.data, text.length, NULL))) return NULL;
   PyObject *namesakes = PyList_New(0);
-  if (!namesakes || PyDict_SetItem(walk->by_name, name, namesakes) || !put(walk->names, identifier.ptr, Py_NewRef(name)))
-    Py_CLEAR(name);
+  if (!namesakes || PyDict_SetItem(walk->by_name, name, namesakes) || !remember(walk, identifier.ptr, name)) Py_CLEAR(name);
   Py_XDECREF(namesakes);
   return name;
 }
@@ -90,7 +101,8 @@ static PyObject *read_values(Walk *walk, PyObject *owner, Ref from, intptr_t cou
   for (intptr_t index = 0; values && index < count; index++) {
     Ref raw = at(from, index);
     PyObject *value = PyType_GenericAlloc((PyTypeObject *)walk->value_class, 0);
-    if (!(value && PyTuple_SetItem(values, index, value) == 0 && put(walk->by_hash, raw.ptr, Py_NewRef(value)) &&
+    if (!(value && PyTuple_SetItem(values, index, value) == 0 && PyList_Append(walk->values, value) == 0 &&
+          remember(walk, raw.ptr, value) &&
           give(value, field_owner, Py_NewRef(owner)) && give(value, field_index, PyLong_FromSsize_t(index)) &&
           give(value, field_type, read_type(walk, mlirValueGetType(raw))) &&
           give(value, field__binding, PyCapsule_New(raw.ptr, VALUE, NULL))))
@@ -104,12 +116,12 @@ static PyObject *read_operands(Walk *walk, Ref op) {
   intptr_t count = mlirOperationGetNumOperands(op);
   PyObject *operands = PyTuple_New(count);
   for (intptr_t index = 0; operands && index < count; index++) {
-    PyObject *value = get(walk->by_hash, mlirOperationGetOperand(op, index).ptr);
+    PyObject *value = find(walk, mlirOperationGetOperand(op, index).ptr)->object;
     if (!value) {
       Py_DECREF(operands);
-      return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+      return Py_NewRef(Py_None);
     }
-    PyTuple_SetItem(operands, index, value);
+    PyTuple_SetItem(operands, index, Py_NewRef(value));
   }
   return operands;
 }
@@ -174,21 +186,22 @@ static PyObject *read_op(Walk *walk, Ref raw, PyObject *block) {
 }
 
 static PyObject *walk_from(PyObject *self, PyObject *arguments) {
-  Walk walk;
+  Walk walk = {.capacity = 64};
   PyObject *capsule;
-  if (!PyArg_ParseTuple(arguments, "OOOOOOOOOOOOO", &capsule, &walk.snapshot, &walk.ops, &walk.blocks, &walk.by_name,
-                        &walk.by_hash, &walk.ends, &walk.types, &walk.new_type, &walk.region_limits, &walk.op_class,
+  if (!PyArg_ParseTuple(arguments, "OOOOOOOOOOOO", &capsule, &walk.snapshot, &walk.ops, &walk.blocks, &walk.values,
+                        &walk.by_name, &walk.ends, &walk.new_type, &walk.region_limits, &walk.op_class,
                         &walk.value_class, &walk.block_class))
     return NULL;
   Ref root = {PyCapsule_GetPointer(capsule, OPERATION)};
-  if (!root.ptr || !(walk.names = PyDict_New())) return NULL;
+  if (!root.ptr) return NULL;
+  if (!(walk.seen = PyMem_Calloc(walk.capacity, sizeof(Entry)))) return PyErr_NoMemory();
   PyObject *op = read_op(&walk, root, Py_None);
-  Py_DECREF(walk.names);
+  PyMem_Free(walk.seen);
   return op;
 }
 
 static PyObject *address(PyObject *self, PyObject *capsule) {
-  void *pointer = PyCapsule_GetPointer(capsule, OPERATION);
+  void *pointer = PyCapsule_GetPointer(capsule, PyCapsule_GetName(capsule));
   return pointer ? PyLong_FromVoidPtr(pointer) : NULL;
 }
 

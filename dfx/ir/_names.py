@@ -36,7 +36,7 @@ class Originals:
 
     @cached_property
     def twin_values(self) -> dict[Value, Value]:
-        return dict(zip(self._first.by_hash.values(), self.twin.by_hash.values(), strict=True))
+        return dict(zip(self._first.values, self.twin.values, strict=True))
 
     def keep_sources(self) -> None:
         """Read the ops' `loc(...)` before the first edit puts them out of reach."""

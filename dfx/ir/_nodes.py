@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from dfx._errors import DfxError, Location
-from dfx.ir._attributes import Attribute, Symbol, symbols_in_text
+from dfx.ir._attributes import Attribute, Symbol, intern_attribute, symbols_in_text
 from dfx.ir._document import ir, with_deep_stack
 from dfx.ir._types import Type
 
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 FUNCTIONS = frozenset({"func.func", "util.func", "util.initializer", "llvm.func", "gpu.func", "stream.async.func"})
 Effect = Literal["read", "write", "allocate", "free"]
 _EFFECTS: tuple[Effect, ...] = ("read", "write", "allocate", "free")
+_OPERATION, _operation_from = ir.Operation, ir.Operation._CAPICreate
 
 
 class StaleError(DfxError):
@@ -154,11 +155,13 @@ class Op:
     def attribute(self, name: str, default: Any = None) -> Any:
         """One attribute as a Python value; see `Attribute.value`."""
         handle = self._live().attributes.get(name)
-        return default if handle is None else self._snapshot.attribute(handle).value
+        return default if handle is None else intern_attribute(handle, self._snapshot.types).value
 
     @property
     def attributes(self) -> Mapping[str, Attribute]:
-        return {name: self._snapshot.attribute(handle) for name, handle in self._live().attributes.items()}
+        return {
+            name: intern_attribute(handle, self._snapshot.types) for name, handle in self._live().attributes.items()
+        }
 
     @property
     def mentioned_symbols(self) -> Sequence[Symbol]:
@@ -259,14 +262,14 @@ class Op:
 
     @property
     def _handle(self) -> Any:
-        return self._binding if isinstance(self._binding, ir.Operation) else ir.Operation._CAPICreate(self._binding)
+        return self._binding if self._binding.__class__ is _OPERATION else _operation_from(self._binding)
 
     def _live(self) -> Any:
-        if self._binding is None:
+        if (binding := self._binding) is None:
             raise StaleError(f"this {self.name} stands for an op that a plan will make; look it up after the edit")
         if self._snapshot.stale:
             raise StaleError(f"this {self.name} is from before the program was edited; look it up again")
-        return self._handle
+        return binding if binding.__class__ is _OPERATION else _operation_from(binding)
 
     def __str__(self) -> str:
         symbol = self._snapshot.names.op_symbol(self)

@@ -84,7 +84,7 @@ class Program:
         return self._current().blocks
 
     def values(self) -> Sequence[Value]:
-        return list(self._current().by_hash.values())
+        return self._current().values
 
     def types(self) -> Sequence[Type]:
         """The distinct types met so far, which include those of all values."""

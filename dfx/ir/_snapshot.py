@@ -5,11 +5,10 @@ from __future__ import annotations
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from dfx.ir._attributes import Attribute
-from dfx.ir._document import Document
+from dfx.ir._document import Document, with_deep_stack
 from dfx.ir._nodes import FUNCTIONS, Block, Op, Value
 from dfx.ir._types import TypeTable
-from dfx.ir._walker import walk
+from dfx.ir._walker import identity, walk
 
 if TYPE_CHECKING:
     from dfx.ir._names import Names
@@ -25,17 +24,15 @@ class Snapshot:
         self.ops: list[Op] = []
         self.blocks: list[Block] = []
         self.by_name: dict[str, list[Op]] = {}
-        self.by_hash: dict[int, Value] = {}
-        """Every value in text order. A value's hash is its address, and twice as fast a key as the value."""
+        self.values: list[Value] = []
         self.ends: dict[Op, int] = {}
         """For an op with regions, the index after its last nested op."""
-        self._attributes: dict[int, Attribute] = {}
-        walk(root, self)
+        with_deep_stack(walk, root, self)
 
-    def attribute(self, handle: Any) -> Attribute:
-        """One Attribute for each distinct attribute, so that it is decoded once."""
-        key = hash(handle)
-        return self._attributes.get(key) or self._attributes.setdefault(key, Attribute(handle, self.types))
+    @cached_property
+    def by_hash(self) -> dict[int, Value]:
+        """Values by the hash of their handles, which is twice as fast a key as the handle."""
+        return {identity(value): value for value in self.values}
 
     @cached_property
     def uses(self) -> dict[Value, list[tuple[Op, int]]]:

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from dfx.ir._document import ir
+from dfx.ir._document import ir, with_deep_stack
 
 
 def printed(handle: Any) -> str:
     try:
-        return str(handle)
+        return with_deep_stack(str, handle)
     except (UnicodeDecodeError, RuntimeError):  # an unregistered dialect's text is kept byte for byte
         return "<not UTF-8>"
 
@@ -22,10 +22,7 @@ class Type:
 
     def __init__(self, handle: Any, table: TypeTable) -> None:
         self._handle, self._table = handle, table
-
-    @cached_property
-    def text(self) -> str:
-        return printed(self._handle)
+        self.text = printed(handle)
 
     @cached_property
     def shape(self) -> tuple[int | None, ...] | None:
@@ -89,6 +86,7 @@ class TypeTable:
     def __init__(self, context: Any) -> None:
         self.context = context
         self.by_hash: dict[int, Type] = {}
+        self.attributes: dict[int, Any] = {}
 
     def intern(self, handle: Any) -> Type:
         key = hash(handle)

@@ -38,7 +38,7 @@ def walk(root: Any, snapshot: Snapshot) -> None:
     if C_WALKER is None:
         _walk_in_python(root, snapshot)
         return
-    tables = snapshot.ops, snapshot.blocks, snapshot.by_name, snapshot.by_hash, snapshot.ends, snapshot.types.by_hash
+    tables = snapshot.ops, snapshot.blocks, snapshot.values, snapshot.by_name, snapshot.ends
 
     def new_type(capsule: object) -> object:
         return snapshot.types.intern(ir.Type._CAPICreate(capsule).maybe_downcast())
@@ -46,9 +46,9 @@ def walk(root: Any, snapshot: Snapshot) -> None:
     C_WALKER.walk(root._CAPIPtr, snapshot, *tables, new_type, _REGION_LIMITS, Op, Value, Block)
 
 
-def identity(op: Op) -> int:
-    """A number for the op's address, which can be had also after the op was erased."""
-    return hash(op._binding) if C_WALKER is None else int(C_WALKER.address(op._binding))
+def identity(node: Op | Value) -> int:
+    """A number for its address, which can be had also after it was erased. For a value it is its handle's hash."""
+    return hash(node._binding) if C_WALKER is None else int(C_WALKER.address(node._binding))
 
 
 def binding_of(handle: Any) -> Any:
@@ -103,6 +103,6 @@ def _read_values(snapshot: Snapshot, owner: Op | Block, handles: Any) -> tuple[V
     values = []
     for index in range(len(handles)):  # iterating ends with a C++ exception, which is far slower
         handle = handles[index]
-        value = snapshot.by_hash[hash(handle)] = Value(owner, index, snapshot.types.intern(handle.type), handle)
-        values.append(value)
+        values.append(Value(owner, index, snapshot.types.intern(handle.type), handle))
+    snapshot.values += values
     return tuple(values)

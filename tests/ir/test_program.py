@@ -1,4 +1,6 @@
 import gc
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -199,3 +201,24 @@ def test_a_symbol_becomes_an_attribute(path):
     plan.set_attribute(program.module, "my.entry", dfx.ir.Symbol(path))
     program.apply(plan)
     assert program.module.attribute("my.entry").path == path
+
+
+def test_deep_attributes_and_types_are_read_on_a_small_stack():
+    def nested(sigil, opening, closing, innermost):
+        wrapped = [opening * 2000 + (f"{sigil}n{level}" if level else innermost) + closing * 2000 for level in range(4)]
+        return "".join(f"{sigil}n{level} = {text}\n" for level, text in enumerate(wrapped, 1))
+
+    text = nested("#", "[", "]", "@f") + nested("!", "tuple<", ">", "i1")
+    text += "func.func @f(%x: !n4) attributes {my.deep = #n4} { return }"
+
+    def read():
+        function = dfx.parse(text).function("@f")
+        value = function.attribute("my.deep")
+        return len(value), function.mentioned_symbols, len(str(function.attributes["my.deep"]))
+
+    usual = threading.stack_size(512 << 10)
+    try:
+        with ThreadPoolExecutor(1) as pool:
+            assert pool.submit(read).result() == (1, [Symbol(("f",))], 16_002)
+    finally:
+        threading.stack_size(usual)
