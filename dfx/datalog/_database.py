@@ -9,6 +9,7 @@ from typing import Any
 
 from dfx._errors import DfxError, InputError
 from dfx.datalog._clauses import Atom, Clause, Goal, Variable, variables
+from dfx.datalog._effort import NEW_GROUP, Effort, Exhausted, invents_values, is_recursive
 from dfx.datalog._joins import Join, compile_join, compile_search
 from dfx.datalog._operators import SymbolsTooLong, concatenation
 from dfx.datalog._planner import detached, plan
@@ -82,18 +83,22 @@ class Database:
                 self.tables.pop(name, None)
             if isinstance(error, SymbolsTooLong):
                 characters = self.max_tuples * _CHARACTERS_PER_TUPLE
-                raise self.overflow(stratum[0], f"builds more than {characters:,} characters of long symbols") from None
+                raise self.overflow(stratum, f"builds more than {characters:,} characters of long symbols") from None
+            if isinstance(error, Exhausted):
+                tuples = max(self.max_tuples, MAX_TUPLES)
+                raise self.overflow(
+                    stratum, f"still grows after the work that a limit of {tuples:,} tuples allows"
+                ) from None
             raise
 
-    def overflow(self, name: str, excess: str) -> LimitError:
-        clauses = self.program.clauses[name]
-        recursive = (
-            clause
-            for clause in clauses
-            if any(isinstance(goal, Atom) and goal.relation == name for goal in clause.body)
+    def overflow(self, names: list[str], excess: str) -> LimitError:
+        """The error for going past a limit, at the rule for one of `names` that is most likely to blame."""
+        clauses = [clause for name in names for clause in self.program.clauses[name]]
+        stratum = next(stratum for stratum in strata(self.program.graph, names) if names[0] in stratum)
+        head = max(clauses, key=lambda clause: (invents_values(clause, stratum), is_recursive(clause, stratum))).head
+        return LimitError(
+            f"`{head.relation}` {excess}; if its rules do end, raise the limit with --max-tuples", head.at
         )
-        advice = "if its rules do end, raise the limit with --max-tuples"
-        return LimitError(f"`{name}` {excess}; {advice}", next(recursive, clauses[0]).head.at)
 
     def _given_rows(self, name: str) -> list[Row]:
         if name in self.program.hosts:
@@ -116,9 +121,12 @@ class _Fixpoint:
         clauses = (clause for name in stratum for clause in database.program.clauses.get(name, ()))
         self._clauses = [simpler for clause in clauses if (simpler := self._simplified(clause))]
         self._compiled: dict[tuple[int, ...], Join] = {}
+        may_not_end = any(invents_values(clause, self._tables) for clause in self._clauses)
+        # A low limit on tuples says nothing of how much work an honest program needs.
+        self._effort = Effort(max(database.max_tuples, MAX_TUPLES)) if may_not_end else None
 
     def run(self, observe: Observer | None) -> None:
-        tables, ceilings = self._tables, self._ceilings
+        tables, ceilings, effort = self._tables, self._ceilings, self._effort
         derived: dict[str, Groups] = {}
         for clause in self._clauses:
             if not any(self._is_empty(goal) for goal in clause.body):
@@ -137,6 +145,8 @@ class _Fixpoint:
                     if table.size > replan_at[name]:
                         replan_at[name] = table.size * 4
                         readers.clear()
+                    if effort:
+                        effort.spend(delta, NEW_GROUP)
                     if observe:
                         observe(name, delta)
             derived = {}
@@ -175,7 +185,7 @@ class _Fixpoint:
         if key not in self._compiled:
             name = clause.head.relation
             self._compiled[key] = compile_join(
-                self._database, clause.head, delta, order, lambda out: self._audit(name, out)
+                self._database, clause.head, delta, order, lambda out: self._audit(name, out), self._effort
             )
         return self._compiled[key]
 
@@ -188,4 +198,4 @@ class _Fixpoint:
         return max(self._ceilings[name] - table.size - new, self._database.max_tuples // 4)
 
     def _overflow(self, name: str) -> LimitError:
-        return self._database.overflow(name, f"grew past the limit of {self._database.max_tuples:,} tuples")
+        return self._database.overflow([name], f"grew past the limit of {self._database.max_tuples:,} tuples")

@@ -30,6 +30,7 @@ _LACKING = {
     "mean": "floats, and so `mean` aggregates,",
     "ord": "symbol ordinals (`ord`)",
 }
+_SPELLED_OTHERWISE = {"==": "=", "&&": ",", "and": ",", "||": ";", "or": ";"}
 RESERVED = {*_PRECEDENCE, *_PREFIXES, *_FUNCTIONS, *_AGGREGATES, *_LACKING}
 RESERVED |= {"as", "match", "contains", "true", "false", "choice-domain"}
 
@@ -66,8 +67,11 @@ class FormulaParser:
 
     def expected(self, wanted: str) -> InputError:
         found = "the end of the text" if self.token.kind == "end" else f"`{self.token.text[:40]}`"
-        reserved = ", which is a reserved word" * (self.token.kind == "name" and self.token.text in RESERVED)
-        return InputError(f"expected {wanted}, found {found}{reserved}", self.token.at)
+        if self.token.kind == "name" and self.token.text in RESERVED:
+            found += ", which is a reserved word"
+        elif self.token.text in _SPELLED_OTHERWISE:
+            found += f"; Datalog writes that as `{_SPELLED_OTHERWISE[self.token.text]}`"
+        return InputError(f"expected {wanted}, found {found}", self.token.at)
 
     def name(self, wanted: str) -> Name:
         if self.token.kind != "name" or self.token.text in RESERVED:
@@ -115,8 +119,12 @@ class FormulaParser:
             self.expect(")")
         elif token.kind == "name" and token.text not in RESERVED and self.peek().text in ("(", "."):
             formula = self.predicate()
+        elif token.text == "not" and self.peek().kind == "name" and self.peek().text not in _PRECEDENCE:
+            raise InputError("Datalog writes `not` as `!`", token.at)
         else:
             left = self.expression()
+            if isinstance(left, syntax.Call) and left.operator in _FUNCTIONS and self.token.text in (",", ".", ";"):
+                raise InputError(f"`{left.operator}` is a function, not a relation; compare its result", left.at)
             if self.token.text not in _COMPARISONS:
                 raise self.expected("a comparison")
             operator = self.advance()

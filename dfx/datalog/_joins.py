@@ -20,8 +20,10 @@ from functools import cache
 from itertools import count
 from typing import Any, Protocol
 
+from dfx.datalog import _effort
 from dfx.datalog import _operators as operators
 from dfx.datalog._clauses import Atom, Compute, Constant, Fold, Goal, Term, Test, Variable, variables
+from dfx.datalog._effort import Effort
 from dfx.datalog._syntax import Row
 from dfx.datalog._tables import Columns, Groups, layout, pack
 
@@ -44,13 +46,19 @@ class Context(Protocol):
 
 
 def compile_join(
-    context: Context, head: Atom, delta: Atom | None, order: list[Goal], audit: Callable[[Groups], int]
+    context: Context,
+    head: Atom,
+    delta: Atom | None,
+    order: list[Goal],
+    audit: Callable[[Groups], int],
+    effort: Effort | None,
 ) -> Join:
     """A function `(delta, out)` that adds the rows of `head` to `out`.
 
     Whenever it may have gone past the limit on tuples it calls `audit(out)`, which says how many more it may add.
+    If there is an `effort`, every loop is paid for from that.
     """
-    writer = _Writer(context, [head, *order, *([delta] if delta else [])], [], "delta, out")
+    writer = _Writer(context, [head, *order, *([delta] if delta else [])], [], "delta, out", effort)
     if delta:
         writer.scan(delta, "delta")
     writer.goals(order)
@@ -58,17 +66,23 @@ def compile_join(
     return writer.finish(f"room = {context.max_tuples:d}")
 
 
-def compile_search(context: Context, body: Sequence[Goal], given: Sequence[Variable], wanted: Sequence[Term]) -> Search:
+def compile_search(
+    context: Context,
+    body: Sequence[Goal],
+    given: Sequence[Variable],
+    wanted: Sequence[Term],
+    effort: Effort | None = None,
+) -> Search:
     """A generator of the values of `wanted`, as tuples, that takes the values of `given`."""
-    writer = _Writer(context, body, [*given, *wanted], ", ".join(f"g{number}" for number in range(len(given))))
+    writer = _Writer(context, body, [*given, *wanted], ", ".join(f"g{number}" for number in range(len(given))), effort)
     writer.names |= {variable: f"g{number}" for number, variable in enumerate(given)}
     writer.goals(context.order(body, given))
     writer.line(f"yield ({''.join(f'{writer.value(term)}, ' for term in wanted)})")
     return writer.finish()
 
 
-def _aggregator(context: Context, fold: Fold) -> Callable[..., int | None]:
-    search = compile_search(context, fold.body, fold.terms, [fold.value or Constant(1, fold.at), *fold.counted])
+def _aggregator(context: Context, fold: Fold, effort: Effort | None) -> Callable[..., int | None]:
+    search = compile_search(context, fold.body, fold.terms, [fold.value or Constant(1, fold.at), *fold.counted], effort)
 
     @cache  # what an aggregate reads is complete
     def aggregate(*given: Any) -> int | None:
@@ -80,12 +94,16 @@ def _aggregator(context: Context, fold: Fold) -> Callable[..., int | None]:
 
 
 class _Writer:
-    def __init__(self, context: Context, goals: Sequence[Goal], kept: Sequence[Term], parameters: str) -> None:
+    def __init__(
+        self, context: Context, goals: Sequence[Goal], kept: Sequence[Term], parameters: str, effort: Effort | None
+    ) -> None:
         self.names: dict[Variable, str] = {}
         self._sets: dict[Variable, str] = {}  # the variables not yet looped over
         self._uses = Counter([*kept, *(variable for goal in goals for variable in variables(goal))])
         self._context = context
         self._parameters = parameters
+        self._effort = effort
+        self._turn_cost = len(goals) * _effort.GOAL
         self._numbers = count()
         self._namespace: dict[str, Any] = {**operators.FUNCTIONS, "concatenate": context.concatenate}
         self._stages: list[str] = []
@@ -105,7 +123,7 @@ class _Writer:
             return self._share(term.value)
         if term in self._sets:
             self._bound_depth()
-            self._block(f"for {self._bind(term)} in {self._sets.pop(term)}")
+            self._loop(self._bind(term), self._sets.pop(term))
         return self.names[term]
 
     def goals(self, order: list[Goal]) -> None:
@@ -120,7 +138,7 @@ class _Writer:
             else:
                 given = ", ".join(map(self.value, goal.terms))
                 total = Variable("", goal.at)
-                call = f"{self._share(_aggregator(self._context, goal))}({given})"
+                call = f"{self._share(_aggregator(self._context, goal, self._effort))}({given})"
                 self._block(f"if ({self._bind(total)} := {call}) is not None")
                 self._assign(goal.result, self._wrap(self.names[total], goal.result))
 
@@ -128,7 +146,8 @@ class _Writer:
         key = pack([self.value(term) for term in head.terms[:-1]])
         last = head.terms[-1] if head.terms else None
         if isinstance(last, Variable) and last in self._sets:
-            self.line(f"out[{key}].update({self._sets[last]}); room -= len({self._sets[last]})")
+            lasts = self._paid(self._sets[last], _effort.ROW_OF_A_SET)
+            self.line(f"out[{key}].update({lasts}); room -= len({self._sets[last]})")
         else:
             self.line(f"out[{key}].add({self.value(last) if last else '()'}); room -= 1")
         self.line(f"if room < 0: room = {self._share(audit)}(out)")
@@ -136,7 +155,7 @@ class _Writer:
     def scan(self, atom: Atom, groups: str) -> None:
         """Loop over whole groups, testing the columns that are already known."""
         cells, lasts = [self._fresh("v") for _ in atom.terms[:-1]], self._fresh("s")
-        self._block(f"for {pack(cells)}, {lasts} in {groups}.items()")
+        self._loop(f"{pack(cells)}, {lasts}", f"{groups}.items()")
         self._match(atom.terms[:-1], cells)
         if atom.terms:
             last = atom.terms[-1]
@@ -168,7 +187,7 @@ class _Writer:
             self._block(f"if ({found} := {find})")
         else:
             names = [self._fresh("v") for _ in free]
-            self._block(f"for {pack(names)} in {find} or ()")
+            self._loop(pack(names), f"{find} or ()")
             self._match(free, names)
 
     def _membership(self, atom: Atom) -> None:
@@ -213,12 +232,14 @@ class _Writer:
             shift=bits - 1,
             signed=goal.result.base == "number",
         )
+        if operator in ("cat", "substr"):
+            source = self._paid(source, 1)
         if operator != "range":
             self._assign(goal.result, self._wrap(source, goal.result) if operator in operators.WRAPPING else source)
         elif self._knows(goal.result):
             self._block(f"if {self.value(goal.result)} in {source}")
         else:
-            self._block(f"for {self._bind(goal.result)} in {source}")
+            self._loop(self._bind(goal.result), source)
 
     def _wrap(self, source: str, result: Variable) -> str:
         half = 1 << self._context.word_size - 1
@@ -231,6 +252,12 @@ class _Writer:
             self._block(f"if {self.value(variable)} == ({source})")
         else:
             self.line(f"{self._bind(variable)} = {source}")
+
+    def _loop(self, targets: str, items: str) -> None:
+        self._block(f"for {targets} in {self._paid(items, self._turn_cost)}")
+
+    def _paid(self, items: str, each: int) -> str:
+        return f"{self._share(self._effort.spend)}({items}, {each:d})" if self._effort else items
 
     def _block(self, header: str) -> None:
         self.line(f"{header}:")

@@ -1,22 +1,24 @@
-"""Text to tokens, following includes."""
+"""Text to tokens."""
 
 from __future__ import annotations
 
-import os
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from dfx._errors import InputError, Location
 from dfx._files import Path, display_name, normalize_text, read_bytes
 from dfx.datalog._syntax import Cell, unsupported
 
-MAX_INCLUDE_DEPTH = 50
+FAULTS = frozenset({"place", "float", "unclosed", "stray"})
+"""The kinds of token that are errors, unless an `#if` leaves them out."""
 
 _TOKEN = re.compile(
     r"""(?P<blank>\s+|//[^\n]*|/\*.*?\*/|\\\n|\#[ ]*(?:line[ ]+)?[0-9][^\n]*)
     |(?P<include>[.]include\s+"[^"\n]*"|\#[ \t]*include[ \t]*"[^"\n]*")
     |(?P<once>[.]once\b|\#[ \t]*pragma[ \t]+once\b)
-    |(?P<preprocessor>\#[ \t]*\w*|__(?:FILE|LINE|INCL)__)
+    |(?P<hash>\#(?:"(?:\\[^\n]|[^"\\\n])*"|//[^\n]*|/\*.*?\*/|\\\n|[^\n])*+)
+    |(?P<place>__(?:FILE|LINE|INCL)__)
     |(?P<directive>[.](?:decl|type|input|output|printsize|limitsize|functor|comp|init|override|pragma|plan|lattice
         |number_type|symbol_type)(?![\w?(]))
     |(?P<name>choice-domain|[A-Za-z_?][\w?]*)
@@ -25,7 +27,7 @@ _TOKEN = re.compile(
     |(?P<number>(?:0x[0-9a-fA-F]+|0b[01]+|[0-9]+)u?)
     |(?P<string>"(?:\\[^\n]|[^"\\\n])*")
     |(?P<unclosed>"|/\*)
-    |(?P<mark>:-|<:|<=|>=|!=|[-+*/%^(){}\[\],:;.<>=!|$@])
+    |(?P<mark>:-|<:|<=|>=|!=|==|&&|\|\||[-+*/%^(){}\[\],:;.<>=!|$@])
     |(?P<stray>.)""",
     re.VERBOSE | re.DOTALL | re.ASCII,
 )
@@ -44,45 +46,23 @@ def read_text(path: Path) -> str:
     return normalize_text(read_bytes(path), display_name(path)).decode(errors="surrogateescape")
 
 
-def tokenize(text: str, file: str) -> list[Token]:
-    """The tokens of `text` and of what it includes, then one of kind `end`."""
-    tokens: list[Token] = []
-    text = text.removeprefix("\ufeff").replace("\r\n", "\n")
-    _scan(text, file, tokens, set(), 0)
-    after = tokens[-1].at._replace(column=tokens[-1].at.column + len(tokens[-1].text)) if tokens else Location(file)
-    return [*tokens, Token("end", "", after)]
-
-
-def _scan(text: str, file: str, tokens: list[Token], read_once: set[str], depth: int) -> None:
-    line, line_start = 1, 0
+def scan(text: str, start: Location) -> Iterator[Token]:
+    """The tokens of `text`, which begins at `start`. A line for the preprocessor is one token, of kind `hash`."""
+    file, line, line_start = start.file, start.line, 1 - start.column
     for match in _TOKEN.finditer(text):
         kind, word = str(match.lastgroup), match.group()
         if kind != "blank":
-            at = Location(file, line, match.start() - line_start + 1)
-            if kind == "include":
-                path = os.path.join(os.path.dirname(file), word.split('"')[1])
-                if depth == MAX_INCLUDE_DEPTH:
-                    raise InputError(f"includes nest more than {depth} deep; does a file lack `.once`?", at)
-                if not os.path.isfile(path):
-                    raise InputError(f"cannot find the included file {path}", at)
-                _scan(read_text(path), path, tokens, read_once, depth + 1)
-            elif kind == "once":
-                if os.path.realpath(file) in read_once:
-                    return
-                read_once.add(os.path.realpath(file))
-            elif kind in ("preprocessor", "float", "unclosed", "stray"):
-                raise _refusal(kind, word, at)
-            else:
-                tokens.append(Token(kind, word, at))
+            yield Token(kind, word, Location(file, line, match.start() - line_start + 1))
         if "\n" in word:
             line += word.count("\n")
             line_start = match.start() + word.rindex("\n") + 1
 
 
-def _refusal(kind: str, word: str, at: Location) -> InputError:
-    if kind == "preprocessor":
-        advice = "comments start with //, and `cpp -P` expands macros"
-        return unsupported(f"C preprocessor features such as `{word}`", at, advice)
+def refusal(token: Token) -> InputError:
+    """The error for a token of one of the FAULTS."""
+    kind, word, at = token
+    if kind == "place":
+        return unsupported(f"C preprocessor features such as `{word}`", at)
     if kind == "float":
         return unsupported("floats", at)
     if kind == "unclosed":

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from dfx._errors import InputError, suggest
 from dfx.datalog import _syntax as syntax
 from dfx.datalog._formulas import FormulaParser
-from dfx.datalog._lexer import string_value, tokenize
+from dfx.datalog._lexer import string_value
+from dfx.datalog._preprocessor import tokenize
 from dfx.datalog._syntax import Name, Statement, unsupported
 
 _ACTIONS = ("input", "output", "printsize")
@@ -27,8 +28,8 @@ _LACKING = {
 }
 
 
-def parse_program(text: str, file: str) -> list[Statement]:
-    parser = _StatementParser(tokenize(text, file))
+def parse_program(text: str, file: str, word_size: int) -> list[Statement]:
+    parser = _StatementParser(tokenize(text, file, word_size))
     statements: list[Statement] = []
     while parser.token.kind != "end":
         statements += parser.statement()

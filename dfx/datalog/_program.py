@@ -43,6 +43,8 @@ class Program:
                 rules += _equivalence_rules(statement) if "eqrel" in statement.qualifiers else ()
                 if "inline" in statement.qualifiers:
                     self._inline.add(statement.name.text)
+        self.facts: dict[str, dict[Row, Location]] = {}
+        rules = self._take_facts(rules)
         clauses = [clause for rule in rules for clause in flatten(rule)]
         self.hosts: dict[str, HostRelation] = {}
         # A program's own relation wins, so that a host can gain relations without breaking anyone's rules.
@@ -57,7 +59,6 @@ class Program:
             self._check_not_hosted(rule.head.relation, rule.head.at)
 
         check(clauses, self.schema, self.types, word_size, infer)
-        self.facts: dict[str, dict[Row, Location]] = {}
         self.clauses: dict[str, list[Clause]] = {}
         for clause in clauses:
             self._add(clause)
@@ -119,6 +120,25 @@ class Program:
     def _check_not_hosted(self, name: str, at: Location) -> None:
         if name in self.hosts:
             raise InputError(f"`{name}` is built in, so nothing can be added to it; choose another name", at)
+
+    def _take_facts(self, rules: list[syntax.Rule]) -> list[syntax.Rule]:
+        """Store the plain facts. The result is what needs checking: the rules, and one fact of each shape."""
+        left, shapes = [], set()
+        for rule in rules:
+            relation, arguments, at = rule.head
+            literals = [argument for argument in arguments if isinstance(argument, syntax.Literal)]
+            if rule.body is syntax.TRUE and len(literals) == len(arguments):
+                self.facts.setdefault(relation, {}).setdefault(tuple([literal.value for literal in literals]), at)
+                shape = relation, *map(self._shape, literals)
+                if shape in shapes:
+                    continue
+                shapes.add(shape)
+            left.append(rule)
+        return left
+
+    def _shape(self, literal: syntax.Literal) -> object:
+        """All that decides which columns take a constant: for a number, its suffix and which words it fits."""
+        return None if isinstance(literal.value, str) else (literal.unsigned, literal.value >> self.word_size - 1)
 
     def _add(self, clause: Clause) -> None:
         head = clause.head

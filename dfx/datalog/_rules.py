@@ -102,7 +102,7 @@ def parse(
     With `infer`, a relation with rules needs no `.decl`. Numbers have `word_size` bits: 32 or 64.
     """
     with no_garbage_collection():
-        return Rules(Program(parse_program(text, name), host, types or {}, infer, word_size))
+        return Rules(Program(parse_program(text, name, word_size), host, types or {}, infer, word_size))
 
 
 def load(

@@ -1,0 +1,68 @@
+"""Macros and conditional text."""
+
+import pytest
+
+from dfx import datalog
+from dfx._errors import InputError
+
+
+def numbers(text, **options):
+    return [number for (number,) in datalog.parse(f"{text}\n.decl r(x: number)", "f.dl", **options).run()["r"]]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("#define N 3 // three\nr(x) :- x = range(0, 9), x < N.", [0, 1, 2]),
+        ("#define N 1 + 2\nr(N * 2).", [5]),
+        ("#define N (1 + 2)\nr(N * 2).", [6]),
+        ("#define TWICE(x) ((x) * 2)\nr(TWICE(TWICE(max(1, 3)))).", [12]),
+        ("#define BOTH(a, b) \\\n r(a). /* and\n */ \\\n r(b).\nBOTH(1,\n 2) r(3).", [1, 2, 3]),
+        ("#define A B\n#define B 4\nr(A).\n#undef B\n#define B 5\nr(A).", [4, 5]),
+        ("#define x x\n#define F(y) 1\n#define G() 7\nr(x + F) :- x = G(), F = 1.", [8]),
+        ('#define N 1\n#define URL "a://N"\nr(strlen(URL)). r(strlen("N N")).', [3, 5]),
+        ("#define R r\n#define CALL(f, x) f(x)\n#define NEXT(x) x + 1\nR(CALL(NEXT, 1)).", [2]),
+        ("#ifdef A\nr(1).\n#else\nr(2).\n#endif\n#ifndef A\nr(3).\n#endif", [2, 3]),
+        ("#if 0\nit's 1.5 \"\n#if ?\n#error no\n#else\nr(1).\n#endif\n#elif 1\nr(2).\n#elif 1\nr(3).\n#endif", [2]),
+        ("#define V 2\n#if defined(V) && !defined W && (V * 2 - 1 == 3 || W)\nr(1).\n#endif", [1]),
+        ("#if 3 - 1 - 1 > 1 || UNKNOWN\nr(1).\n#endif", []),
+        ("#define Z 0\n.decl u(x: unsigned)\nu(Z). r(Z).", [0]),
+    ],
+)
+def test_expansion(text, expected):
+    assert numbers(text) == expected
+
+
+def test_the_word_size_is_a_macro():
+    assert numbers("r(RAM_DOMAIN_SIZE).", word_size=64) == [64]
+
+
+def test_an_include_guard(tmp_path):
+    (tmp_path / "a.dl").write_text("#ifndef A\n#define A 7\n.decl r(x: number)\n#endif\n")
+    (tmp_path / "b.dl").write_text('#include "a.dl"\n#include "a.dl"\n#if 0\n#include "absent.dl"\n#endif\nr(A).')
+    assert datalog.load(tmp_path / "b.dl").run()["r"] == [(7,)]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('#define N "a"\n\nr(N).', "3:3: error: wrong type"),
+        ("#define F(a) a\nr(F(1, 2)).", "2:3: error: the macro `F` takes 1"),
+        ("#define F(a) a\nF(1", "2:1: .*never closed"),
+        ("#define F(a b) a", "1:9: .*parameters"),
+        ("#define", "1:1: .*name of a macro"),
+        ("\n#ifdef A", "2:1: .*no `#endif`"),
+        ("#endif", "1:1: .*no `#if`"),
+        ("#if 1 +\n#endif", "ends too early"),
+        ("#if 4 / 2\n#endif", "1:7: .*`/`.*not supported"),
+        ("#error set N first", "1:1: error: #error set N first"),
+        ("#if " + "(" * 5000 + "\n#endif", "nests more than"),
+        ("#define F(a) a\n" + "F(" * 500 + ")" * 500, "nest more than"),
+        ("#define F(a) a a a a a a a a a a\n" + "F(" * 12 + "1" + ")" * 12, "expand to more than"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_faults(text, message, monkeypatch):
+    monkeypatch.setattr("dfx.datalog._macros.MAX_EXPANDED_TOKENS", 10_000)
+    with pytest.raises(InputError, match=message):
+        numbers(text)
