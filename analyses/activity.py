@@ -12,25 +12,17 @@ from collections.abc import Hashable, Iterator
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
+from analyses._bits import Bits
 from analyses._pointers import facts_of, is_parameter, is_pointer
-from analyses.alias import Base, sharing
+from analyses.alias import Base
+from analyses.alias._sharing import sharing
 from analyses.effects import Access, AccessKind, DirectEffects, footprint
 from dfx import Facts, InputError, ProgramElement, ValueElement
 from dfx.explorer import AD_REGIONS, RegionInput, Slot, region_inputs
 from dfx.ir import Block, Op, Value
-from dfx.solver import Explanation, Lattice, Step
+from dfx.solver import Explanation, Step
 
 __all__ = ["Activity", "is_active"]
-
-
-class _Bits(Lattice[int]):
-    best, worst = 0, -1
-
-    def join(self, a: int, b: int, /) -> int:
-        return a | b
-
-    def parts(self, value: int, /) -> list[int]:
-        return [value] if value < 0 else [1 << bit for bit in range(value.bit_length()) if value >> bit & 1]
 
 
 class _Nests:
@@ -106,7 +98,7 @@ def _computed_from(facts: Facts, node: Value | _Inputs) -> Iterator[tuple[Value 
 class _Parameters(ProgramElement[int]):
     """One bit for each parameter that a node of a callee is computed from; all of them if memory may play a part."""
 
-    lattice = _Bits()
+    lattice = Bits()
 
     def initialize(self) -> None:
         facts, node = self.shared(facts_of), self.position
@@ -160,7 +152,7 @@ class _Writers:
 class _Active(ProgramElement[int]):
     """One bit for each level of AD region whose active arguments a node depends on."""
 
-    lattice = _Bits()
+    lattice = Bits()
     position: _Place
 
     def initialize(self) -> None:
@@ -211,7 +203,7 @@ class _Active(ProgramElement[int]):
 class Activity(ValueElement[int]):
     """The AD regions around a value whose active arguments it depends on, outermost first."""
 
-    lattice = _Bits()
+    lattice = Bits()
 
     @classmethod
     def positions(cls, facts: Facts) -> list[Value]:

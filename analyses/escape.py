@@ -12,6 +12,7 @@ from collections.abc import Hashable
 from functools import partial
 from typing import Any
 
+from analyses._bits import Bits
 from analyses._pointers import facts_of, is_asynchronous, is_pointer, require_pointer
 from dfx import Facts, InputError, ProgramElement, ValueElement
 from dfx.explorer import AD_REGIONS, Flow, FlowKind, Slot, region_inputs
@@ -147,17 +148,10 @@ def _onward(element: ValueElement[Any]) -> tuple[Flow, ...]:
     return (*element.explorer.flows_from(value), *element.shared(_shadow_flows).get(value, ()))
 
 
-class _ResultBits(Lattice[int]):
-    best, worst = 0, -1
-
-    def join(self, a: int, b: int, /) -> int:
-        return a | b
-
-
 class _Returned(ValueElement[int]):
     """One bit for each result of its own function that a value may flow to."""
 
-    lattice = _ResultBits()
+    lattice = Bits()
 
     def initialize(self) -> None:
         for flow in _onward(self):

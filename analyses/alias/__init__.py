@@ -7,8 +7,7 @@ facts[PointsTo, low]              # a set of Targets, or ANYTHING
 
 from analyses._pointers import is_pointer
 from analyses.alias._points_to import PointsTo
-from analyses.alias._query import Verdict, alias, lies_within, may_overlap, same_elements
-from analyses.alias._sharing import sharing
+from analyses.alias._query import Verdict, alias, same_elements
 from analyses.alias._targets import Base, BaseKind, Target
 from analyses.alias._windows import Alias, Window
 
@@ -22,8 +21,5 @@ __all__ = [
     "Window",
     "alias",
     "is_pointer",
-    "lies_within",
-    "may_overlap",
     "same_elements",
-    "sharing",
 ]

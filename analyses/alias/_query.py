@@ -9,8 +9,7 @@ from analyses.alias._anchors import anchored
 from analyses.alias._points_to import PointsTo
 from analyses.alias._sharing import sharing
 from analyses.alias._targets import Base, BaseKind, Target, in_order
-from analyses.alias._views import own_window
-from analyses.alias._windows import Alias, Window, compare, in_same_order, is_inside
+from analyses.alias._windows import Alias, compare, in_same_order
 from analyses.escape import Escape
 from dfx import Facts
 from dfx.ir import Value
@@ -97,16 +96,6 @@ def same_elements(facts: Facts, a: Value, b: Value) -> bool:
     if left is ANYTHING or right is ANYTHING or len({target.base for target in (*left, *right)}) != 1:
         return False
     return all(in_same_order(one.window, other.window) for one in left for other in right)
-
-
-def may_overlap(a: Window | None, b: Window | None) -> bool:
-    """Whether two windows on one base may share a byte."""
-    return compare(a, b) is not Alias.NO
-
-
-def lies_within(window: Window | None, site: Value) -> bool:
-    """Whether a window on the base that starts at `site` surely has only bytes that `site` itself covers."""
-    return is_inside(window, own_window(site))
 
 
 class _Listed(tuple[Target, ...]):

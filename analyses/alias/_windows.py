@@ -76,6 +76,10 @@ def compare(a: Window | None, b: Window | None) -> Alias:
     return Alias.MAY
 
 
+def may_overlap(a: Window | None, b: Window | None) -> bool:
+    return compare(a, b) is not Alias.NO
+
+
 def is_inside(inner: Window | None, outer: Window) -> bool:
     """Whether every byte of `inner` is surely one of `outer`."""
     if inner is None or inner.width is None or outer.width is None or 0 in outer.sizes:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
 
-from analyses.alias import Base, BaseKind, Target, Window, may_overlap, sharing
+from analyses.alias import Base, BaseKind, Target, Window
+from analyses.alias._sharing import sharing
+from analyses.alias._windows import may_overlap
 from analyses.effects._elements import Effects
 from analyses.effects._footprints import footprint
 from analyses.effects._summary import AccessKind, Summary

@@ -7,7 +7,9 @@ from functools import partial
 from typing import Any
 
 from analyses._pointers import facts_of, is_pointer
-from analyses.alias import BaseKind, PointsTo, Target, lies_within
+from analyses.alias import BaseKind, PointsTo, Target
+from analyses.alias._views import own_window
+from analyses.alias._windows import is_inside
 from analyses.effects._own import ALLOCATIONS, ENDLESS, UNKNOWN, WRAPPER, own_effects, wrapped
 from analyses.effects._shadows import shadow_accesses
 from analyses.effects._summary import NOTHING, Access, AccessKind, Memory, Summaries, Summary, summary
@@ -94,7 +96,7 @@ def _seen_by_callers(facts: Facts, function: Op, inner: Summary) -> Summary:
 def _as_seen(facts: Facts, function: Op, access: Access, target: Target) -> Iterator[Access]:
     base, kind = target.base, access.kind
     if base.kind is BaseKind.ARGUMENT:
-        yield Access(kind, base.site, access.strays or not lies_within(target.window, base.site))
+        yield Access(kind, base.site, access.strays or not is_inside(target.window, own_window(base.site)))
     elif base.kind is BaseKind.GLOBAL:
         yield Access(kind, base.site, True)
     elif base.kind is BaseKind.UNKNOWN or (span := facts[Escape, base.site]).captured_by:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from analyses.alias import Base, BaseKind, PointsTo, Target, sharing
+from analyses.alias import Base, BaseKind, PointsTo, Target
+from analyses.alias._sharing import sharing
 from analyses.effects._elements import DirectEffects
 from analyses.effects._own import ALLOCATIONS
 from analyses.effects._summary import Access, AccessKind, Memory, access_order

@@ -46,7 +46,8 @@ def _why_alias(facts: Facts, a: Value, b: Value, kind: str) -> Explanation:
 
 def _neighbours(facts: Facts) -> Callable[[Value], set[Value]]:
     """A way to the pointers of the same function that may alias one, which does not try them all."""
-    from analyses.alias import PointsTo, sharing
+    from analyses.alias import PointsTo
+    from analyses.alias._sharing import sharing
 
     index: dict[Op | None, dict[object, list[Value]]] = {}
     for state in facts.states(PointsTo):

@@ -16,12 +16,12 @@ from dfx.explorer import AD_REGIONS, region_inputs
 from dfx.ir import Block, Op, Value
 from rewrites._hoist_enzyme_regions._body import Body, in_running_order
 from rewrites._hoist_enzyme_regions._legality import (
-    Obstacle,
     block_obstacle,
     effect_obstacle,
     is_pure,
     made_buffer_obstacle,
 )
+from rewrites._obstacle import Obstacle
 
 
 @rewrite()

@@ -6,8 +6,6 @@ Outside it is no longer differentiated, so it must also make nothing that needs 
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from analyses.activity import Activity, is_active
 from analyses.alias import BaseKind, PointsTo, is_pointer
 from analyses.effects import AccessKind, Effects, Summary, effects_on
@@ -16,11 +14,7 @@ from dfx import Facts
 from dfx.ir import Block, Op, Value
 from dfx.solver import ANYTHING
 from rewrites._hoist_enzyme_regions._body import Body
-
-
-class Obstacle(NamedTuple):
-    reason: str
-    at: Op | None = None
+from rewrites._obstacle import Obstacle
 
 
 def block_obstacle(facts: Facts, block: Block) -> Obstacle | None:

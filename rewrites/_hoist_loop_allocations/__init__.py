@@ -14,7 +14,8 @@ from dfx.ir import Op
 from rewrites._hoist_loop_allocations._bytes import span_in_bytes
 from rewrites._hoist_loop_allocations._guards import Guards
 from rewrites._hoist_loop_allocations._nest import Nest
-from rewrites._hoist_loop_allocations._pairs import ALLOCATIONS, Obstacle, paired_free
+from rewrites._hoist_loop_allocations._pairs import ALLOCATIONS, paired_free
+from rewrites._obstacle import Obstacle
 
 
 @rewrite(repeat=False)

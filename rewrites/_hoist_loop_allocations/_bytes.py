@@ -33,9 +33,8 @@ def _element_bytes(element: Type) -> int | None:
         return _padded(-(-element.bit_width // 8))
     if element.text == "index" or element.text.startswith("!llvm.ptr"):
         return _WORD
-    if element.text.startswith(
-        "memref<"
-    ):  # two pointers and an offset, then sizes and strides; or a rank and a pointer
+    if element.text.startswith("memref<"):
+        # A rank and a pointer; or two pointers and an offset, then sizes and strides.
         return _WORD * (2 if element.shape is None else 3 + 2 * len(element.shape))
     if element.element is None or (part := _element_bytes(element.element)) is None:
         return None

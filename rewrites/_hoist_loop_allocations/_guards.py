@@ -11,7 +11,7 @@ from analyses.ranges import IntegerRange, is_not_negative, runs_at_least_once
 from dfx import Facts, Plan
 from dfx.explorer import Runs
 from dfx.ir import Block, Op, Value
-from rewrites._hoist_loop_allocations._pairs import Obstacle
+from rewrites._obstacle import Obstacle
 
 _FEW_ELEMENTS = 1 << 24
 _EQUAL, _SIGNED_LESS, _UNSIGNED_LESS = 0, 2, 6  # predicates of arith.cmpi

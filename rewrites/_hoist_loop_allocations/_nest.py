@@ -9,7 +9,7 @@ from dfx import Facts
 from dfx.explorer import AD_REGIONS, Runs
 from dfx.ir import Block, Op, Value
 from rewrites._hoist_loop_allocations._guards import Risk, guard_inputs, risk_of
-from rewrites._hoist_loop_allocations._pairs import Obstacle
+from rewrites._obstacle import Obstacle
 
 _SEQUENTIAL_LOOPS = ("scf.for", "scf.while", "affine.for")
 _TRANSPARENT = ("scf.if", "scf.index_switch", "scf.execute_region", "affine.if", "memref.alloca_scope")

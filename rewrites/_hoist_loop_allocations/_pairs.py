@@ -3,22 +3,17 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from typing import NamedTuple
 
 from analyses.alias import is_pointer
 from analyses.effects import AccessKind, DirectEffects, footprint
 from analyses.escape import Escape
 from dfx import Facts
 from dfx.ir import Op, Value
+from rewrites._obstacle import Obstacle
 
 ALLOCATIONS = ("memref.alloc", "gpu.alloc", "memref.realloc", "bufferization.clone")
 _ONLY_ALLOCATE = ("memref.alloc", "gpu.alloc")
 _ONLY_FREE = ("memref.dealloc", "gpu.dealloc")
-
-
-class Obstacle(NamedTuple):
-    reason: str
-    at: Op | None = None
 
 
 def paired_free(facts: Facts, allocation: Op, loop: Op) -> Op | Obstacle:

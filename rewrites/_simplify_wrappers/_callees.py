@@ -3,18 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import NamedTuple
 
 from dfx import Facts, Plan
 from dfx.explorer import Role
 from dfx.ir import Op
+from rewrites._obstacle import Obstacle
 
 WRAPPER = "enzymexla.xla_wrapper"
-
-
-class Obstacle(NamedTuple):
-    reason: str
-    at: Op | None = None
 
 
 class Callee:

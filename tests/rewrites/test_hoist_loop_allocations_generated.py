@@ -7,7 +7,8 @@ import pytest
 import dfx
 from rewrites import _hoist_loop_allocations as hoisting
 from rewrites import hoist_loop_allocations
-from rewrites._hoist_loop_allocations import _guards, _nest, _pairs
+from rewrites._hoist_loop_allocations import _guards, _nest
+from rewrites._obstacle import Obstacle
 from tests.oracles.interpreter import Observer, run
 from tests.oracles.scratch_programs import ScratchGenerator
 
@@ -72,12 +73,12 @@ def test_hoisting_keeps_what_programs_do():
 
 def first_dealloc(facts, allocation, loop):
     frees = (op for op, _ in allocation.result.uses if op.name == "memref.dealloc")
-    return next(frees, _pairs.Obstacle("nothing frees it"))
+    return next(frees, Obstacle("nothing frees it"))
 
 
 def through_parallel_loops(self, climber, step=_nest.Nest._step):
     found = step(self, climber)
-    is_parallel = isinstance(found, _pairs.Obstacle) and not climber.home and found.at.name == "scf.parallel"
+    is_parallel = isinstance(found, Obstacle) and not climber.home and found.at.name == "scf.parallel"
     return climber._replace(beside=found.at) if is_parallel and climber.risk is _guards.Risk.NONE else found
 
 

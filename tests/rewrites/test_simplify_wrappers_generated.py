@@ -6,6 +6,7 @@ import dfx
 from analyses.alias import Alias, alias
 from rewrites import _simplify_wrappers as simplifying
 from rewrites import simplify_wrappers
+from rewrites._obstacle import Obstacle
 from rewrites._simplify_wrappers import _callees, _merges
 from tests.oracles.interpreter import run
 from tests.oracles.wrapper_programs import WrapperGenerator
@@ -41,7 +42,7 @@ def with_first_results(self, facts, function, initialize=_callees.Callee.__init_
 
 
 def unless_called(facts, callee):
-    return _callees.Obstacle("it is called") if facts.explorer.calls_to(callee.function) else None
+    return Obstacle("it is called") if facts.explorer.calls_to(callee.function) else None
 
 
 WRONG = {
