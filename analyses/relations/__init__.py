@@ -9,18 +9,16 @@ leaks = query(facts, "leaked-allocations")  # one of the RULE_FILES
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping
 from typing import Any
 
 from analyses.relations import _memory, _numbers, _usage
-from dfx import Facts, ProgramElement
+from dfx import Facts, InputError, ProgramElement
 from dfx.ir import Program
-from dfx.query import Answers, Query, Relation
+from dfx.query import PROGRAM_RELATIONS, Answers, Query, Relation
 
-__all__ = ["RELATIONS", "RULE_FILES", "USAGE_RELATIONS", "query"]
-
-USAGE_RELATIONS: tuple[Relation, ...] = tuple(each for each in vars(_usage).values() if isinstance(each, Relation))
-"""Those that are about stream resources alone."""
+__all__ = ["RELATIONS", "RULE_FILES", "query"]
 
 RELATIONS: tuple[Relation, ...] = tuple(
     each for module in (_usage, _numbers, _memory) for each in vars(module).values() if isinstance(each, Relation)
@@ -38,5 +36,8 @@ def query(facts: Facts | Program, rules: str, *relations: Relation | type[Progra
     """Run `rules`, which are Datalog or the name of a rule file. `relations` adds one's own, and one's elements."""
     if rules in RULE_FILES:
         with open(RULE_FILES[rules], encoding="utf-8") as file:
-            return Query(file.read(), RELATIONS, file.name).run(facts)
+            # Ours come last, so that none of the caller's can hide one that the file relies on.
+            return Query(file.read(), (*relations, *PROGRAM_RELATIONS, *RELATIONS), file.name).run(facts)
+    if re.fullmatch(r"[\w./-]+", rules):
+        raise InputError(f"{rules} is neither rules nor one of the rule files: {', '.join(RULE_FILES)}")
     return Query(rules, (*RELATIONS, *relations)).run(facts)

@@ -13,6 +13,7 @@ from dfx.query import relation
 from dfx.solver import ANYTHING, Explanation, Step
 
 _Rows = Iterator[tuple[Any, ...]]
+_ACCESSES = ("read", "write", "allocate", "allocate_automatic", "free")
 
 
 def _why_points_to(facts: Facts, value: Value, kind: str, base: object) -> Explanation:
@@ -23,7 +24,9 @@ def _why_points_to(facts: Facts, value: Value, kind: str, base: object) -> Expla
     return facts.why(PointsTo, value, part)
 
 
-@relation(value="Value", kind="symbol", base="symbol", why=_why_points_to)
+@relation(
+    value="Value", kind=("allocation", "argument", "unknown", "global", "anything"), base="symbol", why=_why_points_to
+)
 def points_to(facts: Facts) -> _Rows:
     """The memory that a memref or pointer may point into. The kind is allocation, argument or unknown, with the value
     that first names it in the function; global, with its op; or anything, with the value itself.
@@ -65,7 +68,7 @@ def _neighbours(facts: Facts) -> Callable[[Value], set[Value]]:
     return of
 
 
-@relation(a="Value", b="Value", kind="symbol", needs=["a", "b"], why=_why_alias)
+@relation(a="Value", b="Value", kind=("may", "partial", "must"), needs=["a", "b"], why=_why_alias)
 def alias(facts: Facts, bound: dict[str, Any]) -> _Rows:
     """Two memrefs or pointers of one function that can share memory. The kind is may, partial or must."""
     from analyses.alias import Alias, alias
@@ -88,7 +91,7 @@ def _why_escape(facts: Facts, value: Value, *_: object) -> Explanation:
     return facts.why(Escape, value)
 
 
-@relation(value="Value", how="symbol", op="Op", why=_why_escape)
+@relation(value="Value", how=("captured", "returned", "yielded"), op="Op", why=_why_escape)
 def escape(facts: Facts) -> _Rows:
     """A memref or pointer that outlives its region, and the op by which: how is captured, returned or yielded."""
     from analyses.escape import Escape
@@ -128,7 +131,7 @@ def _why_effect(facts: Facts, op: Op, kind: str, on: object = None) -> Explanati
     return facts.why(element, op)
 
 
-@relation(op="Op", kind="symbol", value="Value", why=_why_effect)
+@relation(op="Op", kind=_ACCESSES, value="Value", why=_why_effect)
 def effect(facts: Facts) -> _Rows:
     """What an op or its callee may do to a pointer's memory: read, write, allocate, allocate_automatic or free. Ops in
     its regions have their own rows. A function's rows are about its parameters and results.
@@ -139,7 +142,7 @@ def effect(facts: Facts) -> _Rows:
         yield from ((op, kind, on) for kind, on, _ in summary.accesses if not isinstance(on, Op | Memory))
 
 
-@relation(op="Op", kind="symbol", memory="symbol", why=_why_effect)
+@relation(op="Op", kind=_ACCESSES, memory="symbol", why=_why_effect)
 def other_effect(facts: Facts) -> _Rows:
     """The same for memory that no value names: a global's op, "reachable memory" or "any memory"."""
     from analyses.effects import Memory
@@ -148,7 +151,7 @@ def other_effect(facts: Facts) -> _Rows:
         yield from ((op, kind, on) for kind, on, _ in summary.accesses if isinstance(on, Op | Memory))
 
 
-@relation(op="Op", name="symbol", why=_why_effect)
+@relation(op="Op", name=("may_abort", "may_not_terminate", "may_be_undefined", "unknown"), why=_why_effect)
 def hazard(facts: Facts) -> _Rows:
     """What else an op or its callee may do: may_abort, may_not_terminate, may_be_undefined or unknown."""
     return ((op, hazard) for op, summary in _summaries(facts) for hazard in summary.hazards)

@@ -14,6 +14,13 @@ from dfx.solver import Explanation
 if TYPE_CHECKING:
     from analyses.usage import ResourceUsage
 
+# Spelled out, so that the analysis is imported only if a rule needs it.
+_LIFETIMES = ("external", "staging", "transient", "variable", "constant")
+_BITS = (
+    *("indirect", "external", "mutable", "constant", "transfer_read", "transfer_write", "staging_read"),
+    *("staging_write", "dispatch_read", "dispatch_write", "global_read", "global_write", "global_storage"),
+)
+
 
 def _states(facts: Facts) -> Iterable[tuple[Value, ResourceUsage]]:
     from analyses.usage import ResourceUsage
@@ -38,7 +45,7 @@ def _why_copy(facts: Facts, op: Op, source: Value, target: Node, cause: str) -> 
     return _why_lifetime(facts, target)
 
 
-@relation(value="Value", bit="symbol", why=_why_bit)
+@relation(value="Value", bit=_BITS, why=_why_bit)
 def usage(facts: Facts) -> Iterator[tuple[Any, ...]]:
     """What may be done with a resource: indirect, external, mutable, constant, transfer_read, transfer_write,
     staging_read, staging_write, dispatch_read, dispatch_write, global_read, global_write or global_storage.
@@ -50,7 +57,7 @@ def usage(facts: Facts) -> Iterator[tuple[Any, ...]]:
         yield from ((value, label) for label in labels[state.assumed])
 
 
-@relation(value="Value", name="symbol", why=_why_lifetime)
+@relation(value="Value", name=_LIFETIMES, why=_why_lifetime)
 def lifetime(facts: Facts) -> Iterator[tuple[Any, ...]]:
     """The lifetime that refinement gives a resource: external, staging, transient, variable or constant."""
     return ((value, state.lifetime) for value, state in _states(facts) if state.lifetime)

@@ -9,7 +9,7 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any
 
-from analyses.relations import RELATIONS, RULE_FILES, USAGE_RELATIONS
+from analyses.relations import RELATIONS, RULE_FILES, _usage
 from dfx._errors import InputError, Location, suggest
 from dfx._files import STANDARD_STREAM, display_name
 from dfx.cli._datalog import add_evaluation_arguments
@@ -19,6 +19,8 @@ from dfx.cli._registry import Registry
 from dfx.cli._table import printable
 from dfx.datalog._lexer import read_text
 from dfx.query import PROGRAM_RELATIONS, Answers, Query, Relation
+
+_FAILURES_SHOWN = 10
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -60,20 +62,20 @@ def run(args: argparse.Namespace) -> int:
     if args.list:
         print(_json_listing(query) if args.json else _listing(query))
         return 0
-    for checked in args.fail_on:
-        if checked not in query.columns:
-            raise InputError(f"--fail-on: unknown relation `{checked}`{suggest(checked, list(query.columns))}")
+    for forbidden in args.fail_on:
+        if forbidden not in query.columns:
+            raise InputError(f"--fail-on: unknown relation `{forbidden}`{suggest(forbidden, list(query.columns))}")
     has_rules = bool(args.rules or args.text)
     if has_rules and not (query.outputs or query.counted or args.fail_on or args.explain):
         raise InputError("there is nothing to print; mark a relation with .output", Location(name))
     facts = load_facts(args, registry)
     checked = [] if has_rules else [query.offered[name] for name in args.fail_on]
-    if any(relation in USAGE_RELATIONS for relation in (*query.mentioned, *checked)):
+    if any(relation.rows.__module__ == _usage.__name__ for relation in (*query.mentioned, *checked)):
         require_resources(facts.program)
     read = [each.name for each in (query.mentioned if has_rules else query.offered.values()) if each.can_be_listed]
     with progress("running the rules"):
         answers = query.run(facts, fact_directory=args.fact_dir, max_tuples=args.max_tuples)
-        failures = {name: len(answers.printed(name)) for name in args.fail_on}
+        failures = {name: answers.printed(name) for name in args.fail_on}
         proofs = [str(answers.explain(fact)) for fact in args.explain]
         if args.export is not None:
             answers.export(args.export, dict.fromkeys([*read, *query.outputs]))
@@ -84,9 +86,11 @@ def run(args: argparse.Namespace) -> int:
     else:
         _print_rows(answers, query.outputs or args.fail_on, query.counted)
     sys.stdout.flush()
-    for name, count in failures.items():
-        if count:
-            print(f"{facts.program.name}: error: {name} has {count} row{'s' * (count != 1)}", file=sys.stderr)
+    for name, rows in failures.items():
+        if rows:
+            print(f"{facts.program.name}: error: {name} has {len(rows)} row{'s' * (len(rows) != 1)}", file=sys.stderr)
+        if query.outputs and name not in query.outputs:  # a log must show what failed the check
+            sys.stderr.writelines(f"  {_line(row)}\n" for row in rows[:_FAILURES_SHOWN])
     return int(any(failures.values()))
 
 
@@ -113,11 +117,14 @@ def _rules(args: argparse.Namespace) -> tuple[str, str]:
 def _print_rows(answers: Answers, outputs: Sequence[str], counted: Sequence[str]) -> None:
     """With several relations, each row starts with the name of its own."""
     for name in outputs:
-        label = [name] * (len(outputs) + len(counted) > 1)
-        rows = ("\t".join([*label, *(printable(str(cell)) for cell in row or ["()"])]) for row in answers.printed(name))
-        sys.stdout.writelines(f"{row}\n" for row in rows)
+        label = f"{name}\t" * (len(outputs) + len(counted) > 1)
+        sys.stdout.writelines(f"{label}{_line(row)}\n" for row in answers.printed(name))
     for name in counted:
         print(f"{name}\t{len(answers.printed(name))}")
+
+
+def _line(row: Sequence[int | str]) -> str:
+    return "\t".join([printable(str(cell)) for cell in row]) if row else "()"
 
 
 def _json(query: Query, answers: Answers, names: Sequence[str]) -> str:

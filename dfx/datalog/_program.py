@@ -119,7 +119,9 @@ class Program:
 
     def _check_not_hosted(self, name: str, at: Location) -> None:
         if name in self.hosts:
-            raise InputError(f"`{name}` is built in, so nothing can be added to it; choose another name", at)
+            raise InputError(
+                f"`{name}` is built in, so nothing can be added to it; choose another name, or hide it with a .decl", at
+            )
 
     def _take_facts(self, rules: list[syntax.Rule]) -> list[syntax.Rule]:
         """Store the plain facts. The result is what needs checking: the rules, and one fact of each shape."""

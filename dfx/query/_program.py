@@ -5,13 +5,15 @@ from __future__ import annotations
 from typing import Any
 
 from dfx._facts import Facts
-from dfx.explorer import Runs
+from dfx.explorer import BoundaryKind, FlowKind, Runs
 from dfx.ir import Block, Op, Value
 from dfx.query._order import Order
 from dfx.query._relation import LARGEST, Relation, Rows, relation
 from dfx.solver import Explanation
 
 _CONSTANTS = ("arith.constant", "index.constant", "llvm.mlir.constant")
+_FLOW_KINDS = [kind.name.lower() for kind in FlowKind]
+_BOUNDARY_KINDS = [kind.name.lower() for kind in BoundaryKind]
 
 
 @relation(op="Op", name="symbol")
@@ -166,7 +168,7 @@ def _why_flow(facts: Facts, source: Value, target: Value, kind: str, op: Op) -> 
     return Explanation(f"{source} {flow.kind.value} {target}: {op}")
 
 
-@relation(source="Value", target="Value", kind="symbol", op="Op", why=_why_flow)
+@relation(source="Value", target="Value", kind=_FLOW_KINDS, op="Op", why=_why_flow)
 def flow(facts: Facts) -> Rows:
     """One hop by which target may be source, or a view of it. The kind is tie, view, cast, select, branch, region,
     call, return, result, store or load. Globals and functions' results count as values here.
@@ -174,13 +176,13 @@ def flow(facts: Facts) -> Rows:
     return ((flow.source, flow.target, flow.kind.name.lower(), flow.op) for flow in facts.explorer.flows)
 
 
-@relation(value="Value", kind="symbol", op="Op")
+@relation(value="Value", kind=_BOUNDARY_KINDS, op="Op")
 def flow_entry(facts: Facts) -> Rows:
     """Where a value may come from out of sight. The kind is public, declaration, indirect or unknown_op."""
     return ((node, kind.name.lower(), op) for node, kind, op in facts.explorer.entries)
 
 
-@relation(value="Value", kind="symbol", op="Op")
+@relation(value="Value", kind=_BOUNDARY_KINDS, op="Op")
 def flow_exit(facts: Facts) -> Rows:
     """Where a value may go out of sight, with the same kinds."""
     return ((node, kind.name.lower(), op) for node, kind, op in facts.explorer.exits)

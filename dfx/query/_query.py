@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -13,6 +14,7 @@ from dfx._errors import InputError, blamed, suggest
 from dfx._facts import Facts
 from dfx._files import Path
 from dfx.ir import Program
+from dfx.query._doubts import doubts
 from dfx.query._program import PROGRAM_RELATIONS
 from dfx.query._relation import LARGEST, Relation, relation_of
 from dfx.query._symbols import TYPES, Symbols
@@ -42,6 +44,8 @@ class Query:
         """The relations marked `.output`; with no such directive, those that no other relation reads."""
         self.mentioned: Sequence[Relation] = [self.offered[name] for name in checked.hosted]
         """The offered relations that the rules use."""
+        for doubt in dict.fromkeys(doubts(checked, self.offered)):
+            warnings.warn(doubt, stacklevel=2)
 
     def run(
         self, facts: Facts | Program, *, fact_directory: Path = ".", max_tuples: int = datalog.MAX_TUPLES

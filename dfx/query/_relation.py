@@ -26,6 +26,8 @@ class Relation(NamedTuple):
     rows: Callable[..., Rows]
     needs: Sequence[Sequence[str]] = ()
     why: Callable[..., Explanation] | None = None
+    words: Mapping[str, Sequence[str]] = {}
+    """For a column that holds only certain symbols, those."""
 
     @property
     def signature(self) -> str:
@@ -38,9 +40,11 @@ class Relation(NamedTuple):
 
 
 def relation(
-    *, needs: Iterable[str] = (), why: Callable[..., Explanation] | None = None, **columns: str
+    *, needs: Iterable[str] = (), why: Callable[..., Explanation] | None = None, **columns: str | Sequence[str]
 ) -> Callable[[Callable[..., Rows]], Relation]:
     """Make a relation of `def name(facts)`, which gives its rows and runs only if a rule needs them.
+
+    Each column has a type, or the list of the symbols that it can hold, so that a rule with another gets a warning.
 
     A relation too large to list says what it `needs`: `["a", "b c"]` is either `a`, or both `b` and `c`, and `""`
     allows listing as a last resort. It is then called as `name(facts, bound)`, with a dictionary of the bound columns,
@@ -49,7 +53,9 @@ def relation(
 
     def make(rows: Callable[..., Rows]) -> Relation:
         summary = " ".join((rows.__doc__ or "").split())
-        return Relation(_usable(rows.__name__), columns, summary, rows, [need.split() for need in needs], why)
+        types = {name: type if isinstance(type, str) else "symbol" for name, type in columns.items()}
+        words = {name: type for name, type in columns.items() if not isinstance(type, str)}
+        return Relation(_usable(rows.__name__), types, summary, rows, [need.split() for need in needs], why, words)
 
     return make
 

@@ -66,6 +66,33 @@ def test_fail_on(run):
     assert run("query", MODEL, "--fail-on", "loop")[:2] == (1, "@main scf.while:416\n")
 
 
+def test_a_failed_check_shows_rows_that_are_no_output(run):
+    rules = "used(n) :- lifetime(_, n). one(1). .output one"
+    shown = f"{MODEL}: error: used has 3 rows\n  external\n  staging\n  transient\n"
+    assert run("query", MODEL, "-e", rules, "--fail-on", "used") == (1, "1\n", shown)
+
+
+@pytest.mark.parametrize(
+    ("body", "warning"),
+    [
+        ('lifetime(v, "External")', '1:21: the `name` of `lifetime` is never "External"; did you mean external?'),
+        ('usage(v, _), !usage(v, "TransferRead")', "did you mean transfer_read"),
+        ('v = count : flow(_, _, "copy", _)', "it is one of tie, view"),
+        ("lifetime(v, external)", 'the symbol is written "external"'),
+        ('lifetime("%0", v)', '"%0" names no Value'),
+    ],
+)
+def test_a_condition_that_cannot_be_meant_gets_a_warning(run, body, warning):
+    status, _, errors = run("query", MODEL, "-e", f"r(v) :- {body}.")
+    assert status == 0
+    assert warning in errors
+
+
+def test_sound_conditions_get_no_warning(run):
+    rules = 'r(external) :- lifetime("@main %0", external). usage("a", "b", 1). s(n) :- usage("a", "b", n).'
+    assert run("query", MODEL, "-e", rules) == (0, "r\texternal\ns\t1\n", "")
+
+
 def test_own_input_files_win(run):
     Path("lifetime.facts").write_text("a\tb\n")
     assert (

@@ -4,6 +4,7 @@ import pytest
 
 import dfx
 from analyses.relations import query
+from dfx.query import relation
 
 M = "memref<4xf32>"
 ANY = "!stream.resource<*>{%n}"
@@ -173,3 +174,18 @@ def test_unexported_externals():
         stream([made, "%m = arith.select %p, %e, %in : !stream.resource<external>", export("%m")]),
     )
     assert [size for _, size in query(dfx.parse(stream([made])), "unexported-externals")] == [16]
+
+
+def test_a_rule_file_keeps_the_callers_relations_but_uses_ours():
+    @relation(number="number")
+    def mine(facts):
+        return [(7,)]
+
+    program = dfx.parse(f"func.func @f() {{ {alloc('%a')}  return }}")
+    answers = query(program, "leaked-allocations", mine, mine._replace(name="effect"))
+    assert (len(answers), answers["mine"]) == (1, [(7,)])
+
+
+def test_a_misspelled_rule_file():
+    with pytest.raises(dfx.InputError, match=r"one of the rule files: .*leaked-allocations"):
+        query(dfx.parse("module {}"), "leaks.dl")
