@@ -41,6 +41,7 @@ _ONLY_USED = {
         _EVERY,
     ),
 }
+_READ_A_TENSOR = ("tensor.extract", "tensor.dim", "tensor.rank", "vector.transfer_read")
 
 
 def _only_uses(op: Op, operand: int) -> bool:
@@ -48,6 +49,11 @@ def _only_uses(op: Op, operand: int) -> bool:
         is_memref = op.operand(operand).type.element is not None
         return is_memref and not op.name.endswith(".yield") and (op.name, operand) != ("linalg.fill", 0)
     return operand in _ONLY_USED.get(op.name, ())
+
+
+def _is_only_read(tensor: Value) -> bool:
+    """Whether a tensor that stands for a buffer gives rise to no other tensor or buffer."""
+    return all(index == 0 and op.name in _READ_A_TENSOR for op, index in tensor.uses)
 
 
 class _Nesting:
@@ -231,7 +237,8 @@ class Escape(ValueElement[_Exit]):
         elif isinstance(target, Slot):
             self._capture("is stored to a global" if target.role == "global" else "goes to a bodiless function", op)
         elif not is_pointer(target):
-            self._capture("becomes a value that is no pointer", op)
+            if op.name != "bufferization.to_tensor" or not _is_only_read(target):
+                self._capture("becomes a value that is no pointer", op)
         elif flow.kind is FlowKind.CALL:
             self.inherit(Escape, target, partial(_if_captured, op), because="is passed by a call", at=op)
             bits = self.final(_Returned, target)

@@ -22,7 +22,7 @@ from analyses._pointers import (
 from analyses.alias._cells import forwarded_stores
 from analyses.alias._targets import MOST_BASES, Base, BaseKind, Target, Targets, in_order, target_set
 from analyses.alias._terms import is_fixed, symbol
-from analyses.alias._views import SAME_WINDOW, own_window, view
+from analyses.alias._views import SAME_WINDOW, own_window, round_trip, view
 from analyses.alias._windows import Window
 from analyses.escape import Escape
 from dfx import Facts, ValueElement
@@ -48,6 +48,8 @@ def sources(facts: Facts, node: Node) -> tuple[list[Flow], Base | None]:
         named = explorer.lookup(op, op.attribute("name") or op.attribute("global_name"))
         if named and named.name in ("memref.global", "llvm.mlir.global"):
             return [], Base(BaseKind.GLOBAL, named)
+    if op and (memref := round_trip(op)):
+        return [Flow(memref, node, FlowKind.CAST, op, 0)], None
     if op and not flows and (store := facts.shared(forwarded_stores).get(op)):
         return [Flow(store.operand(0), node, FlowKind.LOAD, store, 0)], None
     visible = [flow for flow in flows if _is_visible(facts, flow)]

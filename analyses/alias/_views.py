@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 
 from analyses.alias._terms import Term, is_tame, symbol, term_of, width_of
 from analyses.alias._windows import Window
-from dfx.ir import Op, Value
+from dfx.ir import Op, Type, Value
 
 _DYNAMIC = -(1 << 63)
 _DYNAMIC_GEP_INDEX = -(1 << 31)
@@ -24,7 +24,7 @@ def own_window(value: Value, origin: Term = 0, owner: Hashable = None) -> Window
         return Window(origin, origin + symbol((owner, "offset")), (symbol((owner, "n")),), (symbol(owner),), width)
     sizes = tuple(symbol((owner, "size", axis)) if size is None else size for axis, size in enumerate(type.shape))
     offset, steps = type.strided_layout
-    if None in steps and "strided<" not in type.text and "affine_map<" not in type.text:
+    if None in steps and _has_no_layout(type):
         strides = tuple(math.prod(sizes[axis + 1 :], start=width) for axis in range(len(sizes)))
     else:
         strides = tuple(
@@ -37,10 +37,28 @@ def own_window(value: Value, origin: Term = 0, owner: Hashable = None) -> Window
 
 def view(op: Op, window: Window) -> Window | None:
     """The window of the result of `op` on an operand with `window`; None if it is not known."""
-    if op.name in SAME_WINDOW:
+    if op.name in SAME_WINDOW or round_trip(op):
         return window
     found = _VIEWS[op.name](op, window) if op.name in _VIEWS else None
     return found if found and all(map(is_tame, (found.origin, found.start, *found.sizes, *found.strides))) else None
+
+
+def round_trip(op: Op) -> Value | None:
+    """The memref that `op` makes again from its pointer, if that only leaves the outermost size open.
+
+    A pointer has no size to give, and Enzyme defines such a pair of conversions as a `memref.cast`.
+    """
+    maker = op.operand(0).defining_op if op.name == "enzymexla.pointer2memref" else None
+    if not maker or maker.name != "enzymexla.memref2pointer":
+        return None
+    old, new = maker.operand(0).type, op.result.type
+    if not (old.shape and new.shape and _has_no_layout(old) and _has_no_layout(new)):
+        return None
+    return maker.operand(0) if old.element is new.element and new.shape == (None, *old.shape[1:]) else None
+
+
+def _has_no_layout(memref: Type) -> bool:
+    return "strided<" not in memref.text and "affine_map<" not in memref.text
 
 
 def _axes(op: Op, window: Window) -> list[tuple[Term, Term]]:
@@ -129,6 +147,12 @@ def _element_pointer(op: Op, window: Window) -> Window:
     return Window(start, start)
 
 
+def _from_pointer(op: Op, window: Window) -> Window:
+    """What the type leaves open depends on the address alone, whichever pointer holds it."""
+    type = op.result.type
+    return own_window(op.result, window.start, (window.start, type.element, type.shape, type.strided_layout))
+
+
 SAME_WINDOW = frozenset(
     {
         *("memref.cast", "memref.memory_space_cast", "memref.assume_alignment", "memref.distinct_objects"),
@@ -148,5 +172,5 @@ _VIEWS: dict[str, Callable[[Op, Window], Window | None]] = {
     "vector.type_cast": lambda op, window: own_window(op.result, window.origin),
     "llvm.getelementptr": _element_pointer,
     "enzymexla.memref2pointer": lambda op, window: Window(window.start, window.start),
-    "enzymexla.pointer2memref": lambda op, window: own_window(op.result, window.start, (op.operand(0), op.result.type)),
+    "enzymexla.pointer2memref": _from_pointer,
 }

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 
 from analyses._pointers import AUTOMATIC_ALLOCATIONS, constant_of, is_asynchronous, is_pointer
 from analyses.effects._summary import NOTHING, Access, AccessKind, Hazard, Memory, Summary, summary
-from analyses.ranges import division_cannot_trap
+from analyses.ranges._questions import division_cannot_trap, is_positive
 from dfx import Facts
 from dfx.explorer import AD_REGIONS, Explorer, Role, Runs, region_inputs
 from dfx.ir import Op, Value
@@ -49,6 +50,13 @@ _STAY_IN_BOUNDS = frozenset(
 _DIVISIONS = frozenset(
     f"arith.{name}" for name in ("divsi", "divui", "remsi", "remui", "ceildivsi", "ceildivui", "floordivsi")
 )
+_AFFINE_EXPRESSIONS = {
+    **dict.fromkeys(("affine.apply", "affine.min", "affine.max"), ("map",)),
+    "affine.if": ("condition",),
+    "affine.for": ("lowerBoundMap", "upperBoundMap"),
+    "affine.parallel": ("lowerBoundsMap", "upperBoundsMap"),
+}
+_DIVISOR_IS_A_VALUE = re.compile(r"\b(?:floordiv|ceildiv|mod) [^1-9]")
 _ALWAYS_END = frozenset({"affine.for", "memref.generic_atomic_rmw"})
 
 
@@ -72,11 +80,11 @@ def own_effects(facts: Facts, op: Op) -> Summary:
         touched = (Access(kind, on, True) for on in op.operands if is_pointer(on) for kind in (READ, WRITE, FREE))
         return summary((*UNKNOWN.accesses, *(touched if accesses is None else accesses)), Hazard)
     hazards = []
-    if runs is Runs.LOOP and not _ends(op):
+    if runs is Runs.LOOP and not _ends(facts, op):
         hazards.append(Hazard.MAY_NOT_TERMINATE)
     if op.successors and op.block and explorer.dominance.on_cycle(op.block):
         hazards.append(Hazard.MAY_NOT_TERMINATE)
-    if _may_be_undefined(op, accesses):
+    if _may_be_undefined(facts, op, accesses):
         hazards.append(Hazard.MAY_BE_UNDEFINED)
     return summary(accesses or (), hazards) if accesses or hazards else NOTHING
 
@@ -152,17 +160,27 @@ def _wrapper_accesses(explorer: Explorer, wrapper: Op) -> Iterator[Access]:
                 yield Access(WRITE, buffer, True)
 
 
-def _ends(loop: Op) -> bool:
-    return loop.name in _ALWAYS_END or (loop.name == "scf.for" and _steps_forward(loop.operands[2:3]))
+def _ends(facts: Facts, loop: Op) -> bool:
+    return loop.name in _ALWAYS_END or (loop.name == "scf.for" and _steps_forward(facts, loop.operand(2)))
 
 
-def _steps_forward(steps: Sequence[Value]) -> bool:
-    return all((constant_of(step) or 0) > 0 for step in steps)
+def _steps_forward(facts: Facts, step: Value) -> bool:
+    """Most steps are constants, which need no ranges."""
+    return (constant_of(step) or 0) > 0 or is_positive(facts, step)
 
 
-def _may_be_undefined(op: Op, accesses: list[Access] | None) -> bool:
+def _divides_by_a_value(op: Op) -> bool:
+    """MLIR declares these affine ops speculatable, but they lower to integer divisions."""
+    if op.name == "affine.delinearize_index":
+        return len(op.operands) > 1
+    return any(_DIVISOR_IS_A_VALUE.search(str(op.attribute(name, ""))) for name in _AFFINE_EXPRESSIONS.get(op.name, ()))
+
+
+def _may_be_undefined(facts: Facts, op: Op, accesses: list[Access] | None) -> bool:
     if op.name in ("scf.parallel", "scf.forall"):
-        return not _steps_forward([op.operand(index) for index in op.segment(2)])
+        return not all(_steps_forward(facts, op.operand(index)) for index in op.segment(2))
+    if op.dialect == "affine" and _divides_by_a_value(op):
+        return True
     if accesses is None:
         return False
     if any(access.kind not in ALLOCATIONS for access in accesses):

@@ -19,6 +19,10 @@ def is_not_negative(facts: Facts, value: Value) -> bool:
     return not found.is_empty and not found.negative
 
 
+def is_positive(facts: Facts, value: Value) -> bool:
+    return is_not_negative(facts, value) and 0 not in _range(facts, value)
+
+
 def runs_at_least_once(facts: Facts, loop: Op) -> bool:
     """Whether `loop` is a counted loop of scf or affine that runs its body each time that it is reached."""
     bounds = bounds_of(loop)

@@ -46,6 +46,7 @@ def hoist_loop_allocations(facts: Facts, *, max_hoisted_bytes: int = 0) -> Plan:
         if obstacle:
             verdict = "moves no further" if loop else "stays"
             plan.declined(allocation, f"{subject} {verdict}, because {obstacle.reason}", obstacle.at)
+    guards.keep_affine_symbols()
     # Each goes directly after its loop, so the last goes first.
     for free, loop in sorted(frees, key=lambda move: -move[0].index):
         plan.move(free, after=loop)

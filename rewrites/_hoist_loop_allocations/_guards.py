@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from analyses.effects import Effects
 from analyses.ranges import IntegerRange, is_not_negative, runs_at_least_once
@@ -61,6 +61,13 @@ def _dynamic_sizes(allocation: Op) -> Sequence[Value]:
     return allocation.operands[: (allocation.result.type.shape or ()).count(None)]
 
 
+def _dims_of(buffer: Value) -> Iterator[Op]:
+    names = [buffer]
+    for name in names:
+        names += [op.result for op, _ in name.uses if op.name == "memref.cast"]
+        yield from (op for op, _ in name.uses if op.name == "memref.dim")
+
+
 def _is_size_of_existing_data(size: Value) -> bool:
     return size.defining_op is not None and size.defining_op.name in ("memref.dim", "tensor.dim")
 
@@ -103,6 +110,7 @@ class Guards:
     def __init__(self, facts: Facts, plan: Plan) -> None:
         self._facts, self._plan = facts, plan
         self._reached: dict[tuple[Block | None, Op, Risk], Value | None] = {}
+        self._guarded_in_nests: list[Op] = []
 
     def protect(self, allocation: Op, loop: Op) -> bool:
         """Make `allocation` safe to run just before `loop`, and tell whether that took a guard."""
@@ -113,7 +121,22 @@ class Guards:
             for index, size in enumerate(_dynamic_sizes(allocation)):
                 guarded = self._create(loop, "arith.select", [reached, size, zero], "index")
                 self._plan.set_operand(allocation, index, guarded)
+            if loop.parent is not loop.function:
+                self._guarded_in_nests.append(allocation)
         return reached is not None
+
+    def keep_affine_symbols(self) -> None:
+        """A `memref.dim` is an affine symbol if the size is one, and a guard within a nest may be none.
+
+        So its users get the size itself. The last goes first, because its size may be an earlier one's `memref.dim`.
+        """
+        for allocation in reversed(self._guarded_in_nests):
+            shape = allocation.result.type.shape or ()
+            axes = (axis for axis, size in enumerate(shape) if size is None)
+            sizes = dict(zip(axes, _dynamic_sizes(allocation), strict=True))
+            for dim in _dims_of(allocation.result):
+                if (axis := self._facts[IntegerRange, dim.operand(1)].constant) in sizes:
+                    self._plan.replace_uses(dim.result, sizes[axis])
 
     def _whether_reached(self, op: Op, loop: Op, risk: Risk) -> Value | None:
         """An i1 that says whether `loop` will get to `op`; None if it need not be asked."""
