@@ -53,12 +53,12 @@ def parse(parser: argparse.ArgumentParser, arguments: list[str]) -> argparse.Nam
 
 def run(args: argparse.Namespace) -> int:
     registry = Registry(args.plugin)
-    text, name = ("", "") if args.list else _rules(args)
+    path = None if args.list or not args.rules else _rule_path(args.rules)
+    text, name = _rules(path, [] if args.list else args.text)
     added: list[Any] = [*registry.elements.values(), *registry.relations]
-    # A plugin's relation hides ours of the same name, except from our own rules.
-    query = Query(
-        text, (*added, *PROGRAM_RELATIONS, *RELATIONS) if name in RULE_FILES.values() else (*RELATIONS, *added), name
-    )
+    # A plugin's relation hides ours of the same name, unless our own rules run.
+    offered = (*added, *PROGRAM_RELATIONS, *RELATIONS) if path in RULE_FILES.values() else (*RELATIONS, *added)
+    query = Query(text, offered, name)
     if args.list:
         print(_json_listing(query) if args.json else _listing(query))
         return 0
@@ -94,24 +94,26 @@ def run(args: argparse.Namespace) -> int:
     return int(any(failures.values()))
 
 
-def _rules(args: argparse.Namespace) -> tuple[str, str]:
+def _rule_path(given: str) -> str:
+    """The user's file, or else our rule file of that name."""
+    if given == STANDARD_STREAM or (os.path.exists(given) and not os.path.isdir(given)):
+        return given
+    short = given.removesuffix(".dl").replace("_", "-")
+    if short not in RULE_FILES and not os.path.exists(given):
+        hint = "; rules on the command line go after -e" if ":-" in given else suggest(short, list(RULE_FILES))
+        raise InputError(f"there is no such rule file{hint}", Location(given))
+    return RULE_FILES.get(short, given)
+
+
+def _rules(path: str | None, texts: list[str]) -> tuple[str, str]:
     """The text of the rules, and the name that errors cite."""
-    if not args.rules:
-        return "\n".join(args.text), "<rules>"
-    path = args.rules
-    if path != STANDARD_STREAM and (not os.path.exists(path) or os.path.isdir(path)):
-        short = path.removesuffix(".dl").replace("_", "-")
-        if short not in RULE_FILES and not os.path.exists(path):
-            hint = "; rules on the command line go after -e" if ":-" in path else suggest(short, list(RULE_FILES))
-            raise InputError(f"there is no such rule file{hint}", Location(path))
-        path = RULE_FILES.get(short, path)
-    if not args.text:
-        return read_text(path), display_name(path)
-    if path == STANDARD_STREAM:
-        return "\n".join([read_text(path), *args.text]), display_name(path)
+    if path is None:
+        return "\n".join(texts), "<rules>"
+    if not texts or path == STANDARD_STREAM:
+        return "\n".join([read_text(path), *texts]), display_name(path)
     # Last, so that errors in the text of -e have their own line numbers.
     quoted = os.path.abspath(path).replace("\\", "\\\\").replace('"', '\\"')
-    return "\n".join([*args.text, f'.include "{quoted}"']), "<rules>"
+    return "\n".join([*texts, f'.include "{quoted}"']), "<rules>"
 
 
 def _print_rows(answers: Answers, outputs: Sequence[str], counted: Sequence[str]) -> None:
@@ -139,7 +141,7 @@ def _json(query: Query, answers: Answers, names: Sequence[str]) -> str:
 
 
 def _listing(query: Query) -> str:
-    entries = [(relation.signature, relation.summary + _needs(relation)) for relation in query.offered.values()]
+    entries = [(_signature(relation), relation.summary + _needs(relation)) for relation in query.offered.values()]
     entries += [(f"dfx query FILE {name}", _first_comment(path)) for name, path in RULE_FILES.items()]
     return "\n".join(
         "\n".join([title, *textwrap.wrap(printable(summary), 100, initial_indent="    ", subsequent_indent="    ")])
@@ -155,6 +157,10 @@ def _json_listing(query: Query) -> str:
         for each in query.offered.values()
     ]
     return json.dumps(entries, indent=2)
+
+
+def _signature(relation: Relation) -> str:
+    return f"{relation.name}({', '.join(f'{name}: {type}' for name, type in relation.columns.items())})"
 
 
 def _needs(relation: Relation) -> str:

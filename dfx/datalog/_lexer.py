@@ -14,7 +14,8 @@ FAULTS = frozenset({"place", "float", "unclosed", "stray"})
 """The kinds of token that are errors, unless an `#if` leaves them out."""
 
 _TOKEN = re.compile(
-    r"""(?P<blank>\s+|//[^\n]*|/\*.*?\*/|\\\n|\#[ ]*(?:line[ ]+)?[0-9][^\n]*)
+    r"""(?P<punctuation>[(),])  # the commonest tokens come first
+    |(?P<blank>\s+|//[^\n]*|/\*.*?\*/|\\\n|\#[ ]*(?:line[ ]+)?[0-9][^\n]*)
     |(?P<include>[.]include\s+"[^"\n]*"|\#[ \t]*include[ \t]*"[^"\n]*")
     |(?P<once>[.]once\b|\#[ \t]*pragma[ \t]+once\b)
     |(?P<hash>\#(?:"(?:\\[^\n]|[^"\\\n])*"|//[^\n]*|/\*.*?\*/|\\\n|[^\n])*+)
@@ -27,7 +28,7 @@ _TOKEN = re.compile(
     |(?P<number>(?:0x[0-9a-fA-F]+|0b[01]+|[0-9]+)u?)
     |(?P<string>"(?:\\[^\n]|[^"\\\n])*")
     |(?P<unclosed>"|/\*)
-    |(?P<mark>:-|<:|<=|>=|!=|==|&&|\|\||[-+*/%^(){}\[\],:;.<>=!|$@])
+    |(?P<mark>:-|<:|<=|>=|!=|==|&&|\|\||[-+*/%^{}\[\]:;.<>=!|$@])
     |(?P<stray>.)""",
     re.VERBOSE | re.DOTALL | re.ASCII,
 )
@@ -49,10 +50,11 @@ def read_text(path: Path) -> str:
 def scan(text: str, start: Location) -> Iterator[Token]:
     """The tokens of `text`, which begins at `start`. A line for the preprocessor is one token, of kind `hash`."""
     file, line, line_start = start.file, start.line, 1 - start.column
+    make = tuple.__new__  # twice as fast as the constructors, and a file of facts has a million tokens
     for match in _TOKEN.finditer(text):
-        kind, word = str(match.lastgroup), match.group()
+        kind, word = match.lastgroup, match[0]
         if kind != "blank":
-            yield Token(kind, word, Location(file, line, match.start() - line_start + 1))
+            yield make(Token, (kind, word, make(Location, (file, line, match.start() - line_start + 1))))
         if "\n" in word:
             line += word.count("\n")
             line_start = match.start() + word.rindex("\n") + 1

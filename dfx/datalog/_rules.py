@@ -45,14 +45,14 @@ class Rules:
         return [name for name in program.schema if name in defined and name not in read]
 
     @property
-    def counted(self) -> list[str]:
+    def _counted(self) -> list[str]:
         """The relations marked `.printsize`, in that order."""
         return list(dict.fromkeys(name for name, _ in self._program.files["printsize"]))
 
     @property
-    def hosted(self) -> list[str]:
+    def _hosted(self) -> list[str]:
         """The host's relations that a rule or a directive mentions."""
-        mentioned = {*self.outputs, *self.counted}.union(*self._program.graph.values())
+        mentioned = {*self.outputs, *self._counted}.union(*self._program.graph.values())
         return [name for name in self._program.hosts if name in mentioned]
 
     def run(

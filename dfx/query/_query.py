@@ -38,11 +38,11 @@ class Query:
         checked = self._parse(None)
         self.columns: Mapping[str, Sequence[datalog.Column]] = checked.relations
         """The columns of every relation, the rules' own too."""
-        self.counted: Sequence[str] = checked.counted
+        self.counted: Sequence[str] = checked._counted
         """The relations marked `.printsize`."""
-        self.outputs: Sequence[str] = checked.outputs or ([] if checked.counted else checked.unused)
+        self.outputs: Sequence[str] = checked.outputs or ([] if checked._counted else checked.unused)
         """The relations marked `.output`; with no such directive, those that no other relation reads."""
-        self.mentioned: Sequence[Relation] = [self.offered[name] for name in checked.hosted]
+        self.mentioned: Sequence[Relation] = [self.offered[name] for name in checked._hosted]
         """The offered relations that the rules use."""
         for doubt in dict.fromkeys(doubts(checked, self.offered)):
             warnings.warn(doubt, stacklevel=2)
@@ -115,9 +115,8 @@ def _host(relation: Relation, facts: Facts | None) -> datalog.HostRelation:
     """Without facts, it serves only to check rules."""
     for type in relation.columns.values():
         if type not in (known := [*TYPES, "symbol", "number"]):
-            raise InputError(
-                f"the relation {relation.name} has a column of no known type: {type}{suggest(type, known)}"
-            )
+            hint = suggest(type, known) or f"; the types are {', '.join(known)}"
+            raise InputError(f"the relation {relation.name} has a column of no known type: {type}{hint}")
     rows = partial(_rows, relation, facts)
     return datalog.HostRelation(
         relation.name,

@@ -30,10 +30,6 @@ class Relation(NamedTuple):
     """For a column that holds only certain symbols, those."""
 
     @property
-    def signature(self) -> str:
-        return f"{self.name}({', '.join(f'{name}: {type}' for name, type in self.columns.items())})"
-
-    @property
     def can_be_listed(self) -> bool:
         """Whether it has an answer with no column bound."""
         return not self.needs or not all(self.needs)
@@ -53,8 +49,8 @@ def relation(
 
     def make(rows: Callable[..., Rows]) -> Relation:
         summary = " ".join((rows.__doc__ or "").split())
-        types = {name: type if isinstance(type, str) else "symbol" for name, type in columns.items()}
-        words = {name: type for name, type in columns.items() if not isinstance(type, str)}
+        words = {name: type for name, type in columns.items() if isinstance(type, list | tuple)}
+        types = {name: "symbol" if name in words else str(type) for name, type in columns.items()}
         return Relation(_usable(rows.__name__), types, summary, rows, [need.split() for need in needs], why, words)
 
     return make

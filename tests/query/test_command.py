@@ -162,3 +162,16 @@ def test_an_analysis_is_imported_only_if_a_rule_needs_it():
     loaded = set(subprocess.run(command, capture_output=True, text=True, check=True).stdout.split())
     assert "analyses.usage" in loaded
     assert loaded.isdisjoint({"analyses.alias", "analyses.effects", "analyses.escape", "analyses.ranges", "networkx"})
+
+
+def test_a_plugin_hides_nothing_from_our_rule_file_when_text_adds_to_it(run):
+    Path("p.py").write_text(
+        "from dfx.query import relation\ncopy = relation(n='number')(lambda facts: [])._replace(name='copy')"
+    )
+    arguments = "query", MODEL, "copies-in-loops", "-e", "n(1)."
+    assert run(*arguments, "--plugin", "p.py") == run(*arguments)
+
+
+def test_a_python_type_is_no_column_type(run):
+    Path("p.py").write_text("from dfx.query import relation\nr = relation(n=int)(lambda facts: [])")
+    assert "the types are Value, Op, Block, symbol, number" in run("query", "--list", "--plugin", "p.py")[2]
