@@ -95,8 +95,13 @@ class Attribute:
     def __hash__(self) -> int:
         return hash(self._handle)
 
-    def __str__(self) -> str:
+    @cached_property
+    def _text(self) -> str:
+        """Printing takes a thread, and the same map or activity stands on many ops."""
         return printed(self._handle)
+
+    def __str__(self) -> str:
+        return self._text
 
     def __repr__(self) -> str:
         return f"<Attribute {self}>"
