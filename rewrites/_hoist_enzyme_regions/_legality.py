@@ -8,12 +8,13 @@ from __future__ import annotations
 
 from analyses.activity import Activity, is_active
 from analyses.alias import BaseKind, PointsTo, is_pointer
-from analyses.effects import AccessKind, Effects, Summary, effects_on
+from analyses.effects import AccessKind, Effects, Summary
 from analyses.escape import Escape
 from dfx import Facts
 from dfx.ir import Block, Op, Value
 from dfx.solver import ANYTHING
 from rewrites._hoist_enzyme_regions._body import Body
+from rewrites._hoist_enzyme_regions._writers import ActiveWriters
 from rewrites._obstacle import Obstacle
 
 
@@ -73,7 +74,7 @@ def shadow_obstacle(facts: Facts, effects: Summary, body: Body) -> Obstacle | No
         if escape := facts[Escape, buffer].leaves(region):
             return Obstacle("its buffer may outlive the region, and so may the shadow of it", escape)
         if is_active(facts, buffer, region):
-            return Obstacle("its buffer receives active data", _active_writer(facts, buffer, region))
+            return _receives_active_data(facts, buffer, region)
         merges = facts.shared(_active_merges)
         if merge := merges.get((buffer, region)) or merges.get((None, region)):
             return Obstacle("its buffer may stand in for an active one, and then needs a shadow", merge)
@@ -86,17 +87,12 @@ def made_buffer_obstacle(facts: Facts, op: Op, region: Op) -> Obstacle | None:
         targets = facts[PointsTo, buffer]
         is_new = targets is ANYTHING or any(target.base == (BaseKind.UNKNOWN, buffer) for target in targets)
         if is_new and is_active(facts, buffer, region):
-            return Obstacle("its buffer receives active data", _active_writer(facts, buffer, region))
+            return _receives_active_data(facts, buffer, region)
     return None
 
 
-def _active_writer(facts: Facts, buffer: Value, region: Op) -> Op | None:
-    """The op to name in the remark. A write of a constant is not to blame if there is another."""
-    writes = [(op, access.on) for op, access in effects_on(facts, buffer, AccessKind.WRITE)]
-    for op, written in writes:
-        if any(value is not written and is_active(facts, value, region) for value in op.operands):
-            return op
-    return writes[0][0] if writes else None
+def _receives_active_data(facts: Facts, buffer: Value, region: Op) -> Obstacle:
+    return Obstacle("its buffer receives active data", facts.shared(ActiveWriters).first(buffer, region))
 
 
 def _active_merges(facts: Facts) -> dict[tuple[Value | None, Op], Op]:

@@ -7,6 +7,7 @@ import pytest
 import dfx
 from dfx.explorer import AD_REGIONS
 from rewrites import hoist_enzyme_regions
+from rewrites._hoist_enzyme_regions import _writers
 
 CASES = Path(__file__).parents[1] / "cases" / "hoist-enzyme-regions"
 END = (
@@ -67,3 +68,19 @@ def test_one_plan_empties_a_deep_nest():
     program = dfx.parse("\n".join([*lines, "return %r0 : f32 }"]))
     program.apply(hoist_enzyme_regions.plan(dfx.solve(program)))
     assert [store.parent.name for store in program.ops("memref.store")] == ["func.func"] * depth
+
+
+def test_buffers_in_unknown_memory_share_one_search_for_the_write_to_blame(monkeypatch):
+    searches, search = [], _writers.effects_on
+    monkeypatch.setattr(_writers, "effects_on", lambda *arguments: searches.append(1) or search(*arguments))
+    lines = ["func.func @f(%x: f32, %t: tensor<f32>) {"]
+    for region in range(2):
+        lines.append(f"%r{region} = enzyme.fwddiff_region(%x, %x) {{ ^bb0(%a: f32):")
+        for number in range(10):
+            lines.append(f"%b{number} = bufferization.to_buffer %t : tensor<f32> to memref<f32>")
+            lines.append(f"memref.store %a, %b{number}[] : memref<f32>")
+        lines.append(f"enzyme.yield %a : f32 {END}")
+    plan = hoist_enzyme_regions.plan(dfx.solve(dfx.parse("\n".join([*lines, "return }"]))))
+    remarks = [remark for remark in plan.remarks if remark.op.name == "bufferization.to_buffer"]
+    assert [remark.cause.parent is remark.op.parent for remark in remarks] == [True] * 20
+    assert len(searches) == 1
