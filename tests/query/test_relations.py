@@ -1,6 +1,5 @@
 """The ready-declared relations: on one small program row by row, and on generated ones against direct answers."""
 
-import re
 from itertools import product
 from pathlib import Path
 
@@ -123,4 +122,4 @@ def test_may_follow_covers_what_runs():
 def test_the_manual_has_every_relation_with_its_columns():
     page = (Path(__file__).parents[2] / "docs" / "queries.md").read_text()
     for relation in Query("", RELATIONS).offered.values():
-        assert f"`{re.sub(r': [A-Za-z]+', '', relation.signature)}`" in page
+        assert f"`{relation.name}({', '.join(relation.columns)})`" in page
