@@ -64,7 +64,11 @@ def test_a_yield_leaves_only_its_own_loop(body):
         ("func.call @opaque(%b) : (T) -> ()", "func.call"),
         ("func.call @keeps(%b) : (T) -> ()", "func.call"),
         ("%a = memref.extract_aligned_pointer_as_index %b : T -> index", "memref.extract_aligned_pointer_as_index"),
-        ("%t = bufferization.to_tensor %b : T to tensor<4xf32>", "bufferization.to_tensor"),
+        (
+            "%t = bufferization.to_tensor %b : T to tensor<4xf32>\n"
+            "%back = bufferization.to_buffer %t : tensor<4xf32> to T",
+            "bufferization.to_tensor",
+        ),
         ("%t = gpu.memcpy async %other, %b : T, T", "gpu.memcpy"),
         ('"my.op"(%b) : (T) -> ()', "my.op"),
         ('"my.later"() ({ memref.copy %b, %b : T to T\n"my.end"() : () -> () }) : () -> ()', "my.later"),
