@@ -12,15 +12,13 @@ _LISTS = ("arg_attrs", "res_attrs")
 _NAME_A_SLOT = ("tf.aliasing_output", "iree.abi.output", "tf.resource_arg_index")
 
 
-def comparable_attributes(ops: Sequence[Op], slots: int, twins: Mapping[int, int]) -> list[Hashable]:
-    """All that `ops` say about each slot. To name a slot is the same as to name its duplicate."""
+def comparable_attributes(ops: Sequence[Op], slots: int) -> list[Hashable]:
+    """All that `ops` say about each slot."""
     found: list[set[Hashable]] = [set() for _ in range(slots)]
     for op in ops:
         for side in _LISTS:
             for said, entry in zip(found, _entries(op, side), strict=False):
-                for name, attribute in entry.items():
-                    named = _named_slot(name, attribute)
-                    said.add((op, side, name, attribute if named is None else twins.get(named, named)))
+                said.update((op, side, name, attribute) for name, attribute in entry.items())
     return [frozenset(said) for said in found]
 
 

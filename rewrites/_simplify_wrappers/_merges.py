@@ -27,7 +27,7 @@ def reduction_for(facts: Facts, callee: Callee, wrapper: Op) -> tuple[Reduction,
     if len(duplicates) == len(twins):
         return Reduction.of(callee, merged), obstacles
 
-    attributes = comparable_attributes((wrapper, callee.function), len(callee.arguments), twins)
+    attributes = comparable_attributes((wrapper, callee.function), len(callee.arguments))
     for first, slots in duplicates.items():
         agreeing: dict[tuple[Hashable, Hashable], list[int]] = {}
         for slot in slots:
