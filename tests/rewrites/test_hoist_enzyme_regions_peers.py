@@ -32,11 +32,14 @@ BODIES = {
         %t = arith.mulf %s, %k : f64
         %e = math.exp %a : f64
         %r = arith.mulf %e, %t : f64""",
+    # The table may be the shadow, so in reverse mode only its first load moves.
     "loads": """
+        %v = memref.load %table[%c0] : T
         %u = memref.load %m[%c0] : T
         %w = memref.load %table[%c1] : T
         %p = arith.mulf %u, %w : f64
-        %r = arith.mulf %p, %a : f64""",
+        %q = arith.mulf %p, %v : f64
+        %r = arith.mulf %q, %a : f64""",
     "load that a later store overwrites": """
         %w = memref.load %table[%c1] : T
         %p = arith.mulf %a, %w : f64
@@ -166,7 +169,9 @@ def numbers(text):
 
 
 def test_enzyme_reads_every_case_as_the_same_program_in_both_forms():
-    read = enzyme("symbol-dce", [form for path in CASES for form in hoisted(path.read_text())])
+    """This release of Enzyme has no bufferization dialect."""
+    texts = [text for path in CASES if "bufferization." not in (text := path.read_text())]
+    read = enzyme("symbol-dce", [form for text in texts for form in hoisted(text)])
     assert all("_region(" in text for text in read)
     bare = [re.sub(r"(?m)^#loc.*\n| loc\(.*?\)", "", text) for text in read]
     assert bare[::2] == bare[1::2]
