@@ -103,10 +103,12 @@ class _Refinement:
             # The op must keep its staging buffer, so it is the result that is copied for those who use it.
             self.plan.retype(target, self._types[have])
             copy = self._transfer(target, want, before=self.program.ops()[op.index + 1], like=op)
+            self._kept[target] = copy
             for user, index in target.uses:
                 self.plan.set_operand(user, index, copy)
         else:
-            self.plan.set_operand(op, cut.operand, self._transfer(source, want, before=op, like=op))
+            copy = self._transfer(self._replacement(source), want, before=op, like=op)
+            self.plan.set_operand(op, cut.operand, copy)
         self.plan.did(op, f"needs a transfer from {have} to {want}")
 
     def _is_as_declared(self, *nodes: Node) -> bool:
@@ -125,7 +127,7 @@ class _Refinement:
         source = cast.operand(0)
         have, want = self.lifetime(source), self.lifetime(cast.result)
         source = self._replacement(source)
-        if have is not want:
+        if have is not want or source is cast.result:  # in unreachable code, casts can form a cycle
             source = self._create_transfer([source, *cast.operands[1:]], self._types[want], cast, cast)
             self.plan.did(cast, f"becomes a transfer from {have} to {want}")
         self._kept[cast.result] = source
@@ -133,6 +135,6 @@ class _Refinement:
         self.plan.erase(cast)
 
     def _replacement(self, value: Value) -> Value:
-        while value in self._kept and self._kept[value] is not value:
+        while value in self._kept:
             value = self._kept[value]
         return value
