@@ -70,7 +70,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             sys.stdout.flush()
             yield sys.stdout.buffer
             sys.stdout.buffer.flush()
-        elif os.path.exists(path) and not os.path.isfile(path):  # a device or a pipe has nothing to lose
+        elif not os.path.basename(path) or (os.path.exists(path) and not os.path.isfile(path)):
+            # A device or a pipe has nothing to lose, and a folder gets the system's own refusal.
             with open(path, "wb") as file:
                 yield file
         else:

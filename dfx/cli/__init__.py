@@ -62,6 +62,7 @@ def run() -> NoReturn:
     from dfx import _startup
 
     gc.disable()
+    _stand_in_for_closed_streams()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that half-written files are removed
     _startup.lean(keep_numpy=any(argument.startswith("--plugin") for argument in sys.argv))
     for stream in (sys.stdout, sys.stderr):
@@ -72,6 +73,13 @@ def run() -> NoReturn:
         with suppress(OSError):
             stream.flush()
     os._exit(status)
+
+
+def _stand_in_for_closed_streams() -> None:
+    """Keep other files off their descriptors. Reading input or writing results then fails; messages are dropped."""
+    for name, mode, access in (("stdin", "r", os.O_WRONLY), ("stdout", "w", os.O_RDONLY), ("stderr", "w", os.O_WRONLY)):
+        if getattr(sys, name) is None:
+            setattr(sys, name, os.fdopen(os.open(os.devnull, access), mode))
 
 
 def _dispatch(arguments: list[str]) -> int:
