@@ -128,6 +128,13 @@ def _escaped_byte(escape: re.Match[bytes]) -> bytes:
     return bytes([int(escape[1], 16)]) if len(escape[1]) == 2 else escape[1]
 
 
+def checked_name(name: object) -> str:
+    """The name of an op or an attribute. MLIR takes an empty one, and then cannot read what it prints."""
+    if not (isinstance(name, str) and name and name.isprintable()):
+        raise ValueError(f"{name!r} is no name")
+    return name
+
+
 def build_attribute(value: object, types: TypeTable) -> Any:
     """The MLIR attribute for a Python value; an int becomes an i64, and a float an f64."""
     context = types.context
@@ -138,16 +145,20 @@ def build_attribute(value: object, types: TypeTable) -> Any:
     if isinstance(value, bool):
         return ir.BoolAttr.get(value, context)
     if isinstance(value, int):
+        if not -(2**63) <= value < 2**63:
+            raise ValueError(f"{value} does not fit in an i64")
         return ir.IntegerAttr.get(ir.IntegerType.get_signless(64, context), value)
     if isinstance(value, float):
         return ir.FloatAttr.get_f64(value, context)
     if isinstance(value, str):
         return ir.StringAttr.get(value.encode(errors="surrogateescape"), context)
     if isinstance(value, Symbol):
+        if not value.path:
+            raise ValueError("a symbol needs a name")
         with context:  # it does not use the one that it is given for all of its work
             return ir.SymbolRefAttr.get(list(value.path), context)
     if isinstance(value, list | tuple):
         return ir.ArrayAttr.get([build_attribute(item, types) for item in value], context)
     if isinstance(value, Mapping):
-        return ir.DictAttr.get({name: build_attribute(item, types) for name, item in value.items()}, context)
+        return ir.DictAttr.get({checked_name(name): build_attribute(value[name], types) for name in value}, context)
     raise ValueError(f"{value!r} is no attribute")

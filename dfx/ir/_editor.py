@@ -10,7 +10,7 @@ from dfx.ir._document import Document, ir
 from dfx.ir._nodes import Block, Op, Value
 from dfx.ir._plan import EditError, Plan
 from dfx.ir._snapshot import Snapshot
-from dfx.ir._types import Type
+from dfx.ir._types import Type, printed
 from dfx.ir._walker import binding_of, identity
 
 
@@ -21,8 +21,10 @@ class Editor:
         """By the identity of each new op or value, the one that it was modelled on."""
 
     def run(self, plan: Plan) -> None:
-        for op, copies in plan._clones:
-            self._clone(op, copies)
+        # All are copied before any copy is placed, as one may be nested in another.
+        clones = [(op, self._nested(op).clone(ip=False).operation, copies) for op, copies in plan._clones]
+        for op, clone, copies in clones:
+            self._place_clone(op, clone, copies)
         for edit, *arguments in plan._edits:
             getattr(self, f"_{edit}")(*arguments)
         self._erase(list(plan._erased_ops), list(plan._erased_arguments))
@@ -45,9 +47,9 @@ class Editor:
             raise EditError(f"the type {type} belongs to another program")
         return type._handle
 
-    def _clone(self, op: Op, copies: dict[Any, Any]) -> None:
-        handle = self._nested(op)
-        made = Snapshot(handle.clone(ir.InsertionPoint.after(handle)), self._snapshot.types, self._document)
+    def _place_clone(self, op: Op, clone: Any, copies: dict[Any, Any]) -> None:
+        _next_to(op._handle, after=True).insert(clone)
+        made = Snapshot(clone, self._snapshot.types, self._document)
         for source, copy in zip(op.walk(), made.ops, strict=True):
             copies[source]._binding = copy._binding
             self.made[identity(copy)] = source
@@ -68,11 +70,14 @@ class Editor:
             value.type = type
 
     def _set_attribute(self, op: Op, name: str, attribute: Any) -> None:
-        attributes = self._handle(op).attributes
+        handle = self._handle(op)
+        if attribute is None:
+            attribute = _default_attribute(handle, name)
         if attribute is not None:
-            attributes[name] = attribute
-        elif name in attributes:
-            del attributes[name]
+            handle.attributes[name] = attribute
+            _check_taken(handle, {name: attribute})
+        elif name in handle.attributes:
+            del handle.attributes[name]
 
     def _set_operand(self, op: Op, index: int, value: Value) -> None:
         operands = self._handle(op).operands
@@ -105,8 +110,9 @@ class Editor:
             operands=[self._handle(operand) for operand in op.operands],
             attributes=attributes,
             loc=self._handle(like).location,
-            ip=ir.InsertionPoint.after(target) if after else ir.InsertionPoint(target),
+            ip=_next_to(target, after=after),
         ).operation
+        _check_taken(handle, attributes)
         op._binding = binding_of(handle)
         self.made[identity(op)] = like
         for result in op.results:
@@ -133,6 +139,27 @@ class Editor:
         for handle in outermost:  # through a handle of its own, as the snapshot's must still give its address
             ir.Operation._CAPICreate(handle._CAPIPtr).erase()
         stand_in.erase()
+
+
+def _next_to(handle: Any, *, after: bool) -> Any:
+    if after and handle.has_trait(ir.IsTerminatorTrait):
+        raise EditError(f"nothing can come after {handle.name}, which ends its block")
+    return ir.InsertionPoint.after(handle) if after else ir.InsertionPoint(handle)
+
+
+def _check_taken(handle: Any, attributes: dict[str, Any]) -> None:
+    """An op drops an attribute of its own that is of the wrong kind. That may verify, and then crash the printer."""
+    for name, attribute in attributes.items():
+        if (taken := handle.attributes.get(name)) is None or taken != attribute:
+            raise EditError(f"{handle.name} cannot have {printed(attribute)} as its {name}")
+
+
+def _default_attribute(handle: Any, name: str) -> Any:
+    """What a new op has under `name`. An op's code counts on such an attribute, so it is reset and not removed."""
+    blank = ir.Operation.create(handle.name, loc=handle.location, ip=False).operation
+    default = blank.attributes.get(name)
+    blank.erase()
+    return default
 
 
 def _stand_in(document: Document) -> Any:

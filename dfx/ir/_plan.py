@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dfx._errors import DfxError
-from dfx.ir._attributes import build_attribute
+from dfx.ir._attributes import build_attribute, checked_name
 from dfx.ir._nodes import Block, Op, Value
 from dfx.ir._types import Type
 
@@ -59,20 +59,29 @@ class Plan:
         self.remarks.append(Remark(op, False, message, cause))
 
     def retype(self, values: Value | Iterable[Value], type: Type) -> None:
-        self._edits.append(("retype", [values] if isinstance(values, Value) else list(values), type))
+        listed = list(values) if isinstance(values, Iterable) else [values]
+        _expect(Value, *listed)
+        _expect(Type, type)
+        self._edits.append(("retype", listed, type))
 
     def set_attribute(self, op: Op, name: str, value: object) -> None:
-        """Set an attribute to an Attribute or a Python value, or with None remove it."""
-        self._edits.append(("set_attribute", op, name, None if value is None else self._attribute(value)))
+        """Set an attribute to an Attribute or a Python value, or with None remove it or restore its default."""
+        _expect(Op, op)
+        self._edits.append(("set_attribute", op, _name(name), None if value is None else self._attribute(value)))
 
     def set_operand(self, op: Op, index: int, value: Value) -> None:
+        _expect(Op, op)
+        _expect(int, index)
+        _expect(Value, value)
         self._edits.append(("set_operand", op, index, value))
 
     def replace_uses(self, old: Value, new: Value) -> None:
         """Make every op that uses `old` at this point of the plan use `new`."""
+        _expect(Value, old, new)
         self._edits.append(("replace_uses", old, new))
 
     def move(self, op: Op, *, before: Op | None = None, after: Op | None = None) -> None:
+        _expect(Op, op)
         self._edits.append(("move", op, *_place(before, after)))
 
     def create(
@@ -88,15 +97,23 @@ class Plan:
     ) -> Op:
         """A new op without regions. It takes the location of `like`, or else of the op that it is put next to."""
         anchor, is_after = _place(before, after)
-        op = self._future(name, anchor.block, anchor.index)
+        if anchor._snapshot is not self._snapshot:
+            raise EditError("the plan names an op of another program, or from before an edit")
+        _expect(Op, like or anchor)
+        _expect(Value, *operands)
+        _expect(Type, *results)
+        op = self._future(_name(name), anchor.block, anchor.index)
         op._operands = tuple(operands)
         op.results = tuple(Value(op, index, type, None) for index, type in enumerate(results))
-        built = {key: self._attribute(value) for key, value in (attributes or {}).items() if value is not None}
+        built = {_name(key): self._attribute(value) for key, value in (attributes or {}).items() if value is not None}
         self._edits.append(("create", op, built, anchor, is_after, like or anchor))
         return op
 
     def clone(self, op: Op) -> Mapping[Any, Any]:
         """Copy `op`, as it is now, to just after itself. Maps it, and each op, block and value in it, to the copy."""
+        _expect(Op, op)
+        if op._binding is None or op._snapshot is not self._snapshot:
+            raise EditError(f"this {op.name} cannot be copied, as it is not of the program as it is now")
         copies: dict[Any, Any] = {}
         for source in op.walk():
             copy = copies[source] = self._future(source.name, copies.get(source.block, source.block), source.index)
@@ -112,12 +129,16 @@ class Plan:
         """Erase an op or a block argument. By the end of the plan nothing that stays may use it."""
         if isinstance(target, Op):
             self._erased_ops[target] = None
-        elif isinstance(target.owner, Block):
+            return
+        _expect(Value, target)
+        if isinstance(target.owner, Block):
             self._erased_arguments[target] = None
         else:
             raise EditError("a result cannot be erased; erase its op", target.location)
 
     def _future(self, name: str, block: Block | None, index: int) -> Op:
+        if block is None:
+            raise EditError("the top module cannot be copied, and nothing can stand next to it")
         op = object.__new__(Op)
         op.name, op.block, op.index, op.results, op.regions = name, block, index, (), ()
         op._snapshot, op._binding, op._operands = self._snapshot, None, None
@@ -130,10 +151,25 @@ class Plan:
             raise EditError(str(error)) from None
 
 
+def _expect(kind: type, *arguments: object) -> None:
+    """A wrong argument is refused as it is written down; found during the edit, it would cost the program."""
+    for found in set(map(type, arguments)):
+        if not issubclass(found, kind):
+            raise EditError(f"the plan expected {kind.__name__} and was given {found.__name__}")
+
+
+def _name(name: str) -> str:
+    try:
+        return checked_name(name)
+    except ValueError as error:
+        raise EditError(str(error)) from None
+
+
 def _place(before: Op | None, after: Op | None) -> tuple[Op, bool]:
     anchor = before or after
     if anchor is None or (before and after):
         raise EditError("give exactly one of `before` and `after`")
+    _expect(Op, anchor)
     return anchor, after is not None
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from dfx._errors import DfxError, InputError, Location, suggest
 from dfx._files import Path, display_name, read_bytes, replacing
@@ -123,7 +123,7 @@ class Program:
         return self._current().names.spelling(node, self)
 
     def type(self, text: str) -> Type:
-        return self._types.intern(self._parse(ir.Type, text))
+        return self._types.intern(_document.read_fragment(ir.Type, text, self._document.context))
 
     def function_type(self, inputs: Sequence[Type], results: Sequence[Type]) -> Type:
         if any(type._table is not self._types for type in (*inputs, *results)):
@@ -131,7 +131,7 @@ class Program:
         return self._types.function(inputs, results)
 
     def attribute(self, text: str) -> Attribute:
-        return Attribute(self._parse(ir.Attribute, text), self._types)
+        return Attribute(_document.read_fragment(ir.Attribute, text, self._document.context), self._types)
 
     def apply(self, plan: Plan) -> None:
         """Carry out a plan and verify the result. Earlier ops, values and facts become stale."""
@@ -210,12 +210,6 @@ class Program:
             return found
         hint = suggest(wanted, [known for known, function in named if function])
         raise InputError(f"there is no function {wanted}{hint}", Location(self.name))
-
-    def _parse(self, kind: Any, text: str) -> Any:
-        try:
-            return kind.parse(text, self._document.context)
-        except ir.MLIRError:
-            raise InputError(f"{text!r} is no MLIR {kind.__name__.lower()}") from None
 
 
 def _trace(earlier: Snapshot, later: Snapshot, made: dict[int, Op | Value]) -> Lineage:

@@ -9,6 +9,7 @@ from dfx.ir._document._text import Malformed, mask
 
 MAX_DEPTH = 2_500  # of each kind of bracket
 MAX_ALIAS_DEPTH = 20_000  # of an attribute or type with its aliases written out
+MAX_ALIAS_GROWTH = 10_000_000  # bytes by which an alias, written out, may be longer than its file
 MAX_OPERATORS = 10_000  # in one affine expression
 SHALLOW = 16  # this much fits on any thread's stack
 
@@ -32,6 +33,8 @@ def check_nesting(text: bytes) -> int:
     aliases = skeleton.count(b"#=") + skeleton.count(b"!=")
     if aliases * sum(depths) > MAX_ALIAS_DEPTH:
         _check_aliases(text)
+    if aliases > 1:
+        _check_alias_growth(text)
     if len(text) > MAX_OPERATORS and is_affine:
         _check_expressions(text)
     return depths[0]
@@ -102,6 +105,21 @@ def _check_aliases(text: bytes) -> None:
         )
         if depths[definition[1]] > MAX_ALIAS_DEPTH:
             raise Malformed(f"aliases are nested more than {MAX_ALIAS_DEPTH:,} deep, the limit", definition.start())
+
+
+def _check_alias_growth(text: bytes) -> None:
+    """Each alias can repeat the one before it, and the printer writes them out. It keeps locations and debug info."""
+    definition = rb"[ \t]*+([#!][\w$.-]++)\s*+=\s*+(?!loc\(|#llvm\.)(.*+(?:\n(?![ \t]*+[#!][\w$.-]++\s*+=)[ \t].*+)*+)"
+    name = re.compile(rb"[#!][\w$.-]+")
+    sizes: dict[bytes, int] = {}
+    for match in filter(None, (re.match(definition, text), *re.finditer(rb"\n" + definition, text))):
+        start, end = match.span(2)
+        mentions = text.find(b"#", start, end) >= 0 or text.find(b"!", start, end) >= 0  # weights have none
+        size = end - start + sum(sizes.get(each, 0) for each in (name.findall(text, start, end) if mentions else ()))
+        if size > len(text) + MAX_ALIAS_GROWTH:
+            limit = f"{MAX_ALIAS_GROWTH:,} bytes longer than the file, the limit"
+            raise Malformed(f"written out, {match[1].decode()} is more than {limit}", match.start(1))
+        sizes[match[1]] = size
 
 
 def _check_expressions(text: bytes) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from dfx._errors import InputError, Location
 from dfx._files import normalize_text
-from dfx.ir._document._bindings import all_ops, new_context
+from dfx.ir._document._bindings import all_ops, ir, new_context
 from dfx.ir._document._diagnostics import file_position, unregistered_error
 from dfx.ir._document._document import Document
 from dfx.ir._document._dumps import chunks, refuse_several_dumps
@@ -39,6 +39,18 @@ def split(data: bytes, name: str, *, allow_unregistered: bool = False) -> list[C
         return with_deep_stack(_read_text, b"\n" * lines_before + text[start:end], name, allow_unregistered)
 
     return [partial(read_chunk, *chunk) for chunk in chunks(text)]
+
+
+def read_fragment(kind: Any, text: str, context: Any) -> Any:
+    """The `ir.Type` or `ir.Attribute` that `text` spells, within the limits that hold for files."""
+    data = text.encode(errors="backslashreplace")
+    try:
+        check_nesting(data)
+        return with_deep_stack(kind.parse, data.decode(), context)
+    except Malformed as error:
+        raise InputError(error.message) from None
+    except ir.MLIRError:
+        raise InputError(f"{text!r} is no MLIR {kind.__name__.lower()}") from None
 
 
 def _read_text(text: bytes, name: str, allow_unregistered: bool) -> Document:

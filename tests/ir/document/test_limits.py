@@ -59,8 +59,21 @@ def test_the_limit_is_exact():
         with_attribute("affine_map<(d0) -> (" + "-" * 200_000 + "d0)>"),
         with_attribute("affine_map<(d0)[s0] -> (d0" + " mod s0" * 50_000 + ")>"),
         "#a0 = []\n" + "".join(f"#a{n + 1} = [#a{n}]\n" for n in range(30_000)) + with_attribute("#a30000"),
+        "#a0 = [1]\n" + "".join(f"#a{n + 1} = [#a{n}, #a{n}]\n" for n in range(60)),
+        "!a0 = i1\n" + "".join(f"  !a{n + 1} = tuple<!a{n},\n    !a{n}>\n" for n in range(60)),
     ],
-    ids=["regions", "arrays", "hidden closers", "types", "parentheses", "negations", "operators", "aliases"],
+    ids=[
+        "regions",
+        "arrays",
+        "hidden closers",
+        "types",
+        "parentheses",
+        "negations",
+        "operators",
+        "aliases",
+        "twice",
+        "pairs",
+    ],
 )
 def test_past_a_limit(text):
     assert "limit" in refusal(text)

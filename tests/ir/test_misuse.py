@@ -1,0 +1,75 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import dfx
+from dfx.ir import EditError
+
+ROOT = Path(__file__).parents[2]
+SQUARE = """
+func.func @f(%x: f32) -> f32 {
+  %y = arith.mulf %x, %x fastmath<fast> : f32
+  return %y : f32
+}
+"""
+
+
+@pytest.fixture
+def program():
+    return dfx.parse(SQUARE)
+
+
+@pytest.mark.parametrize("walker", ["c", "python"])
+def test_random_plans_work_or_are_refused(walker, tmp_path):
+    (tmp_path / "square.mlir").write_text(SQUARE)
+    files = [tmp_path / "square.mlir", ROOT / "tests/cases/refine-usage/clone-in-loop.mlir"]
+    command = [sys.executable, "-m", "tests.oracles.random_plans", "1", "80", walker, *files]
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stdout[-20:] + result.stderr
+    assert {"0", "1"} <= {line.split()[1] for line in result.stdout.splitlines()}
+
+
+def test_an_attribute_of_the_wrong_kind_is_refused(program):
+    plan = dfx.Plan(program)
+    plan.set_attribute(program.op("@f", "arith.mulf"), "fastmath", [])
+    with pytest.raises(EditError, match=r"arith.mulf cannot have \[\] as its fastmath"):
+        program.apply(plan)
+
+
+def test_removing_an_attribute_restores_its_default(program):
+    plan = dfx.Plan(program)
+    plan.set_attribute(program.op("@f", "arith.mulf"), "fastmath", None)
+    program.apply(plan)
+    assert "arith.mulf %arg0, %arg0 : f32" in program.text()
+
+
+def test_a_wrong_argument_is_refused_at_once_and_costs_nothing(program):
+    plan = dfx.Plan(program)
+    with pytest.raises(EditError, match="expected Type and was given str"):
+        plan.retype(program.value("@f", "%x"), "f64")
+    assert not plan
+
+
+def test_a_copy_does_not_hold_the_copies_of_what_is_nested_in_it(program):
+    plan = dfx.Plan(program)
+    plan.clone(program.op("@f", "arith.mulf"))
+    plan.set_attribute(plan.clone(program.function("@f"))[program.function("@f")], "sym_name", "g")
+    program.apply(plan)
+    assert [op.function.symbol for op in program.ops("arith.mulf")] == ["f", "f", "g"]
+
+
+def test_nothing_is_put_after_a_terminator(program):
+    plan = dfx.Plan(program)
+    plan.clone(program.op("@f", "func.return"))
+    with pytest.raises(EditError, match="which ends its block"):
+        program.apply(plan)
+
+
+def test_types_and_attributes_have_the_limits_of_files(program):
+    assert len(program.type("tuple<" * 2_000 + ">" * 2_000).text) == 14_000
+    with pytest.raises(dfx.InputError, match="limit"):
+        program.type("tuple<" * 100_000)
+    with pytest.raises(dfx.InputError, match="limit"):
+        program.attribute("[" * 100_000)
