@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -27,6 +27,8 @@ class Editor:
             self._place_clone(op, clone, copies)
         for edit, *arguments in plan._edits:
             getattr(self, f"_{edit}")(*arguments)
+        if any(name.startswith("affine.") for name in self._snapshot.by_name):
+            _refuse_index_cycles(edit[-1]._handle for edit in plan._edits if edit[0] in ("set_operand", "replace_uses"))
         self._erase(list(plan._erased_ops), list(plan._erased_arguments))
 
     def _handle(self, node: Op | Value) -> Any:
@@ -145,6 +147,23 @@ def _next_to(handle: Any, *, after: bool) -> Any:
     if after and handle.has_trait(ir.IsTerminatorTrait):
         raise EditError(f"nothing can come after {handle.name}, which ends its block")
     return ir.InsertionPoint.after(handle) if after else ir.InsertionPoint(handle)
+
+
+def _refuse_index_cycles(rewired: Iterable[Any]) -> None:
+    """The verifiers of affine ops follow an index to its origin before dominance is checked, and would never stop."""
+    from graphlib import CycleError, TopologicalSorter
+
+    origins: dict[Any, list[Any]] = {}
+    pending = list(rewired)
+    while pending:
+        if (value := pending.pop()) not in origins:
+            is_followed = isinstance(value.type, ir.IndexType | ir.ShapedType) and not isinstance(value.owner, ir.Block)
+            origins[value] = list(value.owner.operands) if is_followed else []
+            pending += origins[value]
+    try:
+        TopologicalSorter(origins).prepare()
+    except CycleError:
+        raise EditError("a value would be computed from itself") from None
 
 
 def _check_taken(handle: Any, attributes: dict[str, Any]) -> None:

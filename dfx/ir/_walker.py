@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -48,7 +49,19 @@ def walk(root: Any, snapshot: Snapshot) -> None:
 
 def identity(node: Op | Value) -> int:
     """A number for its address, which can be had also after it was erased. For a value it is its handle's hash."""
-    return hash(node._binding) if C_WALKER is None else int(C_WALKER.address(node._binding))
+    if C_WALKER is not None:
+        return int(C_WALKER.address(node._binding))
+    # The hash of an op's handle is no address: it is worked out from the op, which may have been changed or freed.
+    return hash(node._binding) if isinstance(node, Value) else _address_reader()(node._binding._CAPIPtr)
+
+
+@cache
+def _address_reader() -> Callable[[object], int]:
+    from ctypes import PYFUNCTYPE, c_char_p, c_void_p, py_object, pythonapi
+
+    name = PYFUNCTYPE(c_char_p, py_object)(("PyCapsule_GetName", pythonapi))
+    pointer = PYFUNCTYPE(c_void_p, py_object, c_char_p)(("PyCapsule_GetPointer", pythonapi))
+    return lambda capsule: int(pointer(capsule, name(capsule)))
 
 
 def binding_of(handle: Any) -> Any:

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import dfx
-from dfx.ir import EditError
+from dfx.ir import EditError, _walker
 
 ROOT = Path(__file__).parents[2]
 SQUARE = """
@@ -73,3 +73,30 @@ def test_types_and_attributes_have_the_limits_of_files(program):
         program.type("tuple<" * 100_000)
     with pytest.raises(dfx.InputError, match="limit"):
         program.attribute("[" * 100_000)
+
+
+def test_an_index_cannot_be_computed_from_itself():
+    program = dfx.parse("""func.func @f(%n: index) {
+      affine.for %i = 0 to 4 {
+        %c0 = arith.constant 0 : index
+        %buffer = memref.alloc(%n) : memref<?xf32>
+        %size = memref.dim %buffer, %c0 : memref<?xf32>
+        affine.for %j = 0 to %size {}
+      }
+      return
+    }""")
+    plan = dfx.Plan(program)
+    plan.replace_uses(program.value("@f", "%n"), program.value("@f", "%size"))
+    with pytest.raises(EditError, match="computed from itself"):
+        program.apply(plan)
+
+
+def test_an_edited_op_keeps_its_place_without_the_c_walker(monkeypatch):
+    monkeypatch.setattr(_walker, "C_WALKER", None)
+    program = dfx.parse(SQUARE)
+    op = program.op("@f", "arith.mulf")
+    before, plan = _walker.identity(op), dfx.Plan(program)
+    plan.set_attribute(op, "my.mark", True)
+    program.apply(plan)
+    edited = program.op("@f", "arith.mulf")
+    assert (_walker.identity(edited), edited.location.line) == (before, 3)
