@@ -28,11 +28,15 @@ test-peers: $(VENV)/.dev $(VENV)/.peers .venv-enzyme/.ready
 test-install: $(VENV)/.dev
 	$(BIN)/pytest -m install
 
-bench: $(VENV)/.bench
+# The last two need what test-peers needs.
+bench: $(VENV)/.bench $(VENV)/.peers
 	$(BIN)/python -m compileall -q dfx analyses rewrites
 	$(BIN)/python -m benchmarks.rewrites
 	$(BIN)/python -m benchmarks.analyses
 	$(BIN)/python -m benchmarks.datalog
+	$(BIN)/python -m benchmarks.queries
+	$(BIN)/python -m benchmarks.allocations
+	$(BIN)/python -m benchmarks.report
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -133,6 +133,8 @@ class Storage:
             group._seed |= bits
             if bits & MUTATED and not group.written and is_write(bits) and not in_initializer(op):
                 group.written = True
+        for node in self._seeds.released:
+            group_of[node].written = True
         for flow in self._seeds.of_kind(FlowKind.STORE):
             # A global whose lifetime we choose is state, not a constant, once a function stores to it.
             if not self._seeds.declared(flow.target) and not in_initializer(flow.op):

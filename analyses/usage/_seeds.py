@@ -34,8 +34,13 @@ class Seeds:
         """Values declared constant that hold the result of a write. Their lifetime is found afresh."""
         self._diverted: dict[tuple[Op, int | None], Node] = {}
         constant = Lifetime.CONSTANT.type_text
-        for tie in sorted([tie for tie in self.ties if tie.source.type.text == constant], key=lambda tie: tie.op.index):
-            self._release(tie)
+        on_constants = sorted(
+            [tie for tie in self.ties if tie.source.type.text == constant], key=lambda tie: tie.op.index
+        )
+        writers = {tie.op for tie in on_constants if self._writes(tie) and not in_initializer(tie.op)}
+        writers.update([outer for op in writers for outer in op.ancestors])  # an execution region writes what it ties
+        for tie in on_constants:
+            self._release(tie, writes=tie.op in writers)
         self._tied_to_writer: set[Node] | None = None
 
     def of_kind(self, kind: FlowKind) -> list[Flow]:
@@ -44,12 +49,13 @@ class Seeds:
     def declared(self, node: Node) -> Lifetime | None:
         return None if self.released and node in self.released else DECLARED[node.type.text]
 
-    def _release(self, tie: Flow) -> None:
-        if tie.source in self.released:
-            self.released.add(tie.target)
-        elif self._writes(tie) and not in_initializer(tie.op):
-            self.released.add(tie.target)
+    def _release(self, tie: Flow, *, writes: bool) -> None:
+        if writes and tie.source not in self.released:
             self._diverted[tie.op, tie.operand] = tie.target  # the op will write a copy, not the constant
+        if writes or tie.source in self.released:
+            self.released.add(tie.target)
+            if tie.op.regions and tie.operand is not None:
+                self.released.add(tie.op.regions[0][0].arguments[tie.operand])
 
     def _writes(self, tie: Flow) -> bool:
         rule = self.rules.get(tie.op.name, Rule())

@@ -57,13 +57,6 @@ class Layout:
         match = self._value_name.match(self._masked, offset) if offset >= 0 else None
         return match[0].decode() if match else None
 
-    def block_label(self, block: Any) -> str | None:
-        if len(block.arguments):
-            return self._labels.get(self._offset(block.arguments[0]))
-        first = next(iter(block.operations), None)
-        offset = -1 if first is None else self._offset(first.operation)
-        return self._labels.get(self._statement_starts.get(offset, offset))
-
     def _offset(self, subject: Any) -> int:
         line, column = self._line_and_column(subject)
         return self._source.offset(line, column) if line else -1
@@ -101,9 +94,3 @@ class Layout:
         """For the offset of each op that has results, the offset of the first result."""
         lists = re.finditer(rb"%s(?:\s*+,\s*+%s)*+(\s*+=\s*+)?" % (_RESULT, _RESULT), self._masked)
         return {match.end(): match.start() for match in lists if match.lastindex}
-
-    @cached_property
-    def _labels(self) -> dict[int, str]:
-        """Block labels, by the offset of the first argument or else of the first statement."""
-        labels = re.finditer(rb"(\^%s)\s*+(?:(?:\(\s*+\)\s*+)?:|\()\s*+" % _NAME, self._masked)
-        return {match.end(): match[1].decode() for match in labels}

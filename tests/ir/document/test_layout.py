@@ -43,8 +43,6 @@ def test_names_in_odd_formatting():
     layout = load(ODD).layout()
     assert result_names(layout) == ["%a", "%b.2", "%low", "%high", "%pair#0", "%pair#1", "%7", "%last"]
     assert argument_names(layout) == ["%first", "%flag", "%out", "%i", "%x", "%y", "%before", "%after"]
-    labels = [layout.block_label(block) for block in blocks(layout)]
-    assert labels == [None, None, "^next", "^exit", None, None, "^body"]
 
 
 def test_positions_ignore_explicit_locations():
