@@ -37,7 +37,8 @@ def compare(path: Path, folder: Path) -> None:
 def grow(shape: str, folder: Path) -> None:
     flag = shapes.FLAGS.get(shape, "--refine-usage")
     paths = [write(folder, shape, n) for n in (1, 3000, 30_000)]
-    start, small, large = (min(ours(path, folder, flag) for _ in range(2)) for path in paths)
+    rounds = [[ours(path, folder, flag) for path in paths] for _ in range(2 if shape in shapes.FLAGS else 5)]
+    start, small, large = map(min, zip(*rounds, strict=True))
     growth = (large.seconds - start.seconds) / (small.seconds - start.seconds)
     print(f"{shape:28} {large.seconds:7.2f} {growth:7.1f} {large.megabytes / small.megabytes:7.1f}", flush=True)
 
