@@ -82,7 +82,7 @@ def _computed_from(facts: Facts, node: Value | _Inputs) -> Iterator[tuple[Value 
                 if node.which == "all" or (user, index) not in nests.forwarded:
                     yield operand, _BY_OPERAND, user
         return
-    flows, op = facts.explorer.flows_to(node), node.defining_op or node.block.parent
+    flows, op = facts.explorer.flows_to(node), node.home
     for flow in flows:
         if not isinstance(flow.source, Slot):
             yield flow.source, "is passed an active value", flow.op
@@ -105,7 +105,7 @@ class _Parameters(ProgramElement[int]):
         if isinstance(node, Slot):
             for flow in self.explorer.flows_to(node):
                 self.inherit(_Parameters, flow.source)
-            if not node.op.regions or not node.op.regions[0]:
+            if not node.op.has_body:
                 self.indicate_pessimistic_fixpoint()
         elif isinstance(node, Value) and is_parameter(self.explorer, node):
             self.join(1 << node.index)

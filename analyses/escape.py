@@ -101,7 +101,7 @@ class Lifespan:
 
     def __init__(self, facts: Facts, value: Value, furthest: _Exit) -> None:
         self._facts, self._value, self._depth = facts, value, furthest.depth
-        self._home = value.defining_op or value.block.parent
+        self._home = value.home
         self._by = furthest.by or self._home  # there is no witness when a budget ran out
 
     @property

@@ -127,7 +127,7 @@ class OpElement(ProgramElement[T]):
 
     @classmethod
     def key_for(cls, facts: Facts, function: Op | None, value: Value | None) -> Any:
-        return (value.defining_op or value.block.parent) if value else function
+        return value.home if value else function
 
 
 class FunctionElement(OpElement[T]):

@@ -60,7 +60,7 @@ def sources(facts: Facts, node: Node) -> tuple[list[Flow], Base | None]:
 def _is_visible(facts: Facts, flow: Flow) -> bool:
     source = flow.source
     if isinstance(source, Slot):
-        return flow.kind is FlowKind.RESULT and bool(source.op.regions and source.op.regions[0])
+        return flow.kind is FlowKind.RESULT and source.op.has_body
     return is_pointer(source)
 
 

@@ -37,7 +37,7 @@ class Base(NamedTuple):
     def op(self) -> Op:
         """Where it comes from."""
         site: Op | Value = self.site
-        return site if isinstance(site, Op) else site.defining_op or site.block.parent
+        return site if isinstance(site, Op) else site.home
 
     def __str__(self) -> str:
         return f"{self.kind} @{self.site.symbol}" if isinstance(self.site, Op) else f"{self.kind} {self.site}"

@@ -143,7 +143,7 @@ class Effects(DirectEffects):
     def _summarize(self, function: Op) -> None:
         """Op by op, because a nest with many local buffers would pass the cap before they could be left out."""
         facts = self.shared(facts_of)
-        if not (function.regions and function.regions[0]):
+        if not function.has_body:
             self.join(UNKNOWN, "has no body")
             return
         if function in self.shared(_recursive):

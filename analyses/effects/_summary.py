@@ -101,7 +101,7 @@ def access_order(access: Access) -> tuple[str, tuple[int, ...], bool]:
 
 def _place(on: Value | Op | Slot | Memory) -> tuple[int, ...]:
     if isinstance(on, Value):
-        return (0, (on.defining_op or on.block.parent).index, on.block.region, on.block.index, on.index)
+        return (0, on.home.index, on.block.region, on.block.index, on.index)
     if isinstance(on, Memory):
         return (3, on is Memory.ANY)
     return (1, on.index) if isinstance(on, Op) else (2, on.number)

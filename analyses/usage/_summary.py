@@ -56,8 +56,8 @@ def summarize(facts: Facts, kind: type[ResourceUsage] = ResourceUsage) -> Summar
         return lifetimes[storage.group_of(node)]
 
     copies = Copies(facts, lifetime)
-    buffers = [Buffer(value, _maker(value), lifetime(value), size) for value, size in _origins(facts.explorer)]
-    buffers += (Buffer(value, _maker(value), lifetime(value), static_size(value)) for value in copies.remade)
+    buffers = [Buffer(value, value.home, lifetime(value), size) for value, size in _origins(facts.explorer)]
+    buffers += (Buffer(value, value.home, lifetime(value), static_size(value)) for value in copies.remade)
     buffers += (Buffer(copy.target, copy.op, copy.target_lifetime, copy.size) for copy in copies.remaining)
     buffers.sort(key=lambda buffer: (1 if buffer.size is None else -buffer.size, buffer.op.index))
     return Summary(tuple(_totals(buffers)), tuple(buffers), tuple(copies.remaining))
@@ -83,10 +83,6 @@ def _origins(explorer: Explorer) -> Iterator[tuple[Value, int | None]]:
             if not loads or loads[0].target is value:
                 sizes = (static_size(load.target) for load in loads if isinstance(load.target, Value))
                 yield value, next((size for size in sizes if size is not None), static_size(value))
-
-
-def _maker(value: Value) -> Op:
-    return value.defining_op or value.block.parent
 
 
 def _totals(buffers: list[Buffer]) -> Iterator[Total]:

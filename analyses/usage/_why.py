@@ -154,7 +154,7 @@ def _outside(boundary: BoundaryKind) -> str:
 
 
 def _definer(node: Node) -> Op:
-    return node.op if isinstance(node, Slot) else node.defining_op or node.block.parent
+    return node.op if isinstance(node, Slot) else node.home
 
 
 def _named(node: Node, seen_from: Op) -> str:

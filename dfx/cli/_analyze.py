@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> int:
         require_resources(facts.program)
     with progress(f"solving {kind.name}"):
         rows = analysis_rows(facts, kind)
-        opening = "" if args.json else _opening(facts, kind)
+        opening = _opening(facts, kind) if is_about_resources(kind) and not args.json else ""
     if args.json:
         print("[" + ",".join(f"\n  {json.dumps(row, default=str)}" for row in rows) + "\n]")
     else:
@@ -39,11 +39,11 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _opening(facts: Facts, kind: type[ProgramElement[Any]]) -> str:
-    from analyses.usage import ResourceUsage, summarize
+def _opening(facts: Facts, kind: type[Any]) -> str:
+    from analyses.usage import summarize
     from dfx.cli._summary import format_summary
 
-    return f"{format_summary(summarize(facts, kind), facts.program)}\n\n" if issubclass(kind, ResourceUsage) else ""
+    return f"{format_summary(summarize(facts, kind), facts.program)}\n\n"
 
 
 def analysis_rows(facts: Facts, kind: type[ProgramElement[Any]]) -> list[dict[str, Any]]:

@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from dfx.cli._registry import Registry
     from dfx.ir import Program
 
+PLACED_OP = r"\w+\.[\w.$]+[:/][\d:]+"
+"""An op as queries print it, such as `scf.for:12`."""
+
 
 def add_input_arguments(parser: argparse.ArgumentParser, *, optional: bool = False) -> None:
     """With `optional`, no FILE means standard input, as it does for iree-opt."""
@@ -56,7 +59,7 @@ def split_names(words: Sequence[str]) -> list[tuple[str, str | None]]:
     """Each function with the value or op that follows it, whether `@main %2` came as one argument or as two."""
     named: list[tuple[str, str | None]] = []
     for word in words:
-        if both := re.fullmatch(r"(.*\S)\s+(%\S+|\w+\.[\w.$]+[:/][\d:]+)", word):
+        if both := re.fullmatch(rf"(.*\S)\s+(%\S+|{PLACED_OP})", word):
             named.append((both[1], both[2]))
         elif not named or word.startswith("@"):
             named.append((word, None))

@@ -7,7 +7,14 @@ import re
 from typing import TYPE_CHECKING, Any
 
 from dfx._errors import InputError, blamed
-from dfx.cli._inputs import add_input_arguments, is_about_resources, load_facts, require_resources, split_names
+from dfx.cli._inputs import (
+    PLACED_OP,
+    add_input_arguments,
+    is_about_resources,
+    load_facts,
+    require_resources,
+    split_names,
+)
 from dfx.cli._registry import Registry
 from dfx.cli._table import printable
 
@@ -70,7 +77,7 @@ def _key(facts: Facts, kind: type[ProgramElement[Any]], function: str, name: str
     program = facts.program
     if name is None:
         return kind.key_for(facts, program.function(function), None)
-    if not re.fullmatch(r"\w+\.[\w.$]+[:/][\d:]+", name) and name not in program.op_names():
+    if not re.fullmatch(PLACED_OP, name) and name not in program.op_names():
         value = program.value(function, name)
         return kind.key_for(facts, value.function, value)
     op = program.op(function, name)

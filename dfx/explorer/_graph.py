@@ -28,10 +28,6 @@ def _may_be_replaced(symbol: Op) -> bool:
     return symbol.dialect == "llvm" and _linkage(symbol) in ("weak", "linkonce")
 
 
-def has_body(function: Op) -> bool:
-    return bool(function.regions and function.regions[0])
-
-
 class Graph:
     def __init__(self, explorer: Explorer) -> None:
         self.flows: list[Flow] = []
@@ -52,7 +48,7 @@ class Graph:
             self._add_symbol(symbol)
 
     def parameters(self, function: Op) -> Sequence[Node]:
-        return function.regions[0][0].arguments if has_body(function) else self.slots(function, "parameter")
+        return function.regions[0][0].arguments if function.has_body else self.slots(function, "parameter")
 
     def slots(self, symbol: Op, role: str) -> Sequence[Slot]:
         if (symbol, role) not in self._slots:
@@ -126,7 +122,7 @@ class Graph:
         if self._explorer.role(symbol) is Role.GLOBAL:
             if opened:
                 self._cross(self.slots(symbol, "global"), self.slots(symbol, "global"), *opened)
-        elif not has_body(symbol):
+        elif not symbol.has_body:
             self._cross(self.slots(symbol, "result"), self.parameters(symbol), BoundaryKind.DECLARATION, symbol)
         elif opened:
             self._cross(self.parameters(symbol), self.slots(symbol, "result"), *opened)

@@ -49,6 +49,11 @@ class Value:
         return self.owner if isinstance(self.owner, Op) else None
 
     @property
+    def home(self) -> Op:
+        """The op that this is a result of, or that holds the block whose argument this is."""
+        return self.owner if isinstance(self.owner, Op) else self.owner.parent
+
+    @property
     def block(self) -> Block:
         block = self.owner.block if isinstance(self.owner, Op) else self.owner
         assert block, "only the top module has no block, and it has no results"
@@ -213,6 +218,11 @@ class Op:
     def walk(self) -> Sequence[Op]:
         """This op and all that are nested in it, in text order."""
         return self._snapshot.ops[self.index : self._snapshot.ends.get(self, self.index + 1)]
+
+    @property
+    def has_body(self) -> bool:
+        """Whether its first region has a block, which tells a function from a declaration."""
+        return bool(self.regions and self.regions[0])
 
     @property
     def is_terminator(self) -> bool:

@@ -49,7 +49,7 @@ def argument(facts: Facts) -> Rows:
 @relation(value="Value", op="Op")
 def defined_by(facts: Facts) -> Rows:
     """The op that a value is a result of, or whose block it is an argument of."""
-    return ((value, value.defining_op or value.block.parent) for value in facts.program.values())
+    return ((value, value.home) for value in facts.program.values())
 
 
 @relation(op="Op", name="symbol", text="symbol", needs=["op", "name", ""])

@@ -125,9 +125,7 @@ class Element(State[T]):
 
     def join(self, value: T, because: str = "", at: object = None) -> None:
         """Give up assuming anything better than `value`."""
-        lattice = self.lattice
-        value = lattice.join(self.assumed, value)
-        self.assumed = value if self.known is lattice.worst else lattice.clamp(value, self.known)
+        State.join(self, value)
 
     def know(self, value: T) -> None:
         if self._initialized:

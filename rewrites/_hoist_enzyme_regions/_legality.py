@@ -106,5 +106,5 @@ def _active_merges(facts: Facts) -> dict[tuple[Value | None, Op], Op]:
         sites = {None} if targets is ANYTHING else {target.base.site for target in targets}
         for region in facts[Activity, pointer] if targets is ANYTHING or len(sites) > 1 else ():
             for site in sites:
-                merges.setdefault((site, region), pointer.defining_op or pointer.block.parent)
+                merges.setdefault((site, region), pointer.home)
     return merges

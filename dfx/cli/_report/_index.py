@@ -61,7 +61,7 @@ class Index:
         return entry
 
     def _describe_value(self, value: Value) -> Entry:
-        op, place = value.defining_op or value.block.parent, self.program.position_in_text(value)
+        op, place = value.home, self.program.position_in_text(value)
         link = f"{self._function_names[value.function]}/{self.program.spelling(value)[1:]}"
         entry = self._describe(value, op, link) | {"line": place.line if place else self.ops[op.index]["line"]}
         return entry if value.defining_op else entry | {"argument": True}
