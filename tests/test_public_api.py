@@ -4,6 +4,7 @@ After adding to the API, run `python -m tests.test_public_api` and review the di
 """
 
 import argparse
+import dataclasses
 import enum
 import inspect
 import pkgutil
@@ -75,6 +76,8 @@ def python_api():
         yield path + (signature(function) if inspect.isfunction(function) else "")
     for cls, path in classes.items():
         yield from (f"{path}.{member}" for member in members(cls, classes))
+        if dataclasses.is_dataclass(cls):  # its fields are listed one by one, so that more can follow
+            continue
         if "__init__" in vars(cls) and inspect.isfunction(cls.__init__) and cls.__name__ not in MADE_BY_DFX:
             yield f"{path}.__init__{signature(cls.__init__)}"
 

@@ -18,7 +18,6 @@ from dfx.ir._types import Type
 if TYPE_CHECKING:
     from dfx.ir._snapshot import Snapshot
 
-FUNCTIONS = frozenset({"func.func", "util.func", "util.initializer", "llvm.func", "gpu.func", "stream.async.func"})
 Effect = Literal["read", "write", "allocate", "free"]
 _EFFECTS: tuple[Effect, ...] = ("read", "write", "allocate", "free")
 _OPERATION, _operation_from = ir.Operation, ir.Operation._CAPICreate
@@ -210,6 +209,11 @@ class Op:
     def function(self) -> Op | None:
         """The function or initializer that it is, or is in."""
         return self._snapshot.functions[self.index]
+
+    @property
+    def index_width(self) -> int:
+        """The bits of an `index` here: what the nearest `dlti.dl_spec` around it says, or else 64."""
+        return self._snapshot.index_widths[self.index]
 
     def contains(self, other: Op) -> bool:
         """Whether `other` is nested in this op, at any depth."""

@@ -14,9 +14,9 @@ from dfx.ir._attributes import Attribute
 from dfx.ir._document import Document, ir
 from dfx.ir._editor import Editor
 from dfx.ir._names import Lineage, Names, Originals
-from dfx.ir._nodes import FUNCTIONS, Block, Op, StaleError, Value
+from dfx.ir._nodes import Block, Op, StaleError, Value
 from dfx.ir._plan import EditError, Plan
-from dfx.ir._snapshot import Snapshot
+from dfx.ir._snapshot import Snapshot, index_width_of
 from dfx.ir._types import Type, TypeTable
 from dfx.ir._walker import identity
 
@@ -92,13 +92,15 @@ class Program:
 
     def functions(self) -> Sequence[Op]:
         """Functions, declarations and initializers."""
-        return self.ops(*FUNCTIONS)
+        names = self._current().function_names
+        return self.ops(*names) if names else ()
 
     def function_name(self, function: Op | None) -> str:
         """`@name`. Initializers go by `@<initializer>`, and code outside any function by `@<module>`."""
         if function is None:
             return "@<module>"
-        return "@<initializer>" if function.name == "util.initializer" else f"@{function.symbol}"
+        symbol = function._snapshot.names.op_symbol(function)
+        return "@<initializer>" if symbol is None else f"@{symbol}"
 
     def function(self, name: str) -> Op:
         """The function called `@name`."""
@@ -123,7 +125,7 @@ class Program:
         return self._current().names.spelling(node, self)
 
     def type(self, text: str) -> Type:
-        return self._types.intern(_document.read_fragment(ir.Type, text, self._document.context))
+        return self._current().types.intern(_document.read_fragment(ir.Type, text, self._document.context))
 
     def function_type(self, inputs: Sequence[Type], results: Sequence[Type]) -> Type:
         if any(type._table is not self._types for type in (*inputs, *results)):
@@ -176,6 +178,7 @@ class Program:
         snapshot = Snapshot(self._intact().module.operation, self._types, self._document)
         if earlier is None:
             self._originals = Originals(self._document, snapshot)
+            self._types.index_width = index_width_of(snapshot.ops[0]) or self._types.index_width
         snapshot.names = Names(self._originals, _trace(earlier, snapshot, self._made) if earlier else None)
         self._snapshot = snapshot
         return snapshot

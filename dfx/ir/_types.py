@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
+from dfx.ir import _sizes
 from dfx.ir._document import ir, with_deep_stack
 
 
@@ -42,19 +42,19 @@ class Type:
     @cached_property
     def bit_width(self) -> int | None:
         """The width of an integer or float type."""
-        return self._handle.width if isinstance(self._handle, ir.IntegerType | ir.FloatType) else None
+        if isinstance(self._handle, ir.IntegerType | ir.FloatType):
+            return int(self._handle.width)
+        return {"f80": 80, "f128": 128}.get(self.text)  # the bindings have no class for these
 
     @cached_property
     def byte_size(self) -> int | None:
-        """The size of a number, or of all the elements of a static shape. Each takes whole bytes; an index takes 8."""
-        count, type = 1, self
-        while type.element:
-            shape = (2,) if isinstance(type._handle, ir.ComplexType) else type.shape
-            if shape is None or None in shape:
-                return None
-            count, type = count * math.prod(size or 0 for size in shape), type.element
-        bits = 64 if type.text == "index" else type.bit_width
-        return None if bits is None else count * math.ceil(bits / 8)
+        """The size of a number or a vector, or of all the elements of a static memref or tensor, with padding."""
+        return _sizes.byte_size(self, self._table.index_width)
+
+    @cached_property
+    def byte_span(self) -> int | None:
+        """What allocating a memref takes: from its base to the end of its furthest element, if that is static."""
+        return _sizes.byte_span(self, self._table.index_width)
 
     @cached_property
     def strided_layout(self) -> tuple[int | None, tuple[int | None, ...]] | None:
@@ -85,6 +85,8 @@ class Type:
 class TypeTable:
     def __init__(self, context: Any) -> None:
         self.context = context
+        self.index_width = _sizes.DEFAULT_INDEX_WIDTH
+        """That of the top module. One type serves the whole program, so a nested module's does not change its size."""
         self.by_hash: dict[int, Type] = {}
         self.attributes: dict[int, Any] = {}
 

@@ -11,7 +11,6 @@ from __future__ import annotations
 
 from dfx import Facts, InputError, Plan, rewrite
 from dfx.ir import Op
-from rewrites._hoist_loop_allocations._bytes import span_in_bytes
 from rewrites._hoist_loop_allocations._guards import Guards
 from rewrites._hoist_loop_allocations._nest import Nest
 from rewrites._hoist_loop_allocations._pairs import ALLOCATIONS, paired_free
@@ -31,7 +30,7 @@ def hoist_loop_allocations(facts: Facts, *, max_hoisted_bytes: int = 0) -> Plan:
             if allocation.block and facts.explorer.dominance.on_cycle(allocation.block):
                 plan.declined(allocation, "stays, because its loop is made of branches", allocation.block.ops[-1])
             continue
-        size = span_in_bytes(allocation.result.type)
+        size = allocation.result.type.byte_span
         subject = "of unknown size" if size is None else f"of {size} bytes"
         free = _over_budget(size, max_hoisted_bytes) or paired_free(facts, allocation, innermost)
         if isinstance(free, Obstacle):

@@ -6,36 +6,8 @@ import dfx
 from benchmarks import allocations
 from dfx.cli import main
 from rewrites import hoist_loop_allocations
-from rewrites._hoist_loop_allocations._bytes import span_in_bytes
 
 CASES = Path(__file__).parents[1] / "cases" / "hoist-loop-allocations"
-
-
-@pytest.mark.parametrize(
-    ("type", "size"),
-    [
-        ("memref<f64>", 8),
-        ("memref<3x5xi1>", 15),
-        ("memref<3xi24>", 12),
-        ("memref<2xindex>", 16),
-        ("memref<2xcomplex<f32>>", 16),
-        ("memref<2xvector<3xf32>>", 32),
-        ("memref<vector<3x4xf16>>", 24),
-        ("memref<vector<f32>>", 4),
-        ("memref<2xmemref<?xf32>>", 80),
-        ("memref<4x0xf32>", 0),
-        ("memref<2x2xf32, strided<[100, 1], offset: 3>>", 420),
-        ("memref<4xf32, strided<[-2], offset: 6>>", 28),
-        ("memref<4xf32, affine_map<(d0) -> (d0 * 8)>>", 100),
-        ("memref<4611686018427387908xf32>", 2**64 + 16),
-        ("memref<?xf32>", None),
-        ("memref<4xf32, strided<[?]>>", None),
-        ("memref<vector<[4]xf32>>", None),
-        ("memref<4xf32, affine_map<(d0) -> (d0 floordiv 2, d0 mod 2)>>", None),
-    ],
-)
-def test_span(type, size):
-    assert span_in_bytes(dfx.parse("").type(type)) == size
 
 
 @pytest.mark.parametrize(
