@@ -28,6 +28,7 @@ class _Refinement:
         self.program, self.explorer, self.plan = facts.program, facts.explorer, Plan(facts.program)
         self._facts, self._kind, self._groups = facts, kind, facts.shared(Storage).groups
         self._types = {each: self.program.type(each.type_text) for each in Lifetime} if self._groups else {}
+        self._ops = self.program.ops()
         self._kept: dict[Value, Value] = {}
 
     def lifetime(self, node: Node) -> Lifetime:
@@ -102,7 +103,7 @@ class _Refinement:
         if have is Lifetime.STAGING and cut.kind is FlowKind.TIE and isinstance(target, Value):
             # The op must keep its staging buffer, so it is the result that is copied for those who use it.
             self.plan.retype(target, self._types[have])
-            copy = self._transfer(target, want, before=self.program.ops()[op.index + 1], like=op)
+            copy = self._transfer(target, want, before=self._ops[op.index + 1], like=op)
             self._kept[target] = copy
             for user, index in target.uses:
                 self.plan.set_operand(user, index, copy)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
 from typing import Any, NamedTuple
 
-from dfx.ir._document import ir
+from dfx.ir._bindings import ir
+from dfx.ir._lazy import lazy
 from dfx.ir._types import Type, TypeTable, printed
 
 _DENSE_ARRAYS = tuple(
@@ -31,7 +31,7 @@ class Attribute:
     def __init__(self, handle: Any, types: TypeTable) -> None:
         self._handle, self._types = handle, types
 
-    @cached_property
+    @lazy
     def parts(self) -> tuple[Attribute, ...] | Mapping[str, Attribute] | None:
         """The items of an array or a dictionary."""
         if isinstance(self._handle, ir.ArrayAttr):
@@ -41,7 +41,7 @@ class Attribute:
             return {entry.name: intern_attribute(entry.attr, self._types) for entry in entries}
         return None
 
-    @cached_property
+    @lazy
     def value(self) -> Any:
         """A bool, int, float, str, Type, Symbol, or a tuple or dict of such; other attributes give themselves."""
         handle = self._handle
@@ -63,7 +63,7 @@ class Attribute:
             return tuple(part.value for part in self.parts)
         return self if self.parts is None else {name: part.value for name, part in self.parts.items()}
 
-    @cached_property
+    @lazy
     def symbols(self) -> tuple[Symbol, ...]:
         """Every symbol that it mentions, at any depth."""
         if self.parts is not None:
@@ -95,7 +95,7 @@ class Attribute:
     def __hash__(self) -> int:
         return hash(self._handle)
 
-    @cached_property
+    @lazy
     def _text(self) -> str:
         """Printing takes a thread, and the same map or activity stands on many ops."""
         return printed(self._handle)

@@ -31,7 +31,7 @@ typedef struct { const char *data; size_t length; } Text;
 MLIR_API(DECLARE)
 
 #define FIELDS(F) \
-  F(_binding) F(_operands) F(_snapshot) F(arguments) F(block) F(index) F(name) F(ops) F(owner) F(regions) F(results) F(type)
+  F(_capsule) F(_operands) F(_snapshot) F(arguments) F(block) F(index) F(name) F(ops) F(owner) F(regions) F(results) F(type)
 #define FIELD(name) static PyObject *field_##name;
 FIELDS(FIELD)
 
@@ -42,7 +42,7 @@ static const char TYPE[] = "iree.compiler.ir.Type._CAPIPtr";
 typedef struct { void *address; PyObject *object; } Entry;
 
 typedef struct {
-  PyObject *snapshot, *ops, *blocks, *values, *by_name, *ends, *new_type, *region_limits;
+  PyObject *snapshot, *ops, *blocks, *values, *by_name, *ends, *new_type, *not_entered;
   PyObject *op_class, *value_class, *block_class;
   Entry *seen; /* a hash table of the values, types and names so far; the snapshot owns the objects */
   size_t count, capacity;
@@ -105,7 +105,7 @@ static PyObject *read_values(Walk *walk, PyObject *owner, Ref from, intptr_t cou
           remember(walk, raw.ptr, value) &&
           give(value, field_owner, Py_NewRef(owner)) && give(value, field_index, PyLong_FromSsize_t(index)) &&
           give(value, field_type, read_type(walk, mlirValueGetType(raw))) &&
-          give(value, field__binding, PyCapsule_New(raw.ptr, VALUE, NULL))))
+          give(value, field__capsule, PyCapsule_New(raw.ptr, VALUE, NULL))))
       Py_CLEAR(values);
   }
   return values;
@@ -155,8 +155,7 @@ static PyObject *read_region(Walk *walk, Ref raw, PyObject *op, intptr_t number)
 
 static PyObject *read_regions(Walk *walk, Ref raw, PyObject *op, PyObject *name) {
   intptr_t count = mlirOperationGetNumRegions(raw);
-  PyObject *limit = count ? PyDict_GetItem(walk->region_limits, name) : NULL;
-  if (limit && PyLong_AsSsize_t(limit) < count) count = PyLong_AsSsize_t(limit);
+  if (count && PySet_Contains(walk->not_entered, name) > 0) count = 0;
   PyObject *regions = PyTuple_New(count);
   for (intptr_t number = 0; regions && number < count; number++) {
     PyObject *region = read_region(walk, mlirOperationGetRegion(raw, number), op, number);
@@ -176,7 +175,7 @@ static PyObject *read_op(Walk *walk, Ref raw, PyObject *block) {
   if (!(op && give(op, field_index, PyLong_FromSsize_t(PyList_Size(walk->ops))) && PyList_Append(walk->ops, op) == 0 &&
         PyList_Append(PyDict_GetItem(walk->by_name, name), op) == 0 && give(op, field_name, Py_NewRef(name)) &&
         give(op, field_block, Py_NewRef(block)) && give(op, field__snapshot, Py_NewRef(walk->snapshot)) &&
-        give(op, field__binding, PyCapsule_New(raw.ptr, OPERATION, NULL)) &&
+        give(op, field__capsule, PyCapsule_New(raw.ptr, OPERATION, NULL)) &&
         give(op, field__operands, read_operands(walk, raw)) &&
         give(op, field_results, read_values(walk, op, raw, mlirOperationGetNumResults(raw), mlirOperationGetResult)) &&
         give(op, field_regions, read_regions(walk, raw, op, name))))
@@ -189,7 +188,7 @@ static PyObject *walk_from(PyObject *self, PyObject *arguments) {
   Walk walk = {.capacity = 64};
   PyObject *capsule;
   if (!PyArg_ParseTuple(arguments, "OOOOOOOOOOOO", &capsule, &walk.snapshot, &walk.ops, &walk.blocks, &walk.values,
-                        &walk.by_name, &walk.ends, &walk.new_type, &walk.region_limits, &walk.op_class,
+                        &walk.by_name, &walk.ends, &walk.new_type, &walk.not_entered, &walk.op_class,
                         &walk.value_class, &walk.block_class))
     return NULL;
   Ref root = {PyCapsule_GetPointer(capsule, OPERATION)};

@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from typing import Any
 
-from dfx.ir._document import Document, ir
-from dfx.ir._nodes import Block, Op, Value
-from dfx.ir._plan import EditError, Plan
-from dfx.ir._snapshot import Snapshot
+from dfx.ir._bindings import address_in, ir, is_known_dialect
+from dfx.ir._document import Document
+from dfx.ir._errors import EditError
+from dfx.ir._names import Originals
+from dfx.ir._nodes import Block, Op, Snapshot, Value
+from dfx.ir._plan import Plan
 from dfx.ir._types import Type, printed
-from dfx.ir._walker import binding_of, identity
+from dfx.ir._walker import take_snapshot
 
 
 class Editor:
-    def __init__(self, document: Document, snapshot: Snapshot) -> None:
-        self._document, self._snapshot = document, snapshot
-        self.made: dict[int, Op | Value] = {}
-        """By the identity of each new op or value, the one that it was modelled on."""
+    def __init__(self, document: Document, snapshot: Snapshot, originals: Originals) -> None:
+        self._document, self._snapshot, self._originals = document, snapshot, originals
+        self.made: list[Op | Value] = []
 
     def run(self, plan: Plan) -> None:
         # All are copied before any copy is placed, as one may be nested in another.
@@ -35,7 +35,7 @@ class Editor:
         owner = node if isinstance(node, Op) else node.owner
         if (owner.parent if isinstance(owner, Block) else owner)._snapshot is not self._snapshot:
             raise EditError("the plan names an op or value of another program, or from before an edit")
-        if node._binding is None:
+        if node._capsule is None:
             raise EditError("the plan uses an op or value that it has not made yet")
         return node._handle
 
@@ -51,13 +51,13 @@ class Editor:
 
     def _place_clone(self, op: Op, clone: Any, copies: dict[Any, Any]) -> None:
         _next_to(op._handle, after=True).insert(clone)
-        made = Snapshot(clone, self._snapshot.types, self._document)
+        made = take_snapshot(clone, self._snapshot.types, self._document)
         for source, copy in zip(op.walk(), made.ops, strict=True):
-            copies[source]._binding = copy._binding
-            self.made[identity(copy)] = source
+            copies[source]._capsule = copy._capsule
+            self.made.append(copies[source])
             for old, new in zip(_values(source), _values(copy), strict=True):
-                copies[old]._binding = new._binding
-                self.made[hash(new._handle)] = old
+                copies[old]._capsule = new._capsule
+                self.made.append(copies[old])
 
     def _retype(self, values: list[Value], type: Type) -> None:
         handle, snapshot, from_capsule = self._type(type), self._snapshot, ir.Value._CAPICreate
@@ -65,8 +65,8 @@ class Editor:
         for value in values:
             owner = value.owner
             # Refinement retypes every resource, so the usual case does without the calls.
-            if owner.__class__ is Op and owner._snapshot is snapshot and value._binding.__class__ is capsule:
-                from_capsule(value._binding).set_type(handle)
+            if owner.__class__ is Op and owner._snapshot is snapshot and value._capsule.__class__ is capsule:
+                from_capsule(value._capsule).set_type(handle)
             else:
                 self._handle(value).set_type(handle)
             value.type = type
@@ -102,9 +102,8 @@ class Editor:
     def _create(self, op: Op, attributes: dict[str, Any], anchor: Op, after: bool, like: Op) -> None:
         target = self._nested(anchor)
         context = self._document.context
-        with suppress(ValueError):
-            self._document.load_dialect(op.dialect)
-        if not context.is_registered_operation(op.name) and not context.allow_unregistered_dialects:
+        is_known_dialect(op.dialect, context)
+        if not context.is_registered_operation(op.name) and not self._document.allows_unregistered_ops:
             raise EditError(f"there is no op called {op.name}")
         handle = ir.Operation.create(
             op.name,
@@ -115,10 +114,10 @@ class Editor:
             ip=_next_to(target, after=after),
         ).operation
         _check_taken(handle, attributes)
-        op._binding = binding_of(handle)
-        self.made[identity(op)] = like
+        op._capsule = handle._CAPIPtr
+        self.made += op, *op.results
         for result in op.results:
-            result._binding = handle.results[result.index]
+            result._capsule = handle.results[result.index]._CAPIPtr
 
     def _erase(self, ops: list[Op], arguments: list[Value]) -> None:
         doomed = {self._nested(op): op for op in ops}
@@ -138,6 +137,8 @@ class Editor:
             user.operands[index] = stand_in.result
         for argument in sorted(arguments, key=lambda argument: -argument.index):
             ir.BlockArgument(argument._handle).owner.erase_argument(argument.index)
+        for handle in inside if self._originals.has_sources else ():
+            self._originals.erased_locations.setdefault(address_in(handle._CAPIPtr), handle.location)
         for handle in outermost:  # through a handle of its own, as the snapshot's must still give its address
             ir.Operation._CAPICreate(handle._CAPIPtr).erase()
         stand_in.erase()

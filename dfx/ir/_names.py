@@ -8,18 +8,19 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
-from functools import cache, cached_property
-from typing import TYPE_CHECKING, Any
+from functools import cache
+from typing import Any
 
 from dfx._errors import Location
+from dfx.ir._bindings import address_in
 from dfx.ir._document import Document
-from dfx.ir._nodes import Op, StaleError, Value
-from dfx.ir._snapshot import Snapshot
+from dfx.ir._errors import StaleError
+from dfx.ir._guards.threads import MLIR_LOCK
+from dfx.ir._lazy import lazy
+from dfx.ir._nodes import Op, Snapshot, Value
 from dfx.ir._sources import source_of
 from dfx.ir._types import TypeTable
-
-if TYPE_CHECKING:
-    from dfx.ir._program import Program
+from dfx.ir._walker import take_snapshot
 
 
 class Originals:
@@ -27,62 +28,95 @@ class Originals:
 
     def __init__(self, document: Document, first: Snapshot) -> None:
         self.document, self._first = document, first
-        self._locations: list[Any] | None = None
+        self.erased_locations: dict[int, Any] = {}
+        """The `loc(...)` of each op that an edit has erased, by its address, if the file has any."""
+        self._result_names: dict[Op, list[str]] = {}
 
-    @cached_property
+    @lazy
+    def has_sources(self) -> bool:
+        return self.document.is_bytecode or b"loc(" in self.document.text
+
+    @lazy
+    def by_address(self) -> dict[int, Op | Value]:
+        return {**self._first.values_by_address, **{address_in(op._capsule): op for op in self._first.ops}}
+
+    @lazy
     def twin(self) -> Snapshot:
+        """Of the second parse."""
         module = self.document.layout().module
-        return Snapshot(module.operation, TypeTable(module.context), self.document)
+        return take_snapshot(module.operation, TypeTable(module.context), self.document)
 
-    @cached_property
+    @lazy
     def twin_values(self) -> dict[Value, Value]:
         return dict(zip(self._first.values, self.twin.values, strict=True))
 
-    def keep_sources(self) -> None:
-        """Read the ops' `loc(...)` before the first edit puts them out of reach."""
-        if self._locations is None:
-            has_sources = self.document.is_bytecode or b"loc(" in self.document.text
-            self._locations = [op._handle.location for op in self._first.ops] if has_sources else []
+    def result_names(self, twin: Op) -> list[str]:
+        if (names := self._result_names.get(twin)) is None:
+            names = self.document.layout().result_names(twin._handle)
+            if len(names) > 1:
+                self._result_names[twin] = names
+        return names
 
     def source(self, op: Op) -> Location | None:
-        self.keep_sources()
-        return source_of(self._locations[op.index], self.document.name) if self._locations else None
-
-
-Lineage = dict[Any, Any]
-"""For each op and value that has one, its original."""
+        if not self.has_sources:
+            return None
+        with MLIR_LOCK:
+            location = self.erased_locations.get(address_in(op._capsule)) or op._handle.location
+        return source_of(location, self.document.name)
 
 
 class Names:
-    def __init__(self, originals: Originals, lineage: Lineage | None) -> None:
-        self._originals, self._lineage = originals, lineage
+    """Traces the ops and values of one snapshot to their originals, by address.
+
+    What no edit has made still has the address of its original. `made` gives that address for the others, or None if
+    they have no original. It is the same after an erased op's address is used again, as that is an edit's doing too.
+    """
+
+    def __init__(self, originals: Originals, made: dict[int, int | None] | None = None) -> None:
+        self.originals, self._made = originals, made
         self._spellings: dict[type, dict[Op | Value, str]] = {}
+
+    def after_making(self, nodes: Iterable[Op | Value]) -> Names:
+        """The names of the next snapshot, given the ops and values that the edit made."""
+        made = dict(self._made or {})
+        for node in nodes:
+            model = node._snapshot.models.get(node)
+            made[address_in(node._capsule)] = self._original_address(model) if model else None
+        return Names(self.originals, made)
+
+    def _original_address(self, node: Op | Value) -> int | None:
+        address = address_in(node._capsule)
+        return self._made.get(address, address) if self._made else address
 
     def original(self, node: Op | Value) -> Any:
         """The op or value of the first snapshot that `node` is, or was made for; None if there is none."""
-        return node if self._lineage is None else self._lineage.get(node)
+        model = node._snapshot.models.get(node, node)
+        if model is None or self._made is None:
+            return model
+        address = self._original_address(model)
+        return address and self.originals.by_address.get(address)
 
     def _twin_op(self, op: Op) -> Op | None:
         original = self.original(op)
-        return self._originals.twin.ops[original.index] if original else None
+        return self.originals.twin.ops[original.index] if original else None
 
     def _position(self, twin: Op | Value | None) -> Location | None:
-        document = self._originals.document
+        document = self.originals.document
         return None if twin is None or document.is_bytecode else document.layout().position(twin._handle)
 
     def position_in_text(self, subject: Op | Value) -> Location | None:
         if isinstance(subject, Value) and isinstance(subject.owner, Op):
             subject = subject.owner
-        originals = self._originals
+        originals = self.originals
         twin = self._twin_op(subject) if isinstance(subject, Op) else originals.twin_values.get(self.original(subject))
         return originals.document.layout().position(twin._handle) if twin else None
 
     def op_location(self, op: Op) -> Location:
-        return self._position(self._twin_op(op)) or Location(self._originals.document.name)
+        return self._position(self._twin_op(op)) or Location(self.originals.document.name)
 
     def op_source(self, op: Op) -> Location | None:
         original = self.original(op)
-        return self._originals.source(original) if original else None
+        return self.originals.source(original) if original else None
 
     def op_symbol(self, op: Op) -> str | None:
         current = self._twin_op(op) if op._snapshot.stale else op
@@ -91,34 +125,40 @@ class Names:
     def value_location(self, value: Value) -> Location:
         if isinstance(value.owner, Op):
             return self.op_location(value.owner)
-        twin = self._originals.twin_values.get(self.original(value))
+        twin = self.originals.twin_values.get(self.original(value))
         return self._position(twin) or self.op_location(value.owner.parent)
 
     def value_name(self, value: Value) -> str:
-        layout = self._originals.document.layout()
-        twin = self._originals.twin_values.get(self.original(value))
+        twin = self.originals.twin_values.get(self.original(value))
         if twin and isinstance(twin.owner, Op):
-            if twin.index < len(names := layout.result_names(twin.owner._handle)):
+            if twin.index < len(names := self.originals.result_names(twin.owner)):
                 return names[twin.index]
-        elif twin and (name := layout.argument_name(twin._handle)):
+        elif twin and (name := self.originals.document.layout().argument_name(twin._handle)):
             return name
         if isinstance(value.owner, Op):
             return f"%unnamed.{value.owner.index}" + (f"#{value.index}" if len(value.owner.results) > 1 else "")
-        return f"%arg{value.index}"
+        return f"%unnamed.{value.owner.parent.index}.arg{value.index}"
 
-    def spelling(self, node: Op | Value, program: Program) -> str:
+    def spelling(self, node: Op | Value, snapshot: Snapshot) -> str:
         if type(node) not in self._spellings:
-            self._spellings[type(node)] = _spell(program.ops() if isinstance(node, Op) else program.values(), program)
+            self._spellings[type(node)] = _spell(snapshot.ops if isinstance(node, Op) else snapshot.values)
         if (spelling := self._spellings[type(node)].get(node)) is None:
             raise StaleError(f"{node.name} is not of the program as it is now; look it up again")
         return spelling
 
 
-def _spell(nodes: Iterable[Op | Value], program: Program) -> dict[Op | Value, str]:
-    function_name = cache(program.function_name)
+def function_name(function: Op | None) -> str:
+    if function is None:
+        return "@<module>"
+    symbol = function._snapshot.names.op_symbol(function)
+    return "@<initializer>" if symbol is None else f"@{symbol}"
+
+
+def _spell(nodes: Iterable[Op | Value]) -> dict[Op | Value, str]:
+    name_of = cache(function_name)
     namesakes: dict[tuple[str, str], list[Op | Value]] = {}
     for node in nodes:
-        namesakes.setdefault((function_name(node.function), node.name), []).append(node)
+        namesakes.setdefault((name_of(node.function), node.name), []).append(node)
     spellings: dict[Op | Value, str] = {}
     for (_, name), group in namesakes.items():
         if len(group) == 1 and isinstance(group[0], Value):  # the name of an op says too little without its line

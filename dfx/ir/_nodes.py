@@ -1,46 +1,48 @@
-"""Ops, blocks and values: a snapshot of a program in plain objects, which compare by identity.
+"""A snapshot of a program: its ops, blocks and values as plain objects, which compare by identity.
 
-Crossing into the bindings is the dominant cost, so operands and attributes are read when first asked for.
-After an edit the snapshot is stale. Its structure, names and locations stay readable; what would need the
-module itself raises StaleError, because the memory behind it may be gone.
+Crossing into the bindings is the dominant cost, so attributes are read when first asked for. After an edit the
+snapshot is stale. Its structure, names and locations stay readable; what would need the module itself raises
+StaleError, because the memory behind it may be gone. Such reads hold MLIR_LOCK, so that no edit starts during one.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any, Literal, Protocol
 
-from dfx._errors import DfxError, Location
+from dfx._errors import Location
 from dfx.ir._attributes import Attribute, Symbol, intern_attribute, symbols_in_text
-from dfx.ir._document import ir, with_deep_stack
-from dfx.ir._types import Type
-
-if TYPE_CHECKING:
-    from dfx.ir._snapshot import Snapshot
+from dfx.ir._bindings import address_in, ir
+from dfx.ir._enzyme import ops as enzyme
+from dfx.ir._errors import StaleError
+from dfx.ir._guards.threads import MLIR_LOCK, with_deep_stack
+from dfx.ir._lazy import lazy
+from dfx.ir._sizes import DEFAULT_INDEX_WIDTH, declared_index_width
+from dfx.ir._types import Type, TypeTable
 
 Effect = Literal["read", "write", "allocate", "free"]
 _EFFECTS: tuple[Effect, ...] = ("read", "write", "allocate", "free")
-_OPERATION, _operation_from = ir.Operation, ir.Operation._CAPICreate
-
-
-class StaleError(DfxError):
-    """An op, a value or a fact was used after the program it came from was edited."""
 
 
 class Value:
     """An op's result or a block's argument."""
 
-    __slots__ = ("_binding", "index", "owner", "type")
+    __slots__ = ("_capsule", "index", "owner", "type")
 
-    def __init__(self, owner: Op | Block, index: int, type: Type, binding: Any) -> None:
+    def __init__(self, owner: Op | Block, index: int, type: Type, capsule: Any) -> None:
         self.owner = owner
         self.index = index
         self.type = type
-        self._binding = binding
+        self._capsule = capsule
+        """The C pointer, from which a handle of the bindings is made; None for a value that a plan has yet to make."""
 
     @property
     def _handle(self) -> Any:
-        return self._binding if isinstance(self._binding, ir.Value) else ir.Value._CAPICreate(self._binding)
+        return ir.Value._CAPICreate(self._capsule)
+
+    @property
+    def _snapshot(self) -> Snapshot:
+        return self.owner._snapshot
 
     @property
     def defining_op(self) -> Op | None:
@@ -65,17 +67,17 @@ class Value:
     @property
     def uses(self) -> Sequence[tuple[Op, int]]:
         """Each op that takes this value, with the operand's index."""
-        return self.block.parent._snapshot.uses.get(self, ())
+        return self._snapshot.uses.get(self, ())
 
     @property
     def name(self) -> str:
         """The `%name` that the user wrote."""
-        return self.block.parent._snapshot.names.value_name(self)
+        return self._snapshot.names.value_name(self)
 
     @property
     def location(self) -> Location:
         """Where the user's file defines it."""
-        return self.block.parent._snapshot.names.value_location(self)
+        return self._snapshot.names.value_location(self)
 
     def __str__(self) -> str:
         return self.name
@@ -94,6 +96,10 @@ class Block:
         self.index = index
         self.arguments: Sequence[Value] = ()
         self.ops: Sequence[Op] = ()
+
+    @property
+    def _snapshot(self) -> Snapshot:
+        return self.parent._snapshot
 
     @property
     def terminator(self) -> Op | None:
@@ -119,7 +125,7 @@ class Block:
 
 
 class Op:
-    __slots__ = ("_binding", "_operands", "_snapshot", "block", "index", "name", "regions", "results")
+    __slots__ = ("_capsule", "_operands", "_snapshot", "block", "index", "name", "regions", "results")
     name: str
     block: Block | None
     index: int
@@ -127,8 +133,8 @@ class Op:
     results: Sequence[Value]
     regions: Sequence[Sequence[Block]]
     """The blocks of each region. The bodies of executables are left out."""
-    _binding: Any
-    """A handle of the bindings, or a capsule to make one from; None for an op that a plan has yet to make."""
+    _capsule: Any
+    """The C pointer, from which a handle of the bindings is made; None for an op that a plan has yet to make."""
     _operands: Sequence[Value] | None
     _snapshot: Snapshot
 
@@ -140,15 +146,15 @@ class Op:
     @property
     def operands(self) -> Sequence[Value]:
         if self._operands is None:
-            values = self._snapshot.by_hash
-            self._operands = tuple([values[hash(operand)] for operand in self._live().operands])
+            values = self._snapshot.values_by_address
+            with MLIR_LOCK:
+                operands = self._live().operands
+                self._operands = tuple([values[hash(operands[index])] for index in range(len(operands))])
         return self._operands
 
     def operand(self, index: int) -> Value:
-        """One operand, without reading the others."""
-        if self._operands is None:
-            return self._snapshot.by_hash[hash(self._live().operands[index])]
-        return self._operands[index]
+        """One operand."""
+        return (self._operands or self.operands)[index]
 
     def segment(self, number: int) -> range:
         """The operand indices of one variadic group, for an op with `operandSegmentSizes`."""
@@ -158,30 +164,34 @@ class Op:
 
     def attribute(self, name: str, default: Any = None) -> Any:
         """One attribute as a Python value; see `Attribute.value`."""
-        handle = self._live().attributes.get(name)
+        with MLIR_LOCK:
+            handle = self._live().attributes.get(name)
         return default if handle is None else intern_attribute(handle, self._snapshot.types).value
 
     @property
     def attributes(self) -> Mapping[str, Attribute]:
-        return {
-            name: intern_attribute(handle, self._snapshot.types) for name, handle in self._live().attributes.items()
-        }
+        with MLIR_LOCK:
+            handles = self._live().attributes.items()
+        return {name: intern_attribute(handle, self._snapshot.types) for name, handle in handles}
 
     @property
     def mentioned_symbols(self) -> Sequence[Symbol]:
         """Every symbol in its attributes and properties."""
-        handle = self._live()
-        if self.name == "enzymexla.xla_wrapper" or handle.context.is_registered_operation(self.name):
+        if self.name in enzyme.OPS or self._snapshot.types.context.is_registered_operation(self.name):
             return [symbol for attribute in self.attributes.values() for symbol in attribute.symbols]
-        # An unregistered op's properties cannot be listed. Printing it in place would number the whole function.
-        copy = with_deep_stack(handle.clone, False)
-        text = copy.get_asm(binary=True, large_elements_limit=0, print_generic_op_form=True, skip_regions=True)
-        with_deep_stack(copy.erase)
-        return symbols_in_text(text.decode(errors="replace"))
+        return symbols_in_text(with_deep_stack(self._text_without_regions))
+
+    def _text_without_regions(self) -> str:
+        """The only way to list an unregistered op's properties. Printing in place would number the whole function."""
+        copy = self._live().clone(False)
+        text: bytes = copy.get_asm(binary=True, large_elements_limit=0, print_generic_op_form=True, skip_regions=True)
+        copy.erase()
+        return text.decode(errors="replace")
 
     @property
     def successors(self) -> Sequence[Block]:
-        return [self._snapshot.blocks_by_handle[block] for block in self._live().successors]
+        self._check_live()
+        return list(self._snapshot.successors.get(self, ()))
 
     @property
     def dialect(self) -> str:
@@ -230,38 +240,40 @@ class Op:
 
     @property
     def is_terminator(self) -> bool:
-        return bool(self._live().has_trait(ir.IsTerminatorTrait)) or self.name == "enzyme.yield"
+        return self._has_trait(ir.IsTerminatorTrait) or self.name in enzyme.TERMINATORS
 
     @property
     def is_isolated(self) -> bool:
         """Whether its regions may use no value from outside."""
-        return bool(self._live().has_trait(ir.IsIsolatedFromAboveTrait))
+        return self._has_trait(ir.IsIsolatedFromAboveTrait)
 
     @property
     def has_recursive_effects(self) -> bool:
         """Whether MLIR says that its effects include those of its regions."""
-        return bool(self._live().has_trait(ir.RecursiveMemoryEffectsTrait))
+        return self._has_trait(ir.RecursiveMemoryEffectsTrait)
 
     @property
     def declared_effects(self) -> list[tuple[Effect, Value | None]] | None:
         """The memory effects that MLIR declares, each with its value if it has one; None if it declares nothing."""
-        handle = self._live()
-        try:
-            effects = ir.MemoryEffectsOpInterface(handle, handle.context).get_effects()
-        except ValueError:
-            return None
         kinds = (ir.MemoryEffect.Read, ir.MemoryEffect.Write, ir.MemoryEffect.Allocate, ir.MemoryEffect.Free)
-        values = self._snapshot.by_hash
-        return [(_EFFECTS[kinds.index(effect.effect)], values.get(hash(effect.value))) for effect in effects]
+        values = self._snapshot.values_by_address
+        with MLIR_LOCK:
+            handle = self._live()
+            try:
+                effects = ir.MemoryEffectsOpInterface(handle, handle.context).get_effects()
+            except ValueError:
+                return None
+            return [(_EFFECTS[kinds.index(effect.effect)], values.get(hash(effect.value))) for effect in effects]
 
     @property
     def is_declared_speculatable(self) -> bool:
         """Whether MLIR says that it has no undefined behaviour and ends, its regions aside."""
-        handle = self._live()
-        try:
-            answer = ir.ConditionallySpeculatable(handle, handle.context).getSpeculatability()
-        except ValueError:
-            return False
+        with MLIR_LOCK:
+            handle = self._live()
+            try:
+                answer = ir.ConditionallySpeculatable(handle, handle.context).getSpeculatability()
+            except ValueError:
+                return False
         return bool(answer != ir.Speculatability.NotSpeculatable)
 
     @property
@@ -276,14 +288,25 @@ class Op:
 
     @property
     def _handle(self) -> Any:
-        return self._binding if self._binding.__class__ is _OPERATION else _operation_from(self._binding)
+        return ir.Operation._CAPICreate(self._capsule)
 
-    def _live(self) -> Any:
-        if (binding := self._binding) is None:
+    def _check_live(self) -> None:
+        if self._capsule is None:
             raise StaleError(f"this {self.name} stands for an op that a plan will make; look it up after the edit")
         if self._snapshot.stale:
             raise StaleError(f"this {self.name} is from before the program was edited; look it up again")
-        return binding if binding.__class__ is _OPERATION else _operation_from(binding)
+
+    def _live(self) -> Any:
+        """Its handle, which is good for as long as the caller holds MLIR_LOCK."""
+        self._check_live()
+        return ir.Operation._CAPICreate(self._capsule)
+
+    def _has_trait(self, trait: type) -> bool:
+        self._check_live()
+        if (answer := self._snapshot.traits.get((self.name, trait))) is None:
+            with MLIR_LOCK:
+                answer = self._snapshot.traits[self.name, trait] = bool(self._live().has_trait(trait))
+        return answer
 
     def __str__(self) -> str:
         symbol = self._snapshot.names.op_symbol(self)
@@ -292,3 +315,96 @@ class Op:
 
     def __repr__(self) -> str:
         return f"<Op {self}>"
+
+
+class Naming(Protocol):
+    """What the user's file calls the ops and values of a snapshot, and where it has them."""
+
+    def value_name(self, value: Value) -> str: ...
+    def value_location(self, value: Value) -> Location: ...
+    def op_location(self, op: Op) -> Location: ...
+    def op_source(self, op: Op) -> Location | None: ...
+    def op_symbol(self, op: Op) -> str | None: ...
+
+
+class Snapshot:
+    """The ops, blocks and values of a module at one moment, as the walker lists them, and the tables over them."""
+
+    names: Naming
+
+    def __init__(self, types: TypeTable, owner: object) -> None:
+        self._owner = owner  # of the module that ops and values point into, which must outlive them
+        self.types = types
+        self.stale = False
+        self.ops: list[Op] = []
+        self.blocks: list[Block] = []
+        self.values: list[Value] = []
+        self.by_name: dict[str, list[Op]] = {}
+        self.ends: dict[Op, int] = {}
+        """For an op with regions, the index after its last nested op."""
+        self.function_names: frozenset[str] = frozenset()
+        self.traits: dict[tuple[str, type], bool] = {}
+        """Whether the ops of a name have a trait, as far as that has been asked."""
+        self.models: dict[Op | Value, Op | Value | None] = {}
+        """For each op and value that a plan will make, the one here whose name and location it takes."""
+
+    def add_function_names(self, names: Collection[str]) -> None:
+        """Count these ops as functions too, because a dialect's table says that they are."""
+        with MLIR_LOCK:
+            if new := {name for name in names if name in self.by_name} - self.function_names:
+                self.function_names |= new
+                self.functions = self._find_functions()
+
+    @lazy
+    def values_by_address(self) -> dict[int, Value]:
+        """The address is also the hash of a value's handle, and twice as fast a key."""
+        return {address_in(value._capsule): value for value in self.values}
+
+    @lazy
+    def uses(self) -> dict[Value, list[tuple[Op, int]]]:
+        uses: dict[Value, list[tuple[Op, int]]] = {}
+        for op in self.ops:
+            for index, operand in enumerate(op.operands):
+                uses.setdefault(operand, []).append((op, index))
+        return uses
+
+    @lazy
+    def functions(self) -> list[Op | None]:
+        """The function around each op, by the op's index."""
+        return self._find_functions()
+
+    def _find_functions(self) -> list[Op | None]:
+        functions: list[Op | None] = [None] * len(self.ops)
+        found = (op for name in self.function_names for op in self.by_name[name])
+        for op in sorted(found, key=lambda op: op.index):
+            end = self.ends.get(op, op.index + 1)
+            functions[op.index : end] = [op] * (end - op.index)
+        return functions
+
+    @lazy
+    def index_widths(self) -> list[int]:
+        """The bits of an index at each op, by the op's index."""
+        widths = [DEFAULT_INDEX_WIDTH] * len(self.ops)
+        # Only a module can have a data layout, and a module stands in no function.
+        for op in sorted((op for op in self.ends if self.functions[op.index] is None), key=lambda op: op.index):
+            if width := index_width_of(op):
+                widths[op.index : self.ends[op]] = [width] * (self.ends[op] - op.index)
+        return widths
+
+    @lazy
+    def successors(self) -> dict[Op, list[Block]]:
+        """For the last op of each block that can branch. A block that is alone in its region cannot."""
+        successors = {}
+        with MLIR_LOCK:
+            for second in (block for block in self.blocks if block.index == 1):
+                region = second.parent.regions[second.region]
+                blocks = dict(zip(second.parent._live().regions[second.region], region, strict=True))
+                for last in (block.ops[-1] for block in region if block.ops):
+                    targets = last._handle.successors
+                    successors[last] = [blocks[targets[index]] for index in range(len(targets))]
+        return successors
+
+
+def index_width_of(module: Op) -> int | None:
+    layout = module.attribute("dlti.dl_spec")
+    return None if layout is None else declared_index_width(str(layout))

@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
-from dfx._errors import DfxError
 from dfx.ir._attributes import build_attribute, checked_name
-from dfx.ir._nodes import Block, Op, Value
+from dfx.ir._errors import EditError
+from dfx.ir._nodes import Block, Op, Snapshot, Value
 from dfx.ir._types import Type
 
-if TYPE_CHECKING:
-    from dfx.ir._program import Program
 
-
-class EditError(DfxError):
-    """A rewrite cannot be done, or a plan would leave the program broken."""
+class _Program(Protocol):
+    def _current(self) -> Snapshot: ...
 
 
 class Remark(NamedTuple):
@@ -38,7 +35,7 @@ class Plan:
     The ops and values that `create` and `clone` return stand for what will exist, and can be used in later edits.
     """
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: _Program) -> None:
         self.remarks: list[Remark] = []
         self._snapshot = program._current()
         self._clones: list[tuple[Op, dict[Any, Any]]] = []
@@ -106,13 +103,15 @@ class Plan:
         op._operands = tuple(operands)
         op.results = tuple(Value(op, index, type, None) for index, type in enumerate(results))
         built = {_name(key): self._attribute(value) for key, value in (attributes or {}).items() if value is not None}
+        self._snapshot.models.update(dict.fromkeys(op.results))
+        self._snapshot.models[op] = self._snapshot.models.get(like or anchor, like or anchor)
         self._edits.append(("create", op, built, anchor, is_after, like or anchor))
         return op
 
     def clone(self, op: Op) -> Mapping[Any, Any]:
         """Copy `op`, as it is now, to just after itself. Maps it, and each op, block and value in it, to the copy."""
         _expect(Op, op)
-        if op._binding is None or op._snapshot is not self._snapshot:
+        if op._capsule is None or op._snapshot is not self._snapshot:
             raise EditError(f"this {op.name} cannot be copied, as it is not of the program as it is now")
         copies: dict[Any, Any] = {}
         for source in op.walk():
@@ -122,6 +121,7 @@ class Plan:
                 for block in region:
                     twin = copies[block] = Block(copy, block.region, block.index)
                     twin.arguments = _copy_values(block.arguments, twin, copies)
+        self._snapshot.models.update((copy, source) for source, copy in copies.items() if not isinstance(copy, Block))
         self._clones.append((op, copies))
         return copies
 
@@ -141,7 +141,7 @@ class Plan:
             raise EditError("the top module cannot be copied, and nothing can stand next to it")
         op = object.__new__(Op)
         op.name, op.block, op.index, op.results, op.regions = name, block, index, (), ()
-        op._snapshot, op._binding, op._operands = self._snapshot, None, None
+        op._snapshot, op._capsule, op._operands = self._snapshot, None, None
         return op
 
     def _attribute(self, value: object) -> Any:

@@ -11,14 +11,16 @@ from dfx._errors import DfxError, InputError, Location, suggest
 from dfx._files import Path, display_name, read_bytes, replacing
 from dfx.ir import _document
 from dfx.ir._attributes import Attribute
-from dfx.ir._document import Document, ir
+from dfx.ir._bindings import ir
+from dfx.ir._document import Document
 from dfx.ir._editor import Editor
-from dfx.ir._names import Lineage, Names, Originals
-from dfx.ir._nodes import Block, Op, StaleError, Value
-from dfx.ir._plan import EditError, Plan
-from dfx.ir._snapshot import Snapshot, index_width_of
+from dfx.ir._errors import EditError, StaleError
+from dfx.ir._guards.threads import with_deep_stack
+from dfx.ir._names import Names, Originals, function_name
+from dfx.ir._nodes import Block, Op, Snapshot, Value, index_width_of
+from dfx.ir._plan import Plan
 from dfx.ir._types import Type, TypeTable
-from dfx.ir._walker import identity
+from dfx.ir._walker import take_snapshot
 
 _Node = TypeVar("_Node", Op, Value)
 
@@ -41,14 +43,14 @@ def load_chunks(path: Path, *, allow_unregistered: bool = False) -> list[Callabl
 
 
 class Program:
-    """Made by `load` or `parse`."""
+    """Made by `load` or `parse`. Threads can share one; what they hold of it goes stale when any of them edits it."""
+
+    _names: Names
 
     def __init__(self, document: Document) -> None:
         self._document = document
         self._types = TypeTable(document.context)
         self._snapshot: Snapshot | None = None
-        self._made: dict[int, Op | Value] = {}
-        self._broken: str | None = None
 
     @property
     def name(self) -> str:
@@ -62,7 +64,8 @@ class Program:
 
     def position_in_text(self, subject: Op | Value) -> Location | None:
         """Where `original_text` has an op's name or a block argument. Unlike `location`, it works for bytecode too."""
-        return self._current().names.position_in_text(subject)
+        self._current()
+        return self._names.position_in_text(subject)
 
     @property
     def module(self) -> Op:
@@ -72,7 +75,7 @@ class Program:
         """All ops, or those with one of `names`, in text order."""
         snapshot = self._current()
         if not names:
-            return snapshot.ops
+            return list(snapshot.ops)
         found = [op for name in dict.fromkeys(names) for op in snapshot.by_name.get(name, ())]
         return found if len(names) == 1 else sorted(found, key=lambda op: op.index)
 
@@ -81,10 +84,10 @@ class Program:
         return list(self._current().by_name)
 
     def blocks(self) -> Sequence[Block]:
-        return self._current().blocks
+        return list(self._current().blocks)
 
     def values(self) -> Sequence[Value]:
-        return self._current().values
+        return list(self._current().values)
 
     def types(self) -> Sequence[Type]:
         """The distinct types met so far, which include those of all values."""
@@ -97,10 +100,7 @@ class Program:
 
     def function_name(self, function: Op | None) -> str:
         """`@name`. Initializers go by `@<initializer>`, and code outside any function by `@<module>`."""
-        if function is None:
-            return "@<module>"
-        symbol = function._snapshot.names.op_symbol(function)
-        return "@<initializer>" if symbol is None else f"@{symbol}"
+        return function_name(function)
 
     def function(self, name: str) -> Op:
         """The function called `@name`."""
@@ -122,7 +122,8 @@ class Program:
 
     def spelling(self, node: Op | Value) -> str:
         """The name that `value()` or `op()` takes for `node`, and for nothing else in a function of that name."""
-        return self._current().names.spelling(node, self)
+        snapshot = self._current()
+        return self._names.spelling(node, snapshot)
 
     def type(self, text: str) -> Type:
         return self._current().types.intern(_document.read_fragment(ir.Type, text, self._document.context))
@@ -137,49 +138,46 @@ class Program:
 
     def apply(self, plan: Plan) -> None:
         """Carry out a plan and verify the result. Earlier ops, values and facts become stale."""
-        snapshot = self._current()
+        with_deep_stack(self._apply, plan)
+
+    def _apply(self, plan: Plan) -> None:
+        snapshot, document = self._current(), self._document
         if plan._snapshot is not snapshot:
             raise StaleError("the plan was made for another program, or before an edit")
         if not plan:
             return
-        self._originals.keep_sources()
-        editor = Editor(self._document, snapshot)
-        self._broken = "an edit was interrupted"
+        editor = Editor(document, snapshot, self._names.originals)
+        snapshot.stale, document.broken_by = True, "an edit was interrupted"
         try:
-            _document.with_deep_stack(editor.run, plan)
-            self._document.verify()
+            editor.run(plan)
+            document.verify()
         except DfxError as error:
-            self._broken = error.message
+            document.broken_by = error.message
             raise EditError(f"the edits would break the program: {error.message}", error.location) from None
-        finally:
-            snapshot.stale = True
-        self._broken, self._made = None, editor.made
+        self._names, document.broken_by = self._names.after_making(editor.made), None
 
     def text(self, *, generic: bool = False, locations: bool = False) -> str:
         file = io.BytesIO()
-        self._intact().write(file, generic=generic, locations=locations)
+        self._document.write(file, generic=generic, locations=locations)
         return file.getvalue().decode(errors="surrogateescape")
 
     def save(self, path: Path, *, generic: bool = False, locations: bool = False, bytecode: bool = False) -> None:
         """Write the program. The file is replaced only on success; `-` is standard output."""
-        document = self._intact()
         with replacing(path) as file:
-            document.write(file, generic=generic, locations=locations, bytecode=bytecode)
-
-    def _intact(self) -> Document:
-        if self._broken:
-            raise EditError(f"a failed edit left the program broken ({self._broken}); load it again")
-        return self._document
+            self._document.write(file, generic=generic, locations=locations, bytecode=bytecode)
 
     def _current(self) -> Snapshot:
-        earlier = self._snapshot
-        if earlier and not earlier.stale:
-            return earlier
-        snapshot = Snapshot(self._intact().module.operation, self._types, self._document)
-        if earlier is None:
-            self._originals = Originals(self._document, snapshot)
+        snapshot = self._snapshot
+        return snapshot if snapshot and not snapshot.stale else with_deep_stack(self._take_snapshot)
+
+    def _take_snapshot(self) -> Snapshot:
+        if self._snapshot and not self._snapshot.stale:  # another thread was first
+            return self._snapshot
+        snapshot = take_snapshot(self._document.intact_module().operation, self._types, self._document)
+        if self._snapshot is None:
+            self._names = Names(Originals(self._document, snapshot))
             self._types.index_width = index_width_of(snapshot.ops[0]) or self._types.index_width
-        snapshot.names = Names(self._originals, _trace(earlier, snapshot, self._made) if earlier else None)
+        snapshot.names = self._names
         self._snapshot = snapshot
         return snapshot
 
@@ -213,10 +211,3 @@ class Program:
             return found
         hint = suggest(wanted, [known for known, function in named if function])
         raise InputError(f"there is no function {wanted}{hint}", Location(self.name))
-
-
-def _trace(earlier: Snapshot, later: Snapshot, made: dict[int, Op | Value]) -> Lineage:
-    """Pair the ops and values of two snapshots by address. A plan erases last, so no address was reused in between."""
-    before: dict[int, Op | Value] = {**earlier.by_hash, **{identity(op): op for op in earlier.ops}, **made}
-    after: dict[int, Op | Value] = {**later.by_hash, **{identity(op): op for op in later.ops}}
-    return {node: earlier.names.original(before[key]) for key, node in after.items() if key in before}

@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import Any
 
 from dfx._errors import Location
-from dfx.ir._document import ir
+from dfx.ir._bindings import ir
 
 
 class _Origin(enum.IntEnum):

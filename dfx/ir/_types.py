@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 from dfx.ir import _sizes
-from dfx.ir._document import ir, with_deep_stack
+from dfx.ir._bindings import ir
+from dfx.ir._guards.threads import with_deep_stack
+from dfx.ir._lazy import lazy
 
 
 def printed(handle: Any) -> str:
@@ -24,7 +25,7 @@ class Type:
         self._handle, self._table = handle, table
         self.text = printed(handle)
 
-    @cached_property
+    @lazy
     def shape(self) -> tuple[int | None, ...] | None:
         """The sizes of a ranked memref, tensor or vector, with None for a dynamic or scalable one."""
         handle = self._handle
@@ -33,30 +34,30 @@ class Type:
         scalable = handle.scalable_dims if isinstance(handle, ir.VectorType) else [False] * handle.rank
         return tuple(None if size < 0 or scales else size for size, scales in zip(handle.shape, scalable, strict=True))
 
-    @cached_property
+    @lazy
     def element(self) -> Type | None:
         """The element type of a memref, tensor, vector or complex type."""
         has_elements = isinstance(self._handle, ir.ShapedType | ir.ComplexType)
         return self._table.intern(self._handle.element_type) if has_elements else None
 
-    @cached_property
+    @lazy
     def bit_width(self) -> int | None:
         """The width of an integer or float type."""
         if isinstance(self._handle, ir.IntegerType | ir.FloatType):
             return int(self._handle.width)
         return {"f80": 80, "f128": 128}.get(self.text)  # the bindings have no class for these
 
-    @cached_property
+    @lazy
     def byte_size(self) -> int | None:
         """The size of a number or a vector, or of all the elements of a static memref or tensor, with padding."""
         return _sizes.byte_size(self, self._table.index_width)
 
-    @cached_property
+    @lazy
     def byte_span(self) -> int | None:
         """What allocating a memref takes: from its base to the end of its furthest element, if that is static."""
         return _sizes.byte_span(self, self._table.index_width)
 
-    @cached_property
+    @lazy
     def strided_layout(self) -> tuple[int | None, tuple[int | None, ...]] | None:
         """The offset and strides of a ranked memref, in elements, with None for a dynamic one."""
         if not isinstance(self._handle, ir.MemRefType):
@@ -68,7 +69,7 @@ class Type:
         dynamic = ir.ShapedType.get_dynamic_stride_or_offset()
         return None if offset == dynamic else offset, tuple(None if step == dynamic else step for step in strides)
 
-    @cached_property
+    @lazy
     def signature(self) -> tuple[tuple[Type, ...], tuple[Type, ...]] | None:
         """The inputs and results of a function type."""
         if not isinstance(self._handle, ir.FunctionType):

@@ -12,6 +12,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import BinaryIO
 
+from dfx._children import tie_to_this_thread
 from dfx._errors import DfxError, Location
 
 
@@ -51,7 +52,7 @@ def run(command: Sequence[str], log: BinaryIO, temporary_folder: Path | None) ->
     """Run a tool with its messages going to `log`. An interrupt ends the tool before it goes on to the caller."""
     environment = {**os.environ, "TMPDIR": str(temporary_folder)} if temporary_folder else None
     sys.stdout.flush()
-    with subprocess.Popen(command, stderr=log, env=environment) as process:
+    with subprocess.Popen(command, stderr=log, env=environment, preexec_fn=tie_to_this_thread()) as process:
         try:
             return process.wait()
         except BaseException:

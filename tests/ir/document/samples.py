@@ -5,8 +5,9 @@ import io
 import pytest
 
 from dfx._errors import InputError
+from dfx.ir._bindings import all_ops
 from dfx.ir._document import read
-from dfx.ir._document._bindings import all_ops
+from dfx.ir._guards.disguise import real_name
 
 NEW = "activity = [#enzyme.activity<enzyme_dup>], ret_activity = [#enzyme.activity<enzyme_dupnoneed>]"
 OLD = "activity = [#enzyme<activity enzyme_dup>], ret_activity = [#enzyme<activity enzyme_dupnoneed>]"
@@ -75,7 +76,7 @@ def refusal(text, **options):
 
 
 def ops_named(module, name):
-    return [op for op in all_ops(module.operation) if op.name == name]
+    return [op for op in all_ops(module.operation) if real_name(op.name) == name]
 
 
 def place_of(text, part):

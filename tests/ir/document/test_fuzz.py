@@ -6,7 +6,7 @@ import re
 import pytest
 
 from dfx._errors import InputError
-from dfx.ir._document._bindings import all_ops
+from dfx.ir._bindings import all_ops
 from tests.ir.document.samples import ENZYME, MLIR_22, load, printed, written
 
 TOKEN = re.compile(r'"[^"]*"|[#!]?[\w.]+<[^{}=\n]*?>|->|[%@^#!]?[\w.]+|\S')

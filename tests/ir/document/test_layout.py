@@ -1,4 +1,4 @@
-from dfx.ir._document._bindings import all_ops
+from dfx.ir._bindings import all_ops
 from tests.ir.document.samples import ENZYME, MLIR_22, load, ops_named, place_of, written
 
 ODD = """\

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from dfx._errors import InputError
-from dfx.ir._document import ir, read, split
+from dfx.ir._document import read, split
 from tests.ir.document.samples import PLAIN, load, ops_named, printed, refusal, written
 
 BANNER = "// -----// IR Dump Before CSE (cse) //----- //\n"
@@ -111,20 +111,6 @@ def test_unregistered_ops_on_request():
     assert b'"enzyme.push"' in written(load('"enzyme.push"() : () -> ()', allow_unregistered=True))
 
 
-def test_a_file_that_crashes_the_verifier_is_refused():
-    text = """module attributes {gpu.container_module} {
-      gpu.module @kernels { gpu.func @kernel() kernel { gpu.return } }
-      func.func @f(%n: index) {
-        "other.scope"() ({
-          gpu.launch_func @kernels::@kernel blocks in (%n, %n, %n) threads in (%n, %n, %n)
-          "other.end"() : () -> ()
-        }) : () -> ()
-        return
-      }
-    }"""
-    assert refusal(text, allow_unregistered=True).startswith("in.mlir: error: MLIR crashes on this file")
-
-
 def test_a_log_of_dumps_names_the_flag():
     message = refusal(BANNER + PLAIN + BANNER + PLAIN)
     assert message.startswith("in.mlir:8:1: error: the file is a log of 2 IR dumps")
@@ -149,13 +135,6 @@ def test_verify_finds_a_bad_edit():
     ops_named(document.module, "func.return")[0].erase()
     with pytest.raises(InputError, match=r"in\.mlir:3:10: error: .*terminator"):
         document.verify()
-
-
-def test_a_dialect_is_loaded_on_demand():
-    document = load(PLAIN)
-    document.load_dialect("scf")
-    op = ir.Operation.create("scf.yield", loc=ir.Location.unknown(document.context))
-    assert op.has_trait(ir.IsTerminatorTrait)
 
 
 def test_the_text_of_bytecode_is_as_read_and_without_weights():

@@ -1,0 +1,89 @@
+"""MLIR's Python bindings, and the few things that every module here asks of them."""
+
+from __future__ import annotations
+
+import os
+import sys
+from functools import cache
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from dfx._startup import import_bindings
+
+if TYPE_CHECKING:
+    from iree.compiler import ir
+else:
+    ir = import_bindings()
+
+__all__ = ["C_WALKER", "address_in", "all_ops", "c_function", "ir", "is_known_dialect", "new_context"]
+
+_EXTENSION_FILE = sys.modules["iree.compiler._mlir_libs._mlir"].__file__ or ""
+"""The bindings' extension module, through which MLIR's C API can be found."""
+
+
+def _load_c_walker() -> Any:
+    try:
+        walker = import_module("dfx.ir._c_walker")
+    except ImportError:
+        return None
+    return walker if walker.connect(os.fsencode(_EXTENSION_FILE)) else None
+
+
+C_WALKER = _load_c_walker()
+"""The extension module built from _c_walker.c, or None if there was no C compiler at install."""
+
+
+def new_context(*, allow_unregistered: bool) -> Any:
+    """A context that loads dialects as it meets them."""
+    context = ir.Context(load_on_create_dialects=[])
+    context.enable_multithreading(False)  # the stacks of MLIR's own threads are too small for deep nesting
+    context.allow_unregistered_dialects = allow_unregistered
+    return context
+
+
+def is_known_dialect(name: str, context: Any) -> bool:
+    """Whether the bindings have the dialect. If so, it is now loaded in `context`."""
+    try:
+        context.get_dialect_descriptor(name)
+    except (ValueError, TypeError):  # the second for a name that is not UTF-8
+        return False
+    return True
+
+
+def all_ops(root: Any) -> list[Any]:
+    """`root` and every op inside it, each before those that it holds."""
+    ops: list[Any] = []
+    advance = ir.WalkResult.ADVANCE
+
+    def visit(op: Any) -> Any:
+        ops.append(op)
+        return advance
+
+    root.walk(visit, ir.WalkOrder.PRE_ORDER)
+    return ops
+
+
+def c_function(name: str, result: Any, *parameters: Any) -> Any:
+    """A function of MLIR's C API that the bindings do not offer. The types are those of ctypes."""
+    from ctypes import PYFUNCTYPE, PyDLL
+
+    return PYFUNCTYPE(result, *parameters)((name, PyDLL(_EXTENSION_FILE)))
+
+
+def address_in(capsule: object) -> int:
+    """The C pointer in the `_CAPIPtr` of a handle. It can be read also after what it points to has been freed."""
+    if C_WALKER is not None:
+        address: int = C_WALKER.address(capsule)
+        return address
+    name_of, pointer_of = _capsule_readers()
+    return int(pointer_of(capsule, name_of(capsule)))
+
+
+@cache
+def _capsule_readers() -> tuple[Any, Any]:
+    from ctypes import PYFUNCTYPE, c_char_p, c_void_p, py_object, pythonapi
+
+    return (
+        PYFUNCTYPE(c_char_p, py_object)(("PyCapsule_GetName", pythonapi)),
+        PYFUNCTYPE(c_void_p, py_object, c_char_p)(("PyCapsule_GetPointer", pythonapi)),
+    )

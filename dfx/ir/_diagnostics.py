@@ -1,0 +1,126 @@
+"""MLIR's diagnostics as errors that point into the user's file and say what to do."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from dfx._errors import InputError, Location
+from dfx.ir._bindings import ir
+from dfx.ir._guards.disguise import PREFIX, real_name
+
+Placer = Callable[[Location], Location]
+
+_LONGEST_MESSAGE = 2_000  # MLIR quotes attributes whole, weights too
+_GENERIC_FORM = "print the file in generic form (--mlir-print-op-generic) with the tool that wrote it"
+
+
+class MlirError(Exception):
+    """The first error that MLIR reported, at a position in the text that it was given."""
+
+    def __init__(
+        self, message: str, position: Location | None, notes: Sequence[tuple[str, Location | None]] = ()
+    ) -> None:
+        super().__init__(message)
+        self.message = message
+        self.position = position
+        self.notes = notes
+
+
+def file_position(location: Any) -> Location | None:
+    """The first place in a file that an MLIR location names."""
+    pending = [location]
+    while pending:
+        location = pending.pop()
+        if type(location) is ir.Location:  # that of a diagnostic does not come as its own class
+            location = ir.Location.from_attr(location.attr, location.context)
+        if isinstance(location, ir.FileLineColLoc):
+            return Location(location.filename, location.start_line, location.start_col)
+        if isinstance(location, ir.NameLoc):
+            pending.append(location.child_loc)
+        elif isinstance(location, ir.CallSiteLoc):
+            pending.append(location.callee)
+        elif isinstance(location, ir.FusedLoc):
+            pending += reversed(location.locations)
+    return None
+
+
+def op_error(op: Any, message: str, name: str) -> InputError:
+    return InputError(f"'{real_name(op.name)}' op {message}", file_position(op.location) or Location(name))
+
+
+def unregistered_error(op_name: str, location: Location) -> InputError:
+    advice = "pass --allow-unregistered-dialect to read it as an op that may do anything"
+    return InputError(f"'{op_name}' is an unregistered op; {advice}", location)
+
+
+def diagnosed(context: Any, action: Callable[[], Any]) -> Any:
+    """Run `action`, which parses or verifies, and raise MlirError if it raises MLIRError or returns False.
+
+    The bindings' own MLIRError cannot be made when a message quotes bytes that are not UTF-8.
+    """
+    errors: list[MlirError] = []
+
+    def record(diagnostic: Any) -> bool:
+        if diagnostic.severity == ir.DiagnosticSeverity.ERROR and not errors:
+            notes = [(_message_of(note), file_position(note.location)) for note in diagnostic.notes]
+            errors.append(MlirError(_message_of(diagnostic), file_position(diagnostic.location), notes))
+        return True
+
+    handler = context.attach_diagnostic_handler(record)
+    context.emit_error_diagnostics = True
+    try:
+        outcome = action()
+    except ir.MLIRError:
+        outcome = False
+    finally:
+        context.emit_error_diagnostics = False
+        handler.detach()
+    if outcome is False:
+        raise errors.pop() if errors else MlirError("MLIR cannot read it, and gives no reason", None)
+    return outcome
+
+
+def _message_of(diagnostic: Any) -> str:
+    try:
+        message: str = diagnostic.message.replace(PREFIX, "")
+    except (UnicodeError, RuntimeError):
+        return "this is not valid, and MLIR's reason quotes a name that is not UTF-8"
+    return message if len(message) <= _LONGEST_MESSAGE else f"{message[:_LONGEST_MESSAGE]}..."
+
+
+def input_error(
+    refusal: MlirError, name: str, place: Placer = lambda position: position, advice: str = ""
+) -> InputError:
+    """A refusal as the user reads it, with those of its notes that point somewhere."""
+    lines = [_explained(refusal.message, advice)]
+    for text, at in refusal.notes:
+        if at and at.line and not text.startswith(("see current operation", "Available dialects")):
+            lines.append(f"{place(at)}: note: {text}")
+    return InputError("\n".join(lines), place(refusal.position) if refusal.position else Location(name))
+
+
+def _explained(message: str, advice: str) -> str:
+    if foreign := re.match(
+        r"Dialect `[^']*' not found for custom op '([^']*)'|custom op '(llvm\..*?)' is unk", message
+    ):
+        return (
+            f"cannot read the op '{foreign[1] or foreign[2]}', as dfx does not know its syntax; "
+            f"{_GENERIC_FORM}, and pass --allow-unregistered-dialect"
+        )
+    if missing := re.match(r"custom op '([^']*)' is unknown|unregistered operation '([^']*)' found in", message):
+        op_name = missing[1] or missing[2]
+        return (
+            f"cannot read the op '{op_name}': the MLIR that dfx uses has no such op, in generic form either; "
+            "have the tool that wrote it turn it into other ops"
+            + (" (--linalg-generalize-named-ops)" if op_name.startswith("linalg.") else "")
+        )
+    if "allow-unregistered-dialect" in message:
+        cause = re.split(r"\. If this is intended|; if this is intended", message)[0]
+        return f"{cause}; pass --allow-unregistered-dialect to read it all the same"
+    return message + advice
+
+
+def other_version_advice(op_name: str) -> str:
+    return f"; if another version of MLIR wrote this '{op_name}', {_GENERIC_FORM}"

@@ -1,0 +1,83 @@
+"""Reading bytecode. MLIR's reader trusts its input, so a process that may crash tries it first."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from dfx._errors import InputError, Location
+from dfx.ir._bindings import all_ops, ir, is_known_dialect, new_context
+from dfx.ir._diagnostics import MlirError, diagnosed, input_error
+from dfx.ir._document.aligned import parse_aligned
+from dfx.ir._document.bytecode_format import NameTables
+from dfx.ir._document.parsing import Parsed, parse
+from dfx.ir._document.unregistered import DATA_LAYOUT, ENZYME_DIALECTS
+from dfx.ir._document.writing import elided_text, printed
+from dfx.ir._enzyme.ops import Spelling
+from dfx.ir._guards.disguise import disguised, without_disguises
+from dfx.ir._guards.encoding import with_readable_names
+from dfx.ir._guards.nesting import MAX_DEPTH
+from dfx.ir._guards.trial import try_in_a_child
+from dfx.ir._text import Malformed, Source
+
+
+def try_bytecode(data: bytes, name: str, allow_unregistered: bool) -> None:
+    """Raise an InputError unless `parse_bytecode` is safe, and its module can be printed."""
+    crash = InputError("cannot read the bytecode: it is damaged, or nested too deeply", Location(name))
+    try_in_a_child(partial(_exercise, data, name, allow_unregistered), len(data), crash=crash)
+
+
+def parse_bytecode(data: bytes, name: str, allow_unregistered: bool) -> Parsed:
+    module, unknown_dialects = _parse(data, name, allow_unregistered)
+    if unknown_dialects.isdisjoint(ENZYME_DIALECTS):
+        return Parsed(module, Source(b""), None, is_placed=True)
+    # Only text can turn the properties of Enzyme's ops into attributes.
+    text = without_disguises(b"".join(printed(module, print_generic_op_form=True, enable_debug_info=True)))
+    parsed = parse(text, name, new_context(allow_unregistered=True))
+    spelling = parsed.spelling or Spelling()
+    spelling.prefer_custom()
+    return parsed._replace(spelling=spelling)
+
+
+def _parse(data: bytes, name: str, allow_unregistered: bool) -> tuple[Any, set[str]]:
+    """The module, and the dialects in it that the bindings lack."""
+    context = new_context(allow_unregistered=allow_unregistered)
+    unknown: set[str] = set()
+    with suppress(LookupError, ValueError):  # MLIR says what is damaged
+        tables = NameTables(data)
+        unknown = {dialect for dialect in tables.dialects if not is_known_dialect(dialect, context)}
+        if unknown == {DATA_LAYOUT} or not unknown.isdisjoint(ENZYME_DIALECTS):
+            context.allow_unregistered_dialects = True
+        if unknown and context.allow_unregistered_dialects:
+            data = tables.renamed(partial(disguised, context=context))
+    try:
+        return _module_in(data, context), unknown
+    except MlirError as error:
+        cause = input_error(error, name)
+    origin = f" (from {cause.location})" if cause.location and cause.location.line else ""
+    raise InputError(f"cannot read the bytecode: {cause.message}{origin}", Location(name))
+
+
+def _module_in(data: bytes, context: Any) -> Any:
+    try:
+        return diagnosed(context, lambda: ir.Module.parse(data, context))
+    except MlirError as error:
+        if "is not aligned" not in error.message:
+            raise
+    return diagnosed(context, lambda: parse_aligned(data, context))
+
+
+def _exercise(data: bytes, name: str, allow_unregistered: bool) -> None:
+    module, _ = _parse(data, name, allow_unregistered)
+    depths = {None: -1}
+    for op in all_ops(module.operation):
+        if len(op.regions):
+            depths[op] = depths[op.parent] + 1
+            if depths[op] >= MAX_DEPTH:
+                raise InputError(f"regions are nested more than {MAX_DEPTH:,} deep, the limit")
+    text = elided_text(module, locations=True)
+    with suppress(Malformed):
+        if with_readable_names(text) is text:
+            return
+    raise InputError("cannot read the bytecode: the name of an op, a symbol, an attribute or a file is not UTF-8")

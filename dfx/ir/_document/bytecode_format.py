@@ -1,0 +1,136 @@
+"""The tables of names in MLIR's bytecode: which dialects and ops a file uses, and renaming those ops.
+
+The format is described at https://mlir.llvm.org/docs/BytecodeFormat/.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from io import BytesIO
+
+MAGIC = b"ML\xefR"
+
+_STRINGS, _DIALECTS = 0, 1  # the ids of sections
+_ALIGNED = 0x80
+_PADDING = b"\xcb"
+# The first versions of the format that have each of these.
+_DIALECT_VERSIONS, _OP_COUNT, _REGISTERED_FLAG = 1, 4, 5
+
+
+class NameTables:
+    """Raises ValueError or LookupError if the file is damaged."""
+
+    def __init__(self, data: bytes) -> None:
+        self._data = data
+        self._version, self._header, self._sections = _sections(data)
+        self._strings = _strings(bytes(self._sections[_STRINGS][1]))
+        self.dialects: list[str] = []
+        """Those of the file's ops, types and attributes."""
+        self.ops: list[str] = []
+        """The distinct names of its ops, in the order by which the file numbers them."""
+        self._dialect_entries: list[bytes] = []
+        self._were_registered: list[int] = []
+        self._read_dialects(bytes(self._sections[_DIALECTS][1]))
+
+    def renamed(self, rename: Callable[[str], str]) -> bytes:
+        """The file, with each op under the name that `rename` gives it."""
+        names = [rename(name) for name in self.ops]
+        if names == self.ops:
+            return self._data
+        strings, dialects, dialect_entries = list(self._strings), list(self.dialects), list(self._dialect_entries)
+
+        def new_string(text: str) -> int:
+            strings.append(text.encode(errors="surrogateescape") + b"\0")
+            return len(strings) - 1
+
+        groups = []  # one for each op, which keeps their order
+        for name, was_registered in zip(names, self._were_registered, strict=True):
+            dialect, _, rest = name.partition(".")
+            if dialect not in dialects:
+                dialects.append(dialect)
+                dialect_entries.append(self._flagged(new_string(dialect), 0, _DIALECT_VERSIONS))
+            entry = self._flagged(new_string(rest), was_registered, _REGISTERED_FLAG)
+            groups.append(_varint(dialects.index(dialect)) + _varint(1) + entry)
+        op_count = _varint(len(names)) if self._version >= _OP_COUNT else b""
+        lengths = [_varint(len(string)) for string in reversed(strings)]
+        return self._with_sections(
+            {
+                _STRINGS: b"".join([_varint(len(strings)), *lengths, *strings]),
+                _DIALECTS: b"".join([_varint(len(dialects)), *dialect_entries, op_count, *groups]),
+            }
+        )
+
+    def _read_dialects(self, section: bytes) -> None:
+        file = BytesIO(section)
+        for _ in range(_read_varint(file)):
+            start = file.tell()
+            name, has_version = self._read_name(file, _DIALECT_VERSIONS)
+            if has_version:  # in a section of its own
+                file.read(1)
+                file.read(min(_read_varint(file), len(section)))
+            self.dialects.append(name)
+            self._dialect_entries.append(section[start : file.tell()])
+        if self._version >= _OP_COUNT:
+            _read_varint(file)
+        while file.tell() < len(section):
+            dialect = self.dialects[_read_varint(file)]
+            for _ in range(_read_varint(file)):
+                name, was_registered = self._read_name(file, _REGISTERED_FLAG)
+                self.ops.append(f"{dialect}.{name}")
+                self._were_registered.append(was_registered)
+
+    def _read_name(self, file: BytesIO, flag_since: int) -> tuple[str, int]:
+        """A reference to a string, whose lowest bit is a flag from version `flag_since` on."""
+        index, flag = divmod(_read_varint(file), 2 if self._version >= flag_since else 1)
+        return self._strings[index][:-1].decode(errors="surrogateescape"), flag
+
+    def _flagged(self, index: int, flag: int, flag_since: int) -> bytes:
+        return _varint(index * 2 + flag if self._version >= flag_since else index)
+
+    def _with_sections(self, replacements: dict[int, bytes]) -> bytes:
+        pieces: list[bytes | memoryview] = [self._header]
+        for kind, (alignment, old) in self._sections.items():
+            content = replacements.get(kind, old)
+            pieces.append(bytes([kind | (_ALIGNED if alignment else 0)]) + _varint(len(content)))
+            if alignment:
+                pieces.append(_varint(alignment))
+                pieces.append(_PADDING * (-sum(map(len, pieces)) % alignment))
+            pieces.append(content)
+        return b"".join(pieces)
+
+
+def _sections(data: bytes) -> tuple[int, bytes, dict[int, tuple[int, memoryview]]]:
+    """The version, the header, and the alignment and content of each section."""
+    file = BytesIO(data)
+    file.seek(len(MAGIC))
+    version = _read_varint(file)  # the producer's name follows
+    header = data[: file.seek(data.index(0, file.tell()) + 1)]
+    sections = {}
+    while first := file.read(1):
+        length = _read_varint(file)
+        alignment = _read_varint(file) if first[0] & _ALIGNED else 0
+        start = file.tell() + -file.tell() % (alignment or 1)
+        if start + length > len(data) or alignment > 1 << 16 or first[0] & ~_ALIGNED in sections:
+            raise ValueError("damaged section")
+        sections[first[0] & ~_ALIGNED] = alignment, memoryview(data)[start : file.seek(start + length)]
+    return version, header, sections
+
+
+def _strings(section: bytes) -> list[bytes]:
+    file = BytesIO(section)
+    lengths = [_read_varint(file) for _ in range(_read_varint(file))]
+    return [file.read(min(length, len(section))) for length in reversed(lengths)]
+
+
+def _read_varint(file: BytesIO) -> int:
+    """The trailing zero bits of the first byte count the bytes that follow."""
+    first = file.read(1)
+    if first[0] == 0:
+        return int.from_bytes(file.read(8), "little")
+    size = (first[0] & -first[0]).bit_length()
+    return int.from_bytes(first + file.read(size - 1), "little") >> size
+
+
+def _varint(number: int) -> bytes:
+    size = max(1, -(-number.bit_length() // 7))
+    return ((number << 1 | 1) << (size - 1)).to_bytes(size, "little")

@@ -1,0 +1,90 @@
+"""A module together with the file that it came from."""
+
+from __future__ import annotations
+
+from typing import Any, BinaryIO
+
+from dfx.ir._diagnostics import MlirError, diagnosed, input_error
+from dfx.ir._document.layout import Layout
+from dfx.ir._document.parsing import Parsed
+from dfx.ir._document.writing import elided_text, text_chunks, write_all, write_bytecode
+from dfx.ir._errors import EditError
+from dfx.ir._guards.disguise import without_disguises
+from dfx.ir._guards.threads import release, with_deep_stack
+from dfx.ir._lazy import lazy
+
+
+class Document:
+    """A verified module, which its holder may edit. Handles to its ops are good only as long as the document lives."""
+
+    def __init__(self, name: str, data: bytes, parsed: Parsed, *, is_bytecode: bool, is_deep: bool) -> None:
+        self.name = name
+        self.module = parsed.module
+        self.context = parsed.module.context
+        self.is_bytecode = is_bytecode
+        self.allows_unregistered_ops = False
+        self.broken_by: str | None = None
+        """Why the module is no longer valid, if it is not."""
+        self._is_deep = is_deep
+        self._data = data
+        self._spelling = parsed.spelling
+        self._layout: Layout | None = None
+
+    def __del__(self) -> None:
+        if self._is_deep:
+            release(self.__dict__, "module")
+
+    @lazy
+    def text(self) -> bytes:
+        """The text that positions refer to: the user's, or a printing of the bytecode without its large constants."""
+        return with_deep_stack(self._print_as_read) if self.is_bytecode else self._data
+
+    def layout(self) -> Layout:
+        """The positions and names of the module as it was read."""
+        return self._layout or with_deep_stack(self._make_layout)
+
+    def verify(self) -> None:
+        """Raise an InputError unless the module is valid."""
+        with_deep_stack(self._verify)
+
+    def write(self, file: BinaryIO, *, generic: bool = False, locations: bool = False, bytecode: bool = False) -> None:
+        if bytecode:
+            with_deep_stack(lambda: write_bytecode(self.intact_module(), file))
+            return
+        # Printing takes the lock and writing does not, as a pipe may block.
+        for chunk in with_deep_stack(lambda: text_chunks(self.intact_module(), self._spelling, generic, locations)):
+            write_all(file, chunk)
+
+    def intact_module(self) -> Any:
+        """The module, unless an edit has left it invalid."""
+        if self.broken_by:
+            raise EditError(f"a failed edit left the program broken ({self.broken_by}); load it again")
+        return self.module
+
+    def _make_layout(self) -> Layout:
+        # In the same context, constants that are parsed again share their storage with the module's.
+        self._layout = self._layout or Layout(self.text, self.name, self.context)
+        return self._layout
+
+    def _verify(self) -> None:
+        try:
+            if self._spelling is None:
+                diagnosed(self.context, self.module.operation.verify)
+                return
+            from dfx.ir._enzyme.checks import check_enzyme_ops, dominance_enforced
+
+            with dominance_enforced(check_enzyme_ops(self.module.operation, self.name)):
+                diagnosed(self.context, self.module.operation.verify)
+        except MlirError as error:
+            raise input_error(error, self.name) from None
+
+    def _print_as_read(self) -> bytes:
+        from dfx.ir._document.bytecode import parse_bytecode
+
+        original = parse_bytecode(self._data, self.name, allow_unregistered=True)  # this one may have been edited
+        text = without_disguises(elided_text(original.module))
+        if original.spelling is None:
+            return text
+        from dfx.ir._enzyme.writing import respell
+
+        return respell(text, original.spelling, generic=False)

@@ -1,0 +1,131 @@
+"""From the user's text to a module whose locations point back into it."""
+
+from __future__ import annotations
+
+import os
+import re
+from contextlib import suppress
+from functools import partial
+from typing import Any, NamedTuple
+
+from dfx._errors import InputError, Location
+from dfx.ir._bindings import all_ops, ir
+from dfx.ir._diagnostics import (
+    MlirError,
+    diagnosed,
+    input_error,
+    other_version_advice,
+    unregistered_error,
+)
+from dfx.ir._document.unregistered import refuse_unknown_attributes, uses_data_layout, uses_enzyme
+from dfx.ir._enzyme.ops import Spelling
+from dfx.ir._guards.disguise import disguising_edits
+from dfx.ir._text import Malformed, Source, line_and_column, mask
+
+_UNNAMED = "-"  # what MLIR calls a text that it did not read from a file
+_CHUNK = 1 << 20
+
+
+class Parsed(NamedTuple):
+    module: Any
+    source: Source  # what MLIR read
+    spelling: Spelling | None  # None if the text has nothing of Enzyme's
+    is_placed: bool  # whether the module's locations already have the user's file and columns
+
+
+def parse(text: bytes, name: str, context: Any, *, may_reopen: bool = False) -> Parsed:
+    """Parse and verify `text`. With `may_reopen`, MLIR reads it from the file `name` if that is the same."""
+    source, spelling = Source(text), None
+    try:
+        if uses_enzyme(text):
+            from dfx.ir._enzyme.reading import to_held_form
+
+            context.allow_unregistered_dialects = True
+            edits, spelling = to_held_form(text)
+            source = source.edited(edits)
+        elif not context.allow_unregistered_dialects and uses_data_layout(text):
+            refuse_unknown_attributes(text, context)
+            context.allow_unregistered_dialects = True
+    except Malformed as error:
+        raise malformed_error(error, text, name) from None
+    if context.allow_unregistered_dialects:
+        with suppress(Malformed):  # MLIR says which bracket is never closed
+            source = source.edited(disguising_edits(source.text, context))
+    # The bindings name a text only if they open it themselves, and naming each op afterwards is slow.
+    reopen = may_reopen and source.text is text and _file_holds(name, text)
+    parser = partial(ir.Module.parseFile, name) if reopen else partial(ir.Module.parse, source.text)
+    try:
+        return Parsed(diagnosed(context, partial(parser, context)), source, spelling, reopen)
+    except MlirError as refusal:
+        from dfx.ir._versions.repairs import parse_repaired
+
+        outcome, source = parse_repaired(source, refusal, context)
+    if isinstance(outcome, MlirError):
+        raise _parse_error(outcome, source, name)
+    return Parsed(outcome, source, spelling, is_placed=False)
+
+
+def malformed_error(error: Malformed, text: bytes, name: str) -> InputError:
+    return InputError(error.message, Location(name, *line_and_column(text, error.offset)))
+
+
+def place_locations(parsed: Parsed, name: str) -> None:
+    """Give the locations that the parser made the user's file name and columns."""
+    context, users_column = parsed.module.context, parsed.source.users_column
+    file_name = name.encode(errors="replace").decode()
+    explicit = {
+        (int(line), int(column)) for line, column in re.findall(rb'"-":(\d{1,10}):(\d{1,10})', parsed.source.text)
+    }
+    in_a_file, new_location = ir.FileLineColLoc, ir.Location.file
+
+    def placed(location: Any) -> Any:
+        if isinstance(location, in_a_file) and location.filename == _UNNAMED:
+            line, column = location.start_line, location.start_col
+            if (line, column) not in explicit:
+                return new_location(file_name, line, line and users_column(line, column), context)
+        return location
+
+    for op in all_ops(parsed.module.operation):
+        op.location = placed(op.location)
+        if len(regions := op.regions):
+            for region in regions:
+                for block in region.blocks:
+                    for argument in block.arguments:
+                        argument.set_location(placed(argument.location))
+
+
+def _file_holds(name: str, text: bytes) -> bool:
+    try:
+        name.encode()
+        if name == _UNNAMED or not os.path.isfile(name) or os.path.getsize(name) != len(text):
+            return False
+        with open(name, "rb") as file:
+            return all(text.startswith(file.read(_CHUNK), start) for start in range(0, len(text), _CHUNK))
+    except (OSError, ValueError):
+        return False
+
+
+def _parse_error(refusal: MlirError, source: Source, name: str) -> InputError:
+    def place(position: Location) -> Location:
+        if position.file not in (_UNNAMED, name):
+            return position
+        return Location(name, position.line, position.line and source.users_column(position.line, position.column))
+
+    at = refusal.position
+    if at and refusal.message.startswith("operation being parsed with an unregistered dialect"):
+        quoted = re.search(rb'"([^"]*)"\s*$', source.line(at.line)[: at.column - 1])
+        if quoted:
+            return unregistered_error(quoted[1].decode(errors="replace"), place(at._replace(column=quoted.start() + 1)))
+    op_name = _op_with_wrong_syntax(refusal.message, at, source)
+    return input_error(refusal, name, place, other_version_advice(op_name) if op_name else "")
+
+
+def _op_with_wrong_syntax(message: str, position: Location | None, source: Source) -> str | None:
+    """The op in custom form that a syntax error is about. MLIR names it only in some messages."""
+    if named := re.match(r"custom op '([^']+)'", message):
+        return named[1]
+    if position is None or not message.startswith(("expected", "unexpected", "invalid properties")):
+        return None
+    line = source.line(position.line)[: position.column]
+    op = re.match(rb"\s*(?:%[^=]*=\s*)?([a-z_]\w*\.[\w.]+)", mask(line))
+    return op[1].decode() if op else None

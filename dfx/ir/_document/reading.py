@@ -1,0 +1,99 @@
+"""From the bytes of a file to a document."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from dfx._errors import InputError, Location
+from dfx._files import normalize_text
+from dfx.ir._bindings import ir, new_context
+from dfx.ir._document.bytecode_format import MAGIC
+from dfx.ir._document.document import Document
+from dfx.ir._document.dumps import chunks, refuse_several_dumps
+from dfx.ir._document.parsing import Parsed, malformed_error, parse, place_locations
+from dfx.ir._document.unregistered import refuse_unknown_ops
+from dfx.ir._guards.encoding import with_readable_names
+from dfx.ir._guards.nesting import SHALLOW, check_nesting
+from dfx.ir._guards.threads import with_deep_stack
+from dfx.ir._text import Malformed, without_locations
+
+
+def read(data: bytes, name: str, *, allow_unregistered: bool = False) -> Document:
+    """The verified module in `data`, which is text or bytecode. Errors and locations call the file `name`."""
+    if not data.startswith(MAGIC):
+        return with_deep_stack(_read_text, normalize_text(data, name), name, allow_unregistered)
+    from dfx.ir._document.bytecode import parse_bytecode, try_bytecode
+
+    def read_bytecode() -> Document:
+        parsed = parse_bytecode(data, name, allow_unregistered)
+        return _checked(Document(name, data, parsed, is_bytecode=True, is_deep=True), parsed, allow_unregistered)
+
+    try_bytecode(data, name, allow_unregistered)
+    return with_deep_stack(read_bytecode)
+
+
+def split(data: bytes, name: str, *, allow_unregistered: bool = False) -> list[Callable[[], Document]]:
+    """A reader for each chunk between `// -----` lines. Line numbers stay those of the whole file."""
+    if data.startswith(MAGIC):
+        return [partial(read, data, name, allow_unregistered=allow_unregistered)]
+    text = normalize_text(data, name)
+
+    def read_chunk(lines_before: int, start: int, end: int) -> Document:
+        return with_deep_stack(_read_text, b"\n" * lines_before + text[start:end], name, allow_unregistered)
+
+    return [partial(read_chunk, *chunk) for chunk in chunks(text)]
+
+
+def read_fragment(kind: Any, text: str, context: Any) -> Any:
+    """The `ir.Type` or `ir.Attribute` that `text` spells, within the limits that hold for files."""
+    data = text.encode(errors="backslashreplace")
+    try:
+        check_nesting(data)
+        return with_deep_stack(kind.parse, data.decode(), context)
+    except Malformed as error:
+        raise InputError(error.message) from None
+    except ir.MLIRError:
+        raise InputError(f"{text!r} is no MLIR {kind.__name__.lower()}") from None
+
+
+def _read_text(text: bytes, name: str, allow_unregistered: bool) -> Document:
+    try:
+        refuse_several_dumps(text)
+        depth = check_nesting(text)
+        text = with_readable_names(text)
+    except Malformed as error:
+        raise malformed_error(error, text, name) from None
+    try:
+        return _parse_text(text, name, allow_unregistered, depth)
+    except InputError:
+        # An explicit loc(...) sends the error to wherever the op once came from, so fail again without those.
+        if (bare := without_locations(text)) is not text:
+            _parse_text(bare, name, allow_unregistered, depth)
+        raise
+
+
+def _parse_text(text: bytes, name: str, allow_unregistered: bool, depth: int) -> Document:
+    parsed = parse(text, name, new_context(allow_unregistered=allow_unregistered), may_reopen=True)
+    if not parsed.is_placed:
+        place_locations(parsed, name)
+    return _checked(
+        Document(name, text, parsed, is_bytecode=False, is_deep=depth > SHALLOW), parsed, allow_unregistered
+    )
+
+
+def _checked(document: Document, parsed: Parsed, allow_unregistered: bool) -> Document:
+    """Check what MLIR let pass in order to read Enzyme's ops or a data layout."""
+    try:
+        if document.context.allow_unregistered_dialects and not allow_unregistered:
+            refuse_unknown_ops(document.module, document.name)
+        if parsed.spelling:
+            document.verify()
+    except RuntimeError as error:
+        if "conversion error" not in str(error):
+            raise
+        message = "an attribute or a type of one of Enzyme's ops is not UTF-8"
+        raise InputError(message, Location(document.name)) from None
+    document.allows_unregistered_ops = allow_unregistered or parsed.spelling is not None
+    return document

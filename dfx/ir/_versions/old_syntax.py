@@ -1,0 +1,146 @@
+"""Edits that bring the syntax of MLIR 22 up to that of the bindings."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from dfx.ir._lazy import lazy
+from dfx.ir._text import Edit, brace_pairs, closer, items, key_of, mask, on_one_line
+
+# What takes the place of the attribute dictionary, for ops whose required attributes moved into their syntax.
+# `$name` is an attribute's value, `?name` a flag, and what is not used stays in the dictionary.
+_TEMPLATES = {
+    "vector.extract_strided_slice": b"offsets = $offsets, sizes = $sizes, strides = $strides",
+    "vector.insert_strided_slice": b"offsets = $offsets, strides = $strides",
+    "vector.scan": b"reduction_dim = $reduction_dim, inclusive = $inclusive",
+    "gpu.subgroup_mma_load_matrix": b"leadDimension $leadDimension ?transpose",
+    "gpu.subgroup_mma_store_matrix": b"leadDimension $leadDimension ?transpose",
+    "llvm.intr.matrix.transpose": b", rows = $rows, columns = $columns",
+    "llvm.intr.masked.load": b"), alignment($alignment)",
+    "llvm.intr.masked.store": b"), alignment($alignment)",
+    "llvm.intr.masked.gather": b"), alignment($alignment)",
+    "llvm.intr.masked.scatter": b"), alignment($alignment)",
+}
+
+# Other changes: a pattern whose first group is replaced, and the replacement.
+RESPELLED = {
+    "enum attribute": (rb"#(?:gpu|nvvm|vector|linalg|llvm|arith|memref|tosa)(<(\w+) )(?=[\w|, ]+>)", rb".\2<"),
+    "elementwise kind": (rb"linalg\.elementwise\s+(kind\s*=\s*#linalg\.elementwise_kind)<", b""),
+    "index constant": (rb"llvm\.mlir\.constant\(-?\d+ : (index)\)\s*:\s*(i\d+)", rb"\2"),
+    "generic index constant": (rb'"llvm\.mlir\.constant"\(\) <\{value = -?\d+ : (index)\}> : \(\) -> (i\d+)', rb"\2"),
+    "masked alignment": (rb'"llvm\.intr\.masked\.\w+"\([^()]*\) <\{alignment = \d+ : (i32)', b"i64"),
+}
+
+_OP_NAME = rb"(?<![\w$.@%#!^-])[a-z_]\w*+(?:\.[\w$]++)++"
+_NEXT = re.compile(rb'->|[(\[{<)\]}]|"_*"\(|' + _OP_NAME)
+_DICTIONARY = re.compile(rb'\{\s*+[\w$."]++\s*+[=,}]')
+_PLAIN_OPERANDS = re.compile(rb"\s*+(?:%[\w$.#-]++\s*+,?\s*+)*+")
+_FUNCTION_TYPE = re.compile(rb"\s*+:\s*+\(")
+
+
+class _Dictionary(NamedTuple):
+    op_start: int
+    op_end: int  # of the op's name
+    start: int
+    end: int
+    entries: dict[str, tuple[int, int]]
+
+
+class OldText:
+    """A text, with the attribute dictionaries of its ops in custom form."""
+
+    def __init__(self, text: bytes) -> None:
+        self._text = text
+        self._masked = mask(text)
+        self._found: dict[str, list[_Dictionary]] = {}
+
+    def op_on(self, line: bytes) -> str | None:
+        match = re.search(_OP_NAME, mask(line))
+        return match[0].decode() if match else None
+
+    def prefixed(self, op_name: str, keys: set[str], prefix: bytes) -> list[Edit]:
+        """Put `prefix` before the names `keys` in the dictionaries of an op."""
+        spans = (found.entries[key] for found in self._dictionaries(op_name) for key in keys if key in found.entries)
+        starts = (start + (self._masked[start] == ord('"')) for start, _ in spans)
+        return [Edit(start, start, prefix) for start in starts]
+
+    def as_properties(self, op_name: str, keys: set[str]) -> list[Edit]:
+        """Move `keys` into a dictionary of properties, which some ops take just before that of attributes."""
+        edits = []
+        for found in self._dictionaries(op_name):
+            entries = self._entries(found)
+            if properties := [entries.pop(key) for key in sorted(keys) if key in entries]:
+                edits.append(Edit(found.start, found.end, b"<{%s}> %s" % (b", ".join(properties), _braced(entries))))
+        return edits
+
+    def rewritten(self, op_name: str) -> list[Edit]:
+        """Put an op whose syntax has changed into its new syntax, or into generic form if the old one was near that."""
+        rewrite = self._by_template if op_name in _TEMPLATES else self._as_generic
+        return [edit for found in self._dictionaries(op_name) for edit in rewrite(op_name, found)]
+
+    def respelled(self, name: str) -> list[Edit]:
+        pattern, replacement = RESPELLED[name]
+        matches = (match for match in re.finditer(pattern, self._text) if self._masked[match.start(1)] not in b"_ ")
+        return [Edit(*match.span(1), match.expand(replacement)) for match in matches]
+
+    def _by_template(self, op_name: str, found: _Dictionary) -> Iterator[Edit]:
+        template, entries = _TEMPLATES[op_name], self._entries(found)
+        if any(key.decode() not in entries for key in re.findall(rb"\$(\w+)", template)):
+            return
+
+        def filled(match: re.Match[bytes]) -> bytes:
+            entry = entries.pop(match[2].decode(), b"")
+            return entry if match[1] == b"?" else re.sub(rb"^[^=]*=\s*|\s*:\s*(?:i\d+|index)$", b"", entry)
+
+        syntax = re.sub(rb"([$?])(\w+)", filled, template)
+        if template.startswith(b")"):  # the operands are now in parentheses
+            yield Edit(found.op_end, found.op_end, b"(")
+            syntax += b" <nontemporal>" if entries.pop("nontemporal", None) else b""
+        yield Edit(found.start, found.end, b"%s %s" % (syntax, _braced(entries)))
+
+    def _as_generic(self, op_name: str, found: _Dictionary) -> Iterator[Edit]:
+        operands = _PLAIN_OPERANDS.fullmatch(self._masked, found.op_end, found.start)
+        if operands and _FUNCTION_TYPE.match(self._masked, found.end):
+            yield Edit(found.op_start, found.op_end, b'"%s"(' % op_name.encode())
+            yield Edit(found.start, found.start, b") ")
+
+    def _entries(self, found: _Dictionary) -> dict[str, bytes]:
+        return {key: on_one_line(self._text, self._masked, span) for key, span in found.entries.items()}
+
+    def _dictionaries(self, op_name: str) -> list[_Dictionary]:
+        if op_name not in self._found:
+            # In a function, the ops of its own dialect may go without their prefix.
+            dialect, _, short = op_name.partition(".")
+            names = [op_name, short] if dialect == "func" else [op_name]
+            patterns = (rb"%s(?<![\w$.@%%#!^-]%s)(?![\w$.])" % ((re.escape(name.encode()),) * 2) for name in names)
+            matches = (match for pattern in patterns for match in re.finditer(pattern, self._masked))
+            self._found[op_name] = [found for match in matches for found in self._dictionaries_after(*match.span())]
+        return self._found[op_name]
+
+    def _dictionaries_after(self, op_start: int, op_end: int) -> Iterator[_Dictionary]:
+        """The dictionaries outside all other brackets, from an op's name to that of the next op."""
+        offset = op_end
+        while (match := _NEXT.search(self._masked, offset)) and match[0] in (b"->", b"(", b"[", b"{", b"<"):
+            start = match.start()
+            if match[0] == b"->":
+                offset = match.end()
+            elif match[0] == b"{":
+                offset = self._braces.get(start, len(self._masked)) + 1
+                if _DICTIONARY.match(self._masked, start):
+                    yield _Dictionary(op_start, op_end, start, offset, dict(self._keyed(start)))
+            else:
+                offset = closer(self._masked, start) + 1
+
+    def _keyed(self, opener: int) -> Iterator[tuple[str, tuple[int, int]]]:
+        for entry in items(self._masked, opener):
+            yield key_of(self._text, self._masked, entry).decode("latin-1"), entry
+
+    @lazy
+    def _braces(self) -> dict[int, int]:
+        return brace_pairs(self._masked)
+
+
+def _braced(entries: dict[str, bytes]) -> bytes:
+    return b"{%s}" % b", ".join(entries.values()) if entries else b""

@@ -1,0 +1,120 @@
+"""Reads what MLIR 22 prints, where the MLIR of the bindings has another syntax.
+
+MLIR 22 prints an op's own attributes in its attribute dictionary, and later versions refuse them there. Nothing lists
+those attributes, so each refusal teaches one. Every op of that kind is then repaired at once, and the parse is tried
+again: the number of tries depends on the kinds of op, not on how many there are.
+"""
+
+from __future__ import annotations
+
+import re
+from functools import partial
+from typing import Any
+
+from dfx.ir._bindings import all_ops, ir
+from dfx.ir._diagnostics import MlirError, diagnosed, file_position
+from dfx.ir._lazy import lazy
+from dfx.ir._text import Edit, Malformed, Source
+from dfx.ir._versions.old_syntax import RESPELLED, OldText
+
+_PARKED = "dfx.parked."  # before its name, makes an attribute one that any op accepts
+_REFUSAL = re.compile(r"custom op '([^']+)' inherent attribute '(\w+)' cannot be parsed from attr-dict")
+
+
+def parse_repaired(source: Source, error: MlirError, context: Any) -> tuple[Any, Source]:
+    """Go on from the `error` that parsing `source` gave. Returns a module or a MlirError, and the text it is of."""
+    repairs = _Repairs(source)
+    failure = error, source
+    while True:
+        try:
+            if not repairs.learn(*failure):
+                return repairs.true_failure or failure
+            repaired = repairs.repaired()
+        except Malformed:  # MLIR's own account of it will do
+            return failure
+        try:
+            module = diagnosed(context, partial(ir.Module.parse, repaired.text, context))
+            if repairs.parked:
+                _unpark(module, repairs.parked)
+                diagnosed(context, module.operation.verify)
+        except MlirError as next_error:
+            failure = next_error.with_traceback(None), repaired
+        else:
+            return module, repaired
+
+
+class _Repairs:
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._edits: dict[str, list[Edit]] = {}  # by the name of an op, or of a respelling
+        self._rewritten: set[str] = set()
+        self.parked: dict[str, set[str]] = {}
+        self.true_failure: tuple[MlirError, Source] | None = (
+            None  # what to report, if the last repair was a guess in vain
+        )
+
+    @lazy
+    def _text(self) -> OldText:
+        return OldText(self._source.text)
+
+    def repaired(self) -> Source:
+        return self._source.edited(edit for edits in self._edits.values() for edit in edits)
+
+    def learn(self, error: MlirError, tried: Source) -> bool:
+        """Add a repair for `error`, if there is one that has not been tried."""
+        message, position = error.message, error.position
+        if refusal := _REFUSAL.match(message):
+            return self._park(*refusal.groups())
+        if invalid := re.match(r"'([^']+)' op ", message):
+            self.true_failure = None
+            if invalid[1] in self.parked:  # it may not be valid without the attributes that are parked
+                self.true_failure = error, tried
+                self._edits[invalid[1]] = self._text.as_properties(invalid[1], self.parked.pop(invalid[1]))
+                self._rewritten.add(invalid[1])
+                return True
+        line = tried.line(position.line) if position else b""
+        named = re.match(r"custom op '([^']+)'", message)
+        op_name = named[1] if named else self._text.op_on(line)
+        # The verifier's errors go to an op's explicit location, if it has one, so the line says nothing then.
+        if invalid:
+            return self._respell(self._source.text)
+        return self._respell(line) or (op_name is not None and self._rewrite(op_name))
+
+    def _park(self, op_name: str, key: str) -> bool:
+        keys = self.parked.setdefault(op_name, set())
+        if key in keys or op_name in self._rewritten:
+            return False
+        keys.add(key)
+        self._edits[op_name] = self._text.prefixed(op_name, keys, _PARKED.encode())
+        return bool(self._edits[op_name])
+
+    def _rewrite(self, op_name: str) -> bool:
+        if op_name in self._rewritten or not (edits := self._text.rewritten(op_name)):
+            return False
+        self._rewritten.add(op_name)
+        self.parked.pop(op_name, None)
+        self._edits[op_name] = edits
+        return True
+
+    def _respell(self, suspect: bytes) -> bool:
+        for name, (pattern, _) in RESPELLED.items():
+            if name not in self._edits and re.search(pattern, suspect):
+                self._edits[name] = self._text.respelled(name)
+                return True
+        return False
+
+
+def _unpark(module: Any, parked: dict[str, set[str]]) -> None:
+    keys = sorted(set().union(*parked.values()))
+    for op in all_ops(module.operation):
+        attributes = op.attributes
+        for key in keys if len(attributes) else ():
+            if (value := attributes.get(_PARKED + key)) is not None:
+                attributes[key] = value
+                del attributes[_PARKED + key]
+                if (
+                    key not in attributes or attributes[key] != value
+                ):  # an op drops a value of the wrong kind without a word
+                    raise MlirError(
+                        f"'{op.name}' cannot take this kind of value as '{key}'", file_position(op.location)
+                    )
