@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import warnings
 from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -25,6 +26,9 @@ def _load_c_walker() -> Any:
     try:
         walker = import_module("dfx.ir._c_walker")
     except ImportError:
+        return None
+    if getattr(walker, "VERSION", None) != 2:  # an editable install keeps its build when the source changes
+        warnings.warn("the C walker is out of date, so the slower one in Python runs; install dfx again", stacklevel=1)
         return None
     return walker if walker.connect(os.fsencode(_EXTENSION_FILE)) else None
 

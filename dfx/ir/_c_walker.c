@@ -220,5 +220,7 @@ static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_c_walker", NULL
 PyMODINIT_FUNC PyInit__c_walker(void) {
 #define INTERN(name) if (!(field_##name = PyUnicode_InternFromString(#name))) return NULL;
   FIELDS(INTERN)
-  return PyModule_Create(&definition);
+  PyObject *module = PyModule_Create(&definition);
+  if (module && PyModule_AddIntConstant(module, "VERSION", 2)) Py_CLEAR(module); /* as _bindings.py expects it */
+  return module;
 }
