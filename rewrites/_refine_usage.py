@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from analyses.usage import Lifetime, ResourceUsage, ResourceUsageFavoringTransients, Storage, is_resource
+from analyses.usage._needed import endangered_copies
 from dfx import Facts, Plan, rewrite
 from dfx.explorer import Flow, FlowKind, Node, Role, Slot
 from dfx.ir import EditError, Op, Type, Value
 
 UNKNOWN = "!stream.resource<*>"
+BARRIER, TIMEPOINT_BARRIER = "util.optimization_barrier", "stream.timepoint.barrier"
 
 
 @rewrite(repeat=False)
@@ -20,6 +22,8 @@ def refine_usage(facts: Facts, *, favor_transients: bool = False) -> Plan:
         refinement.separate(cut)
     for cast in facts.explorer.ops("stream.async.cast"):
         refinement.resolve(cast)
+    for copy, follows_copy, feeds_copy in endangered_copies(facts, refinement.lifetime):
+        refinement.protect(copy, follows_copy=follows_copy, feeds_copy=feeds_copy)
     return refinement.plan
 
 
@@ -134,6 +138,24 @@ class _Refinement:
         self._kept[cast.result] = source
         self.plan.replace_uses(cast.result, source)
         self.plan.erase(cast)
+
+    def protect(self, copy: Op, *, follows_copy: bool, feeds_copy: bool) -> None:
+        """Tie a copy's source to a later op, which IREE takes for a write. Barriers part it from other copies."""
+        if any(user.name == TIMEPOINT_BARRIER and user.index == copy.index + 1 for user, _ in copy.operand(0).uses):
+            return
+        source, result = self._replacement(copy.operand(0)), copy.result
+        have, timepoint = self.type_of(copy.operand(0)), self.program.type("!stream.timepoint")
+        if follows_copy:
+            source = self.plan.create(BARRIER, [source], [have], before=copy).result
+            self.plan.set_operand(copy, 0, source)
+        tie = self.plan.create(TIMEPOINT_BARRIER, [source, copy.operand(1)], [have, timepoint], after=copy)
+        kept = self.plan.create(BARRIER, [tie.result], [have], after=tie)
+        if feeds_copy:
+            barrier = self.plan.create(BARRIER, [source], [self.type_of(result)], after=kept)
+            self.plan.replace_uses(result, barrier.result)
+            self.plan.set_operand(barrier, 0, result)
+            self._kept[result] = barrier.result
+        self.plan.did(copy, "is protected, as IREE could drop it and let a write hit a value that is still needed")
 
     def _replacement(self, value: Value) -> Value:
         while value in self._kept:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
-from analyses.usage._bits import EVERY_BIT, EXTERNAL, POSSIBLE, Lifetime, Usage, UsageLattice, decide, is_resource
+from analyses.usage._bits import EVERY_BIT, EXTERNAL, POSSIBLE, Lifetime, Usage, UsageLattice, is_resource
 from analyses.usage._groups import Group
 from analyses.usage._passages import Passage, Passages
 from analyses.usage._why import Causes, explain_usage
@@ -63,7 +63,7 @@ class ResourceUsage(_GroupUsage):
     def lifetime(self) -> Lifetime | None:
         """The lifetime that `refine_usage` writes; None if a budget ran out first."""
         group = self.position
-        return group.declared or (None if self.cut_short else decide(self.assumed, group.written)[0])
+        return group.declared or (None if self.cut_short else group._decide(self.assumed)[0])
 
     def _passages(self, passages: Passages) -> Iterable[Passage]:
         copies = passages.copies.get(self.position, ())

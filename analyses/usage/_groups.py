@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Any
 
-from analyses.usage._bits import DECLARED, EXTERNAL, MUTATED, Lifetime, is_resource
+from analyses.usage._bits import CONSTANT, DECLARED, EXTERNAL, GLOBAL, MUTATED, Lifetime, decide, is_resource
 from analyses.usage._rules import Copies, is_write
 from analyses.usage._seeds import Seeds, in_initializer, resource_operands
 from dfx import Facts, InputError
@@ -17,7 +17,7 @@ from dfx.ir import Op
 class Group:
     """Values and slots that are tied, selected, passed or sliced to each other."""
 
-    __slots__ = ("_pinned", "_returned", "_seed", "declared", "members", "written")
+    __slots__ = ("_copies_state", "_pinned", "_returned", "_seed", "declared", "members", "written")
 
     def __init__(self, first: Node, declared: Lifetime | None) -> None:
         self.members = [first]
@@ -26,7 +26,12 @@ class Group:
         self.written = False
         """Whether it is written in place outside an initializer, which a constant must not be."""
         self._seed = 0
-        self._pinned = self._returned = False
+        self._copies_state = self._pinned = self._returned = False
+
+    def _decide(self, bits: int) -> tuple[Lifetime | None, int]:
+        """A written copy of state that meets a constant global is no state itself, unless it is stored."""
+        is_scratch = self._copies_state and self.written and bits & CONSTANT and not self._seed & GLOBAL
+        return decide(bits & ~GLOBAL if is_scratch else bits, self.written)
 
     def __str__(self) -> str:
         return f"the storage group of {self.members[0]}"
@@ -54,6 +59,8 @@ class Storage:
                 self._start(node)
         self._seed()
         self._settle(list(waiting))
+        for clone in self._explorer.ops("stream.async.clone"):
+            group_of[clone.result]._copies_state |= group_of[clone.operand(0)].declared is Lifetime.VARIABLE
         self.groups: Sequence[Group] = [group for group in self._groups if group.members]
 
     def group_of(self, node: Any) -> Group:

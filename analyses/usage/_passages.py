@@ -47,7 +47,7 @@ class Passages:
 
     def representative(self, group: Group) -> Group:
         """Groups that nothing is copied to and that start alike end alike, so the first stands for them all."""
-        if group in self.copies or group in self.transfers:
+        if group._copies_state or group in self.copies or group in self.transfers:
             return group
         return self._first_alike.setdefault((group._seed, group.declared, group.written), group)
 

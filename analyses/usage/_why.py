@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from analyses.usage._bits import CONSTANT, EXTERNAL, GLOBAL, STAGING, Lifetime, Usage, decide
+from analyses.usage._bits import CONSTANT, EXTERNAL, GLOBAL, STAGING, Lifetime, Usage
 from analyses.usage._groups import Group, Storage
 from analyses.usage._passages import Passage
 from dfx import Facts, InputError
@@ -69,7 +69,7 @@ class Causes:
         state, group = self._facts.state(self._kind, node), self._storage.group_of(node)
         if state.cut_short:
             return _OUT_OF_BUDGET, Usage(0)
-        deciding = _DECIDING.get(group.declared, 0) if group.declared else decide(state.assumed, group.written)[1]
+        deciding = _DECIDING.get(group.declared, 0) if group.declared else group._decide(state.assumed)[1]
         if bit := next(iter(Usage(deciding & state.assumed)), None):
             return f"decided by the bit {bit.labels[0]}", bit
         reason = "its type says so" if group.declared else "no bit asks for more"
