@@ -6,6 +6,9 @@ nothing that it depends on changes:
     best  <=  assumed  <=  known  <=  worst
               -------->
 
+It is a worklist algorithm in the style of LLVM's Attributor. Elements are made when they are first asked for, run in
+weak topological order, widen at the heads of cycles, and are narrowed afterwards.
+
     class Reaches(Element):
         lattice = PotentialValues()
 
@@ -17,9 +20,11 @@ nothing that it depends on changes:
     Solver({1: [2], 2: [1, 3], 3: []})[Reaches, 1]  # {1, 2, 3}
 """
 
-from dfx.solver._causes import Explanation, Step
+from dfx.solver._collections import PersistentMap, PersistentSet
+from dfx.solver._composed import NOTHING, Dual, Flat, Map, Product, SetOf
 from dfx.solver._element import OPTIONAL, REQUIRED, Element, Resolution
 from dfx.solver._errors import BudgetWarning, ElementError
+from dfx.solver._explanation import Explanation, Step
 from dfx.solver._lattices import (
     ANYTHING,
     BitInteger,
@@ -35,19 +40,27 @@ from dfx.solver._state import State
 
 __all__ = [
     "ANYTHING",
+    "NOTHING",
     "OPTIONAL",
     "REQUIRED",
     "BitInteger",
     "Boolean",
     "BudgetWarning",
     "DecreasingInteger",
+    "Dual",
     "Element",
     "ElementError",
     "Explanation",
+    "Flat",
     "IncreasingInteger",
     "Lattice",
+    "Map",
+    "PersistentMap",
+    "PersistentSet",
     "PotentialValues",
+    "Product",
     "Resolution",
+    "SetOf",
     "Solver",
     "State",
     "Step",

@@ -6,40 +6,16 @@ from collections import deque
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from dfx.solver._element import OPTIONAL, REQUIRED, Element, Resolution, Transfer
+from dfx.graphs import shortest_path
+from dfx.solver._element import REQUIRED, Element
+from dfx.solver._explanation import Explanation, Step
+from dfx.solver._replay import Replay
 
 if TYPE_CHECKING:
     from dfx.solver._solver import Solver
 
 _MOST_TRIALS = 64  # trying each dependency alone is quadratic in their number
-
-
-class Step(NamedTuple):
-    """One link of a chain: what happens, the thing (an op, for IR) where it does, and the position it is about."""
-
-    text: str
-    at: Any = None
-    position: Any = None
-
-    def __str__(self) -> str:
-        return self.text if self.at is None else f"{self.text}: {self.at}"
-
-
-class Explanation(NamedTuple):
-    """An answer, and the steps from it to its first cause."""
-
-    headline: str
-    steps: tuple[Step, ...] = ()
-
-    def lines(self, *, fold: bool = True) -> list[str]:
-        """The text, with the middle of a long chain left out unless `fold` is False."""
-        steps: list[object] = list(self.steps)
-        if fold and len(steps) > 12:
-            steps[5:-5] = [f"... {len(steps) - 10} more steps ..."]
-        return [self.headline, *(f"  {step}" for step in steps)]
-
-    def __str__(self) -> str:
-        return "\n".join(self.lines())
+_MOST_SIDE_CHAINS = 8
 
 
 class _Cause(NamedTuple):
@@ -49,62 +25,8 @@ class _Cause(NamedTuple):
     at: object
     source: Element[Any] | None = None
     part: Any = None
-
-
-class _Replay:
-    """Runs a copy of an element. Only the elements in `visible` show their answers; None means all."""
-
-    def __init__(self, solver: Solver, element: Element[Any], visible: set[Element[Any]] | None) -> None:
-        self.solver, self.visible = solver, visible
-        self.joins: list[tuple[Any, str, object]] = []
-        self.edges: list[tuple[Element[Any], Transfer | None, Resolution, str, object]] = []
-        self.asked: dict[Element[Any], None] = {}
-        self.finals: dict[Element[Any], None] = {}
-        self.copy = copy = type(element)(solver, element.position)
-        vars(copy).update(join=self.join, inherit=self.inherit, ask=self.ask, final=self.final)
-        copy.initialize()
-        copy._initialized = True
-        if not copy.is_at_fixpoint and (found := copy.update()) is not None:
-            self.join(found)
-
-    def join(self, value: Any, because: str = "", at: object = None) -> None:
-        self.joins.append((value, because, at))
-        Element.join(self.copy, value)
-
-    def inherit(
-        self,
-        kind: type[Element[Any]],
-        key: Any,
-        transfer: Transfer | None = None,
-        resolution: Resolution = OPTIONAL,
-        *,
-        because: str = "",
-        at: object = None,
-    ) -> None:
-        self.edges.append((self.solver.state(kind, key), transfer, resolution, because, at))
-
-    def ask(self, kind: type[Element[Any]], key: Any, resolution: Resolution = OPTIONAL) -> Any:
-        other = self.solver.state(kind, key)
-        self.asked[other] = None
-        if self.visible is not None and other not in self.visible:
-            other = kind(self.solver, other.position)
-        if resolution is REQUIRED and not other.is_valid:
-            self.copy.indicate_pessimistic_fixpoint()
-        return other.answer
-
-    def final(self, kind: type[Element[Any]], key: Any) -> Any:
-        other = self.solver.state(kind, key)
-        self.finals[other] = None
-        return other.answer
-
-    def reason_for(self, part: Any) -> tuple[str, object] | None:
-        """What the element said when it joined `part`, or None if it did not come to that."""
-        lattice = self.copy.lattice
-        if not lattice.covers(self.copy.assumed, part):
-            return None
-        whole = (join for join in self.joins if lattice.covers(lattice.join(lattice.best, join[0]), part))
-        _, because, at = next(whole, self.joins[-1] if self.joins else (None, "", None))
-        return because, at
+    also: tuple[Element[Any], ...] = ()
+    """The further elements without which `source` does not give the value."""
 
 
 def _moved(element: Element[Any]) -> bool:
@@ -122,7 +44,7 @@ def _causes(solver: Solver, element: Element[Any], part: Any, *, exact: bool) ->
     if element.cut_short:
         yield _Cause("the budget ran out before it was solved", None)
         return
-    alone = _Replay(solver, element, visible=set())
+    alone = Replay(element, solver.state, visible=())
     reason = alone.reason_for(part if exact else alone.copy.assumed)
     if reason and gives(alone.copy.assumed):
         # An element that gives no reason of its own, and read a final answer, is explained by that answer.
@@ -138,13 +60,33 @@ def _causes(solver: Solver, element: Element[Any], part: Any, *, exact: bool) ->
             if gives(transfer(piece) if transfer else piece):
                 yield _Cause(because, at) if piece is other.lattice.best else _Cause(because, at, other, piece)
                 break
-    asked = [other for other in _Replay(solver, element, None).asked if _moved(other)] if alone.asked else []
+    if alone.asked:
+        yield from _asked_causes(solver, element, part, exact=exact, known=reason is not None)
+
+
+def _asked_causes(solver: Solver, element: Element[Any], part: Any, *, exact: bool, known: bool) -> Iterator[_Cause]:
+    """The answers that `update` needs for `part`: each that suffices alone, or else a least set that does together."""
+    whole = Replay(element, solver.state)
+    asked = [other for other in whole.asked if _moved(other)]
+    reason = whole.reason_for(part)
+    if not exact or len(asked) > _MOST_TRIALS:
+        yield from (_Cause(*(reason or ("", None)), other, other.assumed) for other in asked)
+        return
+    suffices = False
     for other in asked:
-        if not exact or len(asked) > _MOST_TRIALS:
-            yield _Cause("", None, other, other.assumed)
-        elif reason := _Replay(solver, element, {other}).reason_for(part):
-            same = other.lattice is lattice and lattice.covers(other.assumed, part)
-            yield _Cause(*reason, other, part if same else other.assumed)
+        if alone := Replay(element, solver.state, visible={other}).reason_for(part):
+            same = other.lattice is element.lattice and element.lattice.covers(other.assumed, part)
+            suffices = True
+            yield _Cause(*alone, other, part if same else other.assumed)
+    if reason and not suffices and not known:
+        needed = list(asked)
+        for other in asked:
+            if Replay(element, solver.state, visible=set(needed) - {other}).reason_for(part):
+                needed.remove(other)
+        # An input of the element's own kind is what the value was made from; the others only allowed it.
+        needed.sort(key=lambda other: type(other) is not type(element))
+        for other in needed:
+            yield _Cause(*reason, other, other.assumed, tuple(each for each in needed if each is not other))
 
 
 def rebuild_causes(solver: Solver, start: Element[Any], part: Any) -> Explanation:
@@ -157,30 +99,34 @@ def rebuild_causes(solver: Solver, start: Element[Any], part: Any) -> Explanatio
         return Explanation(headline, (Step(f"nothing makes it {lattice.show(part)}"),))
     if part == lattice.best:
         return Explanation(headline, (Step("that is the optimistic assumption, and nothing refutes it"),))
-    # No single cause suffices for a value that was widened or that several causes make together.
-    if not (steps := _search(solver, start, part, exact=True)):
-        steps = _search(solver, start, part, exact=False)
+    # No cause suffices for a value that was widened, or that several edges make together.
+    if not (chain := _search(solver, start, part, exact=True)):
+        chain = _search(solver, start, part, exact=False)
         if widened := _widened_behind(solver, start):
-            steps += (Step(f"{widened.subject} kept changing, so it was widened", None, widened.position),)
-    return Explanation(headline, steps)
+            note = Step(f"{widened.subject} kept changing, so it was widened", None, widened.position)
+            return Explanation(headline, (*(_step(*link) for link in chain), note))
+    return Explanation(headline, tuple(_step(*link) for link in _with_side_chains(solver, chain)))
 
 
 def _widened_behind(solver: Solver, start: Element[Any]) -> Element[Any] | None:
-    """The nearest element that `start` rests on, itself included, that ran out of patience."""
-    elements, seen = [start], {start}
-    for element in elements if start.lattice.patience is not None else ():
-        if element.lattice.patience is not None and element._changes > element.lattice.patience:
-            return element
-        replay = _Replay(solver, element, None)
-        for other in (*(edge[0] for edge in replay.edges), *replay.asked):
-            if other not in seen:
-                seen.add(other)
-                elements.append(other)
-    return None
+    """The nearest element that `start` rests on, itself included, that was widened."""
+
+    def inputs(element: Element[Any]) -> list[Element[Any]]:
+        replay = Replay(element, solver.state)
+        return [*(edge[0] for edge in replay.edges), *replay.asked]
+
+    path = (
+        shortest_path(start, inputs, lambda element: element._widened) if start.lattice.patience is not None else None
+    )
+    return path[-1] if path else None
 
 
-def _search(solver: Solver, start: Element[Any], part: Any, *, exact: bool) -> tuple[Step, ...]:
-    reached: dict[Element[Any], tuple[Element[Any], Any, _Cause] | None] = {start: None}
+_Link = tuple[Element[Any], Any, _Cause]
+"""An element, the part of its value that is being explained, and its cause."""
+
+
+def _search(solver: Solver, start: Element[Any], part: Any, *, exact: bool) -> list[_Link]:
+    reached: dict[Element[Any], _Link | None] = {start: None}
     queue = deque([(start, part)])
     while queue:
         element, part = queue.popleft()
@@ -189,22 +135,38 @@ def _search(solver: Solver, start: Element[Any], part: Any, *, exact: bool) -> t
                 chain = [(element, part, cause)]
                 while link := reached[chain[-1][0]]:
                     chain.append(link)
-                return tuple(_step(*link) for link in reversed(chain))
+                return chain[::-1]
             if cause.source not in reached:
                 reached[cause.source] = (element, part, cause)
                 queue.append((cause.source, cause.part))
-    return ()
+                if cause.also and type(cause.source) is type(element):
+                    break  # the other inputs that it needs get side chains
+    return []
+
+
+def _with_side_chains(solver: Solver, chain: list[_Link]) -> list[_Link]:
+    """After a chain, those of the further inputs of the same kind that its steps need."""
+    links, told, added = list(chain), {element for element, _, _ in chain}, 0
+    for element, _, cause in links:
+        for other in cause.also:
+            if other not in told and type(other) is type(element) and added < _MOST_SIDE_CHAINS:
+                side = [link for link in _search(solver, other, other.assumed, exact=True) if link[0] not in told]
+                told.update(link[0] for link in side)
+                links += side
+                added += 1
+    return links
 
 
 def _claim(element: Element[Any], value: Any) -> str:
-    return f"{type(element).__name__} of {element.subject} is {element.lattice.show(value)}"
+    return f"{element._author} of {element.subject} is {element.lattice.show(value)}"
 
 
 def _step(element: Element[Any], part: Any, cause: _Cause) -> Step:
     if cause.because:
         text = f"{element.subject} {cause.because}"
     elif cause.source:
-        text = f"{element.subject} depends on this: {_claim(cause.source, cause.part)}"
+        claims = [_claim(cause.source, cause.part), *(_claim(other, other.assumed) for other in cause.also)]
+        text = f"{element.subject} depends on this: {', and '.join(claims)}"
     else:
         text = f"{element.subject} is {element.lattice.show(part)} by itself"
     return Step(text, cause.at, element.position)

@@ -4,18 +4,32 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable, Hashable, Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 from dfx.solver._errors import RuleBroken
+from dfx.solver._explanation import Explanation
+from dfx.solver._lattices import Lattice
 from dfx.solver._state import State
 
 if TYPE_CHECKING:
-    from dfx.solver._causes import Explanation
     from dfx.solver._solver import Solver
 
 T = TypeVar("T")
 Shared = TypeVar("Shared")
 Transfer = Callable[[Any], Any]
+Answer = TypeVar("Answer", covariant=True)
+
+
+class HasLattice(Protocol[T]):
+    @property
+    def lattice(self) -> Lattice[T]: ...
+
+
+class Answering(Protocol[Answer]):
+    """A kind of element as type checkers see it: its answers have its lattice's type, unless it overrides `answer`."""
+
+    @property
+    def answer(self) -> Answer: ...
 
 
 class Resolution(enum.Enum):
@@ -31,7 +45,7 @@ REQUIRED, OPTIONAL = Resolution.REQUIRED, Resolution.OPTIONAL
 class Edge(NamedTuple):
     """A standing edge, kept by the element that it starts from."""
 
-    heir: Element[Any]
+    dependent: Element[Any]
     transfer: Transfer | None
     required: bool
 
@@ -46,11 +60,17 @@ class Element(State[T]):
     cut_short = False
     """Whether the budget ran out before this element was solved."""
     widens = True
-    """Set this to False where no cycle can pass, to keep an infinite lattice from widening there."""
+    """Set this to False to keep an infinite lattice from widening here. Every cycle needs an element that widens."""
 
     # The solver's bookkeeping. Defaults live on the class, which makes a new element cheap.
     _todo = 0
     _changes = 0
+    _order: int | None = None
+    _cycle_end = 0
+    _went_around = False  # whether it waits because of a change that came back around a cycle
+    _trips = 0
+    _widened = False
+    _narrowings = 0
     _initialized = False
     _published: T
     _returned: T
@@ -76,9 +96,9 @@ class Element(State[T]):
         return None
 
     def rank(self) -> Any:
-        """Override this to order the worklist: of the waiting elements of one kind, the lowest rank runs first.
+        """Override this to replace the solver's order: of the waiting elements of one kind, the lowest rank runs first.
 
-        In a tall lattice, ranking each element after those that it reads saves sending every passing value along.
+        The solver then cannot tell where the cycles are, so each element of an infinite lattice widens.
         """
         return 0
 
@@ -98,11 +118,18 @@ class Element(State[T]):
         return position
 
     @classmethod
+    def shortcut(cls, solver: Any, key: Any) -> Any:
+        """The answer at `key`, where it needs no fixpoint; otherwise None. It spares making and running an element.
+
+        It must equal what the element would find, which is what `why` explains. A solver with a budget does not use it.
+        """
+        return None
+
+    @classmethod
     def explain(cls, solver: Any, key: Any, part: Any = None) -> Explanation:
         """Why the answer at `key`, or one `part` of it, holds."""
-        from dfx.solver._causes import rebuild_causes
-
-        return rebuild_causes(solver, solver.state(cls, key), part)
+        explanation: Explanation = solver._rebuild_causes(cls, key, part)
+        return explanation
 
     @property
     def context(self) -> Any:
@@ -110,14 +137,20 @@ class Element(State[T]):
         return self._solver.context
 
     @property
+    def _author(self) -> str:
+        """The name of the user's class whose code this element runs."""
+        return type(self).__name__
+
+    @property
     def subject(self) -> str:
         """What the steps of `why` call the position."""
         return str(self.position)
 
     @property
-    def answer(self) -> Any:
+    def answer(self: HasLattice[Shared]) -> Shared:
         """What `ask`, `final` and users get for this element."""
-        return self.lattice.export(self.assumed)
+        answer: Shared = self.lattice.export(self.assumed)  # type: ignore[attr-defined]
+        return answer
 
     def shared(self, build: Callable[[Any], Shared]) -> Shared:
         """`build(solver)`, computed once for all elements."""
@@ -156,7 +189,7 @@ class Element(State[T]):
             other._edges.append(edge)
         other._push(edge)
 
-    def ask(self, kind: type[Element[Any]], key: Any, resolution: Resolution = OPTIONAL) -> Any:
+    def ask(self, kind: type[Answering[Answer]], key: Any, resolution: Resolution = OPTIONAL) -> Answer:
         """The other element's answer so far. `update` runs again when it changes."""
         if not self._initialized:
             raise RuleBroken("`initialize` runs only once, so it cannot `ask`; use `inherit`, `final` or `update`")
@@ -166,15 +199,20 @@ class Element(State[T]):
         required = other._askers[self] = resolution is REQUIRED or other._askers.get(self, False)
         if required and not other.is_valid:
             self.indicate_pessimistic_fixpoint()
-        return other.answer
+        answer: Answer = other.answer
+        return answer
 
-    def final(self, kind: type[Element[Any]], key: Any) -> Any:
+    def final(self, kind: type[Answering[Answer]], key: Any) -> Answer:
         """The answer of another kind, which is solved to the end first. It may be used in any way."""
-        return self._solver._final(self, kind, key).answer
+        answer: Answer = self._solver._final(self, kind, key)
+        return answer
 
     def _push(self, edge: Edge) -> None:
-        heir, transfer, required = edge
+        dependent, transfer, required = edge
         if required and not self.is_valid:
-            heir.indicate_pessimistic_fixpoint()
+            dependent.indicate_pessimistic_fixpoint()
         else:
-            heir.join(transfer(self.assumed) if transfer else self.assumed)
+            dependent.join(transfer(self.assumed) if transfer else self.assumed)
+
+    def _dependents(self) -> list[Element[Any]]:
+        return [*(edge.dependent for edge in self._edges or ()), *(self._askers or ())]

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dfx._errors import DfxError
+from typing import Any
+
+from dfx._errors import DfxError, describe
 
 
 class ElementError(DfxError):
@@ -15,3 +17,10 @@ class BudgetWarning(UserWarning):
 
 class RuleBroken(Exception):
     """Raised inside an element; the solver turns it into an ElementError that names the element."""
+
+
+def blame(element: Any, error: Exception) -> ElementError:
+    """The error to raise for one that an element's own code raised."""
+    problem = describe(error).removeprefix(f"{RuleBroken.__name__}: ")
+    place = getattr(element.position, "location", None)
+    return ElementError(f"in {element._author} at {element.position}: {problem}", place)

@@ -17,19 +17,23 @@ class Lattice(ABC, Generic[T]):
     best: T
     worst: T
     patience: int | None = None
-    """How often a value may change before `widen` is used. None says that the lattice is finite."""
+    """How often a value may change around a cycle before `widen` is used. None says that the lattice is finite."""
 
     @abstractmethod
     def join(self, a: T, b: T, /) -> T:
         """The best value that is no better than either."""
 
     def clamp(self, value: T, known: T, /) -> T:
-        """`value`, made no worse than `known`."""
+        """`value`, made no worse than `known`. Where values are not totally ordered, override it with their meet."""
         return value if self.covers(known, value) else known
 
     def widen(self, old: T, new: T, /) -> T:
         """A value that covers `new`, chosen so that repeated widening ends."""
         return self.worst
+
+    def narrow(self, old: T, new: T, /) -> T:
+        """What to keep when `new`, which `old` covers, is found again from settled inputs after widening."""
+        return new
 
     def is_valid(self, value: T, /) -> bool:
         """Whether `value` still says something. Whatever is worse than an invalid value must be invalid."""

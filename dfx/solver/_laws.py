@@ -32,5 +32,7 @@ def _laws(lattice: Lattice[T], a: T, b: T, c: T) -> Iterator[tuple[str, bool]]:
     yield "clamp(a, join(a, b)) == a", clamp(a, both) == a
     yield "clamp(join(a, b), c) covers clamp(a, c)", covers(clamp(both, c), clamp(a, c))
     yield "widen(a, join(a, b)) covers join(a, b)", covers(lattice.widen(a, both), both)
+    narrowed = lattice.narrow(both, a)
+    yield "narrow(join(a, b), a) lies between the two", covers(both, narrowed) and covers(narrowed, a)
     yield "join(a, b) is invalid if a is", lattice.is_valid(a) or not lattice.is_valid(both)
     yield "the parts of a join to a", reduce(join, lattice.parts(a), lattice.best) == a

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import math
 import warnings
+from _thread import RLock
 from collections.abc import Callable, Hashable, Iterable
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import Any, Self, TypeVar
 
-from dfx._errors import describe
-from dfx.solver._element import Element
-from dfx.solver._errors import BudgetWarning, ElementError, RuleBroken
+from dfx.solver._element import Answer, Answering, Element
+from dfx.solver._errors import BudgetWarning, ElementError, RuleBroken, blame
+from dfx.solver._explanation import Explanation
+from dfx.solver._queues import OrderedQueue, put_in_order
 from dfx.solver._stages import Stage, link
-
-if TYPE_CHECKING:
-    from dfx.solver._causes import Explanation
 
 E = TypeVar("E", bound=Element[Any])
 Shared = TypeVar("Shared")
@@ -21,6 +20,7 @@ Kind = type[Element[Any]]
 
 # What a queued element is waiting to do.
 _INITIALIZE, _UPDATE, _PUBLISH = 1, 2, 4
+_MOST_EXTRA_CHANGES = 1000  # past its patience, before an element widens that is not the head of its cycle
 
 
 class _OutOfBudget(BaseException):
@@ -31,6 +31,7 @@ class Solver:
     """`solver[Kind, key]` solves what that answer depends on, and gives it.
 
     `budget` limits the number of updates. `shuffle` seeds a random worklist order, to test that it does not matter.
+    Threads may share a solver; they take turns.
     """
 
     def __init__(self, context: Any = None, *, budget: int | None = None, shuffle: int | None = None) -> None:
@@ -43,9 +44,26 @@ class Solver:
         self._running: list[Element[Any]] = []
         self._failure: BaseException | None = None
         self._warned = False
+        self._lock = RLock()
+        self._answers: dict[Any, dict[Any, Any]] = {}
+        """For each kind that has a shortcut, the answers given so far."""
 
-    def __getitem__(self, query: tuple[Kind, Any]) -> Any:
-        return self.state(*query).answer
+    def __getitem__(self, query: tuple[type[Answering[Answer]], Any]) -> Answer:
+        kind: Any = query[0]
+        key = query[1]
+        self._check_usable()
+        if kind not in self._stages:
+            with self._lock:
+                self._stage(kind)
+        answer: Any
+        if (answers := self._answers.get(kind)) is None:
+            answer = self.state(kind, key).answer
+        elif key.__hash__ is None or (answer := answers.get(key)) is None:
+            with self._lock:
+                if (answer := kind.shortcut(self, key)) is None:
+                    answer = self.state(kind, key).answer
+                answers[key] = answer
+        return answer  # type: ignore[no-any-return]
 
     def state(self, kind: type[E], key: Any) -> E:
         """The solved element that answers for `key`, with its `known` and `assumed` parts."""
@@ -53,35 +71,48 @@ class Solver:
 
     def states(self, kind: type[E], keys: Iterable[Any] | None = None) -> list[E]:
         """The solved elements for many keys, by default for all of `kind.positions`."""
-        self._check_usable()
-        stage = self._stage(kind)
-        find, locate, make = stage.elements.get, kind.locate, self._make
-        positions = [locate(self, key) for key in (kind.positions(self) if keys is None else keys)]
-        elements: list[Any] = [find(position) or make(stage, position) for position in positions]
-        if self._running:  # an element, or a shared table that it uses, is asking
-            self._finish_for(self._running[-1], stage)
-        else:
-            self._finish(stage)
-        return elements
+        with self._lock:
+            self._check_usable()
+            stage = self._stage(kind)
+            find, locate, make = stage.elements.get, kind.locate, self._make
+            positions = [locate(self, key) for key in (kind.positions(self) if keys is None else keys)]
+            elements: list[Any] = [find(position) or make(stage, position) for position in positions]
+            if self._running:  # an element, or a shared table that it uses, is asking
+                self._finish_for(self._running[-1], stage)
+            else:
+                self._finish(stage)
+            return elements
 
     def why(self, kind: Kind, key: Any, part: Any = None) -> Explanation:
         """A shortest chain of causes for the answer at `key`, or for one `part` of it, such as a bit."""
-        self._check_usable()
-        return kind.explain(self, key, part)
+        with self._lock:
+            self._check_usable()
+            return kind.explain(self, key, part)
 
     def shared(self, build: Callable[[Self], Shared]) -> Shared:
         """`build(self)`, computed once: a table that many elements read."""
         if build not in self._shared:
-            self._shared[build] = build(self)
+            with self._lock:
+                if build not in self._shared:
+                    self._shared[build] = build(self)
         table: Shared = self._shared[build]
         return table
+
+    def _rebuild_causes(self, kind: Kind, key: Any, part: Any) -> Explanation:
+        from dfx.solver._causes import rebuild_causes
+
+        return rebuild_causes(self, self.state(kind, key), part)
 
     def _check_usable(self) -> None:
         if self._failure:
             raise ElementError(f"this solver was stopped half way by: {self._failure!r}")
 
     def _stage(self, kind: Kind) -> Stage:
-        return self._stages.get(kind) or self._stages.setdefault(kind, Stage(kind, self._shuffle))
+        if kind not in self._stages:
+            self._stages[kind] = Stage(kind, self._shuffle)
+            if self._budget == math.inf and vars(kind).get("shortcut"):  # a subclass may find other answers
+                self._answers[kind] = {}
+        return self._stages[kind]
 
     def _make(self, stage: Stage, position: Hashable) -> Element[Any]:
         element = stage.elements[position] = stage.kind(self, position)
@@ -89,23 +120,29 @@ class Solver:
         stage.queue.append(element)
         return element
 
-    def _dependency(self, asker: Element[Any], kind: Kind, key: Any) -> Element[Any]:
+    def _dependency(self, asker: Element[Any], kind: Any, key: Any) -> Element[Any]:
         reader, stage = self._stages[type(asker)], self._stage(kind)
         if stage not in reader.reads:
             link(reader, stage, self._stages.values(), final=False)
         position = kind.locate(self, key)
         return stage.elements.get(position) or self._make(stage, position)
 
-    def _final(self, asker: Element[Any], kind: Kind, key: Any) -> Element[Any]:
+    def _final(self, asker: Element[Any], kind: Any, key: Any) -> Any:
+        if kind in self._answers:
+            self._link_final(asker, self._stages[kind])
+            return self[kind, key]
         element = self._dependency(asker, kind, key)
         self._finish_for(asker, self._stages[kind])
-        return element
+        return element.answer
 
-    def _finish_for(self, asker: Element[Any], stage: Stage) -> None:
-        # This nests at most once per kind, because `link` refuses cycles.
+    def _link_final(self, asker: Element[Any], stage: Stage) -> None:
         reader = self._stages[type(asker)]
         if not reader.reads.get(stage):
             link(reader, stage, self._stages.values(), final=True)
+
+    def _finish_for(self, asker: Element[Any], stage: Stage) -> None:
+        # This nests at most once per kind, because `link` refuses cycles.
+        self._link_final(asker, stage)
         self._drain(stage)
 
     def _finish(self, stage: Stage) -> None:
@@ -118,18 +155,26 @@ class Solver:
             raise
 
     def _drain(self, goal: Stage) -> None:
-        while True:
-            for stage in goal.needs:
-                if stage.queue:
-                    self._run(stage)
-                    break
+        """First find out what depends on what, then iterate in that order, and last narrow what was widened."""
+        while waiting := [stage for stage in goal.needs if stage.queue]:
+            ordered = {stage.kind: stage.queue for stage in waiting if isinstance(stage.queue, OrderedQueue)}
+            if new := next((kind for kind, queue in ordered.items() if queue.new), None):
+                self._run(self._stages[new], ordered[new].new)
+            elif any(queue.unordered for queue in ordered.values()):
+                kinds = {stage.kind for stage in goal.needs if isinstance(stage.queue, OrderedQueue)}
+                put_in_order(ordered.values(), kinds)
             else:
-                return
+                self._run(waiting[0], waiting[0].queue)
+        if any(stage.to_narrow for stage in goal.needs):
+            from dfx.solver._narrowing import narrow
 
-    def _run(self, stage: Stage) -> None:
-        queue, running = stage.queue, self._running
-        has_update = stage.kind.update is not Element.update
-        while queue:
+            narrow(self, goal.needs)
+
+    def _run(self, stage: Stage, queue: Any) -> None:
+        """Run what waits in `queue`, until something has to be put in order first."""
+        running, has_update = self._running, stage.kind.update is not Element.update
+        unordered = queue.unordered if isinstance(queue, OrderedQueue) else ()
+        while queue and not unordered:
             if self.updates >= self._budget:
                 raise _OutOfBudget
             self.updates += 1
@@ -142,38 +187,42 @@ class Solver:
                     element._initialized = True
                 if has_update and todo & _UPDATE and element.assumed != element.known:
                     _update(element)
-                if element.assumed != element._published:
-                    self._publish(element)
+                if element.assumed is not element._published and element.assumed != element._published:
+                    self._publish(stage, element)
+                elif element._went_around:
+                    element._went_around = False
             except ElementError:
                 raise
             except Exception as error:
-                raise _blame(running[-1], error) from error
+                raise blame(running[-1], error) from error
             running.pop()
 
-    def _publish(self, element: Element[Any]) -> None:
-        lattice = element.lattice
-        if lattice.patience is not None and element.widens:
-            element._changes += 1
-            if element._changes > lattice.patience:
-                element.join(element.widen(element._published, element.assumed))
+    def _publish(self, stage: Stage, element: Element[Any]) -> None:
+        if element.lattice.patience is not None and element.widens:
+            _widen(stage, element, element.lattice.patience)
         element._published = element.assumed
+        if element._went_around:
+            element._went_around = False
         if element._edges:
-            # A transfer may ask for a final answer. If the budget runs out there, later heirs miss this change, so
+            # A transfer may ask for a final answer. If the budget runs out there, later dependents miss this change, so
             # `element` has to stay among the running ones.
             self._running.append(element)
             for edge in element._edges:
-                heir = self._running[-1] = edge.heir  # the transfer is the heir's code
+                dependent = self._running[-1] = edge.dependent  # the transfer is its code
                 element._push(edge)
-                if heir.assumed != heir._published:
-                    self._schedule(heir, _PUBLISH)
+                if dependent.assumed is not dependent._published and dependent.assumed != dependent._published:
+                    self._schedule(dependent, _PUBLISH, element)
             self._running.pop()
         if element._askers:
             for asker, required in element._askers.items():
                 if required and not element.is_valid:
                     asker.indicate_pessimistic_fixpoint()
-                self._schedule(asker, _UPDATE)
+                self._schedule(asker, _UPDATE, element)
 
-    def _schedule(self, element: Element[Any], todo: int) -> None:
+    def _schedule(self, element: Element[Any], todo: int, cause: Element[Any]) -> None:
+        # Every cycle has an edge that does not go forward in the order.
+        if element._order is not None and (cause._order is None or cause._order >= element._order):
+            element._went_around = True
         if not element._todo:
             self._stages[type(element)].queue.append(element)
         element._todo |= todo
@@ -188,12 +237,24 @@ class Solver:
             if not element.cut_short:
                 element.cut_short = True
                 element.assumed = element._published = element.known
-                unsolved.extend(edge.heir for edge in element._edges or ())
-                unsolved.extend(element._askers or ())
+                unsolved += element._dependents()
         if not self._warned:
             self._warned = True
             message = f"the budget of {self._budget} updates ran out; unsolved answers are the pessimistic ones"
             warnings.warn(message, BudgetWarning, stacklevel=4)
+
+
+def _widen(stage: Stage, element: Element[Any], patience: int) -> None:
+    element._changes += 1
+    went_around = element._went_around or not isinstance(stage.queue, OrderedQueue)
+    element._trips += went_around
+    # The second test ends a cycle whose head declines to widen.
+    if (went_around and element._trips > patience) or element._changes > patience + _MOST_EXTRA_CHANGES:
+        exact = element.assumed
+        element.join(element.widen(element._published, exact))
+        if element.assumed != exact:
+            element._widened = True
+            stage.to_narrow[element] = None
 
 
 def _update(element: Element[Any]) -> None:
@@ -203,14 +264,10 @@ def _update(element: Element[Any]) -> None:
         raise RuleBroken("what is known is fixed once `initialize` has run")
     # What it returns is compared with what it last returned: edges and widening may have moved `assumed` further.
     for old, new in ((before, element.assumed), (element._returned, found)):
-        if new is not None and new is not old and lattice.join(old, new) != lattice.join(lattice.best, new):
+        if new is None or new is old or old is lattice.best:
+            continue
+        if not lattice.covers(lattice.join(lattice.best, new), old):
             raise RuleBroken(f"`update` moved the wrong way, from {lattice.show(old)} to {lattice.show(new)}")
     if found is not None:
         element._returned = found
         element.join(found)
-
-
-def _blame(element: Element[Any], error: Exception) -> ElementError:
-    problem = describe(error).removeprefix(f"{RuleBroken.__name__}: ")
-    place = getattr(element.position, "location", None)
-    return ElementError(f"in {type(element).__name__} at {element.position}: {problem}", place)

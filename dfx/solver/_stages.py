@@ -2,51 +2,13 @@
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Hashable, Iterable, Iterator
-from heapq import heappop, heappush
-from itertools import count
+from collections.abc import Hashable, Iterable
 from typing import Any
 
+from dfx.graphs import reachable
 from dfx.solver._element import Element
 from dfx.solver._errors import ElementError, RuleBroken
-
-
-class ShuffledQueue(deque[Element[Any]]):
-    """A worklist that hands out its elements in a random order."""
-
-    def __init__(self, seed: int) -> None:
-        import random
-
-        super().__init__()
-        self._random = random.Random(seed)
-
-    def popleft(self) -> Element[Any]:
-        self.rotate(self._random.randrange(len(self)))
-        return super().popleft()
-
-
-class RankedQueue:
-    """A worklist that hands out the element of the lowest rank, and among equals the earliest."""
-
-    def __init__(self) -> None:
-        self._heap: list[tuple[Any, int, Element[Any]]] = []
-        self._tickets = count()
-
-    def append(self, element: Element[Any]) -> None:
-        heappush(self._heap, (element.rank(), next(self._tickets), element))
-
-    def popleft(self) -> Element[Any]:
-        return heappop(self._heap)[-1]
-
-    def clear(self) -> None:
-        self._heap.clear()
-
-    def __len__(self) -> int:
-        return len(self._heap)
-
-    def __iter__(self) -> Iterator[Element[Any]]:
-        return (entry[-1] for entry in self._heap)
+from dfx.solver._queues import OrderedQueue, RankedQueue, ShuffledQueue
 
 
 class Stage:
@@ -55,9 +17,13 @@ class Stage:
             raise ElementError(f"{getattr(kind, '__name__', kind)} is not a subclass of Element with a `lattice`")
         self.kind = kind
         self.elements: dict[Hashable, Element[Any]] = {}
-        self.queue: deque[Element[Any]] | RankedQueue = deque() if kind.rank is Element.rank else RankedQueue()
+        self.queue: OrderedQueue | RankedQueue | ShuffledQueue
         if shuffle is not None:
             self.queue = ShuffledQueue(shuffle)
+        else:
+            self.queue = OrderedQueue() if kind.rank is Element.rank else RankedQueue()
+        self.to_narrow: dict[Element[Any], None] = {}
+        """The elements that were widened, or that read one that has since been narrowed."""
         self.reads: dict[Stage, bool] = {}
         """The stages that this one depends on directly, and whether through `final`."""
         self.needs = [self]
@@ -69,10 +35,7 @@ def link(reader: Stage, read: Stage, stages: Iterable[Stage], *, final: bool) ->
     reader.reads[read] = final
     stages = list(stages)
     for stage in stages:
-        needs = [stage]
-        for needed in needs:
-            needs.extend([other for other in needed.reads if other not in needs])
-        stage.needs = needs[::-1]
+        stage.needs = list(reachable([stage], lambda needed: needed.reads))[::-1]
     for stage in stages:
         for other, is_final in stage.reads.items():
             if is_final and stage in other.needs:

@@ -11,14 +11,44 @@ from dfx.solver import (
     BitInteger,
     Boolean,
     DecreasingInteger,
+    Dual,
+    Flat,
     IncreasingInteger,
     Lattice,
+    Map,
     PotentialValues,
+    Product,
+    SetOf,
     State,
     check_laws,
 )
 
+SETS, COUNTS = SetOf(int), Map(int, DecreasingInteger())
+# Some are large enough to be tries, and some hold everything but a few.
+sets = st.builds(
+    lambda start, count, changed, finite: (
+        (SETS.best | range(start, start + count) | changed) if finite else SETS.worst - changed
+    ),
+    st.integers(0, 9),
+    st.sampled_from([0, 3, 40, 200]),
+    st.frozensets(st.integers(0, 250), max_size=4),
+    st.booleans(),
+)
+counts = st.builds(
+    lambda base, count, changes: base | dict.fromkeys(range(count), 1) | changes,
+    st.sampled_from([COUNTS.best, COUNTS.worst]),
+    st.sampled_from([0, 3, 70]),
+    st.dictionaries(st.integers(0, 80), st.integers(0, 3), max_size=3),
+)
+constants = st.sampled_from([0.0, -0.0, 1.5, "a"])
+
 LATTICES = {
+    "set": (SETS, sets),
+    "dual set": (Dual(SETS), sets),
+    "dual number": (Dual(DecreasingInteger()), st.integers(0, 50)),
+    "flat": (Flat(), constants),
+    "map": (COUNTS, counts),
+    "product": (Product(Flat(), SETS, DecreasingInteger()), st.tuples(constants, sets, st.integers(0, 9))),
     "boolean": (Boolean(), st.booleans()),
     "boolean, best false": (Boolean(best=False), st.booleans()),
     "bits": (BitInteger(4), st.integers(0, 15)),
@@ -82,3 +112,26 @@ def test_flags_are_plain_inside_and_named_outside():
     assert type(state.assumed) is int
     assert state.lattice.export(state.assumed) is colour.GREEN
     assert str(state) == "green"
+
+
+@settings(max_examples=100)
+@given(sets, sets)
+def test_a_persistent_set_acts_as_a_set(a, b):
+    def members(values):
+        return {number for number in range(-1, 260) if number in values}
+
+    for found, expected in (
+        (a | b, members(a) | members(b)),
+        (a & b, members(a) & members(b)),
+        (a - b, members(a) - members(b)),
+    ):
+        assert members(found) == expected
+    assert (a == b, a <= b) == (members(a) == members(b), members(a) <= members(b))
+    if a.is_finite:
+        assert (a, len(a), hash(a), bool(a)) == (members(a), len(members(a)), hash(frozenset(a)), bool(members(a)))
+
+
+def test_a_constant_is_not_lost_to_the_odd_equality_of_floats():
+    flat, nan = Flat(float), math.nan
+    assert flat.join(0.0, -0.0) is ANYTHING
+    assert flat.join(nan, float("nan")) is nan

@@ -1,0 +1,127 @@
+"""Searches and orders on any graph, given as a function from a node to its successors.
+
+None of them recurses. They are not networkx's, because importing that takes longer than most whole commands.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable
+from typing import TypeVar
+
+__all__ = ["components", "reachable", "shortest_path", "weak_topological_order"]
+
+Node = TypeVar("Node", bound=Hashable)
+Successors = Callable[[Node], Iterable[Node]]
+
+
+def reachable(starts: Iterable[Node], successors: Successors[Node]) -> dict[Node, Node | None]:
+    """The nodes that `starts` lead to, nearest first, each with the node that it was reached from."""
+    reached: dict[Node, Node | None] = dict.fromkeys(starts)
+    queue = list(reached)
+    for node in queue:
+        for successor in successors(node):
+            if successor not in reached:
+                reached[successor] = node
+                queue.append(successor)
+    return reached
+
+
+def shortest_path(start: Node, successors: Successors[Node], is_goal: Callable[[Node], object]) -> list[Node] | None:
+    """The nodes from `start` to the nearest goal, both included. The search ends there."""
+    previous, queue = {start: start}, [start]
+    for node in queue:
+        if is_goal(node):
+            path = [node]
+            while path[-1] != start:
+                path.append(previous[path[-1]])
+            return path[::-1]
+        for successor in successors(node):
+            if successor not in previous:
+                previous[successor] = node
+                queue.append(successor)
+    return None
+
+
+def components(starts: Iterable[Node], successors: Successors[Node]) -> list[tuple[list[Node], bool]]:
+    """The strongly connected components that `starts` lead to, in topological order, and which are cycles."""
+    order, ends = weak_topological_order(starts, successors)
+    found, first = [], 0
+    while first < len(order):
+        end = ends.get(order[first], first) + 1
+        found.append((order[first:end], order[first] in ends))
+        first = end
+    return found
+
+
+def weak_topological_order(starts: Iterable[Node], successors: Successors[Node]) -> tuple[list[Node], dict[Node, int]]:
+    """Bourdoncle's order of the nodes that `starts` lead to, and for the head of each loop the index of its last node.
+
+    The nodes of a loop stand together, head first, and every edge goes forward unless it goes back to the head of a
+    loop around it. The loops are Havlak's, found with union-find, so a deep nest costs no more than a flat graph.
+    """
+    nodes, last_descendants, predecessors, postorder = _depth_first(starts, successors)
+    heads = [-1] * len(nodes)  # of the innermost loop around each node
+    merged = list(range(len(nodes)))
+    is_head = set()
+
+    def find(node: int) -> int:
+        while merged[node] != node:
+            merged[node] = merged[merged[node]]
+            node = merged[node]
+        return node
+
+    for head in reversed(range(len(nodes))):
+        last = last_descendants[head]
+        pending = [source for source in predecessors[head] if head <= source <= last]
+        if not pending:
+            continue
+        is_head.add(head)
+        entries = predecessors[head] = [source for source in predecessors[head] if not head <= source <= last]
+        while pending:
+            if (member := find(pending.pop())) != head:
+                heads[member] = merged[member] = head
+                for source in predecessors[member]:
+                    (pending if head <= source <= last else entries).append(source)
+
+    members: dict[int, list[int]] = {}
+    for node in postorder:
+        members.setdefault(heads[node], []).append(node)
+    order: list[Node] = []
+    ends: dict[Node, int] = {}
+    stack = members.get(-1, [])  # popping gives reverse postorder; ~head marks the end of a loop
+    while stack:
+        if (node := stack.pop()) < 0:
+            ends[nodes[~node]] = len(order) - 1
+            continue
+        order.append(nodes[node])
+        if node in is_head:
+            stack += (~node, *members.get(node, ()))
+    return order, ends
+
+
+def _depth_first(
+    starts: Iterable[Node], successors: Successors[Node]
+) -> tuple[list[Node], list[int], list[list[int]], list[int]]:
+    """The nodes in preorder; and by those numbers, each one's last descendant and predecessors, and the postorder."""
+    numbers: dict[Node, int] = {}
+    last_descendants: list[int] = []
+    predecessors: list[list[int]] = []
+    postorder: list[int] = []
+    path = [(-1, iter(starts))]
+    while True:
+        number, targets = path[-1]
+        for target in targets:
+            if (known := numbers.get(target)) is None:
+                known = numbers[target] = len(numbers)
+                last_descendants.append(known)
+                predecessors.append([number] if number >= 0 else [])
+                path.append((known, iter(successors(target))))
+                break
+            if number >= 0:
+                predecessors[known].append(number)
+        else:
+            if number < 0:
+                return list(numbers), last_descendants, predecessors, postorder
+            path.pop()
+            last_descendants[number] = len(numbers) - 1
+            postorder.append(number)
