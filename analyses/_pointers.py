@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from dfx import Facts, InputError
-from dfx.explorer import Explorer, Node, Role, Slot
+from dfx import InputError
+from dfx.dialects import AccessKind, MemoryEffect, Node, Role, Slot
+from dfx.explorer import Explorer
 from dfx.ir import Op, Value
 
-HEAP_ALLOCATIONS = frozenset({"memref.alloc", "memref.realloc", "gpu.alloc", "bufferization.clone"})
-AUTOMATIC_ALLOCATIONS = frozenset({"memref.alloca", "llvm.alloca"})
+ALLOCATIONS = (AccessKind.ALLOCATE, AccessKind.ALLOCATE_AUTOMATIC)
 
 
 def is_pointer(node: Node) -> bool:
@@ -24,9 +24,13 @@ def require_pointer(analysis: str, key: Any) -> Any:
     return key
 
 
-def facts_of(facts: Facts) -> Facts:
-    """`element.shared(facts_of)` gives an element its facts, for functions that read final answers."""
-    return facts
+def is_allocated(explorer: Explorer, value: Value) -> bool:
+    """Whether the op that defines `value` makes new memory for it."""
+    if op := value.defining_op:
+        for effect in explorer.row(op).effects_of(op) or ():
+            if isinstance(effect, MemoryEffect) and effect.kind in ALLOCATIONS and effect.target(op) is value:
+                return True
+    return False
 
 
 def is_parameter(explorer: Explorer, value: Value) -> bool:
@@ -37,9 +41,3 @@ def is_parameter(explorer: Explorer, value: Value) -> bool:
 def is_asynchronous(op: Op) -> bool:
     """Whether `op` may still be at work when the next op starts."""
     return bool(op.results) and op.results[-1].type.text == "!gpu.async.token"
-
-
-def constant_of(value: Value) -> int | None:
-    op = value.defining_op
-    number = op.attribute("value") if op and op.name in ("arith.constant", "llvm.mlir.constant") else None
-    return number if type(number) is int else None

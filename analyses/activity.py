@@ -4,6 +4,8 @@ facts[Activity, value]            # the regions around `value` in which it is ac
 is_active(facts, buffer, region)  # also for a buffer that the region captures
 
 A value computed from an active one is active, and so is a buffer that may receive one at any time in the region.
+This is forward ("varied") activity analysis, flow-insensitive in memory. It does not ask whether a value is also useful
+to the result, and a value that only depends on an active condition is not active.
 """
 
 from __future__ import annotations
@@ -13,16 +15,17 @@ from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from analyses._bits import Bits
-from analyses._pointers import facts_of, is_parameter, is_pointer
-from analyses.alias import Base
-from analyses.alias._sharing import sharing
-from analyses.effects import Access, AccessKind, DirectEffects, footprint
+from analyses._pointers import is_parameter, is_pointer
+from analyses.alias import Base, OverlapIndex, bases_of
+from analyses.effects import DirectEffects, accesses_within
+from analyses.effects._footprints import bases_touched
 from dfx import Facts, InputError, ProgramElement, ValueElement
-from dfx.explorer import AD_REGIONS, RegionInput, Slot, region_inputs
+from dfx.dialects import AD_REGIONS, AccessKind, RegionInput, Slot, region_inputs
+from dfx.explorer import Explorer
 from dfx.ir import Block, Op, Value
 from dfx.solver import Explanation, Step
 
-__all__ = ["Activity", "is_active"]
+__all__ = ["Activity", "active_merge", "active_writer", "is_active"]
 
 
 class _Nests:
@@ -49,7 +52,7 @@ class _Inputs(NamedTuple):
 
 
 class _Contents(NamedTuple):
-    """What is written to a base, or to any base that bears a label; None is what is written to all memory."""
+    """What is written to one group of bases of an OverlapIndex."""
 
     key: Hashable
 
@@ -58,7 +61,6 @@ class _Contents(NamedTuple):
 
 
 _BY_OPERAND = "has an active operand"
-_ALL_CONTENTS = _Contents("everything")
 _Node = Value | _Inputs | _Contents
 
 
@@ -69,6 +71,11 @@ class _Place(NamedTuple):
 
     def __str__(self) -> str:
         return str(self.node)
+
+
+def _followed_callee(explorer: Explorer, call: Op) -> Op | None:
+    """A call whose row describes its callee is an op like any other."""
+    return None if explorer.row(call).describes_callee else explorer.callee(call)
 
 
 def _computed_from(facts: Facts, node: Value | _Inputs) -> Iterator[tuple[Value | _Inputs, str, Op]]:
@@ -89,7 +96,7 @@ def _computed_from(facts: Facts, node: Value | _Inputs) -> Iterator[tuple[Value 
     if entry := nests.inputs.get(node):
         if entry.shadow:
             yield entry.shadow, "has a shadow that is active further out", op
-    elif node.defining_op and not facts.explorer.callee(op):
+    elif node.defining_op and not _followed_callee(facts.explorer, op):
         yield _Inputs(op, "steering" if flows and not facts.explorer.entries_at(node) else "all"), "is computed by", op
     elif node.owner is node.block and (not flows or facts.explorer.entries_at(node)):
         yield _Inputs(op, "steering"), "is given by", op
@@ -101,7 +108,7 @@ class _Parameters(ProgramElement[int]):
     lattice = Bits()
 
     def initialize(self) -> None:
-        facts, node = self.shared(facts_of), self.position
+        facts, node = self.facts, self.position
         if isinstance(node, Slot):
             for flow in self.explorer.flows_to(node):
                 self.inherit(_Parameters, flow.source)
@@ -117,7 +124,7 @@ class _Parameters(ProgramElement[int]):
 
     def update(self) -> None:
         node = self.position
-        if isinstance(node, Value) and (call := node.defining_op) and (callee := self.explorer.callee(call)):
+        if isinstance(node, Value) and (call := node.defining_op) and (callee := _followed_callee(self.explorer, call)):
             slots = self.explorer.results(callee)
             bits = self.ask(_Parameters, slots[node.index]) if node.index < len(slots) else -1
             self.join(-1 if bits < 0 else 0)
@@ -126,27 +133,23 @@ class _Parameters(ProgramElement[int]):
                     self.join(self.ask(_Parameters, operand))
 
 
-class _Writers:
-    """The ops of each outermost region, by the contents that they may write."""
+def _writers(facts: Facts, scope: Op) -> OverlapIndex[Op]:
+    """The ops within an outermost region, by what they may write."""
+    known = facts.shared(_known_writers)
+    if scope not in known:
+        index: OverlapIndex[Op] = OverlapIndex(facts)
+        for op in scope.walk()[1:]:
+            written = [access.on for access in facts[DirectEffects, op].of_kind(AccessKind.WRITE)]
+            if op.name in AD_REGIONS:  # derivatives, seeds included, go to the shadows
+                written += [entry.shadow for entry in region_inputs(op) if entry.shadow and is_pointer(entry.shadow)]
+            for base in dict.fromkeys(base for on in written for base in bases_touched(facts, on)):
+                index.add(base, op)
+        known[scope] = index
+    return known[scope]
 
-    def __init__(self, facts: Facts) -> None:
-        self._facts = facts
-        self._tables: dict[Op, dict[_Contents, dict[Op, None]]] = {}
 
-    def within(self, scope: Op) -> dict[_Contents, dict[Op, None]]:
-        if scope not in self._tables:
-            table: dict[_Contents, dict[Op, None]] = {}
-            for state in self._facts.states(DirectEffects, scope.walk()[1:]):
-                op, writes = state.op, state.answer.of_kind(AccessKind.WRITE)
-                if op.name in AD_REGIONS:  # derivatives, seeds included, go to the shadows
-                    shadows = (entry.shadow for entry in region_inputs(op))
-                    writes += [Access(AccessKind.WRITE, on) for on in shadows if on and is_pointer(on)]
-                for target in (target for access in writes for target in footprint(self._facts, access)):
-                    keys = (target.base, *sharing(self._facts, target.base).labels) if target else (None,)
-                    for contents in (_ALL_CONTENTS, *map(_Contents, keys)):
-                        table.setdefault(contents, {})[op] = None
-            self._tables[scope] = table
-        return self._tables[scope]
+def _known_writers(facts: Facts) -> dict[Op, OverlapIndex[Op]]:
+    return {}
 
 
 class _Active(ProgramElement[int]):
@@ -156,15 +159,16 @@ class _Active(ProgramElement[int]):
     position: _Place
 
     def initialize(self) -> None:
-        facts, (scope, node) = self.shared(facts_of), self.position
+        facts, (scope, node) = self.facts, self.position
         if isinstance(node, _Contents):
-            for op in self.shared(_Writers).within(scope).get(node, ()):
+            writers = _writers(facts, scope)
+            for op in dict.fromkeys(op for base in writers.members(node.key) for op in writers[base]):
                 self._depend(_Inputs(op, "all"), "may be given active data by", op)
         elif isinstance(node, _Inputs):
             for source, because, at in _computed_from(facts, node):
                 self._depend(source, because, at)
             for access in self.final(DirectEffects, node.op).of_kind(AccessKind.READ):
-                self._hold(access, "reads active data", node.op)
+                self._hold(access.on, "reads active data", node.op)
         else:
             self._initialize_value(facts, scope, node)
 
@@ -172,7 +176,7 @@ class _Active(ProgramElement[int]):
         nests = self.shared(_Nests)
         around = nests.around[value.block]
         if is_pointer(value):
-            self._hold(Access(AccessKind.READ, value), "may hold active data", None)
+            self._hold(value, "may hold active data", None)
         if not around or around[0] is not scope:  # a capture is a constant of the derivative
             return
         if (entry := nests.inputs.get(value)) and not entry.activity.startswith("const"):
@@ -180,7 +184,7 @@ class _Active(ProgramElement[int]):
         levels = partial(int.__and__, (1 << len(around)) - 1)
         for source, because, at in _computed_from(facts, value):
             self.inherit(_Active, _Place(scope, source), levels, because=because, at=at)
-        if (call := value.defining_op) and (callee := self.explorer.callee(call)):
+        if (call := value.defining_op) and (callee := _followed_callee(self.explorer, call)):
             slots = self.explorer.results(callee)
             bits = self.final(_Parameters, slots[value.index]) if value.index < len(slots) else -1
             used = [operand for index, operand in enumerate(call.operands) if bits >> index & 1]
@@ -190,14 +194,11 @@ class _Active(ProgramElement[int]):
     def _depend(self, node: _Node, because: str, at: Op | None) -> None:
         self.inherit(_Active, _Place(self.position.scope, node), because=because, at=at)
 
-    def _hold(self, access: Access, because: str, at: Op | None) -> None:
-        facts = self.shared(facts_of)
-        written = self.shared(_Writers).within(self.position.scope)
-        for target in footprint(facts, access):
-            keys = (None, target.base, *sharing(facts, target.base).wanted) if target else (_ALL_CONTENTS.key,)
-            for contents in map(_Contents, keys):
-                if contents in written:
-                    self._depend(contents, because, at)
+    def _hold(self, memory: object, because: str, at: Op | None) -> None:
+        writers = _writers(self.facts, self.position.scope)
+        for base in bases_touched(self.facts, memory):
+            for group in writers.groups(base):
+                self._depend(_Contents(group), because, at)
 
 
 class Activity(ValueElement[int]):
@@ -216,7 +217,7 @@ class Activity(ValueElement[int]):
             self.inherit(_Active, _Place(around[0], self.value))
 
     @property
-    def answer(self) -> tuple[Op, ...]:
+    def answer(self) -> tuple[Op, ...]:  # type: ignore[override]
         around = self.shared(_Nests).around[self.value.block]
         return tuple(region for level, region in enumerate(around) if self.assumed >> level & 1)
 
@@ -256,3 +257,40 @@ def is_active(facts: Facts, value: Value, region: Op) -> bool:
     Activity.locate(facts, value)  # refuses a value of another program
     place, bit = _place_and_bit(facts, value, region)
     return bool(facts[_Active, place] & bit)
+
+
+def active_writer(facts: Facts, buffer: Value, region: Op) -> Op | None:
+    """The first op in `region` that may write active data to `buffer`; failing that, the first that may write it."""
+    known, key = facts.shared(_known_active_writers), (frozenset(bases_touched(facts, buffer)), region)
+    if key not in known:  # all pointers into unknown memory have the same writers
+        writes = [each for each in accesses_within(facts, region, buffer, AccessKind.WRITE) if each[0] is not region]
+        writes.sort(key=lambda write: write[0].index)
+        of_active_data = (
+            op
+            for op, access in writes
+            if any(value is not access.on and is_active(facts, value, region) for value in op.operands)
+        )
+        known[key] = next(of_active_data, writes[0][0] if writes else None)
+    return known[key]
+
+
+def _known_active_writers(facts: Facts) -> dict[Hashable, Op | None]:
+    return {}
+
+
+def active_merge(facts: Facts, buffer: Value, region: Op) -> Op | None:
+    """An op that chooses between the allocation `buffer` and others to give a pointer that is active in `region`."""
+    merges = facts.shared(_active_merges)
+    return merges.get((buffer, region)) or merges.get((None, region))
+
+
+def _active_merges(facts: Facts) -> dict[tuple[Value | None, Op], Op]:
+    """By buffer and region. None stands for every buffer."""
+    merges: dict[tuple[Value | None, Op], Op] = {}
+    for pointer in filter(is_pointer, Activity.positions(facts)):
+        bases = bases_of(facts, pointer)
+        sites = [None] if bases is None else [base.site for base in bases]
+        for region in facts[Activity, pointer] if bases is None or len(bases) > 1 else ():
+            for site in sites:
+                merges.setdefault((site, region), pointer.home)
+    return merges

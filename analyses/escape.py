@@ -3,69 +3,81 @@
 escape = facts[Escape, buffer]
 escape.leaves(loop)  # the op by which it outlives an iteration of `loop`, or None
 escape.captured_by   # the op that lets code out of sight reach it, or None
+
+This is capture tracking as in LLVM: flow-insensitive, along the explorer's flows, with a summary for each parameter of
+a callee. A pointer that is stored anywhere counts as captured, even if the cell is never read.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from functools import partial
 from typing import Any
 
 from analyses._bits import Bits
-from analyses._pointers import facts_of, is_asynchronous, is_pointer, require_pointer
+from analyses._pointers import is_asynchronous, is_pointer, require_pointer
 from dfx import Facts, InputError, ProgramElement, ValueElement
-from dfx.explorer import AD_REGIONS, Flow, FlowKind, Slot, region_inputs
+from dfx.dialects import AD_REGIONS, AccessKind, Flow, FlowKind, MemoryEffect, Slot, region_inputs
+from dfx.explorer import Explorer
 from dfx.ir import Block, Op, Value
 from dfx.solver import Explanation, Lattice, Step
 
 __all__ = ["Escape", "Lifespan"]
 
-_EVERY = range(1 << 32)
-# The operands that an op only looks at or through. Any other use that is no flow is taken to keep the pointer.
-_ONLY_USED = {
-    **dict.fromkeys(("memref.store", "affine.store", "llvm.store", "llvm.intr.masked.store"), range(1, 2)),
-    **dict.fromkeys(("llvm.load", "llvm.atomicrmw", "llvm.cmpxchg", "llvm.intr.masked.load"), range(1)),
-    **dict.fromkeys(
-        (
-            *("memref.load", "memref.copy", "memref.dealloc", "memref.dim", "memref.rank", "memref.prefetch"),
-            *("memref.atomic_rmw", "memref.generic_atomic_rmw", "memref.reshape"),
-            *("affine.load", "affine.vector_load", "affine.vector_store", "affine.prefetch"),
-            *("bufferization.dealloc", "bufferization.materialize_in_destination"),
-            *("gpu.dealloc", "gpu.memcpy", "gpu.memset", "gpu.subgroup_mma_load_matrix"),
-            *("gpu.subgroup_mma_store_matrix", "llvm.intr.dbg.declare", "llvm.intr.dbg.value"),
-            *("enzymexla.memcpy", "enzymexla.xla_wrapper"),
-            *("llvm.icmp", "llvm.intr.memcpy", "llvm.intr.memcpy.inline", "llvm.intr.memmove", "llvm.intr.memset"),
-            *("llvm.intr.memset.inline", "llvm.intr.lifetime.start", "llvm.intr.lifetime.end", "llvm.intr.prefetch"),
-        ),
-        _EVERY,
-    ),
-}
-_READ_A_TENSOR = ("tensor.extract", "tensor.dim", "tensor.rank", "vector.transfer_read")
 
-
-def _only_uses(op: Op, operand: int) -> bool:
-    if op.dialect in ("linalg", "vector"):  # unless the pointer is an element, which is yielded or filled in
-        is_memref = op.operand(operand).type.element is not None
-        return is_memref and not op.name.endswith(".yield") and (op.name, operand) != ("linalg.fill", 0)
-    return operand in _ONLY_USED.get(op.name, ())
-
-
-def _is_only_read(tensor: Value) -> bool:
+def _is_only_read(explorer: Explorer, tensor: Value) -> bool:
     """Whether a tensor that stands for a buffer gives rise to no other tensor or buffer."""
-    return all(index == 0 and op.name in _READ_A_TENSOR for op, index in tensor.uses)
+    return (
+        tensor.type.text.startswith("tensor<")
+        and not explorer.flows_from(tensor)
+        and not explorer.exits_at(tensor)
+        and all(
+            op.results
+            and not op.regions
+            and explorer.row(op).effects_of(op) is not None
+            and not any(result.type.text.startswith(("tensor<", "memref<", "!")) for result in op.results)
+            for op, _ in tensor.uses
+        )
+    )
 
 
-class _Nesting:
-    def __init__(self, facts: Facts) -> None:
-        self.depth: dict[Block | None, int] = {None: 0}
-        self.detached: dict[Block | None, Op | None] = {None: None}
-        """The nearest op around each block that may run it later, when what it uses from outside is gone."""
-        for block in facts.program.blocks():
-            op = block.parent
-            self.depth[block] = self.depth[op.block] + 1
-            detaches = facts.explorer.runs(op) is None or is_asynchronous(op)
-            self.detached[block] = op if detaches else self.detached[op.block]
+def _deferring_ops(facts: Facts) -> dict[Block | None, Op | None]:
+    """The nearest op around each block that may run it later, when what it uses from outside is gone."""
+    nearest: dict[Block | None, Op | None] = {None: None}
+    for block in facts.program.blocks():
+        op = block.parent
+        nearest[block] = op if facts.explorer.runs(op) is None or is_asynchronous(op) else nearest[op.block]
+    return nearest
+
+
+def _is_lent(explorer: Explorer, op: Op, operand: int | None) -> bool:
+    """Whether `op` is a call whose row promises that the callee does not keep this operand."""
+    row = explorer.row(op)
+    return row.describes_callee and operand is not None and not row.may_capture(op, operand)
+
+
+def _captures(facts: Facts, value: Value, flows: tuple[Flow, ...]) -> Iterator[tuple[str, Op]]:
+    """The uses that may keep `value` other than by one of its `flows`, each with the reason."""
+    explorer, deferring, holder = facts.explorer, facts.shared(_deferring_ops), value.block.parent
+    followed = {(flow.op, flow.operand) for flow in flows}
+    lent = set()
+    for op, index in value.uses:
+        if (later := deferring[op.block]) and not (later is holder or later.contains(holder)):
+            yield "is used in a region that may run later", later
+        elif is_asynchronous(op):
+            yield "is used asynchronously", op
+        elif op.block and op.block.parent.name in AD_REGIONS and op is op.block.ops[-1] and not op.successors:
+            yield "is yielded from an AD region", op  # its shadow leaves too, as a result that no flow describes
+        elif not (row := explorer.row(op)).may_capture(op, index):
+            lent.add(op)
+        elif (op, index) not in followed:
+            effects = row.effects_of(op) or ()
+            stores = any(isinstance(each, MemoryEffect) and each.kind is AccessKind.WRITE for each in effects)
+            yield "is stored to memory" if stores and not row.role else "may be kept", op
+    for boundary in explorer.exits_at(value):
+        if boundary.op not in lent:
+            yield f"goes to {boundary.kind.value}", boundary.op
 
 
 class _Exit:
@@ -122,7 +134,7 @@ class Lifespan:
         parent = self._value.block.parent
         if parent is not op and not op.contains(parent):
             return self._home
-        return self._by if self._depth <= self._facts.shared(_Nesting).depth[op.block] + 1 else None
+        return self._by if self._depth <= self._facts.explorer.nesting.depth(op.block) + 1 else None
 
     def __str__(self) -> str:
         if self.captured_by:
@@ -149,9 +161,12 @@ def _shadow_flows(facts: Facts) -> dict[Value, list[Flow]]:
     return flows
 
 
-def _onward(element: ValueElement[Any]) -> tuple[Flow, ...]:
-    value = element.value
-    return (*element.explorer.flows_from(value), *element.shared(_shadow_flows).get(value, ()))
+def _onward(facts: Facts, value: Value) -> tuple[Flow, ...]:
+    explorer = facts.explorer
+    flows = (*explorer.flows_from(value), *facts.shared(_shadow_flows).get(value, ()))
+    return tuple(
+        flow for flow in flows if flow.kind is not FlowKind.CALL or not _is_lent(explorer, flow.op, flow.operand)
+    )
 
 
 class _Returned(ValueElement[int]):
@@ -160,7 +175,7 @@ class _Returned(ValueElement[int]):
     lattice = Bits()
 
     def initialize(self) -> None:
-        for flow in _onward(self):
+        for flow in _onward(self.facts, self.value):
             if isinstance(flow.target, Slot):
                 self.join(1 << flow.target.number if flow.kind is FlowKind.RETURN else 0)
             elif flow.kind is FlowKind.CALL:
@@ -200,44 +215,35 @@ class Escape(ValueElement[_Exit]):
             raise InputError(f"escape is about values, and {key} is not one")
         return super().locate(facts, require_pointer(cls.name, key))
 
-    @property
-    def answer(self) -> Lifespan:
-        return Lifespan(self.shared(facts_of), self.value, self.assumed)
+    @classmethod
+    def shortcut(cls, facts: Facts, key: Any) -> Lifespan | None:
+        cls.locate(facts, key)
+        if _onward(facts, key):
+            return None
+        return Lifespan(facts, key, next((_Exit(0, op) for _, op in _captures(facts, key, ())), _STAYS))
 
-    def rank(self) -> int:
-        """Outer values first: what is yielded through a deep nest then learns its depth in one step."""
-        return self.shared(_Nesting).depth[self.value.block]
+    @property
+    def answer(self) -> Lifespan:  # type: ignore[override]
+        return Lifespan(self.facts, self.value, self.assumed)
 
     def initialize(self) -> None:
-        value, nesting = self.value, self.shared(_Nesting)
-        followed = set()
-        for flow in _onward(self):
-            followed.add((flow.op, flow.operand))
-            self._follow(flow, nesting)
-        for op, index in value.uses:
-            detached = nesting.detached[op.block]
-            if detached and not (detached is value.block.parent or detached.contains(value.block.parent)):
-                self._capture("is used in a region that may run later", detached)
-            elif is_asynchronous(op):
-                self._capture("is used asynchronously", op)
-            elif op.name == "enzyme.yield":  # its shadow leaves too, as a result that no flow describes
-                self._capture("is yielded from an AD region", op)
-            elif (op, index) not in followed and not _only_uses(op, index):
-                self._capture("is stored to memory" if op.name.endswith(".store") else "may be kept", op)
-        for boundary in self.explorer.exits_at(value):
-            self._capture(f"goes to {boundary.kind.value}", boundary.op)
+        flows = _onward(self.facts, self.value)
+        for flow in flows:
+            self._follow(flow)
+        for because, op in _captures(self.facts, self.value, flows):
+            self._capture(because, op)
 
     def _capture(self, because: str, op: Op) -> None:
         self.join(_Exit(0, op), because, op)
 
-    def _follow(self, flow: Flow, nesting: _Nesting) -> None:
-        op, target = flow.op, flow.target
+    def _follow(self, flow: Flow) -> None:
+        op, target, depth_of = flow.op, flow.target, self.explorer.nesting.depth
         if flow.kind is FlowKind.RETURN:
-            self.join(_Exit(nesting.depth[op.block], op), "is returned", op)
+            self.join(_Exit(depth_of(op.block), op), "is returned", op)
         elif isinstance(target, Slot):
             self._capture("is stored to a global" if target.role == "global" else "goes to a bodiless function", op)
         elif not is_pointer(target):
-            if op.name != "bufferization.to_tensor" or not _is_only_read(target):
+            if not _is_only_read(self.explorer, target):
                 self._capture("becomes a value that is no pointer", op)
         elif flow.kind is FlowKind.CALL:
             self.inherit(Escape, target, partial(_if_captured, op), because="is passed by a call", at=op)
@@ -246,8 +252,8 @@ class Escape(ValueElement[_Exit]):
                 if bits >> result.index & 1 and is_pointer(result):
                     self.inherit(Escape, result, because="comes back from a call", at=op)
         else:
-            if flow.kind is FlowKind.REGION and op.is_terminator:
-                depth = min(nesting.depth[op.block], nesting.depth[target.block] + 1)
+            if flow.kind is FlowKind.REGION and op is not target.home:
+                depth = min(depth_of(op.block), depth_of(target.block) + 1)
                 self.join(_Exit(depth, op), "is yielded", op)
             self.inherit(Escape, target, because="is passed on", at=op)
 

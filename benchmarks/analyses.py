@@ -11,8 +11,6 @@ import gc
 import time
 from collections.abc import Callable
 
-import networkx  # noqa: F401 - so that no analysis is charged for importing it
-
 import dfx
 from analyses.activity import Activity
 from analyses.alias import PointsTo

@@ -32,6 +32,12 @@ class ProgramElement(Element[T]):
         return explorer
 
     @property
+    def facts(self) -> Facts:
+        """For functions that take the facts. What they read is solved to the end first, as with `final`."""
+        facts: Any = self._solver
+        return facts  # type: ignore[no-any-return]
+
+    @property
     def program(self) -> Program:
         return self.explorer.program
 
@@ -67,7 +73,7 @@ def _applicable(kind: Any, keys: Iterable[Op | Value]) -> list[Hashable]:
 
 def check_current(facts: Facts, op: Op) -> None:
     """Refuse an op of another program, or of this one before an edit: it would get an optimistic answer."""
-    if op._snapshot is not facts._module._snapshot:
+    if op._snapshot is not facts._snapshot:
         raise StaleError(f"this {op.name} is not of the program as these facts saw it; look it up again")
 
 

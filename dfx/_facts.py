@@ -24,7 +24,7 @@ class Facts(Solver):
         self.program = program
         self._settings: dict[str, Any] = {"dialects": tuple(dialects), "actions": actions, "budget": budget}
         self.explorer = Explorer(program, dialects=self._settings["dialects"], actions=actions)
-        self._module = program.module
+        self._snapshot = program.module._snapshot
         super().__init__(self.explorer, budget=budget)
 
     def renewed(self) -> Facts:
@@ -32,8 +32,8 @@ class Facts(Solver):
         return Facts(self.program, **self._settings)
 
     def _check_usable(self) -> None:
-        super()._check_usable()
-        if self.program.module is not self._module:
+        if self._failure or self._snapshot.stale:
+            super()._check_usable()
             raise StaleError("these facts are from before the program was edited; solve it again")
 
 

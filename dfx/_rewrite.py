@@ -11,12 +11,13 @@ from dfx._facts import Facts
 from dfx.ir import EditError, Plan, Program, Remark, StaleError
 
 _MOST_ROUNDS = 100
+Repeat = bool | Callable[[Facts], bool]
 
 
 class Rewrite:
     """Made by `@rewrite`. Calling it edits a program and returns the remarks."""
 
-    def __init__(self, plan: Callable[..., Plan], *, repeat: bool) -> None:
+    def __init__(self, plan: Callable[..., Plan], *, repeat: Repeat) -> None:
         self.plan = plan
         """The function itself, to see what would be done without doing it."""
         self.name = plan.__name__.replace("_", "-")
@@ -34,8 +35,9 @@ class Rewrite:
         done: list[Remark] = []
         for _ in range(_MOST_ROUNDS):
             plan = self._plan(facts, options)
+            goes_on = plan and (self._repeat(facts) if callable(self._repeat) else self._repeat)
             program.apply(plan)
-            if not (plan and self._repeat):
+            if not goes_on:
                 return done + plan.remarks
             # What was declined in this round is decided again in the next.
             done += [remark for remark in plan.remarks if remark.applied]
@@ -57,10 +59,11 @@ class Rewrite:
 @overload
 def rewrite(plan: Callable[..., Plan], /) -> Rewrite: ...
 @overload
-def rewrite(*, repeat: bool = True) -> Callable[[Callable[..., Plan]], Rewrite]: ...
-def rewrite(plan: Callable[..., Plan] | None = None, /, *, repeat: bool = True) -> Any:
+def rewrite(*, repeat: Repeat = True) -> Callable[[Callable[..., Plan]], Rewrite]: ...
+def rewrite(plan: Callable[..., Plan] | None = None, /, *, repeat: Repeat = True) -> Any:
     """Make a rewrite of `def name(facts, *, option=default) -> Plan`.
 
-    It is planned and applied again, on fresh facts, until a plan is empty; with `repeat=False`, once.
+    It is planned and applied again, on fresh facts, until a plan is empty; with `repeat=False`, once. `repeat` may
+    also be a function of the facts that says whether another round can find more.
     """
     return Rewrite(plan, repeat=repeat) if plan else partial(Rewrite, repeat=repeat)

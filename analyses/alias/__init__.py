@@ -1,12 +1,19 @@
-"""What memrefs and LLVM pointers may point into, and whether two of them are the same memory.
+"""The one model of memory: what memrefs and LLVM pointers may point into, and which of that may be the same memory.
 
 alias(facts, low, high).kind      # Alias.NO
 same_elements(facts, matrix, transposed)  # False
 facts[PointsTo, low]              # a set of Targets, or ANYTHING
+
+It is a flow-insensitive, inclusion-based points-to analysis (Andersen's), with one summary for each function. Memory is
+named by its base, such as an allocation site, and a window gives the bytes within a base. The contents of memory are
+not tracked: a loaded pointer may point into anything that was captured.
+
+`bases_of` and `OverlapIndex` work on bases alone, which is much cheaper. Effects and activity are built on them.
 """
 
 from analyses._pointers import is_pointer
-from analyses.alias._points_to import PointsTo
+from analyses.alias._overlap import OverlapIndex
+from analyses.alias._points_to import PointsTo, bases_of
 from analyses.alias._query import Verdict, alias, same_elements
 from analyses.alias._targets import Base, BaseKind, Target
 from analyses.alias._windows import Alias, Window
@@ -15,11 +22,13 @@ __all__ = [
     "Alias",
     "Base",
     "BaseKind",
+    "OverlapIndex",
     "PointsTo",
     "Target",
     "Verdict",
     "Window",
     "alias",
+    "bases_of",
     "is_pointer",
     "same_elements",
 ]

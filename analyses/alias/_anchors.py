@@ -8,15 +8,15 @@ from __future__ import annotations
 from functools import partial
 from typing import Any, NamedTuple
 
-from analyses._pointers import facts_of
-from analyses.alias._points_to import VIEWS, PointsTo, sources, translate
+from analyses.alias._points_to import PointsTo, translate
+from analyses.alias._sources import VIEWS, Sources
 from analyses.alias._targets import BaseKind
-from analyses.alias._views import own_window, view
+from analyses.alias._views import own_window, viewed
 from analyses.alias._windows import Window
 from dfx import Facts, ValueElement
-from dfx.explorer import Flow, FlowKind
+from dfx.dialects import Flow, FlowKind
 from dfx.ir import Value
-from dfx.solver import ANYTHING, Lattice
+from dfx.solver import ANYTHING, NOTHING, Flat
 
 
 class Anchored(NamedTuple):
@@ -24,27 +24,20 @@ class Anchored(NamedTuple):
     window: Window
 
 
-class _Flat(Lattice[Any]):
-    best, worst = None, ANYTHING
-
-    def join(self, a: Any, b: Any, /) -> Any:
-        return b if a is None else a if b is None or a == b else ANYTHING
-
-
 class _Anchor(ValueElement[Any]):
     """A value with one source follows it. That source dominates it, so the anchor is always the latest one made."""
 
-    lattice = _Flat()
+    lattice = Flat(Anchored)
 
     def initialize(self) -> None:
-        flows, base = sources(self.shared(facts_of), self.value)
+        flows, base = self.shared(Sources).of(self.value)
         flows = [flow for flow in flows if flow.source is not self.value]
         if base or len({flow.source for flow in flows}) != 1:
             self.join(_itself(self.value))
         elif flows[0].kind is FlowKind.RESULT:
             self._follow_call(flows[0])
         elif flows[0].kind in VIEWS:
-            self.inherit(_Anchor, flows[0].source, partial(self._moved, partial(view, flows[0].op)))
+            self.inherit(_Anchor, flows[0].source, partial(self._moved, partial(viewed, self.explorer, self.value)))
         else:
             self.inherit(_Anchor, flows[0].source)
 
@@ -58,7 +51,7 @@ class _Anchor(ValueElement[Any]):
             self.join(_itself(self.value))
 
     def _moved(self, move: Any, source: Any) -> Any:
-        if source is None or source is ANYTHING:
+        if source is NOTHING or source is ANYTHING:
             return source
         window = move(source.window)
         return Anchored(source.anchor, window) if window else _itself(self.value)

@@ -6,68 +6,42 @@ call translates for itself.
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from analyses._pointers import (
-    AUTOMATIC_ALLOCATIONS,
-    HEAP_ALLOCATIONS,
-    facts_of,
-    is_parameter,
-    is_pointer,
-    require_pointer,
-)
-from analyses.alias._cells import forwarded_stores
+from analyses._pointers import is_pointer, require_pointer
+from analyses.alias._sources import VIEWS, Sources
 from analyses.alias._targets import MOST_BASES, Base, BaseKind, Target, Targets, in_order, target_set
 from analyses.alias._terms import is_fixed, symbol
-from analyses.alias._views import SAME_WINDOW, own_window, round_trip, view
+from analyses.alias._views import own_window, viewed
 from analyses.alias._windows import Window
 from analyses.escape import Escape
 from dfx import Facts, ValueElement
-from dfx.explorer import Flow, FlowKind, Node, Slot
+from dfx.dialects import Flow, FlowKind, Node
+from dfx.explorer import Explorer
+from dfx.graphs import reachable
 from dfx.ir import Op, Value
 from dfx.solver import ANYTHING, Explanation, Step
 
 MERGES = (FlowKind.BRANCH, FlowKind.REGION)
-VIEWS = (FlowKind.VIEW, FlowKind.CAST, FlowKind.TIE)
 
 
-def sources(facts: Facts, node: Node) -> tuple[list[Flow], Base | None]:
-    """The flows that bring pointers to `node` within its function, and the base that starts at it, if any."""
-    explorer = facts.explorer
-    if isinstance(node, Slot):
-        return list(explorer.flows_to(node)), None
-    if is_parameter(explorer, node):
-        return [], Base(BaseKind.ARGUMENT, node)
-    op, flows = node.defining_op, explorer.flows_to(node)
-    if op and (op.name in HEAP_ALLOCATIONS or op.name in AUTOMATIC_ALLOCATIONS):
-        return list(flows), Base(BaseKind.ALLOCATION, node)
-    if op and op.name in ("memref.get_global", "llvm.mlir.addressof"):
-        named = explorer.lookup(op, op.attribute("name") or op.attribute("global_name"))
-        if named and named.name in ("memref.global", "llvm.mlir.global"):
-            return [], Base(BaseKind.GLOBAL, named)
-    if op and (memref := round_trip(op)):
-        return [Flow(memref, node, FlowKind.CAST, op, 0)], None
-    if op and not flows and (store := facts.shared(forwarded_stores).get(op)):
-        return [Flow(store.operand(0), node, FlowKind.LOAD, store, 0)], None
-    visible = [flow for flow in flows if _is_visible(facts, flow)]
-    is_open = not flows or len(visible) < len(flows) or explorer.entries_at(node)
-    return visible, Base(BaseKind.UNKNOWN, node) if is_open else None
+def bases_of(facts: Facts, pointer: Value) -> Sequence[Base] | None:
+    """The bases that `pointer` may point into; None if it may point anywhere. Only merges and calls need the solver."""
+    sources = facts.shared(Sources)
+    root = sources.root(require_pointer("alias", pointer))
+    flows, base = sources.of(root)
+    if base and not flows:
+        return (base,)
+    targets = facts[PointsTo, root]
+    return None if targets is ANYTHING else list(dict.fromkeys(target.base for target in in_order(targets)))
 
 
-def _is_visible(facts: Facts, flow: Flow) -> bool:
-    source = flow.source
-    if isinstance(source, Slot):
-        return flow.kind is FlowKind.RESULT and source.op.has_body
-    return is_pointer(source)
-
-
-def _viewed(op: Op, targets: Any) -> Any:
+def _viewed(explorer: Explorer, result: Value, targets: Any) -> Any:
     if targets is ANYTHING or not targets:
         return targets
-    return target_set(Target(base, window and view(op, window)) for base, window in targets)
+    return target_set(Target(base, window and viewed(explorer, result, window)) for base, window in targets)
 
 
 def _merged(targets: Any) -> Any:
@@ -111,15 +85,21 @@ class PointsTo(ValueElement[Any]):
     def locate(cls, facts: Facts, key: Any) -> Hashable:
         return super().locate(facts, require_pointer(cls.name, key))
 
+    @classmethod
+    def shortcut(cls, facts: Facts, key: Any) -> Any:
+        cls.locate(facts, key)
+        flows, base = facts.shared(Sources).of(key)
+        return frozenset([Target(base, own_window(key))]) if base and not flows else None
+
     def initialize(self) -> None:
-        flows, base = sources(self.shared(facts_of), self.value)
+        flows, base = self.shared(Sources).of(self.value)
         if base:
             self.join(target_set([Target(base, own_window(self.value))]))
         for flow in flows:
             if flow.kind is FlowKind.RESULT:
                 self._call = flow
-            elif flow.kind in VIEWS and flow.op.name not in SAME_WINDOW:
-                self.inherit(PointsTo, flow.source, partial(_viewed, flow.op))
+            elif flow.kind in VIEWS:
+                self.inherit(PointsTo, flow.source, partial(_viewed, self.explorer, self.value))
             else:
                 self.inherit(PointsTo, flow.source, _merged if flow.kind in MERGES else None)
 
@@ -165,7 +145,7 @@ class PointsTo(ValueElement[Any]):
 
 
 def _steps_back(facts: Facts, node: Node) -> Iterator[tuple[Node, Step]]:
-    for flow in sources(facts, node)[0]:
+    for flow in facts.shared(Sources).of(node)[0]:
         if flow.kind is FlowKind.RESULT:
             returned = facts[PointsTo, flow.source]
             for base, _ in () if returned is ANYTHING else in_order(returned):
@@ -175,7 +155,7 @@ def _steps_back(facts: Facts, node: Node) -> Iterator[tuple[Node, Step]]:
         yield flow.source, Step(f"{flow.source} {flow.kind.value} {node}", flow.op, node)
 
 
-def chain_to(facts: Facts, start: Value, base: Base | None) -> tuple[Step, ...]:
+def chain_to(facts: Facts, start: Node, base: Base | None) -> tuple[Step, ...]:
     """A shortest way back from `start` to where `base` comes from; for None, to where the cap was passed."""
 
     def leads_there(node: Node) -> bool:
@@ -184,21 +164,19 @@ def chain_to(facts: Facts, start: Value, base: Base | None) -> tuple[Step, ...]:
             return base is None and targets is ANYTHING
         return any(target.base == base for target in targets)
 
-    came: dict[Node, tuple[Node, Step] | None] = {start: None}
-    queue: deque[Node] = deque([start])
-    node: Node = start
-    while queue:
-        node = queue.popleft()
-        if base and (node is base.site or sources(facts, node)[1] == base):
-            break
-        for source, step in _steps_back(facts, node):
-            if source not in came and leads_there(source):
-                came[source] = (node, step)
-                queue.append(source)
+    def earlier(node: Node) -> list[Node]:
+        return [source for source, _ in _steps_back(facts, node) if leads_there(source)]
+
+    def is_origin(node: Node) -> bool:
+        return base is not None and (node is base.site or facts.shared(Sources).of(node)[1] == base)
+
+    came_from = reachable([start], lambda node: () if is_origin(node) else earlier(node))
+    *_, furthest = came_from
+    node = next(filter(is_origin, came_from), furthest)
     steps = [Step(f"{node} {_origin(base)}", base and base.op, node)]
-    while link := came[node]:
-        node, step = link
-        steps.append(step)
+    while (later := came_from[node]) is not None:
+        steps.append(next(step for source, step in _steps_back(facts, later) if source == node))
+        node = later
     return tuple(reversed(steps))
 
 

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from analyses._pointers import require_pointer
 from analyses.alias._anchors import anchored
+from analyses.alias._classes import may_be_the_same
+from analyses.alias._distinct import separator_between
 from analyses.alias._points_to import PointsTo
-from analyses.alias._sharing import sharing
 from analyses.alias._targets import Base, BaseKind, Target, in_order
 from analyses.alias._windows import Alias, compare, in_same_order
 from analyses.escape import Escape
@@ -45,6 +46,8 @@ def alias(facts: Facts, a: Value, b: Value) -> Verdict:
         return Verdict(kind, (_WORDS[kind], first.anchor))
     verdict = _by_targets(facts, a, b)
     if verdict.kind is Alias.MAY:
+        if separator := separator_between(facts, a, b):
+            return Verdict(Alias.NO, ("they are promised to be distinct by", separator))
         for earlier, later in ((a, b), (b, a)):
             if base := _allocated_since(facts, earlier, later):
                 return Verdict(Alias.NO, (later, "points into", base, "which is made after", earlier, "is defined"))
@@ -73,7 +76,7 @@ def _by_targets(facts: Facts, a: Value, b: Value) -> Verdict:
     for one, window in left:
         for other, other_window in right:
             if one != other:
-                if not sharing(facts, one).labels.isdisjoint(sharing(facts, other).wanted):
+                if may_be_the_same(facts, one, other):
                     return Verdict(Alias.MAY, _why_shared(facts, one, other))
                 continue
             kind = compare(window, other_window) if is_latest or one.kind is not BaseKind.UNKNOWN else Alias.MAY

@@ -7,8 +7,6 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from pyrsistent import pset
-
 from analyses.alias._windows import Window
 from dfx.ir import Op, Value
 from dfx.solver import ANYTHING, Lattice
@@ -31,7 +29,7 @@ class Base(NamedTuple):
 
     kind: BaseKind
     site: Any
-    """The Value that first names it in the function; for a global, its Op."""
+    """The Value that first names it in the function; for a global, its Op; for state that nothing names, a Memory."""
 
     @property
     def op(self) -> Op:
@@ -66,13 +64,13 @@ def target_set(targets: Iterable[Target]) -> Any:
             return ANYTHING
         wide = {base for base, window in found if window is None or counts[base] > _MOST_WINDOWS}
         found = {Target(target.base, None) if target.base in wide else target for target in found}
-    return pset(found, pre_size=len(found))
+    return frozenset(found)
 
 
 class Targets(Lattice[Any]):
-    """Persistent sets of Targets. The caps make it finite, so a pointer that a loop advances ends up anywhere."""
+    """Sets of Targets. The caps make it finite, so a pointer that a loop advances ends up anywhere."""
 
-    best, worst = pset(), ANYTHING
+    best, worst = frozenset(), ANYTHING
 
     def join(self, a: Any, b: Any, /) -> Any:
         if a is ANYTHING or b is ANYTHING:
@@ -82,7 +80,7 @@ class Targets(Lattice[Any]):
         return a if b is self.best or b <= a else target_set((*a, *b))
 
     def parts(self, value: Any, /) -> Iterable[Any]:
-        return [value] if value is ANYTHING else [pset([target]) for target in in_order(value)]
+        return [value] if value is ANYTHING else [frozenset([target]) for target in in_order(value)]
 
     def show(self, value: Any, /) -> str:
         return "anything" if value is ANYTHING else "; ".join(map(str, in_order(value))) or "nothing"

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Hashable
+from typing import Any
 
-from analyses._pointers import constant_of
-from dfx.ir import Type, Value
+from dfx.dialects import Expression, fold
+from dfx.explorer import Explorer
+from dfx.ir import Op, Type, Value
 
 _Monomial = frozenset[tuple[Hashable, int]]
 """Each symbol with its power."""
 _ONE: _Monomial = frozenset()
 _MOST_SYMBOLS = 16
-_LARGEST = 1 << 62
+_DIVISIONS = ("floordiv", "ceildiv", "mod")
 
 
 class Polynomial:
@@ -71,12 +73,12 @@ def symbol(name: Hashable) -> Polynomial:
     return Polynomial({frozenset([(name, 1)]): 1})
 
 
-def is_tame(term: Term) -> bool:
+def is_small(term: Term, address_width: int) -> bool:
     """Whether `term` is short enough to keep, and too small to have wrapped around."""
     if isinstance(term, int):
-        return abs(term) < _LARGEST
+        return abs(term) < 1 << max(address_width - 2, 0)
     length = sum(power for monomial in term.coefficients for _, power in monomial)
-    return length <= _MOST_SYMBOLS and all(map(is_tame, term.coefficients.values()))
+    return length <= _MOST_SYMBOLS and all(is_small(each, address_width) for each in term.coefficients.values())
 
 
 def is_fixed(term: Term) -> bool:
@@ -94,18 +96,44 @@ def in_units(term: Term, unit: Term) -> int | None:
 
 def width_of(element: Type) -> Term:
     """The bytes from one element to the next. For an index, a vector or an odd width, the target decides."""
-    bits = element.bit_width
-    return bits // 8 if bits in (8, 16, 32, 64) else symbol(element)
+    return element.byte_size or 0 if element.bit_width in (8, 16, 32, 64) else symbol(element)
 
 
-def term_of(value: Value, depth: int = 3) -> Term:
-    """An integer value. Arithmetic is followed only at the width of addresses, where both wrap alike."""
-    if (number := constant_of(value)) is not None:
-        return number
-    op = value.defining_op
-    if op and depth and op.name in ("arith.addi", "arith.subi", "arith.muli") and value.type.text in ("index", "i64"):
-        left, right = (term_of(operand, depth - 1) for operand in op.operands)
-        term = left + right if op.name == "arith.addi" else left - right if op.name == "arith.subi" else left * right
-        if is_tame(term):
-            return term
+def term_of(explorer: Explorer, expression: Expression, op: Op, depth: int = 3) -> Term:
+    """An expression from the row of `op`, with the values in it followed through `depth` further ops."""
+
+    def leaf(node: Any) -> Any:
+        return _followed(explorer, node, depth) if isinstance(node, Value) else node
+
+    def apply(function: str, operands: list[Any]) -> Any:
+        if function in ("addi", "subi", "muli"):
+            left, right = operands
+            term = left + right if function == "addi" else left - right if function == "subi" else left * right
+            if is_small(term, op.index_width):
+                return term
+        elif function == "sizeof":
+            return width_of(operands[0])
+        elif function == "offsetof" and all(index == 0 for index in operands[1:]):
+            return 0
+        elif function not in ("offsetof", *_DIVISIONS):
+            return symbol((op, function, *operands))
+        return symbol((function, *operands))  # equal operands give equal results
+
+    term: Term = fold(expression, leaf, apply)
+    return term
+
+
+def _followed(explorer: Explorer, value: Value, depth: int) -> Term:
+    """Arithmetic is followed only at the width of addresses, where both wrap alike."""
+    expression, op = explorer.expression(value), value.home
+    if isinstance(expression, int):
+        return expression if is_small(expression, op.index_width) else symbol(value)
+    is_address_wide = value.type.text == "index" or (value.type.bit_width or 0) == op.index_width
+    if depth and is_address_wide and expression is not None and _is_affine(expression):
+        return term_of(explorer, expression, op, depth - 1)
     return symbol(value)
+
+
+def _is_affine(expression: Expression) -> bool:
+    known = ("addi", "subi", "muli", *_DIVISIONS)
+    return fold(expression, lambda _: True, lambda function, operands: function in known and all(operands))

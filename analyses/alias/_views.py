@@ -1,17 +1,18 @@
-"""What each view op does to a window."""
+"""What a view does to a window."""
 
 from __future__ import annotations
 
 import math
-import re
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
-from analyses.alias._terms import Term, is_tame, symbol, term_of, width_of
+from analyses.alias._terms import Term, is_small, symbol, term_of, width_of
 from analyses.alias._windows import Window
-from dfx.ir import Op, Type, Value
+from dfx.dialects import Collapse, Expression, Offset, Slice, Strided, Whole
+from dfx.explorer import Explorer
+from dfx.ir import Type, Value
 
-_DYNAMIC = -(1 << 63)
-_DYNAMIC_GEP_INDEX = -(1 << 31)
+View = Whole | Offset | Slice | Collapse | Strided
+_TermOf = Callable[[Expression], Term]
 
 
 def own_window(value: Value, origin: Term = 0, owner: Hashable = None) -> Window:
@@ -35,35 +36,39 @@ def own_window(value: Value, origin: Term = 0, owner: Hashable = None) -> Window
     )
 
 
-def view(op: Op, window: Window) -> Window | None:
-    """The window of the result of `op` on an operand with `window`; None if it is not known."""
-    if op.name in SAME_WINDOW or round_trip(op):
-        return window
-    found = _VIEWS[op.name](op, window) if op.name in _VIEWS else None
-    return found if found and all(map(is_tame, (found.origin, found.start, *found.sizes, *found.strides))) else None
+def view_of(explorer: Explorer, result: Value) -> View | None:
+    """What the row of its op says that `result` is a view of."""
+    op = result.defining_op
+    view = explorer.row(op).view if op else None
+    return view(op, result) if op and view else None
 
 
-def round_trip(op: Op) -> Value | None:
-    """The memref that `op` makes again from its pointer, if that only leaves the outermost size open.
+def viewed(explorer: Explorer, result: Value, window: Window) -> Window | None:
+    """The window of `result`, which is a view of a value with `window`; None if it is not known."""
+    view, op = view_of(explorer, result), result.home
+    if view is None or isinstance(view, Whole):
+        return window if view else None
 
-    A pointer has no size to give, and Enzyme defines such a pair of conversions as a `memref.cast`.
-    """
-    maker = op.operand(0).defining_op if op.name == "enzymexla.pointer2memref" else None
-    if not maker or maker.name != "enzymexla.memref2pointer":
-        return None
-    old, new = maker.operand(0).type, op.result.type
-    if not (old.shape and new.shape and _has_no_layout(old) and _has_no_layout(new)):
-        return None
-    return maker.operand(0) if old.element is new.element and new.shape == (None, *old.shape[1:]) else None
+    def term(expression: Expression) -> Term:
+        return term_of(explorer, expression, op)
+
+    if isinstance(view, Offset):
+        found: Window | None = _offset(view, result, window, term)
+    elif isinstance(view, Strided):
+        found = _strided(view, result, window, term)
+    else:
+        found = _slice(view, window, term) if isinstance(view, Slice) else _collapse(view, window)
+    terms = (found.origin, found.start, *found.sizes, *found.strides) if found else ()
+    return found if all(is_small(each, op.index_width) for each in terms) else None
 
 
 def _has_no_layout(memref: Type) -> bool:
     return "strided<" not in memref.text and "affine_map<" not in memref.text
 
 
-def _axes(op: Op, window: Window) -> list[tuple[Term, Term]]:
-    """The operand's sizes and strides. A cast on the way may have told more than `window` holds."""
-    typed = own_window(op.operand(0))
+def _axes(source: Value, window: Window) -> list[tuple[Term, Term]]:
+    """The source's sizes and strides. A cast on the way may have told more than `window` holds."""
+    typed = own_window(source)
     axes = list(zip(typed.sizes, typed.strides, strict=True))
     if len(window.sizes) != len(axes):
         return axes
@@ -78,54 +83,37 @@ def _with_axes(window: Window, axes: Sequence[tuple[Term, Term]], start: Term) -
     return Window(window.origin, start, sizes, strides, window.width)
 
 
-def _mixed(op: Op, attribute: str, operands: Iterator[Value]) -> list[Term]:
-    return [term_of(next(operands)) if entry == _DYNAMIC else entry for entry in op.attribute(attribute)]
+def _offset(view: Offset, result: Value, window: Window, term: _TermOf) -> Window:
+    start, type = (window.origin if view.from_base else window.start) + term(view.bytes), result.type
+    # With nothing but a pointer to go by, what the type leaves open depends on the address, whichever pointer holds it.
+    by_address = view.source.type.element is None and len(result.home.operands) == 1
+    return own_window(result, start, (start, type.element, type.shape, type.strided_layout) if by_address else None)
 
 
-def _offsets_sizes_strides(op: Op) -> list[list[Term]]:
-    operands = iter(op.operands[1:])
-    return [_mixed(op, name, operands) for name in ("static_offsets", "static_sizes", "static_strides")]
-
-
-def _subview(op: Op, window: Window) -> Window | None:
-    start, axes = window.start, []
-    shape = list(op.result.type.shape or ())
-    rows = zip(*_offsets_sizes_strides(op), _axes(op, window), op.attribute("static_sizes"), strict=True)
-    for offset, size, step, (_, stride), written in rows:
-        start += offset * stride
-        if shape and shape[0] == (None if written == _DYNAMIC else written):  # the others are dropped unit axes
-            axes.append((size, step * stride))
-            del shape[0]
-        elif size != 1:
-            return None
-    return None if shape else _with_axes(window, axes, start)
-
-
-def _reinterpret(op: Op, window: Window) -> Window | None:
-    (offset,), sizes, steps = _offsets_sizes_strides(op)
-    if (width := own_window(op.result).width) is None:
+def _strided(view: Strided, result: Value, window: Window, term: _TermOf) -> Window | None:
+    if (width := own_window(result).width) is None:
         return None
-    strides = tuple(step * width for step in steps)
-    return Window(window.origin, window.origin + offset * width, tuple(sizes), strides, width)
+    strides = tuple(term(step) * width for step in view.strides)
+    return Window(
+        window.origin, window.origin + term(view.offset) * width, tuple(map(term, view.sizes)), strides, width
+    )
 
 
-def _transpose(op: Op, window: Window) -> Window:
-    axes = _axes(op, window)
-    order = re.findall(r"d(\d+)", str(op.attribute("permutation")).partition("->")[2])
-    return _with_axes(window, [axes[int(axis)] for axis in order], window.start)
+def _slice(view: Slice, window: Window, term: _TermOf) -> Window | None:
+    source = _axes(view.source, window)
+    if len(view.offsets) != len(source) or not all(0 <= axis < len(source) for axis, _, _ in view.axes):
+        return None
+    start = sum((term(offset) * stride for offset, (_, stride) in zip(view.offsets, source, strict=True)), window.start)
+    axes = [
+        (source[axis][0] if size is None else term(size), term(step) * source[axis][1])
+        for axis, size, step in view.axes
+    ]
+    return _with_axes(window, axes, start)
 
 
-def _expand(op: Op, window: Window) -> Window:
-    sizes = _mixed(op, "static_output_shape", iter(op.operands[1:]))
-    axes: list[tuple[Term, Term]] = []
-    for group, (_, stride) in zip(op.attribute("reassociation"), _axes(op, window), strict=True):
-        axes += [(sizes[axis], math.prod(sizes[axis + 1 : group[-1] + 1], start=stride)) for axis in group]
-    return _with_axes(window, axes or [(1, 0)] * len(sizes), window.start)
-
-
-def _collapse(op: Op, window: Window) -> Window | None:
-    source, axes = _axes(op, window), []
-    for group in op.attribute("reassociation"):
+def _collapse(view: Collapse, window: Window) -> Window | None:
+    source, axes = _axes(view.source, window), []
+    for group in view.groups:
         size, stride = source[group[-1]]
         for outer_size, outer_stride in (source[axis] for axis in group[-2::-1]):
             if size == 1:
@@ -135,42 +123,3 @@ def _collapse(op: Op, window: Window) -> Window | None:
             size *= outer_size
         axes.append((size, stride))
     return _with_axes(window, axes, window.start)
-
-
-def _element_pointer(op: Op, window: Window) -> Window:
-    operands, element = iter(op.operands[1:]), op.attribute("elem_type")
-    written = op.attribute("rawConstantIndices")
-    first, *inner = [term_of(next(operands)) if index == _DYNAMIC_GEP_INDEX else index for index in written] or [0]
-    start = window.start + first * width_of(element)
-    if any(index != 0 for index in inner):  # the target lays aggregates out, but equal indices give equal offsets
-        start += symbol((element, *inner))
-    return Window(start, start)
-
-
-def _from_pointer(op: Op, window: Window) -> Window:
-    """What the type leaves open depends on the address alone, whichever pointer holds it."""
-    type = op.result.type
-    return own_window(op.result, window.start, (window.start, type.element, type.shape, type.strided_layout))
-
-
-SAME_WINDOW = frozenset(
-    {
-        *("memref.cast", "memref.memory_space_cast", "memref.assume_alignment", "memref.distinct_objects"),
-        *("llvm.addrspacecast", "llvm.bitcast", "llvm.freeze", "llvm.intr.ssa.copy", "llvm.intr.ptr.annotation"),
-        *("llvm.intr.launder.invariant.group", "util.optimization_barrier"),
-    }
-)
-_VIEWS: dict[str, Callable[[Op, Window], Window | None]] = {
-    "memref.subview": _subview,
-    "memref.reinterpret_cast": _reinterpret,
-    "memref.transpose": _transpose,
-    "memref.expand_shape": _expand,
-    "memref.collapse_shape": _collapse,
-    "memref.view": lambda op, window: own_window(op.result, window.start + term_of(op.operand(1))),
-    "memref.reshape": lambda op, window: own_window(op.result, window.origin),
-    "memref.extract_strided_metadata": lambda op, window: Window(window.origin, window.origin),
-    "vector.type_cast": lambda op, window: own_window(op.result, window.origin),
-    "llvm.getelementptr": _element_pointer,
-    "enzymexla.memref2pointer": lambda op, window: Window(window.start, window.start),
-    "enzymexla.pointer2memref": _from_pointer,
-}

@@ -5,12 +5,16 @@ facts[Effects, op].is_safe_to_speculate
 
 earlier = EffectIndex(facts, ops_that_stay)
 earlier.conflict(op)                    # one of them that `op` may not pass, or None
+
+This is mod/ref analysis. An op's own effects come from its row. A function is summarised once, in terms of its
+parameters, results and globals, and each call translates that. The order of an op's effects is not kept.
 """
 
 from analyses.effects._conflicts import EffectIndex, conflicts
-from analyses.effects._elements import DirectEffects, Effects
-from analyses.effects._footprints import effects_on, footprint
-from analyses.effects._summary import Access, AccessKind, Hazard, Memory, Summary
+from analyses.effects._elements import DirectEffects, Effects, first_exit
+from analyses.effects._footprints import accesses_within, effects_on, footprint
+from analyses.effects._summary import Access, Summary
+from dfx.dialects import AccessKind, Hazard, Memory
 
 __all__ = [
     "Access",
@@ -21,7 +25,9 @@ __all__ = [
     "Hazard",
     "Memory",
     "Summary",
+    "accesses_within",
     "conflicts",
     "effects_on",
+    "first_exit",
     "footprint",
 ]

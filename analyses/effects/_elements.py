@@ -6,51 +6,37 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from analyses._pointers import facts_of, is_pointer
+from analyses._pointers import ALLOCATIONS, is_pointer
 from analyses.alias import BaseKind, PointsTo, Target
 from analyses.alias._views import own_window
 from analyses.alias._windows import is_inside
-from analyses.effects._own import ALLOCATIONS, ENDLESS, UNKNOWN, WRAPPER, own_effects, wrapped
+from analyses.effects._own import ENDLESS, UNKNOWN, own_effects
 from analyses.effects._shadows import shadow_accesses
-from analyses.effects._summary import NOTHING, Access, AccessKind, Memory, Summaries, Summary, summary
+from analyses.effects._summary import NOTHING, Access, Summaries, Summary, summary
 from analyses.escape import Escape
 from dfx import Facts, OpElement
-from dfx.explorer import AD_REGIONS, Role, Runs, Slot
-from dfx.ir import Op, Value
+from dfx.dialects import AccessKind, Memory, Role, Row, Runs, Slot
+from dfx.graphs import components
+from dfx.ir import Block, Op, Value
 from dfx.solver import ANYTHING, Explanation, Step
 
-_ALLOCATION_SCOPES = frozenset(
-    {
-        *("scf.for", "scf.forall", "scf.parallel", "affine.for", "affine.parallel"),
-        *("memref.alloca_scope", "gpu.launch", *AD_REGIONS),
-    }
-)
+
+def _callee(facts: Facts, op: Op, row: Row) -> Op | None:
+    """The function whose effects `op` has too."""
+    if row.calls_on_copies:
+        return facts.explorer.target(op)
+    return facts.explorer.callee(op) if row.role is Role.CALL and not row.describes_callee else None
 
 
-def _callee(facts: Facts, op: Op) -> Op | None:
-    return wrapped(facts.explorer, op) if op.name == WRAPPER else facts.explorer.callee(op)
-
-
-def _recursive(facts: Facts) -> set[Op | None]:
+def _recursive(facts: Facts) -> set[Op]:
     """The functions on a cycle of calls."""
     explorer = facts.explorer
-    calls = [call for function in facts.program.functions() for call in explorer.calls_to(function)]
-    edges = {(call.function, _callee(facts, call)) for call in (*calls, *explorer.ops(WRAPPER))}
-    callers = {caller for caller, _ in edges}
-    callees = {callee for _, callee in edges}
-    edges = {(caller, callee) for caller, callee in edges if caller in callees and callee in callers}
-    if not edges:  # networkx is slow to import
-        return set()
-    import networkx
-
-    components = networkx.strongly_connected_components(networkx.DiGraph(edges))
-    cyclic = {function for component in components if len(component) > 1 for function in component}
-    return cyclic | {caller for caller, callee in edges if caller is callee}
-
-
-def _own_by_op(facts: Facts) -> dict[Op, Summary]:
-    """Both elements below need an op's own effects, and asking MLIR for them is slow."""
-    return {}
+    callees: dict[Op, list[Op]] = {}
+    for call in explorer.ops_where(lambda row: row.role is Role.CALL or row.calls_on_copies):
+        if call.function and (callee := _callee(facts, call, explorer.row(call))):
+            callees.setdefault(call.function, []).append(callee)
+    found = components(callees, lambda function: callees.get(function, ()))
+    return {function for members, is_cycle in found if is_cycle for function in members}
 
 
 def _with_shadows(facts: Facts, op: Op, effects: Summary) -> Summary:
@@ -60,14 +46,14 @@ def _with_shadows(facts: Facts, op: Op, effects: Summary) -> Summary:
 
 def _at_call(facts: Facts, call: Op, callee: Summary) -> Summary:
     accesses = []
-    for kind, on, strays in callee.accesses:
-        if isinstance(on, Value | Slot) and call.name == WRAPPER:
-            continue  # its function works on copies
+    for kind, on, may_exceed_view in callee.accesses:
+        if isinstance(on, Value | Slot) and facts.explorer.row(call).calls_on_copies:
+            continue
         if isinstance(on, Value):
             on = call.operands[on.index] if on.index < len(call.operands) else Memory.REACHABLE
         elif isinstance(on, Slot):
             on = call.results[on.number]
-        accesses.append(Access(kind, on, strays))
+        accesses.append(Access(kind, on, may_exceed_view))
     return _with_shadows(facts, call, summary(accesses, callee.hazards))
 
 
@@ -96,7 +82,7 @@ def _seen_by_callers(facts: Facts, function: Op, inner: Summary) -> Summary:
 def _as_seen(facts: Facts, function: Op, access: Access, target: Target) -> Iterator[Access]:
     base, kind = target.base, access.kind
     if base.kind is BaseKind.ARGUMENT:
-        yield Access(kind, base.site, access.strays or not is_inside(target.window, own_window(base.site)))
+        yield Access(kind, base.site, access.may_exceed_view or not is_inside(target.window, own_window(base.site)))
     elif base.kind is BaseKind.GLOBAL:
         yield Access(kind, base.site, True)
     elif base.kind is BaseKind.UNKNOWN or (span := facts[Escape, base.site]).captured_by:
@@ -111,22 +97,27 @@ class DirectEffects(OpElement[Summary]):
 
     lattice = Summaries()
 
+    @classmethod
+    def shortcut(cls, facts: Facts, key: Any) -> Summary | None:
+        cls.locate(facts, key)
+        row = facts.explorer.row(key)
+        return None if _callee(facts, key, row) else _with_shadows(facts, key, own_effects(facts, key, row))
+
     def initialize(self) -> None:
-        facts, op = self.shared(facts_of), self.op
-        known = self.shared(_own_by_op)
-        own = known.get(op) or known.setdefault(op, own_effects(facts, op))
+        facts, op, row = self.facts, self.op, self.explorer.row(self.op)
+        own = own_effects(facts, op, row)
         self.join(own, "does so itself")
         self.join(_with_shadows(facts, op, own), "goes through a duplicated argument, and so touches its shadow")
-        if callee := _callee(facts, op):
+        if callee := _callee(facts, op, row):
             self.inherit(Effects, callee, partial(_at_call, facts, op), because="calls a function that does")
 
 
 class Effects(DirectEffects):
     """The Summary of an op. That of a function is what a call to it may do, in terms of its parameters."""
 
-    def rank(self) -> int:
-        """Nested ops first, so that a nest is summed up once."""
-        return -self.op.index
+    @classmethod
+    def shortcut(cls, facts: Facts, key: Any) -> Summary | None:
+        return None if getattr(key, "regions", None) else super().shortcut(facts, key)
 
     def initialize(self) -> None:
         op = self.op
@@ -135,14 +126,14 @@ class Effects(DirectEffects):
             return
         super().initialize()
         if op.regions and self.explorer.runs(op) is not Runs.NEVER:
-            transfer = _out_of_scope if op.name in _ALLOCATION_SCOPES else None
+            transfer = _out_of_scope if self.explorer.row(op).is_allocation_scope else None
             for nested in (nested for region in op.regions for block in region for nested in block.ops):
                 if self.explorer.runs(nested) is not Runs.NEVER:
                     self.inherit(Effects, nested, transfer, because="holds an op that does")
 
     def _summarize(self, function: Op) -> None:
         """Op by op, because a nest with many local buffers would pass the cap before they could be left out."""
-        facts = self.shared(facts_of)
+        facts = self.facts
         if not function.has_body:
             self.join(UNKNOWN, "has no body")
             return
@@ -176,3 +167,16 @@ class Effects(DirectEffects):
         if effects == NOTHING:
             steps.append(Step("it touches no memory, ends, and is defined for all operands"))
         return Explanation(f"the effects of {key} are: {effects}", tuple(steps))
+
+
+def first_exit(facts: Facts, block: Block) -> Op | None:
+    """The first op of a block that may abort or never end, and so keep the later ones from running."""
+    known = facts.shared(_known_exits)
+    if block not in known:
+        summaries = ((op, facts[Effects, op]) for op in block.ops)
+        known[block] = next((op for op, effects in summaries if effects.may_abort or effects.may_not_terminate), None)
+    return known[block]
+
+
+def _known_exits(facts: Facts) -> dict[Block, Op | None]:
+    return {}

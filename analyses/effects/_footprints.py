@@ -2,56 +2,65 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
 
-from analyses.alias import Base, BaseKind, PointsTo, Target
-from analyses.alias._sharing import sharing
+from analyses._pointers import ALLOCATIONS
+from analyses.alias import Base, BaseKind, OverlapIndex, PointsTo, Target, bases_of
 from analyses.effects._elements import DirectEffects
-from analyses.effects._own import ALLOCATIONS
-from analyses.effects._summary import Access, AccessKind, Memory, access_order
+from analyses.effects._summary import Access, access_order
 from dfx import Facts
+from dfx.dialects import AccessKind, Hazard, Memory, MemoryEffect, Role, Row
 from dfx.ir import Op, Value
 from dfx.solver import ANYTHING
 
+# Each run of an op may load another pointer, so all unknown bases count as this one.
 _REACHABLE = Base(BaseKind.UNKNOWN, None)
-_Table = dict[object, dict[AccessKind, list[tuple[Op, Access]]]]
+_Index = OverlapIndex[tuple[Op, Access]]
+
+
+def bases_touched(facts: Facts, on: object) -> Sequence[Base | None]:
+    """What an access to `on` may touch in any run of its op; None is all memory."""
+    if isinstance(on, Value):
+        bases = bases_of(facts, on)
+        if bases is None:
+            return (None,)
+        if len(bases) == 1 and bases[0].kind is not BaseKind.UNKNOWN:
+            return bases
+        return list(dict.fromkeys(_REACHABLE if base.kind is BaseKind.UNKNOWN else base for base in bases))
+    if isinstance(on, Op):
+        return (Base(BaseKind.GLOBAL, on),)
+    if isinstance(on, Memory) and on is not Memory.ANY:
+        return (_REACHABLE if on is Memory.REACHABLE else Base(BaseKind.UNKNOWN, on),)
+    return (None,)
 
 
 def footprint(facts: Facts, access: Access) -> Iterator[Target | None]:
-    """What `access` may touch in any run of its op; None is all memory."""
-    on = access.on
-    if isinstance(on, Op):
-        yield Target(Base(BaseKind.GLOBAL, on), None)
-    elif on is Memory.REACHABLE:
-        yield Target(_REACHABLE, None)
-    elif not isinstance(on, Value) or (targets := facts[PointsTo, on]) is ANYTHING:
-        yield None
-    else:
-        is_whole = access.strays or access.kind is AccessKind.FREE or access.kind in ALLOCATIONS
-        for base, window in targets:
-            if base.kind is BaseKind.UNKNOWN:  # each run may give another pointer, so windows say nothing
-                yield Target(_REACHABLE, None)
-            else:
-                yield Target(base, window if window and window.is_fixed and not is_whole else None)
+    """What `access` may touch in any run of its op, with the windows that are the same in all; None is all memory."""
+    is_whole = access.may_exceed_view or access.kind is AccessKind.FREE or access.kind in ALLOCATIONS
+    if is_whole or not isinstance(access.on, Value) or (targets := facts[PointsTo, access.on]) is ANYTHING:
+        yield from (base and Target(base, None) for base in bases_touched(facts, access.on))
+        return
+    for base, window in targets:
+        if base.kind is BaseKind.UNKNOWN:
+            yield Target(_REACHABLE, None)
+        else:
+            yield Target(base, window if window and window.is_fixed else None)
 
 
-class _Touches:
-    """The ops of each function by what they touch: a base, a label that such a base bears, or None for anything."""
+def accesses_within(facts: Facts, op: Op, buffer: Value, kind: AccessKind) -> Iterator[tuple[Op, Access]]:
+    """The accesses of one kind, by `op` or the ops in it, that may be to what `buffer` points into.
 
-    def __init__(self, facts: Facts) -> None:
-        self._facts = facts
-        self._tables: dict[Op, _Table] = {}
-
-    def within(self, scope: Op) -> _Table:
-        if scope not in self._tables:
-            table: _Table = {}
-            for state in self._facts.states(DirectEffects, scope.walk()):
-                for access in state.answer.accesses:
-                    for target in footprint(self._facts, access):
-                        for key in (target.base, *sharing(self._facts, target.base).labels) if target else (None,):
-                            table.setdefault(key, {}).setdefault(access.kind, []).append((state.op, access))
-            self._tables[scope] = table
-        return self._tables[scope]
+    They come one at a time and in no set order, so that looking at the first few is cheap.
+    """
+    index = index_of(facts, buffer.function or facts.program.module, kind)
+    for base in bases_touched(facts, buffer):
+        for other in index.overlapping(base):
+            touches = index[other]
+            for number in range(bisect_left(touches, op.index, key=lambda touch: touch[0].index), len(touches)):
+                if touches[number][0] is not op and not op.contains(touches[number][0]):
+                    break
+                yield touches[number]
 
 
 def effects_on(facts: Facts, buffer: Value, *kinds: AccessKind) -> list[tuple[Op, Access]]:
@@ -59,9 +68,32 @@ def effects_on(facts: Facts, buffer: Value, *kinds: AccessKind) -> list[tuple[Op
 
     Give `kinds` to list only those. The ops are the innermost ones, so a call is listed and a loop is not.
     """
-    table = facts.shared(_Touches).within(buffer.function or facts.program.module)
-    keys: list[object] = [None]
-    for target in footprint(facts, Access(AccessKind.READ, buffer)):
-        keys += (target.base, *sharing(facts, target.base).wanted) if target else table
-    found = {touch for key in keys for kind in kinds or AccessKind for touch in table.get(key, {}).get(kind, ())}
+    scope = buffer.function or facts.program.module
+    found = {touch for kind in kinds or AccessKind for touch in accesses_within(facts, scope, buffer, kind)}
     return sorted(found, key=lambda touch: (touch[0].index, access_order(touch[1])))
+
+
+def index_of(facts: Facts, function: Op, kind: AccessKind) -> _Index:
+    """The accesses of one kind in a function, each base's in text order."""
+    known = facts.shared(_known_indexes)
+    if (function, kind) not in known:
+        index: _Index = OverlapIndex(facts)
+        row = facts.explorer.row
+        for op in function.walk():
+            for access in facts[DirectEffects, op].of_kind(kind) if _may_have(row(op), kind) else ():
+                for base in bases_touched(facts, access.on):
+                    index.add(base, (op, access))
+        known[function, kind] = index
+    return known[function, kind]
+
+
+def _may_have(row: Row, kind: AccessKind) -> bool:
+    """A quick look that rules out most ops. A read or a write may bring the other with it, to a shadow."""
+    if not isinstance(row.effects, list | tuple) or row.role is Role.CALL or row.calls_on_copies:
+        return True
+    kinds = [effect.kind if isinstance(effect, MemoryEffect) else effect for effect in row.effects]
+    return bool(kinds) and (kind is not AccessKind.FREE or AccessKind.FREE in kinds or Hazard.UNKNOWN in kinds)
+
+
+def _known_indexes(facts: Facts) -> dict[tuple[Op, AccessKind], _Index]:
+    return {}

@@ -2,33 +2,15 @@
 
 from __future__ import annotations
 
-import enum
 from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from dfx.explorer import Slot
+from dfx.dialects import AccessKind, Hazard, Memory, Slot
 from dfx.ir import Op, Value
 from dfx.solver import Lattice
 
 _MOST_OF_A_KIND = 64
-
-
-class AccessKind(enum.StrEnum):
-    READ = "read"
-    WRITE = "write"
-    ALLOCATE = "allocate"
-    ALLOCATE_AUTOMATIC = "allocate_automatic"
-    """Released by an allocation scope that is not within the op."""
-    FREE = "free"
-
-
-class Memory(enum.StrEnum):
-    """Memory that no value names."""
-
-    REACHABLE = "reachable memory"
-    """Any but allocations that were never captured."""
-    ANY = "any memory"
 
 
 class Access(NamedTuple):
@@ -36,25 +18,20 @@ class Access(NamedTuple):
     on: Value | Op | Slot | Memory
     """A pointer, a global's Op, in a function's summary one of its results, or unnamed memory."""
     strays: bool = False
-    """Whether it may touch any part of what `on` points into, not only the bytes that `on` covers."""
+    """The same as `may_exceed_view`."""
+
+    @property
+    def may_exceed_view(self) -> bool:
+        """Whether it may touch any part of what `on` points into, not only the bytes that `on` covers."""
+        return self.strays
 
     @property
     def subject(self) -> str:
         return f"@{self.on.symbol}" if isinstance(self.on, Op) else str(self.on)
 
     def __str__(self) -> str:
-        strays = self.strays and self.kind in (AccessKind.READ, AccessKind.WRITE) and isinstance(self.on, Value)
-        return f"{self.kind} {'through ' if strays else ''}{self.subject}"
-
-
-class Hazard(enum.StrEnum):
-    UNKNOWN = "unknown"
-    """It may do anything. The other hazards come with this one."""
-    MAY_ABORT = "may_abort"
-    """It may end the program on purpose, as an assertion does."""
-    MAY_NOT_TERMINATE = "may_not_terminate"
-    MAY_BE_UNDEFINED = "may_be_undefined"
-    """Some operands make it undefined, as for a division, a memory access or a dynamic size."""
+        exceeds = self.may_exceed_view and self.kind in (AccessKind.READ, AccessKind.WRITE)
+        return f"{self.kind} {'through ' if exceeds and isinstance(self.on, Value) else ''}{self.subject}"
 
 
 class Summary(NamedTuple):
@@ -81,7 +58,8 @@ class Summary(NamedTuple):
         return not self.hazards
 
     def of_kind(self, kind: AccessKind) -> list[Access]:
-        return in_order(access for access in self.accesses if access.kind is kind)
+        found = [access for access in self.accesses if access.kind is kind]
+        return in_order(found) if len(found) > 1 else found
 
     def __str__(self) -> str:
         return ", ".join(map(str, (*in_order(self.accesses), *sorted(self.hazards)))) or "none"
@@ -96,14 +74,14 @@ def in_order(accesses: Iterable[Access]) -> list[Access]:
 
 def access_order(access: Access) -> tuple[str, tuple[int, ...], bool]:
     """Sets iterate by address, and what we print should not."""
-    return access.kind, _place(access.on), access.strays
+    return access.kind, _place(access.on), access.may_exceed_view
 
 
 def _place(on: Value | Op | Slot | Memory) -> tuple[int, ...]:
     if isinstance(on, Value):
         return (0, on.home.index, on.block.region, on.block.index, on.index)
     if isinstance(on, Memory):
-        return (3, on is Memory.ANY)
+        return (3, list(Memory).index(on))
     return (1, on.index) if isinstance(on, Op) else (2, on.number)
 
 

@@ -1,15 +1,28 @@
-"""The values that each integer can take, with wrap-around at its width. An `index` has 64 bits.
+"""The values that each integer can take, with wrap-around at its width.
 
     facts[IntegerRange, value].signed  # (0, 9)
     if runs_at_least_once(facts, loop) or is_not_negative(facts, size):
         ...
 
-`IntegerRange` says what holds where the code stands. The three questions are for rewrites: they do not rely on the
-branches and assertions around the code, so their answers still hold after it has moved.
+This is sparse interval analysis with widening and narrowing. It finds which code can run along with the ranges, as
+conditional constant propagation does, and a comparison refines its operands in the code that it guards. It relates no
+two values, all calls of a function share one answer, and what is loaded from memory may be anything.
+
+`IntegerRange` says what holds where the code stands. The questions are for rewrites: they do not rely on the branches
+and assertions around the code, so their answers still hold after it has moved.
 """
 
 from analyses.ranges._element import IntegerRange
-from analyses.ranges._questions import division_cannot_trap, is_not_negative, runs_at_least_once
+from analyses.ranges._questions import division_cannot_trap, is_not_negative, range_of, runs_at_least_once
 from analyses.ranges._range import Range
+from analyses.ranges._rules import RangeRule
 
-__all__ = ["IntegerRange", "Range", "division_cannot_trap", "is_not_negative", "runs_at_least_once"]
+__all__ = [
+    "IntegerRange",
+    "Range",
+    "RangeRule",
+    "division_cannot_trap",
+    "is_not_negative",
+    "range_of",
+    "runs_at_least_once",
+]

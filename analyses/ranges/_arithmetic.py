@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from itertools import product
 
 from analyses.ranges._range import Range, Span, within
@@ -75,6 +76,26 @@ def _shift(function: Callable[[int, int], int], *, signed: bool) -> Binary:
     return apply
 
 
+def _by_positive(divide: Binary) -> Binary:
+    """An affine map's division, whose divisor must be positive."""
+    return lambda a, b: Range.full(a.width) if b.negative or 0 in b else divide(a, b)
+
+
+def _align(a: Range, b: Range) -> Range:
+    """Up to the next multiple of `b`, which must be a power of two."""
+    if (unit := b.constant) is None or unit <= 0 or unit & unit - 1:
+        return Range(a.width) if a.is_empty or b.is_empty else Range.full(a.width)
+    return Range.of(
+        a.width, *((-(-low // unit) * unit, -(-high // unit) * unit) for low, high in a.spans(signed=False))
+    )
+
+
+def _between(a: Range, b: Range) -> Range:
+    """Any number from `a` to `b`, read as unsigned."""
+    low, high = a.unsigned, b.unsigned
+    return Range.of(a.width, (low[0], high[1])) if low and high else Range(a.width)
+
+
 def _high_half(*, signed: bool) -> Binary:
     return lambda a, b: _by_halves(_corners(lambda x, y: x * y >> a.width), signed=signed)(a, b)
 
@@ -131,7 +152,6 @@ def _xor(a: Span, b: Span) -> Span:
 
 add = _by_halves(lambda a, b: (a[0] + b[0], a[1] + b[1]), signed=True)
 multiply = _by_halves(_corners(operator.mul), signed=True)
-modulo = _by_halves(_modulo, signed=True)
 
 BINARY: dict[str, Binary] = {
     "addi": add,
@@ -154,23 +174,14 @@ BINARY: dict[str, Binary] = {
     "maxsi": _by_halves(_corners(max), signed=True),
     "minui": _by_halves(_corners(min), signed=False),
     "maxui": _by_halves(_corners(max), signed=False),
+    "carry": _carry,
+    "mulsi_high": _high_half(signed=True),
+    "mului_high": _high_half(signed=False),
+    "floordiv": _by_positive(_division(_corners(operator.floordiv), signed=True)),
+    "ceildiv": _by_positive(_division(_corners(_ceiling_quotient), signed=True)),
+    "mod": _by_positive(_by_halves(_modulo, signed=True)),
+    "align": _align,
+    "between": _between,
+    **{predicate: partial(compare, predicate) for predicate in PREDICATES},
 }
-"""By the op's name in the arith dialect."""
-
-TWO_RESULTS: dict[str, tuple[Binary, Binary]] = {
-    "addui_extended": (add, _carry),
-    "mulsi_extended": (multiply, _high_half(signed=True)),
-    "mului_extended": (multiply, _high_half(signed=False)),
-}
-
-_LLVM = {
-    **{name: f"{name}i" for name in ("add", "sub", "mul", "and", "or", "xor", "shl", "trunc")},
-    "sdiv": "divsi", "udiv": "divui", "srem": "remsi", "urem": "remui", "ashr": "shrsi", "lshr": "shrui",
-    "sext": "extsi", "zext": "extui", "icmp": "cmpi", "select": "select", "mlir.constant": "constant",
-}  # fmt: skip
-
-
-def arith_name(name: str) -> str | None:
-    """What the arith dialect calls an op of its own or of the llvm dialect."""
-    dialect, _, rest = name.partition(".")
-    return rest if dialect == "arith" else _LLVM.get(rest) if dialect == "llvm" else None
+"""By the function's name in an expression."""

@@ -3,25 +3,25 @@
 from __future__ import annotations
 
 from bisect import bisect
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from analyses.ranges._arithmetic import MIRRORED, OPPOSITE, PREDICATES, arith_name
+from analyses.ranges._arithmetic import MIRRORED, OPPOSITE
+from analyses.ranges._range import width_of
 from dfx import Facts
-from dfx.explorer import Flow
+from dfx.dialects import Apply, Expression
+from dfx.explorer import Explorer
 from dfx.ir import Block, Op, Value
 
-_BRANCHES = ("cf.cond_br", "llvm.cond_br")
 _MOST = 8  # the parts of a condition, and the tests of a value, that are looked at; it keeps the work linear
 
 
 class Test(NamedTuple):
-    """`value predicate other` holds, as the comparison `op` found."""
+    """`value predicate other` holds, as `op` found."""
 
     value: Value
     predicate: str
-    other: Value
+    other: Value | int
     op: Op
 
 
@@ -42,38 +42,43 @@ def tested(value: Value, tests: Iterable[Test]) -> Value | Tested:
     return position
 
 
-def implied_by(condition: Value, holds: bool) -> Iterator[Test]:
-    """The tests that hold when `condition` is true, or when it is false."""
-    parts = [condition]
-    for part in parts:
-        if (op := part.defining_op) is None:
+def implied_by(explorer: Explorer, condition: Expression, op: Op) -> Iterator[Test]:
+    """The tests that hold when `condition`, which `op` looks at, is true."""
+    parts: list[tuple[Expression | None, bool, Op]] = [(condition, True, op)]
+    for part, holds, at in parts:
+        if isinstance(part, Value):
+            at = part.home
+            part = explorer.expression(part)
+        if not isinstance(part, Apply):
             continue
-        if (name := arith_name(op.name)) == "cmpi":
-            predicate = PREDICATES[op.attribute("predicate")]
-            predicate, (left, right) = predicate if holds else OPPOSITE[predicate], op.operands
-            yield Test(left, predicate, right, op)
-            yield Test(right, MIRRORED[predicate], left, op)
-        elif name == ("andi" if holds else "ori") and len(parts) < _MOST:
-            parts += op.operands
+        function, operands = part.function, part.operands
+        if function in OPPOSITE:
+            predicate = function if holds else OPPOSITE[function]
+            for value, relation, other in (
+                (operands[0], predicate, operands[1]),
+                (operands[1], MIRRORED[predicate], operands[0]),
+            ):
+                if isinstance(value, Value) and width_of(value) and isinstance(other, Value | int):
+                    yield Test(value, relation, other, at)
+        elif len(parts) < 2 * _MOST:
+            if function == "not" or (function == "xori" and _is_true(explorer, operands[1])):
+                parts.append((operands[0], not holds, at))
+            elif function == ("andi" if holds else "ori"):
+                parts += [(operand, holds, at) for operand in operands]
 
 
-def along(flow: Flow) -> Iterable[Test]:
-    """The tests that the op of a flow makes itself before it passes the value on."""
-    if flow.op.name in _BRANCHES:
-        return implied_by(flow.op.operand(0), flow.operand in flow.op.segment(1))
-    if flow.op.name == "scf.condition" and isinstance(flow.target, Value):
-        return implied_by(flow.op.operand(0), flow.target.defining_op is None)
-    return ()
+def _is_true(explorer: Explorer, expression: Expression) -> bool:
+    return isinstance(expression, Value) and explorer.expression(expression) in (1, -1)
 
 
-class Surroundings:
+class Guards:
     """For each value, the places that are only passed when a test of it holds."""
 
     def __init__(self, facts: Facts) -> None:
-        self._explorer = facts.explorer
+        self._explorer = explorer = facts.explorer
         self._tests: dict[Value, list[tuple[int, Op | Block, Test]]] = {}
-        for place, condition, holds in _conditional_places(facts):
-            for test in implied_by(condition, holds):
+        for place, condition, op in _guarded_places(explorer):
+            for test in implied_by(explorer, condition, op):
                 start = place if isinstance(place, Op) else place.ops[0]
                 self._tests.setdefault(test.value, []).append((start.index, place, test))
         for tests in self._tests.values():
@@ -83,18 +88,17 @@ class Surroundings:
         """The tests of `value` that hold whenever `user` runs."""
         tests = self._tests.get(value, [])
         end = max(_MOST, bisect(tests, user.index, key=lambda entry: entry[0]))
-        return [test for _, place, test in tests[end - _MOST : end] if self._explorer.dominance.dominates(place, user)]
+        dominates = self._explorer.dominance.dominates
+        return [test for _, place, test in tests[end - _MOST : end] if place is not user and dominates(place, user)]
 
 
-def _conditional_places(facts: Facts) -> Iterator[tuple[Op | Block, Value, bool]]:
-    for op in facts.explorer.ops("cf.assert"):
-        yield op, op.operand(0), True
-    for op in facts.explorer.ops("scf.if"):
-        for region, holds in zip(op.regions, (True, False), strict=True):
-            yield from ((block, op.operand(0), holds) for block in region)
-    if branches := facts.explorer.ops(*_BRANCHES):
-        ways_in = Counter(successor for block in facts.program.blocks() for successor in block.successors)
-        for op in branches:
-            for block, holds in zip(op.successors, (True, False), strict=True):
-                if ways_in[block] == 1:
-                    yield block, op.operand(0), holds
+def _guarded_places(explorer: Explorer) -> Iterator[tuple[Op | Block, Expression, Op]]:
+    """Assertions, and the blocks that have one way in, with what is true from there on."""
+    for op in explorer.ops_where(lambda row: row.asserts):
+        if asserts := explorer.row(op).asserts:
+            yield op, asserts(op), op
+    for op in explorer.ops_where(lambda row: row.conditions or row.region_edges):
+        for edge in explorer.control_flow.segment(op).successors:
+            target = edge.target
+            if edge.condition is not None and target.is_first and target.ops and len(target.predecessors) == 1:
+                yield target.block, edge.condition, op

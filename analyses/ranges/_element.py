@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 from analyses.ranges._conditions import Tested
 from analyses.ranges._range import Range, Ranges, widen, width_of
-from analyses.ranges._rules import Position, Rules, width_at
-from analyses.ranges._schedule import Schedule
+from analyses.ranges._rules import Position, Rule, Rules, width_at
 from dfx import Facts, InputError, ValueElement
+from dfx.dialects import Slot
+from dfx.explorer import Segment
 from dfx.ir import Value
 from dfx.solver import Explanation, Step
 
-_MOST_CHANGES = 40  # of a position on a cycle that is not its head; past that it widens too, to bound the work
 _MOST_SHOWN = 4
+_MOST_SEARCHED = 48  # positions, for the constants to widen to
+_MOST_THRESHOLDS = 6
 
 
 class IntegerRange(ValueElement[Range]):
@@ -21,34 +24,34 @@ class IntegerRange(ValueElement[Range]):
 
     name = "ranges"
     lattice = Ranges()
-    _times_spared = 0
     _was_widened = False
 
     @staticmethod
-    def _schedule(facts: Facts) -> Schedule:
-        return Schedule(Rules(facts, in_place=True))
-
-    def initialize(self) -> None:
-        schedule = self.shared(self._schedule)
-        self._rule, self.widens = schedule.rules[self.position], schedule[self.position].on_cycle
-        if self._rule.compute is None:
-            for source in self._rule.inputs:
-                self.inherit(type(self), source)
+    def _rules(facts: Facts) -> Rules:
+        return Rules(facts, in_place=True)
 
     def update(self) -> None:
-        if compute := self._rule.compute:
-            self.join(compute(*[self.ask(type(self), source) for source in self._rule.inputs]))
-
-    def rank(self) -> Any:
-        return self.shared(self._schedule)[self.position].rank
+        rule, kind = self.shared(self._rules)[self.position], type(self)
+        known = {source: self.ask(kind, source) for source in (*rule.gates, *rule.inputs)}
+        self.join(rule.compute(known.__getitem__))
 
     def widen(self, old: Range, new: Range) -> Range:
-        turn = self.shared(self._schedule)[self.position]
-        if not new.width or (not turn.is_head and self._times_spared < _MOST_CHANGES):
-            self._times_spared += 1
+        if not new.width:
             return new
         self._was_widened = True
-        return widen(old, new, turn.stops)
+        return widen(old, new, list(self._thresholds()))
+
+    def _thresholds(self) -> Iterator[int]:
+        """The numbers at and next to the nearest constants that the position is computed from or tested against."""
+        rules, positions, found = self.shared(self._rules), [self.position], 0
+        for position in positions:
+            number = self.explorer.expression(position) if isinstance(position, Value) else None
+            number = position.test.other if isinstance(position, Tested) else number
+            if isinstance(number, int) and found < _MOST_THRESHOLDS:
+                found += 1
+                yield from (number - 1, number, number + 1)
+            fresh = (source for source in rules[position].inputs[:_MOST_SEARCHED] if source not in positions)
+            positions += list(fresh)[: _MOST_SEARCHED - len(positions)]
 
     @property
     def answer(self) -> Range:
@@ -58,11 +61,11 @@ class IntegerRange(ValueElement[Range]):
 
     @classmethod
     def applies_to(cls, value: Value) -> bool:
-        return bool(width_of(value.type))
+        return bool(width_of(value))
 
     @classmethod
     def locate(cls, facts: Facts, key: Any) -> Any:
-        position: Any = key if isinstance(key, Tested) else super().locate(facts, key)
+        position: Any = key if isinstance(key, Tested | Segment) else super().locate(facts, key)
         if not width_at(position):
             problem = f"ranges is about integers of up to 4096 bits, and {key} has the type {key.type}"
             raise InputError(problem, getattr(key, "location", None))
@@ -77,14 +80,16 @@ class IntegerRange(ValueElement[Range]):
     @classmethod
     def explain(cls, solver: Facts, key: Position, part: Any = None) -> Explanation:
         """Each step goes on to the input that has the most values."""
-        headline, rules = f"{cls.locate(solver, key)} is {solver[cls, key]}", solver.shared(cls._schedule).rules
+        headline, rules = f"{cls.locate(solver, key)} is {solver[cls, key]}", solver.shared(cls._rules)
         steps: dict[Position, Step] = {}
         position: Position | None = key
         while position is not None:
             element, rule = solver.state(cls, position), rules[position]
             if element.cut_short:
                 return Explanation(headline, (*steps.values(), Step("the budget ran out before it was solved")))
-            inputs = {source: solver[cls, source] for source in rule.inputs}
+            if isinstance(position, Value) and rule.gates and solver[cls, rule.gates[0]].is_empty:
+                return Explanation(headline, (*steps.values(), Step(f"{position} is in code that never runs", rule.at)))
+            inputs = {source: solver[cls, source] for source in cls._counting(solver, position, rule)}
             shown = [f"{source} ({found})" for source, found in inputs.items()]
             shown[_MOST_SHOWN:] = [f"{len(shown) - _MOST_SHOWN} more"] * (len(shown) > _MOST_SHOWN)
             text = f"{position} is {element.answer}, {rule.because} {', '.join(shown)}".rstrip()
@@ -93,13 +98,25 @@ class IntegerRange(ValueElement[Range]):
             position = max(sizes, key=sizes.__getitem__, default=None)
         return Explanation(headline, tuple(steps.values()))
 
+    @classmethod
+    def _counting(cls, facts: Facts, position: Position, rule: Rule) -> list[Position]:
+        """The inputs of a position, without those that reach a merge on a dead path."""
+        if rule.because == "passed from" and isinstance(position, Value | Slot):
+            return list(facts.shared(cls._rules).passed(position, lambda source: facts[cls, source]))
+        return list(rule.inputs)
+
 
 class MovableRange(IntegerRange):
     """The range that a value would have anywhere that its inputs are available."""
 
     @staticmethod
-    def _schedule(facts: Facts) -> Schedule:
-        return Schedule(Rules(facts, in_place=False))
+    def _rules(facts: Facts) -> Rules:
+        return Rules(facts, in_place=False)
+
+    @classmethod
+    def shortcut(cls, facts: Facts, key: Any) -> Range | None:
+        number = facts.explorer.expression(cls.locate(facts, key)) if isinstance(key, Value) else None
+        return Range.of(width_of(key), (number, number)) if isinstance(number, int) else None
 
 
 def _size(found: Range) -> int:

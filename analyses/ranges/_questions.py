@@ -2,62 +2,68 @@
 
 from __future__ import annotations
 
-from analyses.ranges._arithmetic import arith_name
-from analyses.ranges._element import MovableRange
-from analyses.ranges._loops import bounds_of
+from analyses.ranges._arithmetic import PREDICATES
+from analyses.ranges._element import IntegerRange, MovableRange
+from analyses.ranges._expressions import TRUE, evaluate, integers_in
 from analyses.ranges._range import Range, width_of
 from dfx import Facts
+from dfx.dialects import Apply, Counter, Expression, Unless
 from dfx.ir import Op, Value
 
-_SIGNED_DIVISIONS = ("divsi", "remsi", "floordivsi", "ceildivsi")
-_UNSIGNED_DIVISIONS = ("divui", "remui", "ceildivui")
+_DIVISIONS = ("divsi", "remsi", "floordivsi", "ceildivsi", "divui", "remui", "ceildivui")
+
+
+def range_of(facts: Facts, expression: Expression, op: Op, *, movable: bool = False) -> Range:
+    """The range of an expression from the row of `op`. With `movable`, wherever its values are available."""
+    kind = MovableRange if movable else IntegerRange
+    values = integers_in(facts.explorer, expression)
+    width = 1 if _is_truth(expression) else width_of(values[-1]) if values else op.index_width
+    return evaluate(facts.explorer, expression, width, lambda value: facts[kind, value], op.index_width)
+
+
+def is_proved(facts: Facts, condition: Expression, op: Op) -> bool:
+    return evaluate(facts.explorer, condition, 1, lambda value: facts[MovableRange, value], op.index_width) == TRUE
 
 
 def is_not_negative(facts: Facts, value: Value) -> bool:
     """Whether `value` is an integer whose sign bit is never set."""
-    found = _range(facts, value)
+    found = facts[MovableRange, value] if width_of(value) else Range(0)
     return not found.is_empty and not found.negative
 
 
-def is_positive(facts: Facts, value: Value) -> bool:
-    return is_not_negative(facts, value) and 0 not in _range(facts, value)
-
-
 def runs_at_least_once(facts: Facts, loop: Op) -> bool:
-    """Whether `loop` is a counted loop of scf or affine that runs its body each time that it is reached."""
-    bounds = bounds_of(loop)
-    if bounds is None:
-        return False
-    ranges = [_range(facts, operand) for operand in bounds.operands]
-    if any(found.is_empty for found in ranges):
-        return False
-    return all(counter.starts for counter in bounds.counters(ranges)) or _ends_after_its_start(facts, loop)
+    """Whether `loop` is a counted loop that runs its body each time that it is reached."""
+    counters = facts.explorer.row(loop).counters
+    return counters is not None and all(
+        is_proved(facts, counter.starts, loop) or _ends_after_its_start(facts, counter) for counter in counters(loop)
+    )
 
 
 def division_cannot_trap(facts: Facts, op: Op) -> bool:
     """Whether `op` is a scalar integer division or remainder that neither divides by zero nor overflows."""
-    name = arith_name(op.name)
-    if name not in (*_SIGNED_DIVISIONS, *_UNSIGNED_DIVISIONS):
+    expression = facts.explorer.expression(op.result) if len(op.results) == 1 and width_of(op.result) else None
+    if not (isinstance(expression, Apply) and expression.function in _DIVISIONS):
         return False
-    dividend, divisor = (_range(facts, operand) for operand in op.operands)
-    if dividend.is_empty or divisor.is_empty or 0 in divisor:
-        return False
-    return name in _UNSIGNED_DIVISIONS or -1 not in divisor or -(1 << dividend.width - 1) not in dividend
+    effects = facts.explorer.row(op).effects_of(op)
+    return effects is not None and all(
+        isinstance(effect, Unless) and is_proved(facts, effect.condition, op) for effect in effects
+    )
 
 
-def _ends_after_its_start(facts: Facts, loop: Op) -> bool:
-    """Whether it is an scf.for from `start` to `start + length`, with a positive length and no wrap-around."""
-    if loop.name != "scf.for":
-        return False
-    start, end = loop.operand(0), loop.operand(1).defining_op
-    if end is None or arith_name(end.name) != "addi" or start not in end.operands:
-        return False
-    signed = not loop.attribute("unsignedCmp")
-    first, length = _range(facts, start), _range(facts, end.operand(1 if end.operand(0) is start else 0))
-    starts, lengths = first.spans(signed=signed), length.spans(signed=signed)
-    return bool(lengths) and lengths[0][0] > 0 and starts[-1][1] + lengths[-1][1] < 1 << first.width - signed
+def _is_truth(expression: Expression) -> bool:
+    while isinstance(expression, Apply) and expression.function in ("not", "andi", "ori", "xori"):
+        expression = expression.operands[0]
+    return isinstance(expression, Apply) and expression.function in PREDICATES
 
 
-def _range(facts: Facts, value: Value) -> Range:
-    found: Range = facts[MovableRange, value] if width_of(value.type) else Range(0)
-    return found
+def _ends_after_its_start(facts: Facts, counter: Counter) -> bool:
+    """Whether it runs from `start` to `start + length`, with a positive length and no wrap-around."""
+    start, upper = counter.lower, counter.upper
+    end = facts.explorer.expression(upper) if isinstance(upper, Value) else upper
+    if not (isinstance(start, Value) and isinstance(end, Apply) and end.function == "addi" and start in end.operands):
+        return False
+    length = range_of(facts, end.operands[1 if end.operands[0] is start else 0], counter.variable.home, movable=True)
+    first = facts[MovableRange, start]
+    starts, lengths = first.spans(signed=counter.signed), length.spans(signed=counter.signed)
+    most = (1 << first.width - counter.signed) - 1
+    return bool(starts and lengths) and lengths[0][0] > 0 and starts[-1][1] + lengths[-1][1] <= most

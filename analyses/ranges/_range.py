@@ -7,11 +7,11 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from dfx.ir import Type
+from dfx.dialects import Slot
+from dfx.ir import Value
 from dfx.solver import Lattice
 
 Span = tuple[int, int]
-INDEX_WIDTH = 64
 _WIDEST = 4096  # MLIR allows sixteen million bits, whose bounds would take minutes to multiply and to print
 
 
@@ -95,14 +95,16 @@ class Range(NamedTuple):
         return f"{names.get(low, low)}" if low == high else f"[{names.get(low, low)}, {names.get(high, high)}]"
 
 
-def width_of(type: Type) -> int:
+def width_of(node: Value | Slot) -> int:
     """The bits of an integer or an index; 0 for a type that has no range."""
-    return _width(type.text)
+    if (text := node.type.text) == "index":
+        return (node.op if isinstance(node, Slot) else node.home).index_width
+    return _width(text)
 
 
 @lru_cache(maxsize=256)
 def _width(text: str) -> int:
-    width = int(match[1]) if (match := re.fullmatch(r"[su]?i(\d+)", text)) else INDEX_WIDTH * (text == "index")
+    width = int(match[1]) if (match := re.fullmatch(r"[su]?i(\d+)", text)) else 0
     return width if width <= _WIDEST else 0
 
 

@@ -3,110 +3,152 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from functools import partial, reduce
 from typing import NamedTuple
 
-from analyses.ranges import _affine
-from analyses.ranges._arithmetic import BINARY, PREDICATES, TWO_RESULTS, arith_name, compare, satisfying
-from analyses.ranges._conditions import Surroundings, Test, Tested, along, implied_by, tested
-from analyses.ranges._loops import bounds_of
-from analyses.ranges._range import Range, width_of
+from analyses._paths import Paths, Way
+from analyses.ranges._arithmetic import satisfying
+from analyses.ranges._conditions import Guards, Test, Tested, implied_by, tested
+from analyses.ranges._expressions import TRUE, counted, evaluate, integers_in
+from analyses.ranges._range import Range, Ranges, width_of
 from dfx import Facts
-from dfx.explorer import Flow, FlowKind, Slot
+from dfx.dialects import Apply, Expression, Flow, FlowKind, Slot
+from dfx.explorer import Segment
 from dfx.ir import Op, Value
 
-Position = Value | Slot | Tested
-Compute = Callable[..., Range]
+Position = Value | Slot | Tested | Segment
+"""The range of a segment is true if it can run, and empty if not."""
+RangeAt = Callable[[Position], Range]
 
-_SIGN_EXTENDS = {"extsi": True, "index_cast": True, "trunci": True, "extui": False, "index_castui": False}
 _COPIES = (FlowKind.SELECT, FlowKind.BRANCH, FlowKind.REGION, FlowKind.CALL, FlowKind.RETURN, FlowKind.RESULT)
-_SIZED_BY_OPERANDS = ("memref.alloc", "memref.alloca", "tensor.empty")
+_JOIN = Ranges().join
+
+
+@dataclass(frozen=True)
+class RangeRule:
+    """For a row's `rules`: `compute(result, *ranges)` gives a result's Range from those of the integer operands."""
+
+    compute: Callable[..., Range]
 
 
 class Rule(NamedTuple):
-    """`compute` takes the ranges of `inputs`. Without it, the position may be any of them."""
+    """`compute` may read the ranges of `inputs`, which `why` shows, and of `gates`, which say what can run."""
 
     inputs: Sequence[Position]
-    compute: Compute | None
+    compute: Callable[[RangeAt], Range]
     because: str
     at: Op
+    gates: Sequence[Position] = ()
 
 
 def width_at(position: Position) -> int:
-    return width_of(position.test.value.type if isinstance(position, Tested) else position.type)
+    if isinstance(position, Segment):
+        return 1
+    return width_of(position.test.value if isinstance(position, Tested) else position)
 
 
 class Rules:
-    """With `in_place`, an op's operands are narrowed by the branches and assertions on the way to it."""
+    """With `in_place`, only paths that can run count, and the tests on the way to an op narrow its operands."""
 
     def __init__(self, facts: Facts, *, in_place: bool) -> None:
-        self._explorer = facts.explorer
-        self._surroundings = facts.shared(Surroundings) if in_place else None
+        self._explorer, self._in_place = facts.explorer, in_place
+        self._paths = facts.shared(Paths)
+        self._guards = facts.shared(Guards) if in_place else None
         self._rules: dict[Position, Rule] = {}
 
     def __getitem__(self, position: Position) -> Rule:
-        if position not in self._rules:
-            self._rules[position] = self._find(position)
-        return self._rules[position]
+        return self._rules.get(position) or self._rules.setdefault(position, self._find(position))
+
+    def passed(self, node: Value | Slot, range_at: RangeAt) -> Sequence[Position]:
+        """The inputs of a merge that arrive on a way that can be taken."""
+        flows = self._explorer.flows_to(node)
+        return [
+            self._source(flow) for flow in flows if not self._in_place or self._is_open(self._paths.of(flow), range_at)
+        ]
 
     def _find(self, position: Position) -> Rule:
+        if isinstance(position, Segment):
+            return self._reachability(position)
         if isinstance(position, Tested):
-            test = position.test
-            inputs = (position.source, test.other)
-            return Rule(inputs, lambda a, b: satisfying(a, test.predicate, b), "by a comparison of", test.op)
+            return _comparison(position)
         if isinstance(position, Slot):
             return self._merge(position, position.op)
-        op = position.defining_op
-        if op:
-            return self._result(position, op) or self._merge(position, op)
-        return self._counter(position) or self._merge(position, position.block.parent)
+        rule = self._counter(position) or self._computed(position) or self._merge(position, position.home)
+        if not self._in_place:
+            return rule
+        segment, nothing = self._paths.segment_of(position), Range(width_of(position))
+        return rule._replace(
+            compute=lambda range_at: nothing if range_at(segment).is_empty else rule.compute(range_at),
+            gates=(segment, *rule.gates),
+        )
+
+    def _reachability(self, segment: Segment) -> Rule:
+        ways = self._paths.into(segment)
+
+        def compute(range_at: RangeAt) -> Range:
+            return TRUE if any(self._is_open(way, range_at) for way in ways) else Range(1)
+
+        return Rule((), compute, "", ways[0].op if ways else segment.block.parent, self._gates(ways))
+
+    def _gates(self, ways: Iterable[Way]) -> list[Position]:
+        gates: dict[Position, None] = {}
+        for source, conditions, _ in ways:
+            gates.update(dict.fromkeys([source] if source else ()))
+            gates.update(dict.fromkeys(integers_in(self._explorer, *conditions)))
+        return list(gates)
+
+    def _is_open(self, way: Way, range_at: RangeAt) -> bool:
+        if way.source and range_at(way.source).is_empty:
+            return False
+        width = way.op.index_width
+        return all(evaluate(self._explorer, each, 1, range_at, width).negative for each in way.conditions)
 
     def _operand(self, value: Value, user: Op, tests: Iterable[Test] = ()) -> Position:
-        return tested(value, [*tests, *(self._surroundings.at(value, user) if self._surroundings else ())])
-
-    def _computed(self, op: Op, operands: Sequence[Value], compute: Compute) -> Rule | None:
-        if not all(width_of(operand.type) for operand in operands):
-            return None
-        return Rule([self._operand(operand, op) for operand in operands], compute, "computed from", op)
-
-    def _result(self, value: Value, op: Op) -> Rule | None:
-        name, width = arith_name(op.name), width_of(value.type)
-        if name == "constant" and isinstance(number := op.attribute("value"), int):
-            return Rule((), lambda: Range.of(width, (int(number), int(number))), "a constant", op)
-        if name == "select":
-            condition, *choices = op.operands
-            chosen = [self._operand(choices[not holds], op, implied_by(condition, holds)) for holds in (True, False)]
-            return Rule((condition, *chosen), partial(_select, width), "selected by", op)
-        if op.name in ("memref.dim", "tensor.dim"):
-            return self._dimension(op, width)
-        if op.name == "affine.parallel":
-            return _anything(width, "as it is a reduction", op)
-        compute = _arithmetic(value, op, name, width)
-        return self._computed(op, op.operands, compute) if compute else None
-
-    def _dimension(self, op: Op, width: int) -> Rule | None:
-        source, number = op.operands
-        shape, maker = source.type.shape, source.defining_op
-        given = maker.operands[: shape.count(None)] if shape and maker and maker.name in _SIZED_BY_OPERANDS else ()
-        unknown = Range.of(width, (0, (1 << width - 1) - 1))
-
-        def size(numbers: Range, *dynamic: Range) -> Range:
-            rest = iter(dynamic)
-            sizes = [next(rest, unknown).natural if size is None else (size, size) for size in shape or (None,)]
-            return Range.of(width, *(span for n, span in enumerate(sizes) if span and (not shape or n in numbers)))
-
-        return self._computed(op, (number, *given), size)
+        return tested(value, [*tests, *(self._guards.at(value, user) if self._guards else ())])
 
     def _counter(self, value: Value) -> Rule | None:
-        loop = value.block.parent
-        bounds = bounds_of(loop)
-        if bounds is None or value.index >= bounds.dimensions:
+        loop = value.home
+        counters = self._explorer.row(loop).counters if value.defining_op is None else None
+        counter = next((each for each in counters(loop) if each.variable is value), None) if counters else None
+        if counter is None:
             return None
-        rule = self._computed(loop, bounds.operands, lambda *ranges: bounds.counters(ranges)[value.index].values)
-        return rule and rule._replace(because="counting by" if rule.inputs else "the counter of a loop")
+        bounds = integers_in(self._explorer, counter.lower, counter.upper, counter.step)
+        places = {bound: self._operand(bound, loop) for bound in bounds}
+
+        def compute(range_at: RangeAt) -> Range:
+            return counted(counter, partial(self._evaluated, value, places, range_at))
+
+        return Rule(list(places.values()), compute, "counting by" if places else "the counter of a loop", loop)
+
+    def _computed(self, value: Value) -> Rule | None:
+        op, explorer = value.home, self._explorer
+        if value.defining_op and (own := explorer.row(op).rule(RangeRule)):
+            inputs = [self._operand(operand, op) for operand in op.operands if width_of(operand)]
+            return Rule(inputs, partial(_by_rule, own, value, inputs), "computed from", op)
+        if (expression := explorer.expression(value)) is None:
+            return None
+        places = {operand: self._operand(operand, op) for operand in integers_in(explorer, expression)}
+        if isinstance(expression, Apply) and expression.function == "select" and len(places) == 3:
+            condition, *choices = places
+            tests: list[Expression] = [condition, Apply("not", condition)]
+            for choice, test in zip(choices, tests, strict=True):
+                places[choice] = self._operand(choice, op, implied_by(explorer, test, op))
+        because = (
+            "a constant" if isinstance(expression, int) else "computed from" if places else "by its op's definition"
+        )
+        if isinstance(expression, Apply) and expression.function == "select":
+            because = "selected by"
+        return Rule(list(places.values()), lambda at: self._evaluated(value, places, at, expression), because, op)
+
+    def _evaluated(
+        self, value: Value, places: dict[Value, Position], range_at: RangeAt, expression: Expression
+    ) -> Range:
+        width = value.home.index_width
+        return evaluate(self._explorer, expression, width_of(value), lambda leaf: range_at(places[leaf]), width)
 
     def _merge(self, node: Value | Slot, op: Op) -> Rule:
-        width, flows = width_of(node.type), self._explorer.flows_to(node)
+        width, flows = width_of(node), self._explorer.flows_to(node)
         for entry in self._explorer.entries_at(node):
             return _anything(width, f"as it comes from {entry.kind.value}", entry.op)
         if not flows:
@@ -115,36 +157,44 @@ class Rules:
             )
         for flow in flows:
             # A global also has an initial value, which is no flow.
-            if flow.kind not in _COPIES or flow.source.type is not node.type:
+            if flow.kind not in _COPIES or flow.source.type is not node.type or width_of(flow.source) != width:
                 return _anything(width, "as no rule bounds it", flow.op)
-        return Rule([self._passed(flow) for flow in flows], None, "passed from", flows[0].op if len(flows) == 1 else op)
+        sources = [self._source(flow) for flow in flows]
+        ways = [self._paths.of(flow) if self._in_place else Way(None, (), flow.op) for flow in flows]
 
-    def _passed(self, flow: Flow) -> Position:
-        return self._operand(flow.source, flow.op, along(flow)) if isinstance(flow.source, Value) else flow.source
+        def compute(range_at: RangeAt) -> Range:
+            arriving = (
+                range_at(source) for source, way in zip(sources, ways, strict=True) if self._is_open(way, range_at)
+            )
+            return reduce(_JOIN, arriving, Range(width))
 
+        return Rule(sources, compute, "passed from", flows[0].op if len(flows) == 1 else op, self._gates(ways))
 
-def _arithmetic(value: Value, op: Op, name: str | None, width: int) -> Compute | None:
-    """How a result follows from all the operands."""
-    if name in BINARY:
-        return BINARY[name]
-    if name in TWO_RESULTS:
-        return TWO_RESULTS[name][value.index]
-    if name in _SIGN_EXTENDS:
-        return lambda a: Range.of(width, *a.spans(signed=_SIGN_EXTENDS[name]))
-    if name == "bitcast":
-        return lambda a: a
-    if name == "cmpi":
-        return partial(compare, PREDICATES[op.attribute("predicate")])
-    if op.name in ("affine.apply", "affine.min", "affine.max"):
-        text, choose = str(op.attribute("map")), BINARY["maxsi" if op.name == "affine.max" else "minsi"]
-        return lambda *ranges: reduce(choose, _affine.evaluate(text, ranges) or [Range.full(width)])
-    return None
+    def _source(self, flow: Flow) -> Position:
+        """What a flow passes, narrowed by the test that its own op makes first."""
+        if isinstance(flow.source, Slot):
+            return flow.source
+        row = self._explorer.row(flow.op.parent if flow.kind is FlowKind.REGION and flow.op.parent else flow.op)
+        edge = self._paths.edge_of(flow) if row.conditions or row.region_edges else None
+        tests = implied_by(self._explorer, edge.condition, flow.op) if edge and edge.condition is not None else ()
+        return self._operand(flow.source, flow.op, tests)
 
 
-def _select(width: int, condition: Range, if_true: Range, if_false: Range) -> Range:
-    choices = ((if_true, condition.negative), (if_false, condition.natural))
-    return Range.of(width, *(span for choice, possible in choices if possible for span in choice.spans()))
+def _comparison(position: Tested) -> Rule:
+    source, (value, predicate, other, op) = position
+    if isinstance(other, int):
+        number = Range.of(width_of(value), (other, other))
+        return Rule([source], lambda at: satisfying(at(source), predicate, number), "by a comparison of", op)
+    return Rule([source, other], lambda at: satisfying(at(source), predicate, at(other)), "by a comparison of", op)
+
+
+def _by_rule(rule: RangeRule, result: Value, inputs: Sequence[Position], range_at: RangeAt) -> Range:
+    ranges, width = list(map(range_at, inputs)), width_of(result)
+    found = Range(width) if any(each.is_empty for each in ranges) else rule.compute(result, *ranges)
+    if not isinstance(found, Range) or found.width != width:
+        raise TypeError(f"the RangeRule of {result.home.name} must give a Range of {width} bits, not {found!r}")
+    return found
 
 
 def _anything(width: int, because: str, at: Op) -> Rule:
-    return Rule((), lambda: Range.full(width), because, at)
+    return Rule((), lambda _: Range.full(width), because, at)

@@ -49,21 +49,19 @@ def _why_alias(facts: Facts, a: Value, b: Value, kind: str) -> Explanation:
 
 def _neighbours(facts: Facts) -> Callable[[Value], set[Value]]:
     """A way to the pointers of the same function that may alias one, which does not try them all."""
-    from analyses.alias import PointsTo
-    from analyses.alias._sharing import sharing
+    from analyses.alias import OverlapIndex, PointsTo, bases_of
 
-    index: dict[Op | None, dict[object, list[Value]]] = {}
-    for state in facts.states(PointsTo):
-        table, targets = index.setdefault(state.value.function, {}), state.answer
-        bases = () if targets is ANYTHING else [target.base for target in targets]
-        for key in [key for base in bases for key in (base, *sharing(facts, base).labels)] or [ANYTHING]:
-            table.setdefault(key, []).append(state.value)
+    anywhere: Any = [None]
+    indexes: dict[Op | None, OverlapIndex[Value]] = {}
+    for pointer in filter(PointsTo.applies_to, facts.program.values()):
+        index = indexes.get(pointer.function) or indexes.setdefault(pointer.function, OverlapIndex(facts))
+        for base in bases_of(facts, pointer) or anywhere:
+            index.add(base, pointer)
 
     def of(value: Value) -> set[Value]:
-        table, targets = index[value.function], facts[PointsTo, value]
-        bases = () if targets is ANYTHING else [target.base for target in targets]
-        keys = [key for base in bases for key in (base, *sharing(facts, base).wanted)] or list(table)
-        return {other for key in (ANYTHING, *keys) for other in table.get(key, ())}
+        index = indexes[value.function]
+        bases = {other for base in bases_of(facts, value) or anywhere for other in index.overlapping(base)}
+        return {pointer for base in bases for pointer in index[base]}
 
     return of
 

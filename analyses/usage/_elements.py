@@ -55,6 +55,10 @@ class ResourceUsage(_GroupUsage):
     _favor_transients = False
 
     @property
+    def answer(self) -> Usage:
+        return Usage(self.assumed)
+
+    @property
     def known_usage(self) -> Usage:
         """Every use that the declared lifetime leaves possible."""
         return Usage(self.known)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from analyses.usage._bits import (
@@ -54,6 +55,18 @@ class Rule(NamedTuple):
     """Its resources must all have one type, though none flows to another."""
     external: bool = False
     """Its resources belong to someone else, so one of unknown lifetime can only be external."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class UsageRule:
+    """For a row's `rules`: the Usage that an op of your own gives its resources."""
+
+    takes: int = 0
+    """For each resource operand."""
+    gives: int = 0
+    """For each resource result."""
+    tied: int = 0
+    """In addition, for the storage of an operand that is tied to a result."""
 
 
 def is_write(bits: int) -> bool:

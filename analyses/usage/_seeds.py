@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from analyses.usage._bits import DECLARED, TRANSFER_WRITE, Lifetime, is_resource
-from analyses.usage._rules import READ_ONLY_TIES, RULES, Bits, Copies, Rule, is_write
+from analyses.usage._rules import READ_ONLY_TIES, RULES, Bits, Copies, Rule, UsageRule, is_write
 from dfx.explorer import Boundary, BoundaryKind, Explorer, Flow, FlowKind, Node, Slot
 from dfx.ir import Op, Value
 
@@ -15,17 +15,25 @@ Seed = tuple[Node, int, Op]
 
 
 def in_initializer(op: Op) -> bool:
-    return op.function is not None and op.function.name == "util.initializer"
+    """An initializer is the one kind of function that has no name."""
+    return op.function is not None and op.function.symbol is None
 
 
 def resource_operands(op: Op) -> list[tuple[int, Value]]:
     return [(index, value) for index, value in enumerate(op.operands) if value.type.text in DECLARED]
 
 
+def _rule_of(explorer: Explorer, op: Op) -> Rule | None:
+    own = explorer.row(op).rule(UsageRule)
+    return Rule(int(own.takes), int(own.gives), int(own.tied)) if own else RULES.get(op.name)
+
+
 class Seeds:
     def __init__(self, explorer: Explorer) -> None:
         self._explorer = explorer
-        self.rules = {name: RULES[name] for name in explorer.program.op_names() if name in RULES}
+        firsts = (ops[0] for name in explorer.program.op_names() if (ops := explorer.ops(name)))
+        rules = ((op.name, _rule_of(explorer, op)) for op in firsts)
+        self.rules = {name: rule for name, rule in rules if rule is not None}
         self.flows = [
             flow for flow in explorer.flows if flow.source.type.text in DECLARED and flow.target.type.text in DECLARED
         ]

@@ -71,8 +71,8 @@ class Registry:
         """Take the public elements, rewrites, relations and tables that a module holds, other than our own."""
         from dfx._elements import ProgramElement
         from dfx._rewrite import Rewrite
+        from dfx.dialects._checks import checked
         from dfx.explorer import Dialect
-        from dfx.explorer._checks import checked
         from dfx.query import Relation
 
         place = Location(getattr(module, "__file__", None) or module.__name__)

@@ -1,35 +1,56 @@
-"""Where values flow, and where that cannot be seen. Every analysis shares this one model of a program.
+"""Where values flow, in which order ops run, and where that cannot be seen. Every analysis shares this one model.
 
     explorer = Explorer(program)
     for flow in explorer.flows_from(value):
         print(flow.kind.name, flow.target)
     uses = explorer.transitive_uses(value)  # uses.complete says whether there can be others
 
-What an op means is a row in its dialect's table, and a new dialect is a new table:
-
-    Dialect("my", {"my.view": Semantics(passes(FlowKind.VIEW, 0))}, others_are_plain=True)
+All of it is built from the rows of `dfx.dialects`, and only when it is first asked for.
 """
 
+from dfx.dialects import (
+    AD_REGIONS,
+    Dialect,
+    Flow,
+    FlowKind,
+    Node,
+    RegionInput,
+    Role,
+    Runs,
+    Semantics,
+    Slot,
+    pairs,
+    passes,
+    region_inputs,
+)
+from dfx.explorer._boundaries import Boundary, BoundaryKind
+from dfx.explorer._control_flow import ControlFlow
 from dfx.explorer._dominance import Dominance
-from dfx.explorer._explorer import Action, Explorer, Walk
-from dfx.explorer._flows import Boundary, BoundaryKind, Flow, FlowKind, Node, Slot
-from dfx.explorer._semantics import Dialect, Role, Runs, Semantics, pairs, passes
-from dfx.explorer._tables._enzyme import AD_REGIONS, RegionInput, region_inputs
+from dfx.explorer._explorer import Explorer, Walk
+from dfx.explorer._nesting import Nesting
+from dfx.explorer._rows import Action
+from dfx.explorer._segments import Edge, EdgeKind, Point, Segment
 
 __all__ = [
     "AD_REGIONS",
     "Action",
     "Boundary",
     "BoundaryKind",
+    "ControlFlow",
     "Dialect",
     "Dominance",
+    "Edge",
+    "EdgeKind",
     "Explorer",
     "Flow",
     "FlowKind",
+    "Nesting",
     "Node",
+    "Point",
     "RegionInput",
     "Role",
     "Runs",
+    "Segment",
     "Semantics",
     "Slot",
     "Walk",

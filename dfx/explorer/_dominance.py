@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
 
+from dfx.explorer._control_flow import Body, ControlFlow
 from dfx.explorer._dominator_tree import DominatorTree, reverse
-from dfx.explorer._semantics import Runs
+from dfx.explorer._nesting import Nesting
+from dfx.explorer._rows import Rows
+from dfx.explorer._segments import EdgeKind, Segment
+from dfx.graphs import components, reachable
 from dfx.ir import Block, Op, Value
-
-if TYPE_CHECKING:
-    from dfx.explorer._explorer import Explorer
 
 _ENTRY, _EXIT = 0, 1
 
@@ -23,31 +22,33 @@ class Dominance:
     an assertion or a loop that has a way out ever ends is a question of effects.
     """
 
-    def __init__(self, explorer: Explorer) -> None:
-        self._explorer = explorer
-        self._bodies: dict[Block, _Body] = {}
+    def __init__(self, rows: Rows, control_flow: ControlFlow, nesting: Nesting) -> None:
+        self._rows, self._control_flow, self._nesting = rows, control_flow, nesting
+        self._trees: dict[Body, _Trees] = {}
 
     def dominates(self, a: Op | Block, b: Op | Block) -> bool:
         """Whether `a` is `b`, or has started on every path to `b`.
 
         An unreachable block is taken to be entered straight from the op around it, and to lead nowhere.
         """
-        body = self._common_body(a, b)
-        if body is None:
-            return a is b
-        first, second = body.segments[a], body.segments[b]
-        return _rank(a) <= _rank(b) if first == second else body.dominators.dominates(first, second)
+        if _in_one_block(a, b):
+            self._rows.check_fresh()
+            return _rank(a) <= _rank(b)
+        trees = self._common_trees(a, b)
+        return trees.dominators.dominates(trees.node(a), trees.node(b)) if trees else a is b
 
     def post_dominates(self, a: Op | Block, b: Op | Block) -> bool:
         """Whether `a` is `b`, or starts on every path from `b` to the end of the function.
 
         A cycle that has no way out counts as an end, after any of its blocks.
         """
-        body = self._common_body(a, b)
-        if body is None:
+        self._rows.check_fresh()
+        if _in_one_block(a, b) and a.function not in self._with_branches:  # which spares building the graph
+            return _rank(a) >= _rank(b)
+        if (trees := self._common_trees(a, b)) is None:
             return a is b
-        first, second = body.segments[a], body.segments[b]
-        return _rank(a) >= _rank(b) if first == second else body.post_dominators.dominates(first, second)
+        first, second = trees.node(a), trees.node(b)
+        return _rank(a) >= _rank(b) if first == second else trees.post_dominators.dominates(first, second)
 
     def is_available(self, value: Value, at: Op) -> bool:
         """Whether `at`, or a new op just before it, may take `value` as an operand."""
@@ -56,85 +57,114 @@ class Dominance:
             return False
         if isinstance(owner, Op) and (owner is at or owner.contains(at)):
             return False
-        isolation = self._body(home).isolation
+        isolation = self._trees_of(home).isolation
         return isolation[home] is isolation[at.block]
 
     def is_reachable(self, block: Block) -> bool:
         """Whether branches lead from the entry of its region to `block`, and likewise to each block around it."""
-        return block in self._body(block).reachable
+        return block in self._trees_of(block).reachable
 
     def on_cycle(self, block: Block) -> bool:
         """Whether branches can lead from `block` back to it. A loop op around it does not count."""
-        return len(block.parent.regions[block.region]) > 1 and block in self._body(block).cyclic
+        return self._nesting._on_cycle(block)
 
     def immediate_dominator(self, block: Block) -> Block | None:
         """The last other block to start on every path to `block`."""
-        body = self._body(block)
-        return body.blocks_before[body.segments[block]]
+        trees = self._trees_of(block)
+        return trees.blocks_before[trees.node(block)]
 
     def immediate_post_dominator(self, block: Block) -> Block | None:
         """The first other block to start on every path from `block`."""
-        body = self._body(block)
-        return body.blocks_after[body.segments[block]]
+        trees = self._trees_of(block)
+        return trees.blocks_after[trees.node(block)]
 
-    def _common_body(self, a: Op | Block, b: Op | Block) -> _Body | None:
-        first, second = (node.block if isinstance(node, Op) else node for node in (a, b))
-        if first is None or second is None:
+    @cached_property
+    def _with_branches(self) -> set[Op | None]:
+        return {block.function for block in self._rows.program.blocks() if block.index}
+
+    def _common_trees(self, a: Op | Block, b: Op | Block) -> _Trees | None:
+        first, second = _block(a), _block(b)
+        if first is None or second is None or self._control_flow._body(first) is not self._control_flow._body(second):
             return None
-        body = self._body(first)
-        return body if second in body.segments else None
+        return self._trees_of(first)
 
-    def _body(self, block: Block) -> _Body:
-        self._explorer._check_fresh()
-        if block not in self._bodies:
-            top = block
-            while top.parent.block and self._explorer.runs(top.parent) is not Runs.NEVER:
-                top = top.parent.block
-            body = _Body(self._explorer, top.parent.regions[top.region])
-            self._bodies.update(dict.fromkeys(body.isolation, body))
-        return self._bodies[block]
+    def _trees_of(self, block: Block) -> _Trees:
+        body = self._control_flow._body(block)
+        return self._trees.get(body) or self._trees.setdefault(body, _Trees(self._rows, self._control_flow, body))
+
+
+def _block(node: Op | Block) -> Block | None:
+    return node.block if isinstance(node, Op) else node
+
+
+def _in_one_block(a: Op | Block, b: Op | Block) -> bool:
+    return _block(a) is _block(b) is not None
 
 
 def _rank(node: Op | Block) -> int:
     return node.index if isinstance(node, Op) else -1
 
 
-class _Region(NamedTuple):
-    """A region that waits to be added to the graph, between the segments `before` and `after`."""
+class _Trees:
+    """The two dominator trees of one function. Their nodes are its segments, numbered after an entry and an exit.
 
-    blocks: Sequence[Block]
-    before: int
-    after: int
-    runs: Runs | None
-    reachable: bool
-    isolation: Op | None
+    Each tree needs every segment to be reachable from its root, so each adds edges of its own to the function's.
+    """
 
+    def __init__(self, rows: Rows, control_flow: ControlFlow, body: Body) -> None:
+        self._rows, self._control_flow, self._segments = rows, control_flow, body.segments
+        self._numbers = {segment: number for number, segment in enumerate(body.segments, _EXIT + 1)}
+        self._blocks = [segment.block for segment in body.segments if segment.is_first]  # outer ones first
+        self._top = body.region[0].parent
 
-class _Body:
-    """One graph for a function and all its nested regions. A node is a segment: ops that run in a straight line."""
+    def node(self, node: Op | Block) -> int:
+        return self._numbers[self._control_flow.segment(node)]
 
-    def __init__(self, explorer: Explorer, blocks: Sequence[Block]) -> None:
-        self.segments: dict[Op | Block, int] = {}
-        self.reachable: set[Block] = set()
-        self.cyclic: set[Block] = set()
-        self.isolation: dict[Block, Op | None] = {}
+    @cached_property
+    def reachable(self) -> set[Block]:
+        found: set[Block] = set()
+        for block in self._blocks:
+            if block in self._branched_to and (block.parent is self._top or block.parent.block in found):
+                found.add(block)
+        return found
+
+    @cached_property
+    def isolation(self) -> dict[Block, Op | None]:
         """The nearest op around each block that is isolated from above."""
-        self._explorer = explorer
-        self._starts: dict[int, Block] = {}
-        # The two graphs differ at unreachable blocks and at cycles without a way out.
-        self._arrivals: list[list[int]] = [[], []]
-        self._departures: list[list[int]] = [[], []]
-        self._regions = [_Region(blocks, _ENTRY, _EXIT, Runs.ONCE, True, None)]
-        while self._regions:
-            self._add_region(self._regions.pop())
+        nearest: dict[Block, Op | None] = {}
+        for block in self._blocks:
+            op = block.parent
+            nearest[block] = None if op is self._top or not op.block else op if op.is_isolated else nearest[op.block]
+        return nearest
 
     @cached_property
     def dominators(self) -> DominatorTree:
-        return DominatorTree(self._arrivals, _ENTRY)
+        numbers, live = self._numbers, self._branched_to
+        edges = [[_EXIT, _EXIT + 1], []]
+        for segment in self._segments:
+            leads_nowhere = segment.block not in live and segment is self._control_flow._last[segment.block]
+            edges.append([] if leads_nowhere else [numbers[edge.target] for edge in segment.successors])
+        # What never runs, such as the code after a region that never ends, is entered from just before it.
+        reached = set(reachable([_ENTRY], edges.__getitem__))
+        for segment, number in numbers.items():
+            if number not in reached:
+                holder = segment.block.parent
+                before = number - 1 if not segment.is_first else _ENTRY if holder is self._top else self.node(holder)
+                edges[before].append(number)
+                reached.update(reachable([number], lambda node: set(edges[node]) - reached))
+        return DominatorTree(edges, _ENTRY)
 
     @cached_property
     def post_dominators(self) -> DominatorTree:
-        return DominatorTree(reverse(self._departures), _EXIT)
+        edges: list[list[int]] = [[_EXIT], []]
+        for segment in self._segments:
+            edges.append(self._departures(segment) or [_EXIT])
+        for block in self._endless_blocks():
+            edges[self._numbers[self._control_flow._last[block]]].append(_EXIT)
+        sources = reverse(edges)
+        ending = reachable([_EXIT], sources.__getitem__)
+        sources[_EXIT] += [number for number in self._numbers.values() if number not in ending]
+        return DominatorTree(sources, _EXIT)
 
     @cached_property
     def blocks_before(self) -> list[Block | None]:
@@ -144,84 +174,40 @@ class _Body:
     def blocks_after(self) -> list[Block | None]:
         return self._nearest_blocks(self.post_dominators)
 
+    @cached_property
+    def _branched_to(self) -> dict[Block, Block | None]:
+        """The blocks that branches lead to from the entry of their region."""
+        return reachable((block for block in self._blocks if block.index == 0), self._branch_targets)
+
+    def _branch_targets(self, block: Block) -> list[Block]:
+        edges = self._control_flow._last[block].successors
+        return [edge.target.block for edge in edges if edge.kind is EdgeKind.BRANCH]
+
+    def _departures(self, segment: Segment) -> list[int]:
+        """An unknown op may keep its regions to run them after all else, so no path to the end joins them to it."""
+        return [
+            self._numbers[edge.target]
+            for edge in segment.successors
+            if edge.kind is not EdgeKind.REGION
+            or self._rows.general(edge.op).runs
+            or edge.source.block is edge.target.block is edge.op.block
+        ]
+
+    def _endless_blocks(self) -> list[Block]:
+        """Those on a cycle of branches from which no branch leads out of the region."""
+        leaving: set[Block] = set()
+        endless = []
+        for blocks, is_cycle in reversed(components(self._blocks, self._branch_targets)):
+            targets = [target for block in blocks for target in self._branch_targets(block)]
+            if not targets or not leaving.isdisjoint(targets):
+                leaving.update(blocks)
+            elif is_cycle:
+                endless += blocks
+        return endless
+
     def _nearest_blocks(self, tree: DominatorTree) -> list[Block | None]:
+        starts = {number: segment.block for segment, number in self._numbers.items() if segment.is_first}
         nearest: list[Block | None] = [None] * len(tree.order)
-        for segment in tree.order[1:]:
-            parent = tree.parents[segment]
-            nearest[segment] = self._starts.get(parent) or nearest[parent]
+        for node in tree.order[1:]:
+            nearest[node] = starts.get(tree.parents[node]) or nearest[tree.parents[node]]
         return nearest
-
-    def _add_region(self, region: _Region) -> None:
-        blocks = region.blocks
-        successors = {block: block.successors if len(blocks) > 1 else () for block in blocks}
-        live, cyclic, endless = _classify(successors)
-        self.cyclic |= cyclic
-        if region.reachable:
-            self.reachable |= live
-        ends = [self._add_block(block, region.isolation) for block in blocks]
-        # An unknown op may keep its region to run it after all else, so no path to the end joins it to its op.
-        if region.runs:
-            self._departures[region.before].append(self.segments[blocks[0]])
-        for block, end in zip(blocks, ends, strict=True):
-            targets = [self.segments[successor] for successor in successors[block]] or [region.after]
-            self._departures[end] += targets if region.runs or successors[block] else [_EXIT]
-            if block in endless:
-                self._departures[end].append(_EXIT)
-            if block in live:
-                self._arrivals[end] += targets
-            if block is blocks[0] or block not in live:
-                self._arrivals[region.before].append(self.segments[block])
-        if all(successors[block] for block in live):  # what follows never runs, but it needs a place in the tree
-            self._arrivals[region.before].append(region.after)
-
-    def _add_block(self, block: Block, isolation: Op | None) -> int:
-        """Gives its last segment."""
-        self.isolation[block] = isolation
-        segment = self.segments[block] = self._new_segment()
-        self._starts[segment] = block
-        for op in block.ops:
-            self.segments[op] = segment
-            if not op.regions or (runs := self._explorer.runs(op)) is Runs.NEVER:
-                continue
-            regions = [blocks for blocks in op.regions if blocks]
-            before, after = segment, self._new_segment()
-            if runs is Runs.ONCE and len(regions) == 1:
-                segment = after
-            elif runs is Runs.AT_MOST_ONCE:
-                self._link(before, after)
-                segment = after
-            else:  # any of the regions, any number of times, from a segment without ops
-                self._link(before, after)
-                before, segment = after, self._new_segment()
-                self._link(after, segment)
-            inner, reachable = op if op.is_isolated else isolation, block in self.reachable
-            self._regions += [_Region(blocks, before, after, runs, reachable, inner) for blocks in regions]
-        return segment
-
-    def _link(self, source: int, target: int) -> None:
-        self._arrivals[source].append(target)
-        self._departures[source].append(target)
-
-    def _new_segment(self) -> int:
-        self._arrivals.append([])
-        self._departures.append([])
-        return len(self._arrivals) - 1
-
-
-def _classify(successors: dict[Block, Sequence[Block]]) -> tuple[set[Block], set[Block], set[Block]]:
-    """The blocks of a region that are reachable, those on a cycle, and those on a cycle that reaches no exit."""
-    if len(successors) == 1:  # no branch may target an entry block
-        return set(successors), set(), set()
-    import networkx
-
-    graph = networkx.DiGraph(successors)
-    entry = next(iter(successors))
-    cyclic: set[Block] = set()
-    leaving: set[Block] = set()
-    for component in networkx.strongly_connected_components(graph):  # each comes after those that it leads to
-        targets = {target for block in component for target in successors[block]}
-        if not targets.isdisjoint(component):
-            cyclic |= component
-        if not targets or any(target in leaving for target in targets):
-            leaving |= component
-    return {entry, *networkx.descendants(graph, entry)}, cyclic, cyclic - leaving

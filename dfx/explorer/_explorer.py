@@ -2,32 +2,21 @@
 
 from __future__ import annotations
 
-import enum
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Generic, NamedTuple, TypeVar
 
-from dfx.explorer._checks import checked
+from dfx.dialects import Dialect, Expression, Flow, Node, Role, Row, Runs, Semantics, Slot
+from dfx.explorer._boundaries import Boundary
+from dfx.explorer._control_flow import ControlFlow
 from dfx.explorer._dominance import Dominance
-from dfx.explorer._flows import Boundary, Flow, Node, Slot
-from dfx.explorer._graph import Graph
-from dfx.explorer._semantics import PLAIN, Dialect, Role, Runs, Semantics
-from dfx.explorer._symbols import Symbols
-from dfx.explorer._tables import BUILT_IN
-from dfx.ir import Op, Program, StaleError, Symbol, Value
+from dfx.explorer._flow_graph import FlowGraph
+from dfx.explorer._nesting import Nesting
+from dfx.explorer._rows import Action, Rows
+from dfx.graphs import reachable
+from dfx.ir import Op, Program, Symbol, Value
 
 T = TypeVar("T")
-
-
-class Action(enum.Enum):
-    """How the explorer treats an op."""
-
-    RECURSE = enum.auto()
-    """Visit it and its regions. The default."""
-    SHALLOW = enum.auto()
-    """Visit it but not its regions; what enters or leaves it makes a walk incomplete."""
-    IGNORE = enum.auto()
-    """Act as if neither it nor its regions were there."""
 
 
 class Walk(NamedTuple, Generic[T]):
@@ -48,47 +37,49 @@ class Explorer:
         self, program: Program, *, dialects: Iterable[Dialect] = (), actions: Mapping[str, Action] | None = None
     ) -> None:
         self.program = program
-        self._module = program.module
-        tables = (*BUILT_IN, *map(checked, dialects))
-        self._rows: dict[str, Semantics | None] = {name: row for table in tables for name, row in table.ops.items()}
-        self._plain = {table.name for table in tables if table.others_are_plain}
-        self._bodies = {table.name: Semantics(runs=table.others_run) for table in tables if table.others_run}
-        self._hidden: set[Op] = set()
-        self._shallow: dict[Op, None] = {}
-        for op in program.ops() if actions else ():
-            action = actions.get(op.name, actions.get(op.dialect)) if actions and op not in self._hidden else None
-            if action is Action.IGNORE:
-                self._hidden.update(op.walk())
-            elif action is Action.SHALLOW and op.regions:
-                self._shallow[op] = None
-                self._hidden.update(op.walk()[1:])
+        self._rows = Rows(program, dialects, actions)
+        self.control_flow = ControlFlow(self._rows, self.callee)
+        """The order in which ops can run."""
+        self._expressions: dict[Op, Mapping[Value, Expression]] = {}
 
     def ops(self, *names: str) -> Sequence[Op]:
         """The ops that it visits: all, or those with one of `names`."""
-        self._check_fresh()
-        ops = self.program.ops(*names)
-        return [op for op in ops if op not in self._hidden] if self._hidden else ops
+        return self._rows.ops(*names)
+
+    def ops_where(self, test: Callable[[Row], object]) -> Sequence[Op]:
+        """The ops whose name has a row that passes `test`, in text order. No other op is looked at."""
+        names = [name for name, row in self._rows.by_name.items() if test(row)]
+        return self.ops(*names) if names else ()
+
+    def row(self, op: Op) -> Row:
+        """What `op` does."""
+        return self._rows.exact(op)
 
     def semantics(self, op: Op) -> Semantics | None:
-        """The table's row for `op`; None if it is unknown."""
-        if op.name not in self._rows:
-            plain = PLAIN if op.dialect in self._plain and not op.successors else None
-            self._rows[op.name] = self._bodies.get(op.dialect) if op.regions else plain
-        return None if op in self._shallow else self._rows[op.name]
+        """The flows, regions and symbols of its row; None if those are unknown."""
+        row = self._rows.general(op)
+        return None if row.is_opaque else Semantics(row.flows, row.runs, row.role, row.symbol)
 
     def role(self, op: Op) -> Role | None:
-        semantics = self.semantics(op)
-        return semantics.role if semantics else None
+        return self._rows.general(op).role
 
     def with_role(self, role: Role) -> Sequence[Op]:
         """The ops that have `role`, in text order."""
-        names = [name for name, row in self._rows.items() if row and row.role is role]
-        return [op for op in self.ops(*names) if op not in self._shallow] if names else ()
+        return [op for op in self.ops_where(lambda row: row.role is role) if op not in self._rows.shallow]
 
     def runs(self, op: Op) -> Runs | None:
         """How `op` runs its regions; None if that is not known."""
-        semantics = self.semantics(op)
-        return semantics.runs if semantics else None
+        return self._rows.general(op).runs
+
+    def expression(self, value: Value) -> Expression | None:
+        """How the op that defines `value` computes it, if its row says. That of an integer constant is its number."""
+        op = value.home
+        if (known := self._expressions.get(op)) is None:
+            row = self._rows.general(op)
+            number = op.attribute(row.constant) if row.constant and op.results else None
+            known = {op.result: int(number)} if isinstance(number, int) else row.computes(op) if row.computes else {}
+            self._expressions[op] = known
+        return known.get(value)
 
     @property
     def flows(self) -> Sequence[Flow]:
@@ -118,24 +109,32 @@ class Explorer:
 
     def defining_ops(self, value: Value) -> Walk[Op]:
         """The ops whose results may be `value`: its own, and those further back along flows."""
-        nodes = _closure(value, lambda node: (flow.source for flow in self.flows_to(node)))
+        start: Node = value
+        nodes: Iterable[Node] = reachable([start], lambda node: (flow.source for flow in self.flows_to(node)))
         ops = (node.defining_op for node in nodes if isinstance(node, Value))
-        found = [op for op in dict.fromkeys(ops) if op and op not in self._hidden]
+        found = [op for op in dict.fromkeys(ops) if op and op not in self._rows.hidden]
         return Walk(found, [boundary for node in nodes for boundary in self.entries_at(node)])
 
     def transitive_uses(self, value: Value) -> Walk[tuple[Op, int]]:
         """Each op, with the operand's index, that may take `value` or something that it flows to."""
-        nodes = _closure(value, lambda node: (flow.target for flow in self.flows_from(node)))
-        found = [use for node in nodes if isinstance(node, Value) for use in node.uses if use[0] not in self._hidden]
+        start: Node = value
+        nodes: Iterable[Node] = reachable([start], lambda node: (flow.target for flow in self.flows_from(node)))
+        found = [
+            use for node in nodes if isinstance(node, Value) for use in node.uses if use[0] not in self._rows.hidden
+        ]
         return Walk(found, [boundary for node in nodes for boundary in self.exits_at(node)])
 
     def lookup(self, op: Op, symbol: Symbol) -> Op | None:
         """What `symbol` names, seen from `op`."""
-        return self._symbols.lookup(op, symbol)
+        return self._rows.symbols.lookup(op, symbol)
+
+    def target(self, op: Op) -> Op | None:
+        """The function or global that `op` calls, loads, stores or takes the address of."""
+        return self._rows.target(op)
 
     def symbol_scope(self, op: Op) -> Op:
         """The nearest symbol table around `op`."""
-        return self._symbols.scope(op)
+        return self._rows.symbols.scope(op)
 
     def mentions(self, symbol: Op) -> Sequence[Op]:
         """Every op that names `symbol` in any attribute or property."""
@@ -143,7 +142,7 @@ class Explorer:
 
     def callee(self, call: Op) -> Op | None:
         """The function or declaration that `call` calls; None for an indirect call or any other op."""
-        return self._callees.get(call)
+        return self._graph.callees.get(call) if self.role(call) is Role.CALL else None
 
     def calls_to(self, function: Op) -> Sequence[Op]:
         return self._graph.calls.get(function, ())
@@ -164,24 +163,15 @@ class Explorer:
 
     @cached_property
     def dominance(self) -> Dominance:
-        return Dominance(self)
-
-    def _enters(self, op: Op) -> bool:
-        return op not in self._hidden and op not in self._shallow
-
-    def _check_fresh(self) -> None:
-        if self.program.module is not self._module:
-            raise StaleError("the program was edited after it was explored; solve it again")
+        return Dominance(self._rows, self.control_flow, self.nesting)
 
     @cached_property
-    def _graph(self) -> Graph:
-        return Graph(self)
+    def nesting(self) -> Nesting:
+        return Nesting(self._rows)
 
     @cached_property
-    def _symbols(self) -> Symbols:
-        self._check_fresh()
-        names = [name for name, row in self._rows.items() if row and row.role is Role.SYMBOL_TABLE]
-        return Symbols(self.program.ops(*names))
+    def _graph(self) -> FlowGraph:
+        return FlowGraph(self._rows)
 
     @cached_property
     def _by_source(self) -> dict[Node, list[Flow]]:
@@ -200,12 +190,8 @@ class Explorer:
         return _index((boundary.node, boundary) for boundary in self.exits)
 
     @cached_property
-    def _callees(self) -> dict[Op, Op]:
-        return {call: function for function, calls in self._graph.calls.items() for call in calls}
-
-    @cached_property
     def _mentions(self) -> dict[Op | None, list[Op]]:
-        self._check_fresh()
+        self._rows.check_fresh()
         return _index((self.lookup(op, symbol), op) for op in self.program.ops() for symbol in op.mentioned_symbols)
 
 
@@ -217,13 +203,3 @@ def _index(entries: Iterable[tuple[Key, T]]) -> dict[Key, list[T]]:
     for key, entry in entries:
         index.setdefault(key, []).append(entry)
     return index
-
-
-def _closure(start: Node, neighbours: Callable[[Node], Iterable[Node]]) -> list[Node]:
-    nodes, seen = [start], {start}
-    for node in nodes:
-        for neighbour in neighbours(node):
-            if neighbour not in seen:
-                seen.add(neighbour)
-                nodes.append(neighbour)
-    return nodes

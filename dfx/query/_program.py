@@ -7,11 +7,9 @@ from typing import Any
 from dfx._facts import Facts
 from dfx.explorer import BoundaryKind, FlowKind, Runs
 from dfx.ir import Block, Op, Value
-from dfx.query._order import Order
 from dfx.query._relation import LARGEST, Relation, Rows, relation
 from dfx.solver import Explanation
 
-_CONSTANTS = ("arith.constant", "index.constant", "llvm.mlir.constant")
 _FLOW_KINDS = [kind.name.lower() for kind in FlowKind]
 _BOUNDARY_KINDS = [kind.name.lower() for kind in BoundaryKind]
 
@@ -63,7 +61,8 @@ def attribute(facts: Facts, bound: dict[str, Any]) -> Rows:
 @relation(value="Value", number="number")
 def constant(facts: Facts) -> Rows:
     """The integer that a constant op gives, if it fits in 64 bits."""
-    numbers = ((op.result, op.attribute("value")) for op in facts.explorer.ops(*_CONSTANTS))
+    results = (result for op in facts.explorer.ops_where(lambda row: row.constant) for result in op.results)
+    numbers = ((result, facts.explorer.expression(result)) for result in results)
     return ((value, number) for value, number in numbers if isinstance(number, int) and ~LARGEST <= number <= LARGEST)
 
 
@@ -203,8 +202,11 @@ def post_dominates(facts: Facts, bound: dict[str, Any]) -> Rows:
 @relation(first="Op", second="Op", value="Value", needs=["first second value"])
 def may_follow(facts: Facts, bound: dict[str, Any]) -> Rows:
     """A path in their function leads from first to second, and does not define value again."""
-    row = bound["first"], bound["second"], bound["value"]
-    return [row] * (isinstance(row[2], Value) and facts.shared(Order).may_follow(*row))
+    first, second, value = bound["first"], bound["second"], bound["value"]
+    can_ask = first.block and second.block and isinstance(value, Value)
+    return [(first, second, value)] * bool(
+        can_ask and facts.explorer.control_flow.leads_to(first, second, avoiding=value)
+    )
 
 
 PROGRAM_RELATIONS: tuple[Relation, ...] = tuple(each for each in globals().values() if isinstance(each, Relation))

@@ -8,13 +8,14 @@ before it and stay. `_legality` says when it may.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from analyses.alias import is_pointer
 from analyses.effects import DirectEffects, Effects
 from dfx import Facts, Plan, rewrite
-from dfx.explorer import AD_REGIONS, region_inputs
+from dfx.dialects import AD_REGIONS, region_inputs
 from dfx.ir import Block, Op, Value
-from rewrites._hoist_enzyme_regions._body import Body, in_running_order
+from rewrites._hoist_enzyme_regions._body import Body
 from rewrites._hoist_enzyme_regions._legality import (
     block_obstacle,
     effect_obstacle,
@@ -24,7 +25,13 @@ from rewrites._hoist_enzyme_regions._legality import (
 from rewrites._obstacle import Obstacle
 
 
-@rewrite()
+def _has_nested_regions(facts: Facts) -> bool:
+    """What leaves an inner region can free an op around it, such as a loop, to leave the outer one in another round."""
+    regions = facts.explorer.ops(*AD_REGIONS)
+    return any(outer.contains(inner) for outer, inner in pairwise(regions))
+
+
+@rewrite(repeat=_has_nested_regions)
 def hoist_enzyme_regions(facts: Facts) -> Plan:
     """Move work that does not depend on active arguments out of autodiff_region and fwddiff_region."""
     hoisting = _Hoisting(facts)
@@ -82,17 +89,17 @@ class _Hoisting:
     def _candidates(self, body: Body, depth: int) -> Iterator[Op]:
         """The ops of the blocks that may give up ops. All else that can run is kept in `body` as its turn comes."""
         blocks = body.region.regions[0]
-        stages = in_running_order(blocks)
-        for stage in stages:
-            body.enter(stage)
-            for block in stage:
+        groups = self.facts.explorer.nesting.running_order(blocks)
+        for group, is_cycle in groups:
+            body.enter(group, is_cycle=is_cycle)
+            for block in group:
                 if obstacle := block_obstacle(self.facts, block):
                     self._decline_all(block, obstacle, depth)
                     body.keep_all(block.ops)
                 else:
                     yield from block.ops[:-1]
                     body.keep_all(block.ops[-1:])
-        reached = {block for stage in stages for block in stage}
+        reached = {block for group, _ in groups for block in group}
         for block in blocks:
             if block not in reached:
                 self._decline_all(block, Obstacle("no branch leads to its block"), depth)
@@ -127,7 +134,7 @@ class _Hoisting:
     def _deepest_input(self, op: Op, limit: int) -> tuple[int, Obstacle | None]:
         """An op goes no further out than its operands, nor than the values that its regions capture."""
         deepest = 0
-        for user in op.walk():
+        for user in op.walk() if op.regions else (op,):
             for operand in user.operands:
                 value = self._primals.get(operand, operand)
                 deepest = max(deepest, self._depths.get(value, 0))
@@ -136,7 +143,7 @@ class _Hoisting:
         return deepest, None
 
     def _move(self, op: Op, around: Sequence[Body], depth: int) -> None:
-        for user in op.walk():
+        for user in op.walk() if op.regions else (op,):
             for index, operand in enumerate(user.operands):
                 if operand in self._primals and self._depths.get(operand, 0) > depth:
                     self.plan.set_operand(user, index, self._primals[operand])

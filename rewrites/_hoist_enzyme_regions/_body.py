@@ -24,11 +24,12 @@ class Body:
         self.lost_effects = False
         """Whether an op that is not pure has left."""
 
-    def enter(self, stage: Sequence[Block]) -> None:
+    def enter(self, blocks: Sequence[Block], *, is_cycle: bool) -> None:
         """On a cycle every op can run before every other, and none that has effects leaves."""
-        self.back_branch = next((block.ops[-1] for block in reversed(stage) if stage[0] in block.successors), None)
+        closing = (block.ops[-1] for block in reversed(blocks) if blocks[0] in block.successors)
+        self.back_branch = next(closing) if is_cycle else None
         if self.back_branch:
-            self.keep_all([self.back_branch, *(op for block in stage for op in block.ops)])
+            self.keep_all([self.back_branch, *(op for block in blocks for op in block.ops)])
 
     def keep(self, op: Op, effects: Summary) -> None:
         if (effects.accesses or effects.hazards) and effects not in self.kept:
@@ -39,21 +40,3 @@ class Body:
     def keep_all(self, ops: Iterable[Op]) -> None:
         for op in ops:
             self.keep(op, self._facts[Effects, op])
-
-
-def in_running_order(blocks: Sequence[Block]) -> list[list[Block]]:
-    """The reachable blocks in stages, each one block or a whole cycle. No branch leads back to an earlier stage.
-
-    Within a stage, too, a block comes after those that dominate it.
-    """
-    if len(blocks) == 1:
-        return [list(blocks)]
-    import networkx
-
-    graph = networkx.DiGraph({block: block.successors for block in blocks})
-    cycles = networkx.strongly_connected_components(graph)
-    stage_of = {block: number for number, cycle in enumerate(cycles) for block in cycle}
-    stages: dict[int, list[Block]] = {}
-    for block in reversed(list(networkx.dfs_postorder_nodes(graph, blocks[0]))):
-        stages.setdefault(stage_of[block], []).append(block)
-    return list(stages.values())

@@ -6,15 +6,13 @@ Outside it is no longer differentiated, so it must also make nothing that needs 
 
 from __future__ import annotations
 
-from analyses.activity import Activity, is_active
-from analyses.alias import BaseKind, PointsTo, is_pointer
+from analyses.activity import active_merge, active_writer, is_active
+from analyses.alias import BaseKind, bases_of, is_pointer
 from analyses.effects import AccessKind, Effects, Summary
 from analyses.escape import Escape
 from dfx import Facts
 from dfx.ir import Block, Op, Value
-from dfx.solver import ANYTHING
 from rewrites._hoist_enzyme_regions._body import Body
-from rewrites._hoist_enzyme_regions._writers import ActiveWriters
 from rewrites._obstacle import Obstacle
 
 
@@ -75,8 +73,7 @@ def shadow_obstacle(facts: Facts, effects: Summary, body: Body) -> Obstacle | No
             return Obstacle("its buffer may outlive the region, and so may the shadow of it", escape)
         if is_active(facts, buffer, region):
             return _receives_active_data(facts, buffer, region)
-        merges = facts.shared(_active_merges)
-        if merge := merges.get((buffer, region)) or merges.get((None, region)):
+        if merge := active_merge(facts, buffer, region):
             return Obstacle("its buffer may stand in for an active one, and then needs a shadow", merge)
     return None
 
@@ -84,27 +81,11 @@ def shadow_obstacle(facts: Facts, effects: Summary, body: Body) -> Obstacle | No
 def made_buffer_obstacle(facts: Facts, op: Op, region: Op) -> Obstacle | None:
     """An op can make a buffer without allocating, as out of a tensor. That buffer needs its shadow just the same."""
     for buffer in () if any(map(is_pointer, op.operands)) else filter(is_pointer, op.results):
-        targets = facts[PointsTo, buffer]
-        is_new = targets is ANYTHING or any(target.base == (BaseKind.UNKNOWN, buffer) for target in targets)
-        if is_new and is_active(facts, buffer, region):
+        bases = bases_of(facts, buffer)
+        if (bases is None or (BaseKind.UNKNOWN, buffer) in bases) and is_active(facts, buffer, region):
             return _receives_active_data(facts, buffer, region)
     return None
 
 
 def _receives_active_data(facts: Facts, buffer: Value, region: Op) -> Obstacle:
-    return Obstacle("its buffer receives active data", facts.shared(ActiveWriters).first(buffer, region))
-
-
-def _active_merges(facts: Facts) -> dict[tuple[Value | None, Op], Op]:
-    """By buffer and region, an op that chooses between that buffer and others to give an active pointer.
-
-    None stands for every buffer.
-    """
-    merges: dict[tuple[Value | None, Op], Op] = {}
-    for pointer in filter(is_pointer, Activity.positions(facts)):
-        targets = facts[PointsTo, pointer]
-        sites = {None} if targets is ANYTHING else {target.base.site for target in targets}
-        for region in facts[Activity, pointer] if targets is ANYTHING or len(sites) > 1 else ():
-            for site in sites:
-                merges.setdefault((site, region), pointer.home)
-    return merges
+    return Obstacle("its buffer receives active data", active_writer(facts, buffer, region))

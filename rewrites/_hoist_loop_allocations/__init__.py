@@ -2,18 +2,25 @@
 
 Hoisting makes all iterations share one buffer. That cannot be observed when:
 
-1. nothing derived from the buffer outlives its iteration, and exactly one plain free ends it (`_pairs`);
+1. nothing derived from the buffer outlives its iteration, and exactly one plain free ends it, or none if it is on the
+   stack (`_pairs`);
 2. the iterations run one after the other, and the allocation means the same before the loop (`_nest`);
-3. a size that is only valid where the allocation stood is not used where it would not have run (`_guards`).
+3. a size that is only valid where the allocation stood is not used where it would not have run (`_guards`);
+4. a size that changes within the loop is replaced by a bound that holds for every iteration (`_bounds`).
 """
 
 from __future__ import annotations
 
+from analyses.alias import is_pointer
+from analyses.effects import DirectEffects
 from dfx import Facts, InputError, Plan, rewrite
+from dfx.dialects import AccessKind, Role, Row
 from dfx.ir import Op
+from rewrites._hoist_loop_allocations._bounds import allocate_bound, bound_of
 from rewrites._hoist_loop_allocations._guards import Guards
 from rewrites._hoist_loop_allocations._nest import Nest
-from rewrites._hoist_loop_allocations._pairs import ALLOCATIONS, paired_free
+from rewrites._hoist_loop_allocations._pairs import paired_free
+from rewrites._hoist_loop_allocations._sizes import Allocation, keep_affine_symbols
 from rewrites._obstacle import Obstacle
 
 
@@ -25,31 +32,62 @@ def hoist_loop_allocations(facts: Facts, *, max_hoisted_bytes: int = 0) -> Plan:
     plan, nest = Plan(facts.program), Nest(facts)
     guards = Guards(facts, plan)
     frees: list[tuple[Op, Op]] = []
-    for allocation in facts.explorer.ops(*ALLOCATIONS):
-        if not (innermost := nest.loop_around(allocation)):
-            if allocation.block and facts.explorer.dominance.on_cycle(allocation.block):
-                plan.declined(allocation, "stays, because its loop is made of branches", allocation.block.ops[-1])
+    resized: list[Allocation] = []
+    for op in facts.explorer.ops_where(_may_allocate):
+        innermost = facts.explorer.nesting.loop_around(op.block)
+        on_cycle = not innermost and op.block and facts.explorer.dominance.on_cycle(op.block)
+        if not (innermost or on_cycle) or not (allocation := _allocation(facts, op)):
             continue
-        size = allocation.result.type.byte_span
-        subject = "of unknown size" if size is None else f"of {size} bytes"
-        free = _over_budget(size, max_hoisted_bytes) or paired_free(facts, allocation, innermost)
-        if isinstance(free, Obstacle):
-            plan.declined(allocation, f"{subject} stays, because {free.reason}", free.at)
+        if not innermost:
+            plan.declined(op, "stays, because its loop is made of branches", op.result.block.ops[-1])
             continue
-        loop, obstacle = nest.destination(allocation)
+        size = op.result.type.byte_span
+        free = paired_free(facts, allocation, innermost)
+        loop, obstacle = (None, free) if isinstance(free, Obstacle) else nest.destination(allocation)
+        bound = bound_of(facts, allocation) if obstacle and not isinstance(free, Obstacle) else None
+        if bound and (further := nest.destination(allocation, of_fixed_size=True)).loop not in (None, loop):
+            (loop, obstacle), size = further, bound.bytes
+        else:
+            bound = None
+        if over := _over_budget(size, max_hoisted_bytes):
+            loop, obstacle = None, over
+        subject = "of unknown size" if size is None else f"of {'at most ' * bool(bound)}{size} bytes"
         if loop:
-            how = "is guarded by a size of 0, and " if guards.protect(allocation, loop) else ""
-            plan.move(allocation, before=loop)
-            frees.append((free, loop))
-            plan.did(allocation, f"{subject} {how}moves with its free out of the loop", loop)
+            is_guarded = not bound and guards.protect(allocation, loop)
+            if bound:
+                allocate_bound(facts, plan, allocation, bound, loop, free)
+            if bound or (is_guarded and loop.parent is not loop.function):
+                resized.append(allocation)
+            plan.move(op, before=loop)
+            how = "is guarded by a size of 0, and " if is_guarded else ""
+            plan.did(op, f"{subject} {how}moves {'with its free ' if free else ''}out of the loop", loop)
+            if isinstance(free, Op):
+                frees.append((free, loop))
         if obstacle:
             verdict = "moves no further" if loop else "stays"
-            plan.declined(allocation, f"{subject} {verdict}, because {obstacle.reason}", obstacle.at)
-    guards.keep_affine_symbols()
+            plan.declined(op, f"{subject} {verdict}, because {obstacle.reason}", obstacle.at)
+    keep_affine_symbols(facts, plan, resized)
     # Each goes directly after its loop, so the last goes first.
     for free, loop in sorted(frees, key=lambda move: -move[0].index):
         plan.move(free, after=loop)
     return plan
+
+
+def _may_allocate(row: Row) -> bool:
+    return bool(row.effects) or (row.role is Role.CALL and row.specialize is not None)
+
+
+def _allocation(facts: Facts, op: Op) -> Allocation | None:
+    """None for an op that makes no buffer of its own. A call of a function that allocates is none."""
+    if not (op.results and is_pointer(op.result)):
+        return None
+    row = facts.explorer.row(op)
+    effects = facts[DirectEffects, op] if row.role is not Role.CALL or row.describes_callee else None
+    for access in effects.accesses if effects else ():
+        if access.on is op.result and access.kind in (AccessKind.ALLOCATE, AccessKind.ALLOCATE_AUTOMATIC):
+            sizes = list(row.size_operands(op)) if row.size_operands else None
+            return Allocation(op, access.kind is AccessKind.ALLOCATE_AUTOMATIC, sizes)
+    return None
 
 
 def _over_budget(size: int | None, budget: int) -> Obstacle | None:

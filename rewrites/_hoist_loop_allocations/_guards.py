@@ -4,79 +4,89 @@ from __future__ import annotations
 
 import enum
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from typing import Any
 
-from analyses.effects import Effects
+from analyses.effects import first_exit
 from analyses.ranges import IntegerRange, is_not_negative, runs_at_least_once
 from dfx import Facts, Plan
-from dfx.explorer import Runs
-from dfx.ir import Block, Op, Value
+from dfx.dialects import Expression, Runs, fold
+from dfx.ir import Block, Op, Type, Value
+from rewrites._hoist_loop_allocations._sizes import SMALL_ON_THE_STACK, Allocation, dimension_read
 from rewrites._obstacle import Obstacle
 
 _FEW_ELEMENTS = 1 << 24
-_EQUAL, _SIGNED_LESS, _UNSIGNED_LESS = 0, 2, 6  # predicates of arith.cmpi
+_PREDICATES = {"eq": 0, "ne": 1, "slt": 2, "sle": 3, "sgt": 4, "sge": 5, "ult": 6}  # of arith.cmpi
+_ARITHMETIC = ("addi", "subi", "muli", "andi", "minsi", "maxsi")  # which cannot trap, and so can run anywhere
 
 
-class Risk(enum.Enum):
+class Risk(enum.IntEnum):
     """What could be wrong with the sizes of an allocation if it ran where it would not have."""
 
     NONE = enum.auto()
     HUGE = enum.auto()
     """They are not negative, but a condition or an assertion may be all that bounds them."""
     NEGATIVE = enum.auto()
+    UNGUARDABLE = enum.auto()
+    """It may overflow the stack whatever its operands are, or it is not known which of them are sizes."""
 
 
-def risk_of(facts: Facts, allocation: Op) -> Risk:
-    sizes = _dynamic_sizes(allocation)
+def risk_of(facts: Facts, allocation: Allocation) -> Risk:
+    sizes = allocation.sizes
+    if allocation.size_operands is None and allocation.op.operands:
+        return Risk.UNGUARDABLE
+    if allocation.on_stack:
+        span = allocation.op.result.type.byte_span
+        return (
+            Risk.NONE
+            if span is not None and span <= SMALL_ON_THE_STACK
+            else Risk.NEGATIVE
+            if sizes
+            else Risk.UNGUARDABLE
+        )
+    if not sizes:
+        return Risk.NONE
     if not all(is_not_negative(facts, size) for size in sizes):
         return Risk.NEGATIVE
-    bounds = [facts[IntegerRange, size].signed for size in sizes if not _is_size_of_existing_data(size)]
-    largest = math.prod(bound[1] for bound in bounds if bound)  # a size without bounds is never computed
-    return Risk.NONE if largest <= _FEW_ELEMENTS else Risk.HUGE
+    # The size of data that exists is not too large, and one without bounds is never computed.
+    bounds = [facts[IntegerRange, size].signed for size in sizes if dimension_read(facts, size) is None]
+    return Risk.NONE if math.prod(bound[1] for bound in bounds if bound) <= _FEW_ELEMENTS else Risk.HUGE
 
 
-def guard_inputs(facts: Facts, op: Op, risk: Risk) -> Sequence[Value] | Obstacle | None:
-    """The values that tell whether `op` is reached once the op around it starts; None if no guard is needed."""
+def guard_condition(facts: Facts, op: Op, risk: Risk) -> Expression | Obstacle | None:
+    """What tells whether `op` is reached once the op around it starts; None if no guard is needed."""
     block = op.block
     assert block
     around = block.parent
     if risk is Risk.NONE:
         return None
-    if (stop := _stops(facts, block).get(block)) and stop.index < op.index:
+    if (stop := first_exit(facts, block)) and stop.index < op.index:
         return Obstacle("its size may be valid only after an op that may not come back", stop)
     if block.index and (branch := _can_miss(facts, block)):
         return Obstacle("its size may be valid only on one side of a branch", branch)
-    if _always_entered(facts, block) or (risk is Risk.HUGE and facts.explorer.runs(around) is Runs.LOOP):
+    ways = facts.explorer.control_flow.segment(around).successors
+    entries = [way for way in ways if way.target.block is around.regions[block.region][0]]
+    is_always_entered = len(entries) == len(ways) or runs_at_least_once(facts, around)
+    if is_always_entered or (risk is Risk.HUGE and facts.explorer.runs(around) is Runs.LOOP):
         return None
-    if around.name == "scf.for":
-        return around.operands[:2]
-    if around.name == "affine.for":
-        return around.operands[: around.segment(1).stop]
-    if around.name == "scf.if":
-        return around.operands
+    if risk is Risk.UNGUARDABLE:
+        return Obstacle("it may be too large to allocate when the region does not run", around)
+    if len(entries) == 1 and (condition := entries[0].condition) is not None and _can_be_written(condition):
+        return condition
     return Obstacle("its size may be valid only when the region runs, which cannot be told beforehand", around)
 
 
-def _dynamic_sizes(allocation: Op) -> Sequence[Value]:
-    return allocation.operands[: (allocation.result.type.shape or ()).count(None)]
+def values_in(condition: Expression) -> Sequence[Value]:
+    return fold(
+        condition,
+        lambda leaf: [leaf] if isinstance(leaf, Value) else [],
+        lambda _, parts: [each for part in parts for each in part],
+    )
 
 
-def _dims_of(buffer: Value) -> Iterator[Op]:
-    names = [buffer]
-    for name in names:
-        names += [op.result for op, _ in name.uses if op.name == "memref.cast"]
-        yield from (op for op, _ in name.uses if op.name == "memref.dim")
-
-
-def _is_size_of_existing_data(size: Value) -> bool:
-    return size.defining_op is not None and size.defining_op.name in ("memref.dim", "tensor.dim")
-
-
-def _always_entered(facts: Facts, block: Block) -> bool:
-    around = block.parent
-    if around.name == "scf.while":
-        return block.region == 0
-    return facts.explorer.runs(around) is Runs.ONCE or runs_at_least_once(facts, around)
+def _can_be_written(condition: Expression) -> bool:
+    known = ("not", *_PREDICATES, *_ARITHMETIC)
+    return fold(condition, lambda _: True, lambda function, operands: function in known and all(operands))
 
 
 def _can_miss(facts: Facts, block: Block) -> Op | None:
@@ -84,59 +94,32 @@ def _can_miss(facts: Facts, block: Block) -> Op | None:
     region, dominance = block.parent.regions[block.region], facts.explorer.dominance
     if not dominance.post_dominates(block, region[0]):
         return region[0].ops[-1]
-    return next((stop for other, stop in _stops(facts, block).items() if not dominance.dominates(block, other)), None)
+    stops = facts.shared(_known_stops)
+    if region[0] not in stops:
+        stops[region[0]] = [stop for other in region if (stop := first_exit(facts, other))]
+    return next((stop for stop in stops[region[0]] if stop.block and not dominance.dominates(block, stop.block)), None)
 
 
-def _known_stops(facts: Facts) -> dict[Block, dict[Block, Op]]:
+def _known_stops(facts: Facts) -> dict[Block, list[Op]]:
     return {}
 
 
-def _stops(facts: Facts, block: Block) -> dict[Block, Op]:
-    """For the blocks in the region of `block` that have one, the first op that may abort or never end."""
-    known, region = facts.shared(_known_stops), block.parent.regions[block.region]
-    if region[0] not in known:
-        stops = known[region[0]] = {}
-        for other in region:
-            for op in other.ops:
-                if (effects := facts[Effects, op]).may_abort or effects.may_not_terminate:
-                    stops[other] = op
-                    break
-    return known[region[0]]
-
-
 class Guards:
-    """Writes the guards that `guard_inputs` calls for. Allocations that leave one loop share them."""
+    """Writes the guards that `guard_condition` calls for. Allocations that leave one loop share them."""
 
     def __init__(self, facts: Facts, plan: Plan) -> None:
         self._facts, self._plan = facts, plan
         self._reached: dict[tuple[Block | None, Op, Risk], Value | None] = {}
-        self._guarded_in_nests: list[Op] = []
 
-    def protect(self, allocation: Op, loop: Op) -> bool:
+    def protect(self, allocation: Allocation, loop: Op) -> bool:
         """Make `allocation` safe to run just before `loop`, and tell whether that took a guard."""
         risk = risk_of(self._facts, allocation)
-        reached = None if risk is Risk.NONE else self._whether_reached(allocation, loop, risk)
-        if reached:
-            zero = self._create(loop, "arith.constant", [], "index", value=self._facts.program.attribute("0 : index"))
-            for index, size in enumerate(_dynamic_sizes(allocation)):
-                guarded = self._create(loop, "arith.select", [reached, size, zero], "index")
-                self._plan.set_operand(allocation, index, guarded)
-            if loop.parent is not loop.function:
-                self._guarded_in_nests.append(allocation)
+        reached = None if risk is Risk.NONE else self._whether_reached(allocation.op, loop, risk)
+        zeros: dict[Type, Value] = {}
+        for index, size in zip(allocation.size_operands or (), allocation.sizes, strict=True) if reached else ():
+            zero = zeros.get(size.type) or zeros.setdefault(size.type, self._number(loop, 0, size.type))
+            self._plan.set_operand(allocation.op, index, self._create(loop, "select", [reached, size, zero], size.type))
         return reached is not None
-
-    def keep_affine_symbols(self) -> None:
-        """A `memref.dim` is an affine symbol if the size is one, and a guard within a nest may be none.
-
-        So its users get the size itself. The last goes first, because its size may be an earlier one's `memref.dim`.
-        """
-        for allocation in reversed(self._guarded_in_nests):
-            shape = allocation.result.type.shape or ()
-            axes = (axis for axis, size in enumerate(shape) if size is None)
-            sizes = dict(zip(axes, _dynamic_sizes(allocation), strict=True))
-            for dim in _dims_of(allocation.result):
-                if (axis := self._facts[IntegerRange, dim.operand(1)].constant) in sizes:
-                    self._plan.replace_uses(dim.result, sizes[axis])
 
     def _whether_reached(self, op: Op, loop: Op, risk: Risk) -> Value | None:
         """An i1 that says whether `loop` will get to `op`; None if it need not be asked."""
@@ -147,29 +130,34 @@ class Guards:
             op = next(op.ancestors)
         reached = self._reached[op.block, loop, risk]
         for inner in reversed(way):
-            if entered := self._whether_entered(inner, loop, risk):
-                reached = self._create(loop, "arith.andi", [reached, entered], "i1") if reached else entered
+            condition = guard_condition(self._facts, inner, risk)
+            assert not isinstance(condition, Obstacle)
+            if condition is not None:
+                entered = self._written(condition, loop)
+                reached = self._create(loop, "andi", [reached, entered], entered.type) if reached else entered
             self._reached[inner.block, loop, risk] = reached
         return reached
 
-    def _whether_entered(self, op: Op, loop: Op, risk: Risk) -> Value | None:
-        inputs, block = guard_inputs(self._facts, op, risk), op.block
-        assert block
-        assert not isinstance(inputs, Obstacle)
-        around = block.parent
-        if inputs is None:
-            return None
-        if around.name == "scf.if":
-            if block.region == 0:
-                return inputs[0]
-            false = self._create(loop, "arith.constant", [], "i1", value=False)
-            return self._create(loop, "arith.cmpi", [inputs[0], false], "i1", predicate=_EQUAL)
-        if around.name == "affine.for":
-            maps, split = around.attributes, len(around.segment(0))
-            lower = self._create(loop, "affine.max", inputs[:split], "index", map=maps["lowerBoundMap"])
-            inputs = [lower, self._create(loop, "affine.min", inputs[split:], "index", map=maps["upperBoundMap"])]
-        less = _UNSIGNED_LESS if around.attribute("unsignedCmp") else _SIGNED_LESS
-        return self._create(loop, "arith.cmpi", inputs, "i1", predicate=less)
+    def _written(self, condition: Expression, loop: Op) -> Value:
+        """A condition as arith ops before `loop`."""
+        truth, index = self._facts.program.type("i1"), self._facts.program.type("index")
 
-    def _create(self, loop: Op, name: str, operands: Sequence[Value], type: str, **attributes: object) -> Value:
-        return self._plan.create(name, operands, [self._facts.program.type(type)], attributes, before=loop).result
+        def apply(function: str, operands: list[Any]) -> Value:
+            if function == "not":
+                function, operands = "eq", [self._value(loop, operands[0], truth), 0]
+            type = next((each.type for each in operands if isinstance(each, Value)), index)
+            values = [self._value(loop, each, type) for each in operands]
+            if function in _PREDICATES:
+                return self._create(loop, "cmpi", values, truth, predicate=_PREDICATES[function])
+            return self._create(loop, function, values, type)
+
+        return self._value(loop, fold(condition, lambda leaf: leaf, apply), truth)
+
+    def _value(self, loop: Op, operand: Any, type: Type) -> Value:
+        return operand if isinstance(operand, Value) else self._number(loop, operand, type)
+
+    def _number(self, loop: Op, number: int, type: Type) -> Value:
+        return self._create(loop, "constant", [], type, value=self._facts.program.attribute(f"{number} : {type}"))
+
+    def _create(self, loop: Op, name: str, operands: Sequence[Any], type: Type, **attributes: object) -> Value:
+        return self._plan.create(f"arith.{name}", operands, [type], attributes, before=loop).result

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from analyses.effects import DirectEffects, EffectIndex, Summary
 from dfx import Facts
-from dfx.explorer import AD_REGIONS, Runs
-from dfx.ir import Block, Op, Value
-from rewrites._hoist_loop_allocations._guards import Risk, guard_inputs, risk_of
+from dfx.dialects import AD_REGIONS, AccessKind, Runs
+from dfx.ir import Op, Value
+from rewrites._hoist_loop_allocations._guards import Risk, guard_condition, risk_of, values_in
+from rewrites._hoist_loop_allocations._sizes import Allocation
 from rewrites._obstacle import Obstacle
 
-_SEQUENTIAL_LOOPS = ("scf.for", "scf.while", "affine.for")
-_TRANSPARENT = ("scf.if", "scf.index_switch", "scf.execute_region", "affine.if", "memref.alloca_scope")
 _SIZE_VARIES = Obstacle("its size or layout is computed inside the loop")
 
 
@@ -23,8 +23,8 @@ class Destination(NamedTuple):
     """What keeps it in the loops further out, if there are any."""
 
 
-class _Climber(NamedTuple):
-    """All that the rest of a climb depends on, so that the pairs of a nest can share their way up."""
+class _Position(NamedTuple):
+    """All that the rest of the way out depends on, so that the pairs of a nest can share the work."""
 
     beside: Op
     """The allocation, or the op around it that it has just left."""
@@ -33,67 +33,79 @@ class _Climber(NamedTuple):
     guard_input: Value | None
     """The innermost of the values that its guard needs so far."""
     risk: Risk
+    on_stack: bool
+    state_read: Summary | None
+    """What it depends on besides its operands, such as the current device."""
 
 
 class Nest:
     def __init__(self, facts: Facts) -> None:
-        self._facts = facts
-        self._destinations: dict[_Climber, Destination] = {}
-        self._loops: dict[Block | None, Op | None] = {None: None}
-        for block in facts.program.blocks():
-            op = block.parent
-            runs = facts.explorer.runs(op)
-            outer = None if runs is Runs.NEVER else self._loops[op.block]
-            self._loops[block] = op if runs in (Runs.LOOP, Runs.PARALLEL) else outer
+        self._facts, self._explorer = facts, facts.explorer
+        self._destinations: dict[_Position, Destination] = {}
 
-    def loop_around(self, op: Op) -> Op | None:
-        """The innermost loop, be it sequential or parallel."""
-        return self._loops[op.block]
-
-    def destination(self, allocation: Op) -> Destination:
-        operand = _innermost(allocation.operands)
+    def destination(self, allocation: Allocation, *, of_fixed_size: bool = False) -> Destination:
+        op = allocation.op
+        operand = None if of_fixed_size else _innermost(op.operands)
         home = operand.block.parent if operand else None
-        found = self._climb(_Climber(allocation, home, None, risk_of(self._facts, allocation)))
+        risk = Risk.NONE if of_fixed_size else risk_of(self._facts, allocation)
+        reads = self._facts[DirectEffects, op].of_kind(AccessKind.READ)
+        found = self._follow(
+            _Position(op, home, None, risk, allocation.on_stack, Summary(frozenset(reads)) if reads else None)
+        )
         if operand and found.obstacle is _SIZE_VARIES:
             return Destination(found.loop, _SIZE_VARIES._replace(at=operand.defining_op or home))
         return found
 
-    def _climb(self, climber: _Climber) -> Destination:
-        way: list[tuple[_Climber, Op]] = []
-        while climber not in self._destinations:
-            step = self._step(climber) if self.loop_around(climber.beside) else None
-            if isinstance(step, _Climber):
-                way.append((climber, step.beside))
-                climber = step
+    def _follow(self, position: _Position) -> Destination:
+        way: list[tuple[_Position, Op]] = []
+        while position not in self._destinations:
+            step = self._step(position) if self._explorer.nesting.loop_around(position.beside.block) else None
+            if isinstance(step, _Position):
+                way.append((position, step.beside))
+                position = step
             else:
-                self._destinations[climber] = Destination(None, step)
-        found = self._destinations[climber]
-        for climber, left in reversed(way):
-            if not found.loop and left.name in _SEQUENTIAL_LOOPS:  # leaving a condition alone would gain nothing
+                self._destinations[position] = Destination(None, step)
+        found = self._destinations[position]
+        for position, left in reversed(way):
+            if not found.loop and self._explorer.runs(left) is Runs.LOOP:  # leaving a condition alone gains nothing
                 found = Destination(left, found.obstacle)
-            self._destinations[climber] = found
+            self._destinations[position] = found
         return found
 
-    def _step(self, climber: _Climber) -> _Climber | Obstacle:
+    def _step(self, position: _Position) -> _Position | Obstacle:
         """Leave one more op."""
-        op, home, guard_input, risk = climber
-        around = op.parent
+        op, around = position.beside, position.beside.parent
         assert around
-        if self._facts.explorer.runs(around) is Runs.PARALLEL:
+        if obstacle := self._region_obstacle(around, position):
+            return obstacle
+        if around is position.home:
+            return _SIZE_VARIES
+        if (needed := position.guard_input) and needed.block.parent is around:
+            reason = "whether its size is valid may depend on a value from inside the loop"
+            return Obstacle(reason, needed.defining_op or around)
+        condition = guard_condition(self._facts, op, position.risk)
+        if isinstance(condition, Obstacle):
+            return condition
+        if condition is not None:
+            needed = _innermost(filter(None, (*values_in(condition), needed)))
+        return _Position(around, position.home, needed, *position[3:])
+
+    def _region_obstacle(self, around: Op, position: _Position) -> Obstacle | None:
+        row = self._explorer.row(around)
+        if row.runs is Runs.PARALLEL:
             return Obstacle("iterations that may run at the same time cannot share it", around)
         if around.name in AD_REGIONS:
             return Obstacle("it would lose its shadow outside the AD region", around)
-        if around.name not in (*_SEQUENTIAL_LOOPS, *_TRANSPARENT):
+        if row.runs is None or around.is_isolated:
             return Obstacle("it is in a region that may treat it in any way", around)
-        if around is home:
-            return _SIZE_VARIES
-        if guard_input and guard_input.block.parent is around:
-            reason = "whether its size is valid may depend on a value from inside the loop"
-            return Obstacle(reason, guard_input.defining_op or around)
-        inputs = guard_inputs(self._facts, op, risk)
-        if isinstance(inputs, Obstacle):
-            return inputs
-        return _Climber(around, home, _innermost(filter(None, (*(inputs or ()), guard_input))), risk)
+        if position.on_stack and row.is_allocation_scope and row.runs is not Runs.LOOP:
+            return Obstacle("its scope already releases it in each iteration", around)
+        if position.state_read and EffectIndex(self._facts, [around]).conflict(position.state_read):
+            return Obstacle(
+                f"it depends on {min(access.subject for access in position.state_read.accesses)}, which may change",
+                around,
+            )
+        return None
 
 
 def _innermost(values: Iterable[Value]) -> Value | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 
 from dfx import Facts, Plan
-from dfx.explorer import Role
+from dfx.dialects import Role, may_be_replaced
 from dfx.ir import Op
 from rewrites._obstacle import Obstacle
 
@@ -62,6 +62,8 @@ def _why_opaque(facts: Facts, function: Op) -> str | None:
         return "it does not call a func.func"
     if not function.regions[0]:
         return "its function has no body"
+    if may_be_replaced(function):
+        return "the linker may replace its function"
     if any(op.function is not function for op in function.walk()):
         return "its function defines other functions"
     return None
@@ -116,5 +118,5 @@ def _possible_symbol_tables(facts: Facts) -> dict[Op, Op]:
     """By symbol scope, an unknown op with one region. Like MLIR, we cannot say what the names in there mean."""
     explorer = facts.explorer
     return {
-        explorer.symbol_scope(op): op for op in explorer.ops() if len(op.regions) == 1 and not explorer.semantics(op)
+        explorer.symbol_scope(op): op for op in explorer.ops_where(lambda row: row.is_opaque) if len(op.regions) == 1
     }

@@ -7,7 +7,7 @@ import pytest
 
 import dfx
 from analyses.ranges import IntegerRange, Range, division_cannot_trap, is_not_negative, runs_at_least_once
-from analyses.ranges._arithmetic import BINARY, PREDICATES, TWO_RESULTS, compare, satisfying
+from analyses.ranges._arithmetic import BINARY, PREDICATES, compare, satisfying
 from analyses.ranges._range import widen
 from dfx.cli import main
 from dfx.solver import BudgetWarning, check_laws
@@ -36,13 +36,21 @@ def test_lattice_laws():
     check_laws(IntegerRange.lattice, [random_range(rng, 4) for _ in range(14)])
 
 
+ONE_RESULT = [name for name in BINARY if name.endswith("i")]
+TWO_RESULTS = {
+    "addui_extended": ["addi", "carry"],
+    "mulsi_extended": ["muli", "mulsi_high"],
+    "mului_extended": ["muli", "mului_high"],
+}
+
+
 @pytest.mark.parametrize("width", [1, 2, 3, 5])
-@pytest.mark.parametrize("name", [*BINARY, *TWO_RESULTS])
+@pytest.mark.parametrize("name", [*ONE_RESULT, *TWO_RESULTS])
 def test_an_op_gives_all_its_outcomes_and_is_exact_on_constants(name, width):
     rng = random.Random(name)
     for _ in range(60):
         a, b = random_range(rng, width), random_range(rng, width)
-        found = [rule(a, b) for rule in TWO_RESULTS.get(name) or [BINARY[name]]]
+        found = [BINARY[function](a, b) for function in TWO_RESULTS.get(name, [name])]
         for x, y in itertools.product(members(a), members(b)):
             try:
                 outcomes = integers.binary(name, x, y, width)

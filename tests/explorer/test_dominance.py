@@ -2,8 +2,6 @@
 
 import itertools
 import random
-import subprocess
-import sys
 
 import pytest
 
@@ -71,7 +69,7 @@ def steps(function):
             endless = is_cyclic(op.block) and all(block.successors for block in reach(branches, op.block))
             edges[op] = [*op.successors, *(["end"] if endless else [])]
         else:
-            edges[op] = entries if op.name == "scf.execute_region" else [*entries, after(op)]
+            edges[op] = entries if op.name in ("scf.execute_region", "scf.if") else [*entries, after(op)]
     return edges
 
 
@@ -181,11 +179,3 @@ def test_a_long_chain_with_a_common_exit():
     assert dominance.immediate_dominator(blocks[-1]) is blocks[1]
     assert all(dominance.dominates(block, blocks[-2]) for block in blocks[:-1])
     assert all(dominance.immediate_post_dominator(block) is blocks[-1] for block in blocks[1:-1])
-
-
-def test_structured_code_does_without_networkx():
-    script = """import sys, dfx
-program = dfx.parse("func.func @f(%c: i1) { scf.if %c {}  return }")
-assert dfx.solve(program).explorer.dominance.dominates(*program.ops("scf.if", "func.return"))
-assert "networkx" not in sys.modules"""
-    subprocess.run([sys.executable, "-c", script], check=True)

@@ -1,37 +1,5 @@
-import re
-from importlib.util import find_spec
-from pathlib import Path
-
-import pytest
-
 import dfx
 from dfx.explorer import Explorer, Runs, region_inputs
-from dfx.explorer._tables import BUILT_IN
-
-TABLES = {table.name: table for table in BUILT_IN}
-# These hold regions that no table describes, so they are unknown ops, which is safe.
-UNKNOWN = {"llvm.comdat", "llvm.mlir.alias", "gpu.warp_execute_on_lane_0"}
-# Each takes a memref and gives one.
-MEMREF_VIEWS = re.compile(r"memref\.(.*(cast|shape|view)|transpose|realloc|assume_.*|distinct_.*|extract_strided_.*)")
-
-
-def ops_in_the_wheel(dialect):
-    """Each op's name, and whether it has regions."""
-    folder = Path(next(iter(find_spec("iree.compiler.dialects").submodule_search_locations)))
-    source = (folder / f"_{dialect}_ops_gen.py").read_text()
-    found = re.findall(r'OPERATION_NAME = "(.*)"(?:\n(?!class).*)*?\n  _ODS_REGIONS = \((.*)\)', source)
-    return {name: regions != "0, True" for name, regions in found}
-
-
-@pytest.mark.parametrize("dialect", ["memref", "affine", "linalg", "vector", "llvm", "gpu", "tensor", "complex"])
-def test_the_table_agrees_with_the_wheel(dialect):
-    ops, table = ops_in_the_wheel(dialect), TABLES[dialect]
-    assert set(table.ops) - set(ops) <= {"memref.subview"}  # its class is not generated
-    for name, has_regions in ops.items():
-        if has_regions and name not in UNKNOWN:
-            assert table.ops[name].runs if name in table.ops else table.others_run, name
-        if MEMREF_VIEWS.fullmatch(name):
-            assert table.ops[name].flows, name
 
 
 def flows(text):

@@ -8,7 +8,7 @@ import pytest
 import dfx
 import rewrites._hoist_enzyme_regions as hoisting
 from analyses.effects import AccessKind, _elements
-from dfx.explorer import AD_REGIONS
+from dfx.explorer import AD_REGIONS, Nesting
 from rewrites import hoist_enzyme_regions
 from rewrites._hoist_enzyme_regions import _body, _legality
 from tests.oracles.interpreter import Observer, run
@@ -100,12 +100,12 @@ def keeping_only(wanted, keep=_body.Body.keep):
     return _body.Body, "keep", lambda body, op, effects: wanted(body, op, effects) and keep(body, op, effects)
 
 
-def as_listed(blocks, in_running_order=_body.in_running_order):
-    return sorted(in_running_order(blocks), key=lambda stage: stage[0].index)
+def as_listed(nesting, blocks, running_order=Nesting.running_order):
+    return sorted(running_order(nesting, blocks), key=lambda group: group[0][0].index)
 
 
-def enter_without_cycles(body, stage, enter=_body.Body.enter):
-    enter(body, stage)
+def enter_without_cycles(body, blocks, *, is_cycle, enter=_body.Body.enter):
+    enter(body, blocks, is_cycle=is_cycle)
     body.back_branch = body.earlier.first_exit = None
 
 
@@ -128,7 +128,7 @@ def outside_inner_regions(body, op, _):
 WRONG = {
     "active arguments map to their primals": (hoisting, "region_inputs", all_const),
     "side blocks give up ops": (hoisting, "block_obstacle", never),
-    "blocks run as they are listed": (hoisting, "in_running_order", as_listed),
+    "blocks run as they are listed": (Nesting, "running_order", as_listed),
     "side blocks have no effects": keeping_only(on_every_path),
     "unknown ops block nothing": keeping_only(lambda body, op, effects: not effects.is_unknown),
     "reads block nothing": keeping_only(lambda body, op, effects: {a.kind for a in effects.accesses} != {"read"}),

@@ -72,14 +72,14 @@ def test_hoisting_keeps_what_programs_do():
 
 
 def first_dealloc(facts, allocation, loop):
-    frees = (op for op, _ in allocation.result.uses if op.name == "memref.dealloc")
+    frees = (op for op, _ in allocation.op.result.uses if op.name == "memref.dealloc")
     return next(frees, Obstacle("nothing frees it"))
 
 
-def through_parallel_loops(self, climber, step=_nest.Nest._step):
-    found = step(self, climber)
-    is_parallel = isinstance(found, Obstacle) and not climber.home and found.at.name == "scf.parallel"
-    return climber._replace(beside=found.at) if is_parallel and climber.risk is _guards.Risk.NONE else found
+def through_parallel_loops(self, position, step=_nest.Nest._step):
+    found = step(self, position)
+    is_parallel = isinstance(found, Obstacle) and not position.home and found.at.name == "scf.parallel"
+    return position._replace(beside=found.at) if is_parallel and position.risk is _guards.Risk.NONE else found
 
 
 WRONG = {
@@ -87,8 +87,8 @@ WRONG = {
     "no guards": (_guards.Guards, "protect", lambda self, allocation, loop: False),
     "every size is valid": (_guards, "is_not_negative", lambda facts, size: True),
     "every loop runs": (_guards, "runs_at_least_once", lambda facts, loop: True),
-    "assertions and calls come back": (_guards, "_stops", lambda facts, block: {}),
-    "the else side is guarded like the other": (_guards, "_EQUAL", 1),
+    "assertions and calls come back": (_guards, "first_exit", lambda facts, block: None),
+    "the else side is guarded like the other": (_guards, "_PREDICATES", _guards._PREDICATES | {"eq": 1}),
     "parallel loops share": (_nest.Nest, "_step", through_parallel_loops),
 }
 

@@ -12,8 +12,7 @@ func.func @guarded_affine_loop(%x: f32, %n: index, %len: index) {
   return
 }
 
-// CHECK: affine.max
-// CHECK: affine.min
+// CHECK: arith.cmpi slt, %c2{{.*}}, %arg1
 // CHECK: arith.select
 // CHECK: memref.alloc(
 // CHECK: affine.for

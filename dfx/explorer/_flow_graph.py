@@ -3,46 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
 
-from dfx.explorer._flows import Boundary, BoundaryKind, Flow, FlowKind, Node, Slot
-from dfx.explorer._semantics import Role, Semantics, terminators
+from dfx.dialects import Flow, FlowKind, Node, Role, Row, Slot, may_be_replaced
+from dfx.dialects._linkage import is_public
+from dfx.explorer._boundaries import Boundary, BoundaryKind
+from dfx.explorer._rows import Rows
 from dfx.ir import Op, Type
 
-if TYPE_CHECKING:
-    from dfx.explorer._explorer import Explorer
 
-
-def is_public(symbol: Op) -> bool:
-    if symbol.dialect == "llvm" and _linkage(symbol) in ("private", "internal"):
-        return False
-    return symbol.symbol is not None and symbol.attribute("sym_visibility") != "private"
-
-
-def _linkage(symbol: Op) -> str:
-    return str(symbol.attribute("linkage", "")).removeprefix("#llvm.linkage<").removesuffix(">").strip('"')
-
-
-def _may_be_replaced(symbol: Op) -> bool:
-    """Whether the linker may choose another definition, which need not do the same."""
-    return symbol.dialect == "llvm" and _linkage(symbol) in ("weak", "linkonce")
-
-
-class Graph:
-    def __init__(self, explorer: Explorer) -> None:
+class FlowGraph:
+    def __init__(self, rows: Rows) -> None:
         self.flows: list[Flow] = []
         self.entries: list[Boundary] = []
         self.exits: list[Boundary] = []
         self.calls: dict[Op, list[Op]] = {}
+        self.callees: dict[Op, Op] = {}
         self.opened: dict[Op, tuple[BoundaryKind, Op]] = {}
         """The functions and globals that code out of sight can use, and why."""
-        self._explorer = explorer
+        self._rows = rows
         self._slots: dict[tuple[Op, str], Sequence[Slot]] = {}
         self._symbols: list[Op] = []
 
-        for name in explorer.program.op_names():
-            self._add_namesakes(explorer.ops(name))
-        for op in explorer._shallow:
+        for name, row in rows.by_name.items():
+            if row.flows or row.role or row.is_opaque:
+                self._add_all([op for op in rows.ops(name) if op not in rows.shallow], row)
+        for op in rows.shallow:
             self._add_shallow(op)
         for symbol in self._symbols:
             self._add_symbol(symbol)
@@ -55,38 +40,30 @@ class Graph:
             if role == "global":
                 slots = [Slot(symbol, "global", 0, symbol.attribute("type") or symbol.attribute("global_type"))]
             elif role == "result":
-                slots = [Slot(symbol, "result", *item) for item in enumerate(_signature(symbol)[1])]
+                slots = [Slot(symbol, "result", *item) for item in enumerate(self._signature(symbol)[1])]
             else:
-                slots = [Slot(symbol, "parameter", *item) for item in enumerate(_signature(symbol)[0])]
+                slots = [Slot(symbol, "parameter", *item) for item in enumerate(self._signature(symbol)[0])]
             self._slots[symbol, role] = slots
         return self._slots[symbol, role]
 
-    def _add_namesakes(self, ops: Sequence[Op]) -> None:
-        explorer = self._explorer
-        if explorer._shallow:
-            ops = [op for op in ops if op not in explorer._shallow]
-        if not ops:
-            return
-        semantics = explorer.semantics(ops[0])
-        if semantics is None:
+    def _add_all(self, ops: Sequence[Op], row: Row) -> None:
+        if row.is_opaque:
             for op in ops:
                 self._add_opaque(op, BoundaryKind.UNKNOWN_OP)
             return
-        if flows := semantics.flows:
+        if flows := row.flows:
             self.flows += [flow for op in ops for flow in flows(op)]
-        if semantics.role:
+        if row.role:
             for op in ops:
-                self._add_role(op, semantics)
+                self._add_role(op, row)
 
-    def _add_role(self, op: Op, semantics: Semantics) -> None:
-        explorer, role = self._explorer, semantics.role
-        target = (
-            explorer.lookup(op, symbol) if semantics.symbol and (symbol := op.attribute(semantics.symbol)) else None
-        )
-        wanted = Role.FUNCTION if role is Role.CALL else Role.GLOBAL
-        if semantics.symbol and not (target and explorer._enters(target) and explorer.role(target) is wanted):
-            role = Role.INDIRECT
-        if role is Role.INDIRECT or (target and _may_be_replaced(target)):
+    def _add_role(self, op: Op, row: Row) -> None:
+        rows, role, target = self._rows, row.role, None
+        if row.symbol and role is not Role.REFERENCE:
+            target, wanted = rows.target(op), Role.FUNCTION if role is Role.CALL else Role.GLOBAL
+            if not (target and rows.enters(target) and rows.general(target).role is wanted) or may_be_replaced(target):
+                role = Role.INDIRECT
+        if role is Role.INDIRECT:
             self._add_opaque(op, BoundaryKind.INDIRECT)
         elif role in (Role.FUNCTION, Role.GLOBAL):
             self._symbols.append(op)
@@ -95,10 +72,11 @@ class Graph:
         elif role is Role.SYMBOL_TABLE:  # any attribute out here may register a symbol with someone
             for member in (op, *(member for region in op.regions for block in region for member in block.ops)):
                 self._open_mentioned(member, BoundaryKind.INDIRECT)
-        elif role is Role.RETURN and op.parent and explorer.role(op.parent) is Role.FUNCTION:
+        elif role is Role.RETURN and op.parent and rows.general(op.parent).role is Role.FUNCTION:
             self._send(op, self.slots(op.parent, "result"), FlowKind.RETURN)
         elif role is Role.CALL and target:
             self.calls.setdefault(target, []).append(op)
+            self.callees[op] = target
             self._send(op, self.parameters(target), FlowKind.CALL)
             self._receive(op, self.slots(target, "result"), FlowKind.RESULT)
         elif role is Role.STORE and target:
@@ -119,7 +97,7 @@ class Graph:
         if is_public(symbol):
             self.opened.setdefault(symbol, (BoundaryKind.PUBLIC, symbol))
         opened = self.opened.get(symbol)
-        if self._explorer.role(symbol) is Role.GLOBAL:
+        if self._rows.general(symbol).role is Role.GLOBAL:
             if opened:
                 self._cross(self.slots(symbol, "global"), self.slots(symbol, "global"), *opened)
         elif not symbol.has_body:
@@ -143,18 +121,18 @@ class Graph:
 
     def _open_mentioned(self, op: Op, kind: BoundaryKind) -> None:
         for symbol in op.mentioned_symbols:
-            if target := self._explorer.lookup(op, symbol):
+            if target := self._rows.symbols.lookup(op, symbol):
                 self.opened.setdefault(target, (kind, op))
 
     def _cross(self, arriving: Iterable[Node], leaving: Iterable[Node], kind: BoundaryKind, op: Op) -> None:
         self.entries += [Boundary(node, kind, op) for node in arriving]
         self.exits += [Boundary(node, kind, op) for node in leaving]
 
-
-def _signature(function: Op) -> tuple[Sequence[Type], Sequence[Type]]:
-    if function.name == "llvm.func":
-        # The bindings cannot take its type apart. A declaration gets no slots, so each call to it is a boundary.
-        ends = list(terminators(function, "llvm.return"))
-        return (), [operand.type for operand in ends[0].operands] if ends else ()
-    declared = function.attribute("function_type")
-    return (declared and declared.signature) or ((), ())
+    def _signature(self, function: Op) -> tuple[Sequence[Type], Sequence[Type]]:
+        declared = function.attribute("function_type")
+        if isinstance(declared, Type) and declared.signature:
+            return declared.signature
+        # The bindings cannot take LLVM's function type apart. A declaration gets no slots, so each call is a boundary.
+        ends = (block.ops[-1] for region in function.regions for block in region if block.ops)
+        end = next((end for end in ends if self._rows.general(end).role is Role.RETURN), None)
+        return (), [operand.type for operand in end.operands] if end else ()

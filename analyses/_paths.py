@@ -1,0 +1,91 @@
+"""What has to hold for code to run, for the analyses that find values and reachability together.
+
+Such an analysis finds for each segment whether it can run. A function that nothing in the program calls is taken to
+run, so that its values still get answers.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from dfx import Facts
+from dfx.dialects import Expression, Flow, FlowKind, Role
+from dfx.explorer import Edge, Point, Segment
+from dfx.graphs import components
+from dfx.ir import Op, Value
+
+
+class Way(NamedTuple):
+    """It can be taken if `source` can run and all of `conditions` can be true. With no source, it is a start."""
+
+    source: Segment | None
+    conditions: tuple[Expression, ...]
+    op: Op
+
+
+class Paths:
+    """Get it with `facts.shared(Paths)`."""
+
+    def __init__(self, facts: Facts) -> None:
+        self._explorer, self._graph = facts.explorer, facts.explorer.control_flow
+        self._assertions: dict[Segment, tuple[Expression, ...]] = {}
+        self._entry_points = _entry_points(facts)
+        self._has_assertions = bool(facts.explorer.ops_where(lambda row: row.asserts))
+
+    def into(self, segment: Segment) -> list[Way]:
+        if segment.predecessors or segment.block.index or not segment.is_first:
+            return list(map(self._along, segment.predecessors))
+        holder = segment.block.parent
+        if self._explorer.role(holder) is not Role.FUNCTION or holder in self._entry_points:
+            return [Way(None, (), holder)]
+        return [Way(self._graph.segment(call), (), call) for call in self._explorer.calls_to(holder)]
+
+    def of(self, flow: Flow) -> Way:
+        """The way on which a flow takes place."""
+        edge = self.edge_of(flow)
+        return self._along(edge) if edge else Way(self._graph.segment(flow.op), (), flow.op)
+
+    def edge_of(self, flow: Flow) -> Edge | None:
+        """The edge that carries a flow of a branch or a region, if there is exactly one."""
+        if flow.kind not in (FlowKind.BRANCH, FlowKind.REGION) or not isinstance(flow.target, Value):
+            return None
+        target = self.segment_of(flow.target)
+        leaving = self._graph.segment(flow.op).successors
+        # A switch has many edges out, and the block that many lead to has many in.
+        fewest = min(leaving, target.predecessors, key=len)
+        edges = (
+            [edge for edge in fewest if edge.target is target and edge.source is leaving[0].source] if leaving else []
+        )
+        if len(edges) > 1 and flow.kind is FlowKind.BRANCH:
+            edges = [edge for edge in edges if flow in edge.flows]
+        return edges[0] if len(edges) == 1 else None
+
+    def segment_of(self, value: Value) -> Segment:
+        """The segment in which a value first exists."""
+        op = value.defining_op
+        return self._graph.place(Point.after(op))[0] if op else self._graph.segment(value.block)
+
+    def _along(self, edge: Edge) -> Way:
+        """Control does not leave a segment in which an assertion fails."""
+        source = edge.source
+        if self._has_assertions and source not in self._assertions:
+            rows = ((op, self._explorer.row(op)) for op in source.ops)
+            self._assertions[source] = tuple(row.asserts(op) for op, row in rows if row.asserts)
+        passed = self._assertions.get(source, ())
+        return Way(source, passed if edge.condition is None else (*passed, edge.condition), edge.op)
+
+
+def _entry_points(facts: Facts) -> set[Op]:
+    """The functions that code out of sight can call, and those that no function but their own callees calls."""
+    explorer = facts.explorer
+    functions = explorer.with_role(Role.FUNCTION)
+
+    def callers(function: Op) -> list[Op]:
+        return [call.function or call for call in explorer.calls_to(function)]
+
+    found = {function for function in functions if explorer.is_open(function)}
+    for members, _ in components(functions, callers):
+        cycle = set(members)
+        if all(caller in cycle for member in members for caller in callers(member)):
+            found |= cycle
+    return found

@@ -1,0 +1,1 @@
+"""The built-in tables: one file for each dialect, which calls its table TABLE."""

@@ -1,0 +1,59 @@
+"""Finding an op's row among the built-in tables and the user's."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cache
+from importlib import import_module
+
+from dfx.dialects._checks import checked
+from dfx.dialects._row import ANY_EFFECT, UNKNOWN, Dialect, Row, Semantics
+from dfx.ir import Op
+
+BUILT_IN = (
+    *("affine", "arith", "bufferization", "builtin", "cf", "chlo", "complex", "enzyme", "enzymexla", "func", "gpu"),
+    *("index", "linalg", "llvm", "math", "memref", "scf", "stablehlo", "stream", "tensor", "ub", "util", "vector"),
+)
+
+
+@cache
+def built_in(dialect: str) -> Dialect:
+    """A table is imported when a program first has an op of its dialect."""
+    if dialect not in BUILT_IN:
+        return Dialect(dialect, {})
+    found: Dialect = import_module(f"dfx.dialects._ops.{dialect}").TABLE
+    return found
+
+
+def built_in_row(op: Op) -> Row:
+    """For code that has no explorer at hand. `explorer.row(op)` also knows the user's tables and the op's callee."""
+    return Tables(()).row(op)
+
+
+class Tables:
+    """A user's row replaces the built-in one, and a later table's an earlier one's."""
+
+    def __init__(self, dialects: Iterable[Dialect]) -> None:
+        self._own = [checked(dialect) for dialect in dialects]
+
+    def row(self, op: Op) -> Row:
+        """The row of all ops with the name of `op`."""
+        tables = [built_in(op.dialect), *self._own]
+        found = None
+        for table in tables:
+            if (entry := table.ops.get(op.name)) is not None:
+                found = _converted(entry, found) if isinstance(entry, Semantics) else entry
+        return found or _unlisted(op, [table for table in tables if table.name == op.dialect])
+
+
+def _converted(semantics: Semantics, earlier: Row | None) -> Row:
+    """It says nothing of effects, so those stay as an earlier row has them, or unknown."""
+    return replace(earlier or ANY_EFFECT, is_opaque=False, **semantics._asdict())
+
+
+def _unlisted(op: Op, tables: list[Dialect]) -> Row:
+    if op.regions:
+        runs = next((table.others_run for table in reversed(tables) if table.others_run), None)
+        return Row(runs=runs) if runs else UNKNOWN
+    return ANY_EFFECT if any(table.others_are_plain for table in tables) and not op.successors else UNKNOWN

@@ -1,0 +1,220 @@
+"""The control-flow graph of a program, through blocks, regions and calls.
+
+It takes the regions of a parallel op to run one after the other in any order, and so those of an unknown op.
+"""
+
+from __future__ import annotations
+
+from _thread import RLock
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Sequence
+
+from dfx._errors import InputError
+from dfx.dialects import Apply, Expression, RegionEdge, Role, Row, Runs
+from dfx.dialects._expressions import chain
+from dfx.explorer._rows import Rows
+from dfx.explorer._segments import Edge, EdgeKind, Point, Segment
+from dfx.graphs import components
+from dfx.ir import Block, Op, Value
+
+
+class Body:
+    """The segments of one function, or of another region that no op runs, with all that is nested in it."""
+
+    def __init__(self, region: Sequence[Block]) -> None:
+        self.region = region
+        self.segments: list[Segment] = []
+        self.ranks: dict[Segment, int] | None = None
+
+
+class ControlFlow:
+    """Reached as `explorer.control_flow`. The graph of a function is built when something in it is first asked about.
+
+    The edges that a segment lists stay within its function, and step over calls. `call_edges` gives the others.
+    """
+
+    def __init__(self, rows: Rows, callee: Callable[[Op], Op | None]) -> None:
+        self._rows, self._callee = rows, callee
+        self._bodies: dict[Block, Body] = {}
+        self._first: dict[Block, Segment] = {}
+        self._last: dict[Block, Segment] = {}
+        self._holders: dict[Op, Segment] = {}
+        self._continuations: dict[Op, Segment] = {}
+        self._call_edges: dict[Op, list[Edge]] = {}
+        self._exits: dict[Op, list[Segment]] = {}
+        self._lock = RLock()
+
+    def segment(self, node: Op | Block) -> Segment:
+        """The segment that holds an op, or that starts a block."""
+        block = node if isinstance(node, Block) else node.block
+        if block is None:
+            raise InputError("the top module is no part of the control flow", node.location)
+        self._body(block)
+        return self._first[node] if isinstance(node, Block) else self._holders[node]
+
+    def segments(self, function: Op) -> Sequence[Segment]:
+        """Those of a function, its entry first."""
+        return self._body(function.regions[0][0]).segments if function.has_body else ()
+
+    def exits(self, function: Op) -> Sequence[Segment]:
+        """The segments that return from a function."""
+        if function not in self._exits:
+            self.segments(function)
+            blocks = function.regions[0] if function.has_body else ()
+            self._exits[function] = [self._last[block] for block in blocks if self._may_return(block)]
+        return self._exits[function]
+
+    def place(self, point: Point) -> tuple[Segment, int]:
+        """The segment of a point, and how many of its ops come before it."""
+        op, segment = point.op, self.segment(point.op)
+        if point.is_after and op in self._continuations:
+            return self._continuations[op], 0
+        count = op.index - segment.ops[0].index
+        if count >= len(segment.ops) or segment.ops[count] is not op:  # a definition before it has nested ops
+            count = bisect_left(segment.ops, op.index, key=lambda other: other.index)
+        return segment, count + point.is_after
+
+    def call_edges(self, call: Op) -> Sequence[Edge]:
+        """The edge from a call into its callee, and then those back from the callee's returns; none without a body."""
+        with self._lock:
+            if call not in self._call_edges:
+                callee, edges = self._callee(call), []
+                if callee and callee.has_body:
+                    row, start = self._rows.general(call), self.segment(call)
+                    edges = [Edge(start, self.segments(callee)[0], EdgeKind.CALL, call, row)]
+                    back = self._continuations[call]
+                    edges += [Edge(end, back, EdgeKind.RETURN, call, row) for end in self.exits(callee)]
+                self._call_edges[call] = edges
+            return self._call_edges[call]
+
+    def leads_to(self, first: Op, second: Op, *, avoiding: Op | Value | None = None) -> bool:
+        """Whether a path in their function leads from `first` to `second`, and avoids an op or a definition."""
+        (start, passed), (goal, goal_place) = self.place(Point.before(first)), self.place(Point.before(second))
+        if (body := self._body(start.block)) is not self._body(goal.block):
+            return False
+        barrier, barrier_place = self._barrier(avoiding)
+        ranks = self._ranks(body)
+        pending, seen = [(start, passed + 1)], set()
+        while pending:
+            segment, place = pending.pop()
+            # A barrier stands just before the op of its place. One at the start counts when the segment is entered.
+            is_barred = segment is barrier and place <= barrier_place
+            if segment is goal and place <= goal_place and not (is_barred and barrier_place <= goal_place):
+                return True
+            for edge in () if is_barred else segment.successors:
+                if edge.target not in seen and ranks[edge.target] <= ranks[goal]:
+                    seen.add(edge.target)
+                    pending.append((edge.target, 0))
+        return False
+
+    def _barrier(self, avoided: Op | Value | None) -> tuple[Segment | None, int]:
+        if avoided is None:
+            return None, 0
+        if isinstance(avoided, Op):
+            return self.place(Point.before(avoided))
+        if (op := avoided.defining_op) is None:
+            return self.segment(avoided.block), 0
+        segment, place = self.place(Point.after(op))
+        return (segment, place) if op in self._continuations else (segment, place - 1)
+
+    def _ranks(self, body: Body) -> dict[Segment, int]:
+        """For each segment, a number that no edge lowers."""
+        if body.ranks is None:
+            found = components(body.segments, lambda segment: [edge.target for edge in segment.successors])
+            body.ranks = {segment: rank for rank, (members, _) in enumerate(found) for segment in members}
+        return body.ranks
+
+    def _may_return(self, block: Block) -> bool:
+        if not block.ops:
+            return True
+        row = self._rows.general(block.ops[-1])
+        return row.role is Role.RETURN or not (self._last[block].successors or row.asserts)
+
+    def _body(self, block: Block) -> Body:
+        self._rows.check_fresh()
+        if block not in self._bodies:
+            with self._lock:
+                top = block
+                while top.parent.block and self._rows.general(top.parent).runs is not Runs.NEVER:
+                    top = top.parent.block
+                if top not in self._bodies:
+                    self._build(Body(top.parent.regions[top.region]))
+        return self._bodies[block]
+
+    def _build(self, body: Body) -> None:
+        blocks, holders = list(body.region), []
+        for block in blocks:
+            found = self._cut(block, body.segments)
+            holders += found
+            blocks += [nested for op in found for region in op.regions for nested in region]
+        for block in blocks:
+            if len(block.parent.regions[block.region]) > 1:
+                self._add_branches(block)
+        for op in holders:
+            self._add_region_edges(op)
+        self._bodies.update(dict.fromkeys(blocks, body))  # last, so that another thread sees all or nothing
+
+    def _cut(self, block: Block, segments: list[Segment]) -> list[Op]:
+        """Make the segments of a block, and give its ops that run regions."""
+        general, holders, ops = self._rows.general, [], block.ops
+        cuts = []
+        for place, op in enumerate(ops, 1):
+            if op.regions:
+                if general(op).runs is not Runs.NEVER and any(op.regions):
+                    holders.append(op)
+                    cuts.append(place)
+            elif general(op).role is Role.CALL and (callee := self._callee(op)) and callee.has_body:
+                cuts.append(place)
+        for start, end in zip([0, *cuts], [*cuts, len(ops)], strict=True):
+            segment = Segment(block, ops[start:end], is_first=start == 0)
+            self._holders.update(dict.fromkeys(segment.ops, segment))
+            if start == 0:
+                self._first[block] = segment
+            else:
+                op = ops[start - 1]
+                self._continuations[op] = segment
+                if not op.regions:
+                    _link(Edge(segments[-1], segment, EdgeKind.OVER_CALL, op, general(op)))
+            segments.append(segment)
+        self._last[block] = segments[-1]
+        return holders
+
+    def _add_branches(self, block: Block) -> None:
+        if successors := block.successors:
+            op = block.ops[-1]
+            row = self._rows.general(op)
+            conditions = row.conditions(op) if row.conditions else [None] * len(successors)
+            for number, (successor, condition) in enumerate(zip(successors, conditions, strict=True)):
+                edge = Edge(self._last[block], self._first[successor], EdgeKind.BRANCH, op, row, condition)
+                edge._number = number
+                _link(edge)
+
+    def _add_region_edges(self, op: Op) -> None:
+        row = self._rows.general(op)
+        before, after = self._holders[op], self._continuations[op]
+        starts = [self._first[region[0]] if region else after for region in op.regions]  # an empty region is passed
+        ends = [[self._last[block] for block in region if not self._last[block].successors] for region in op.regions]
+        for way in row.region_edges(op) if row.region_edges else _implied_edges(op, row):
+            target = after if way.target is None else starts[way.target]
+            for source in [before] if way.source is None else ends[way.source]:
+                _link(Edge(source, target, EdgeKind.REGION, op, row, way.condition))
+
+
+def _link(edge: Edge) -> None:
+    edge.source.successors.append(edge)
+    edge.target.predecessors.append(edge)
+
+
+def _implied_edges(op: Op, row: Row) -> Iterable[RegionEdge]:
+    """Those of an op whose row says only how it `runs` its regions, and perhaps how it counts."""
+    regions = [number for number, region in enumerate(op.regions) if region]
+    if row.runs is Runs.ONCE and len(regions) == 1:
+        return RegionEdge(None, regions[0]), RegionEdge(regions[0], None)
+    if row.counters and len(regions) == 1:
+        starts: Expression = chain("andi", (counter.starts for counter in row.counters(op)), 1)
+        (body,) = regions
+        skips = RegionEdge(None, None, Apply("not", starts))
+        return RegionEdge(None, body, starts), skips, RegionEdge(body, body), RegionEdge(body, None)
+    places = [*regions, None]
+    ways = [RegionEdge(source, target) for source in places for target in places]
+    return [way for way in ways if None in (way.source, way.target)] if row.runs is Runs.AT_MOST_ONCE else ways
