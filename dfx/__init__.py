@@ -19,12 +19,15 @@ if TYPE_CHECKING:
     from dfx._elements import BlockElement, FunctionElement, OpElement, ProgramElement, ValueElement
     from dfx._facts import Facts, solve
     from dfx._rewrite import Rewrite, rewrite
+    from dfx.dense import Backward, Forward
     from dfx.ir import Plan, load, parse
 
 __all__ = [
+    "Backward",
     "BlockElement",
     "DfxError",
     "Facts",
+    "Forward",
     "FunctionElement",
     "InputError",
     "Location",
@@ -46,7 +49,7 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> Any:
         """Load MLIR on first use, so that the solver and Datalog can do without it."""
         if name in __all__:
-            for home in ("dfx.ir", "dfx._facts", "dfx._elements", "dfx._rewrite"):
+            for home in ("dfx.ir", "dfx._facts", "dfx._elements", "dfx._rewrite", "dfx.dense"):
                 if name in vars(module := import_module(home)):
                     return getattr(module, name)
         raise AttributeError(f"module 'dfx' has no attribute {name!r}")

@@ -1,0 +1,146 @@
+"""The two base classes that a dense analysis is written with."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+from functools import partial
+from typing import Any, ClassVar, TypeVar
+
+from dfx._elements import OpElement
+from dfx._errors import InputError
+from dfx._facts import Facts
+from dfx.dense._equations import Equations
+from dfx.dense._states import Lifted, States, replayed, solved_equations
+from dfx.explorer import Edge, EdgeKind, Point, Runs
+from dfx.ir import Block, Op, Value
+from dfx.solver import Explanation, Lattice, Map, SetOf
+
+T = TypeVar("T")
+
+
+class Dense(OpElement[T]):
+    """A key is a Point; an op stands for the point before it, and a block for that before its first op."""
+
+    follows_calls: ClassVar[bool] = False
+    """Whether states flow into callees and back, with all calls of a function merged. Otherwise each function is solved
+    alone, and `transfer` says what a call does, perhaps from its `summary`."""
+
+    _is_forward: ClassVar[bool]
+    _states: ClassVar[type[States]]
+    _equations: Equations
+    _current_op: Op | None = None
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if isinstance(lattice := getattr(cls, "lattice", None), Lattice):
+            cls._states = type(cls.__name__, (States,), {"lattice": Lifted(lattice), "analysis": cls})
+            cls.shortcut = classmethod(_state_at)  # type: ignore[assignment, method-assign]
+
+    def transfer(self, op: Op, state: T, /) -> T:
+        """The state on the far side of `op`. An op with regions or a callee acts as it starts, before those run."""
+        return state
+
+    def along(self, edge: Edge, state: T, /) -> T | None:
+        """The state on the far side of an edge; None if the edge is never taken with this state."""
+        return None if self.follows_calls and edge.kind is EdgeKind.OVER_CALL else state
+
+    def boundary(self, function: Op, /) -> T:
+        """The state that the analysis starts with: at the entry of a function, or backward at its exits."""
+        return self.lattice.best
+
+    def summary(self, call: Op, /) -> T:
+        """The state that the callee ends with, or backward starts with; the worst if it is out of sight."""
+        state: T = self._equations.summary(call)
+        return state
+
+    @classmethod
+    def is_reached(cls, facts: Facts, key: Point | Op | Block) -> bool:
+        """Whether any path leads to a point. Where none does, the answer is the best value."""
+        place = solved_equations(cls, facts).place(cls.locate(facts, key))
+        return facts[cls._states, place.segment] is not None
+
+    def initialize(self) -> None:
+        place = Equations(self, lambda segment: None).place(self.position)
+        self.inherit(self._states, place, partial(_unlifted, self.lattice))
+
+    @property
+    def op(self) -> Op:
+        op: Op = self.position.op
+        return op
+
+    @classmethod
+    def applies_to(cls, op: Op) -> bool:
+        return op.function is not None and op.function is not op
+
+    @classmethod
+    def positions(cls, facts: Facts) -> Iterable[Hashable]:
+        ops: Iterable[Any] = super().positions(facts)
+        return [op for op in ops if op.block and facts.explorer.runs(op) is not Runs.NEVER]
+
+    @classmethod
+    def locate(cls, facts: Facts, key: Any) -> Point:
+        if isinstance(key, Block) and key.ops:
+            key = key.ops[0]
+        point = Point.before(key) if isinstance(key, Op) else key
+        if not isinstance(point, Point):
+            raise InputError(
+                f"{cls.name} is about program points, and {key} is not one", getattr(key, "location", None)
+            )
+        super().locate(facts, point.op)
+        return point
+
+    @classmethod
+    def key_for(cls, facts: Facts, function: Op | None, value: Value | None) -> Any:
+        if value:
+            return Point.after(value.home) if value.defining_op else value.block
+        return function.regions[0][0] if function and function.has_body else function
+
+    @classmethod
+    def describe(cls, facts: Facts, key: Any) -> dict[str, Any]:
+        op = cls.locate(facts, key).op
+        points = {"before": Point.before(op), "after": Point.after(op)}
+        return {side: _shown(cls, facts, point) for side, point in points.items()}
+
+    @classmethod
+    def explain(cls, facts: Facts, key: Any, part: Any = None) -> Explanation:
+        """A chain for each of the first few parts of the state, or for `part`."""
+        from dfx.dense._causes import explain
+
+        point = cls.locate(facts, key)
+        return Explanation(f"{cls.__name__} {point} is {_shown(cls, facts, point)}", explain(cls, facts, point, part))
+
+
+class Forward(Dense[T]):
+    """Subclass this, set `lattice`, and write `transfer(self, op, before)`, which gives the state after `op`."""
+
+    _is_forward = True
+
+
+class Backward(Dense[T]):
+    """Subclass this, set `lattice`, and write `transfer(self, op, after)`, which gives the state before `op`."""
+
+    _is_forward = False
+
+    def along(self, edge: Edge, state: T, /) -> T | None:
+        """From a set or map of values, this drops those that the edge defines, as they do not exist before it."""
+        lattice: Any = self.lattice
+        kept: Any = super().along(edge, state)
+        if kept is None or not isinstance(lattice, SetOf | Map) or lattice.type is not Value or not edge.defines:
+            return kept  # type: ignore[no-any-return]
+        return kept - edge.defines if isinstance(lattice, SetOf) else kept.without(edge.defines)  # type: ignore[no-any-return]
+
+
+def _unlifted(lattice: Lattice[T], state: T | None) -> T:
+    return lattice.best if state is None else lattice.join(lattice.best, state)
+
+
+def _state_at(kind: type[Dense[Any]], facts: Facts, key: Any) -> Any:
+    """A final answer needs no element of its own."""
+    point = kind.locate(facts, key)
+    segment, before = facts.explorer.control_flow.place(point)
+    state = replayed(kind, facts, segment)[before if kind._is_forward else len(segment.ops) - before]
+    return kind.lattice.export(_unlifted(kind.lattice, state))
+
+
+def _shown(kind: type[Dense[Any]], facts: Facts, point: Point) -> str:
+    return str(facts.state(kind, point)) if kind.is_reached(facts, point) else "unreachable"

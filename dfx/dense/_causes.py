@@ -1,0 +1,135 @@
+"""Why a state holds at a point: the way back, against the analysis, to the op or edge that brought it about."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import islice, pairwise
+from typing import TYPE_CHECKING, Any
+
+from dfx._facts import Facts
+from dfx.dense._equations import Equations, Place
+from dfx.dense._states import equations_of, replayed, solved_equations
+from dfx.explorer import Point
+from dfx.graphs import shortest_path
+from dfx.ir import Op
+from dfx.solver import Step
+
+if TYPE_CHECKING:
+    from dfx.dense._analysis import Dense
+
+_MOST_PARTS = 8  # of a state, that each get a chain
+_MOST_TRIALS = 64  # of the parts of an earlier state, for the one that a part was made from
+
+
+def explain(kind: type[Dense[Any]], facts: Facts, point: Point, part: Any) -> tuple[Step, ...]:
+    lattice, equations = kind.lattice, solved_equations(kind, facts)
+    place = equations.place(point)
+    if facts.state(kind._states, place.segment).cut_short:
+        return (Step("the budget ran out before it was solved"),)
+    if (state := replayed(kind, facts, place.segment)[place.done]) is None:
+        return (Step("no path that can be taken leads there"),)
+    state = lattice.join(lattice.best, state)
+    if part is not None and not lattice.covers(state, part := lattice.join(lattice.best, part)):
+        return (Step(f"nothing makes it {lattice.show(part)}"),)
+    parts = list(lattice.parts(state)) if part is None else [part]
+    steps = [step for each in parts[:_MOST_PARTS] for step in _Search(facts, equations).chain(place, each)]
+    if len(parts) > _MOST_PARTS:
+        steps.append(Step(f"{len(parts) - _MOST_PARTS} more parts are not explained here"))
+    return tuple(steps) or (Step("that is the optimistic assumption, and nothing refutes it"),)
+
+
+_Node = tuple[Place, int] | None
+"""A place and the number of a part that holds there; None is the first cause."""
+
+
+class _Search:
+    def __init__(self, facts: Facts, equations: Equations) -> None:
+        self._facts, self._equations = facts, equations
+        self._kind = type(equations.analysis)
+        self._lattice = self._kind.lattice
+        self._parts: list[Any] = []
+        self._steps: dict[tuple[_Node, _Node], Callable[[], Iterable[Step]]] = {}
+
+    def chain(self, place: Place, part: Any) -> list[Step]:
+        """Most parts are carried along unchanged, so other sources are tried everywhere only if that leads nowhere."""
+        for thorough in (False, True):
+            start: _Node = (place, self._number(part))
+            if path := shortest_path(start, partial(self._earlier, thorough), lambda node: node is None):
+                return [step for link in pairwise(path) if link in self._steps for step in self._steps[link]()]
+        how = "is" if self._lattice.patience is None else "was widened on a cycle, or is"
+        return [Step(f"{self._lattice.show(part)} {how} what several paths give together")]
+
+    def _earlier(self, thorough: bool, node: _Node) -> Iterator[_Node]:
+        assert node
+        (segment, done), part, equations = node[0], self._parts[node[1]], self._equations
+        if done:
+            op, state = equations.ops(segment)[done - 1], replayed(self._kind, self._facts, segment)[done - 1]
+            ways = [(Place(segment, done - 1), state, partial(equations.through, (op,)), op, "here")]
+        else:
+            if self._covers(equations.boundary(segment), part):
+                text = f"holds as the function {'starts' if self._kind._is_forward else 'returns'}"
+                self._steps[node, None] = lambda: [Step(f"{self._lattice.show(part)} {text}", segment.block.function)]
+                yield None
+            ways = [
+                (
+                    Place(other, len(other.ops)),
+                    equations.latest(other),
+                    partial(equations.analysis.along, edge),
+                    edge.op,
+                    "on an edge",
+                )
+                for edge, other, arriving in equations.arrivals(segment)
+                if self._covers(arriving, part)
+            ]
+        for place, state, transfer, op, where in ways:
+            for source in self._sources(part, self._lattice.join(self._lattice.best, state), transfer, thorough):
+                earlier = None if source is None else (place, self._number(source))
+                if source is None or source != part:
+                    asked = partial(self._asked_by, op, state) if done and source is None else tuple
+                    self._steps[node, earlier] = partial(self._made, part, source, where, op, asked)
+                yield earlier
+
+    def _sources(self, part: Any, state: Any, transfer: Callable[[Any], Any], thorough: bool) -> list[Any]:
+        """The parts of `state` that `transfer` makes `part` from; None if it needs none."""
+        lattice = self._lattice
+
+        def gives(candidate: Any) -> bool:
+            with suppress(Exception):  # the user's code may count on a whole state
+                return self._covers(transfer(candidate), part)
+            return False
+
+        if gives(lattice.best):
+            return [None]
+        found = [part] if lattice.covers(state, part) and gives(part) else []
+        if thorough or not found:
+            found += [each for each in islice(lattice.parts(state), _MOST_TRIALS) if each != part and gives(each)]
+        return found or [state]
+
+    def _number(self, part: Any) -> int:
+        if part not in self._parts:
+            self._parts.append(part)
+        return self._parts.index(part)
+
+    def _made(self, part: Any, source: Any, where: str, op: Op, further: Callable[[], Iterable[Step]]) -> list[Step]:
+        how = "is brought about" if source is None else f"is made from {self._lattice.show(source)}"
+        return [Step(f"{self._lattice.show(part)} {how} {where}", op, Point.before(op)), *further()]
+
+    def _asked_by(self, op: Op, state: Any) -> Iterator[Step]:
+        """The chain of the first answer of another analysis that the transfer function read and that says something."""
+        asked: list[tuple[Any, Any]] = []
+
+        def ask(kind: Any, key: Any, resolution: object = None) -> Any:
+            asked.append((kind, key))
+            return self._facts[kind, key]
+
+        equations_of(self._kind, self._facts, ask, ask).through((op,), state)
+        for kind, key in asked:
+            is_own = kind is self._kind or kind is self._kind._states
+            if not is_own and (other := self._facts.state(kind, key)).assumed != other.lattice.best:
+                yield from self._facts.why(kind, key).steps
+                return
+
+    def _covers(self, state: Any, part: Any) -> bool:
+        return state is not None and self._lattice.covers(self._lattice.join(self._lattice.best, state), part)

@@ -1,0 +1,107 @@
+"""The dataflow equations of one analysis, written once for both directions.
+
+"Earlier" and "later" follow the analysis, so for a backward one the end of a segment is its earliest point. A state of
+None says that no path leads there.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from dfx.explorer import Edge, EdgeKind, Point, Role, Segment
+from dfx.ir import Op
+
+if TYPE_CHECKING:
+    from dfx.dense._analysis import Dense
+
+
+class Place(NamedTuple):
+    """A point, as the number of its segment's ops that come earlier."""
+
+    segment: Segment
+    done: int
+
+    @property
+    def location(self) -> Any:
+        return self.segment.location
+
+    def __str__(self) -> str:
+        return str(self.segment)
+
+
+class Equations:
+    """`analysis` is an instance of the user's class. `latest` gives the state at the latest point of a segment."""
+
+    def __init__(self, analysis: Dense[Any], latest: Callable[[Segment], Any]) -> None:
+        self.analysis, self.latest = analysis, latest
+        self._is_forward, self._explorer = analysis._is_forward, analysis.explorer
+
+    def ops(self, segment: Segment) -> Sequence[Op]:
+        return segment.ops if self._is_forward else segment.ops[::-1]
+
+    def place(self, point: Point) -> Place:
+        segment, before = self._explorer.control_flow.place(point)
+        return Place(segment, before if self._is_forward else len(segment.ops) - before)
+
+    def earliest(self, segment: Segment) -> Any:
+        """The state at the earliest point of a segment."""
+        lattice = self.analysis.lattice
+        state = self.boundary(segment)
+        # Backward, every point has a state, also in a loop that never ends.
+        state = lattice.best if state is None and not self._is_forward else state
+        for _, _, arriving in self.arrivals(segment):
+            state = arriving if state is None else lattice.join(state, arriving)
+        return state
+
+    def through(self, ops: Sequence[Op], state: Any) -> Any:
+        if state is not None:
+            transfer = self.analysis.transfer
+            for op in ops:
+                self.analysis._current_op = op
+                if (state := transfer(op, state)) is None:
+                    raise TypeError("`transfer` must return a state")
+        return state
+
+    def boundary(self, segment: Segment) -> Any:
+        """What the analysis starts with at the entry or an exit of a function; None for any other segment."""
+        block, explorer = segment.block, self._explorer
+        if segment.predecessors or block.index or not segment.is_first if self._is_forward else segment.successors:
+            return None
+        holder = block.function or block.parent
+        if self.analysis.follows_calls and explorer.calls_to(holder) and not explorer.is_open(holder):
+            return None
+        return self.analysis.boundary(holder)
+
+    def arrivals(self, segment: Segment) -> Iterator[tuple[Edge, Segment, Any]]:
+        """The edges that bring a state to a segment, each with the segment that it comes from, and that state."""
+        for edge in self._edges(segment):
+            other = edge.source if self._is_forward else edge.target
+            self.analysis._current_op = edge.op
+            if (state := self.latest(other)) is not None and (state := self.analysis.along(edge, state)) is not None:
+                yield edge, other, state
+
+    def summary(self, call: Op) -> Any:
+        callee, lattice, graph = self._explorer.callee(call), self.analysis.lattice, self._explorer.control_flow
+        if callee is None or not callee.has_body:
+            return lattice.worst
+        state = lattice.best
+        for segment in graph.exits(callee) if self._is_forward else graph.segments(callee)[:1]:
+            if (latest := self.latest(segment)) is not None:
+                state = lattice.join(state, latest)
+        return state
+
+    def _edges(self, segment: Segment) -> Sequence[Edge]:
+        edges = segment.predecessors if self._is_forward else segment.successors
+        return [*edges, *self._call_edges(segment, edges)] if self.analysis.follows_calls else edges
+
+    def _call_edges(self, segment: Segment, edges: Sequence[Edge]) -> Sequence[Edge]:
+        graph, function = self._explorer.control_flow, segment.block.parent
+        if edges and edges[0].kind is EdgeKind.OVER_CALL:
+            into, *back = graph.call_edges(edges[0].op)
+            # A callee's exit may be reached from other calls while this one never runs.
+            return [into] if not self._is_forward else back if self.latest(into.source) is not None else ()
+        if edges or self._explorer.role(function) is not Role.FUNCTION:
+            return ()
+        calls = (edge for call in self._explorer.calls_to(function) for edge in graph.call_edges(call))
+        return [edge for edge in calls if (edge.target if self._is_forward else edge.source) is segment]
