@@ -239,6 +239,11 @@ class Op:
         return bool(self.regions and self.regions[0])
 
     @property
+    def _has_unread_body(self) -> bool:
+        """Whether the snapshot left its regions out, as it does an executable's."""
+        return not self.regions and len(self._live().regions) > 0
+
+    @property
     def is_terminator(self) -> bool:
         return self._has_trait(ir.IsTerminatorTrait) or self.name in enzyme.TERMINATORS
 

@@ -17,7 +17,6 @@ COMMENT = rb"//[^\n]*+"
 _NAME = rb"%(?:\d++|[A-Za-z$._-][\w$.-]*+)(?:[ ]*+#\d++)?"
 _TOKEN = re.compile(b"|".join((STRING, COMMENT, _NAME, rb"[{}]")))
 _OP_NAME = re.compile(STRING + rb"|[\w$.]++")
-_EXECUTABLES = frozenset({"stream.executable", "hal.executable", "flow.executable"})
 
 
 class Mark(NamedTuple):
@@ -107,7 +106,7 @@ class Marks:
         self._depth -= 1
         while self._open and self._open[-1].depth > self._depth:
             self._open.pop()
-        if self._open and (last := self._open[-1]).op.name in _EXECUTABLES and last.depth == self._depth:
+        if self._open and (last := self._open[-1]).depth == self._depth and last.op._has_unread_body:
             if self.executables and self.executables[-1][0] == last.start:
                 self.executables.pop()
             self.executables.append((last.start, offset))

@@ -1,0 +1,108 @@
+"""Every op that the wheel has in the dialects that we claim has a row, and no row is more hopeful than MLIR."""
+
+import mmap
+import re
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+from iree.compiler import ir
+
+import dfx
+from dfx.dialects import AccessKind, MemoryEffect
+from dfx.dialects._tables import BUILT_IN, built_in
+
+NOT_IN_THE_WHEEL = ("enzyme", "enzymexla", "index")
+CLAIMED = [dialect for dialect in BUILT_IN if dialect not in NOT_IN_THE_WHEEL]
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture(scope="module")
+def wheel():
+    """A blank op of each name. The bindings cannot list ops, so each such string in the library is tried."""
+    folder = Path(next(iter(find_spec("iree.compiler").submodule_search_locations)), "_mlir_libs")
+    context, names = ir.Context(), set()
+    context.load_all_available_dialects()
+    with (
+        open(next(folder.glob("*IREECompiler*")), "rb") as file,
+        mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data,
+    ):
+        for dialect in CLAIMED:
+            names.update(name.decode() for name in re.findall(dialect.encode() + rb"\.[\w.]+(?=\0)", data))
+    with context, ir.Location.unknown():
+        return {
+            name: ir.Operation.create(name, ip=False).operation
+            for name in names
+            if context.is_registered_operation(name)
+        }
+
+
+def test_the_tables_and_the_wheel_have_the_same_ops(wheel):
+    assert {name for dialect in CLAIMED for name in built_in(dialect).ops} == set(wheel)
+
+
+def implements(interface, op):
+    try:
+        interface(op, op.context)
+    except ValueError:
+        return False
+    return True
+
+
+# MLIR declares no effects for these. Their definitions say that they have none, or that they only hold or name things.
+HARMLESS_ALTHOUGH_UNDECLARED = """
+    affine.prefetch builtin.module func.call func.func gpu.binary gpu.func gpu.module llvm.call llvm.comdat_selector
+    llvm.func llvm.intr.dbg.declare llvm.intr.dbg.label llvm.intr.dbg.value llvm.intr.eh.typeid.for
+    llvm.intr.matrix.multiply llvm.intr.matrix.transpose llvm.intr.prefetch llvm.intr.vscale llvm.linker_options
+    llvm.mlir.global llvm.mlir.global_ctors llvm.mlir.global_dtors llvm.mlir.ifunc llvm.module_flags
+    llvm.named_metadata memref.global stream.async.func stream.cmd.func stream.executable util.call util.func
+    util.global util.initializer util.unfoldable_constant"""
+
+
+def test_a_row_without_effects_is_backed_by_mlir_or_listed(wheel):
+    harmless = {name for name in wheel if built_in(name.partition(".")[0]).ops[name].effects == ()}
+    declared = {
+        name
+        for name, op in wheel.items()
+        if implements(ir.MemoryEffectsOpInterface, op) or op.has_trait(ir.RecursiveMemoryEffectsTrait)
+    }
+    assert harmless - declared == set(HARMLESS_ALTHOUGH_UNDECLARED.split())
+
+
+def test_an_op_with_regions_says_how_it_runs_them(wheel):
+    for name, op in wheel.items():
+        row = built_in(name.partition(".")[0]).ops[name]
+        assert row.runs or row.is_opaque or not op.has_trait(ir.RecursiveMemoryEffectsTrait), name
+
+
+SAMPLES = sorted([*(ROOT / "tests" / "cases").rglob("*.mlir"), *(ROOT / "examples").glob("*.mlir")])
+
+
+def test_rows_cover_the_accesses_that_mlir_declares_on_real_ops():
+    compared = set()
+    for path in SAMPLES:
+        for load in dfx.ir.load_chunks(path, allow_unregistered=True):
+            explorer = dfx.solve(load()).explorer
+            for op in explorer.ops():
+                row = explorer.row(op)
+                if (effects := row.effects_of(op)) is None:
+                    continue
+                stated = {(each.kind, each.target(op)) for each in effects if isinstance(each, MemoryEffect)}
+                stated |= {(AccessKind.ALLOCATE, on) for kind, on in stated if kind is AccessKind.ALLOCATE_AUTOMATIC}
+                for kind, value in op.declared_effects or ():
+                    if value and value.type.text.startswith(("memref", "!llvm.ptr")):
+                        assert (kind, value) in stated, op
+                        compared.add(op.name)
+                for resource, size in row.byte_sizes(op).items() if row.byte_sizes else ():
+                    assert (resource.type.text[:16], size.type.text) == ("!stream.resource", "index"), op
+    assert len(compared) > 12
+
+
+def test_no_op_is_named_outside_the_tables_that_own_it():
+    allowed = re.compile(r"dfx/(dialects|ir|pipeline)/|analyses/(usage|footprint)/|analyses/alias/_cells|rewrites/")
+    known = {name for dialect in BUILT_IN for name in built_in(dialect).ops}
+    for package in ("dfx", "analyses"):
+        for path in (ROOT / package).rglob("*.py"):
+            if not allowed.match(path.relative_to(ROOT).as_posix()):
+                code = re.sub(r'(?s)""".*?"""', "", path.read_text())
+                assert not known.intersection(re.findall(r'"([a-z]+\.[\w.]+)"', code)), path
