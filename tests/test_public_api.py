@@ -1,5 +1,6 @@
 """Pins what users may rely on. A line may be added to public_api.txt, but never changed or removed.
 
+A signature that gains optional parameters gets a new line, and keeps its old one.
 After adding to the API, run `python -m tests.test_public_api` and review the difference.
 """
 
@@ -8,6 +9,7 @@ import dataclasses
 import enum
 import inspect
 import pkgutil
+import re
 from importlib import import_module
 from pathlib import Path
 
@@ -100,9 +102,25 @@ def current():
     return sorted({*python_api(), *command_line()})
 
 
+def still_holds(line, lines):
+    """Whether one of `lines` is the signature `line` with more parameters at its end, all of them optional."""
+    added = (other.removeprefix(line[:-1])[:-1] for other in lines if other.startswith(f"{line[:-1]}, "))
+    return line.endswith(")") and any(re.fullmatch(r"(, \*|, \w+=[^,]+)+", rest) for rest in added)
+
+
+def expected():
+    lines = current()
+    return sorted({*lines, *(line for line in PINNED.read_text().splitlines() if still_holds(line, lines))})
+
+
 def test_the_public_api_is_as_pinned():
-    assert current() == PINNED.read_text().splitlines()
+    assert expected() == PINNED.read_text().splitlines()
+
+
+def test_a_signature_may_gain_only_optional_parameters():
+    assert still_holds("f(a)", ["f(a, *, b=None, c=())"])
+    assert not still_holds("f(a)", ["f(a, b)", "f(a, *, b)", "f(ab=1)", "g(a, b=1)"])
 
 
 if __name__ == "__main__":
-    PINNED.write_text("\n".join(current()) + "\n")
+    PINNED.write_text("\n".join(expected()) + "\n")

@@ -8,8 +8,9 @@ for op in program.ops("memref.alloc"):
 from dfx.ir._attributes import Attribute, Symbol
 from dfx.ir._errors import EditError, StaleError
 from dfx.ir._nodes import Block, Op, Value
-from dfx.ir._plan import Plan, Remark
+from dfx.ir._plan import Plan
 from dfx.ir._program import Program, load, load_chunks, parse
+from dfx.ir._remarks import Remark
 from dfx.ir._types import Type
 
 __all__ = [

@@ -1,18 +1,15 @@
-"""MLIR attributes, to and from Python values."""
+"""MLIR attributes, one object for each in a program, and their Python values."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from dfx.ir._bindings import ir
+from dfx.ir._bindings import C_WALKER, ir
 from dfx.ir._lazy import lazy
-from dfx.ir._types import Type, TypeTable, printed
+from dfx.ir._types import TypeTable, printed
 
-_DENSE_ARRAYS = tuple(
-    getattr(ir, f"Dense{kind}ArrayAttr") for kind in ("Bool", "I8", "I16", "I32", "I64", "F32", "F64")
-)
 _SYMBOL = r'@(?:[\w$.-]+|"(?:[^"\\]|\\.)*")'
 
 
@@ -23,6 +20,16 @@ class Symbol(NamedTuple):
 
     def __str__(self) -> str:
         return "::".join(f"@{name}" for name in self.path)
+
+
+_DECODERS: dict[type, Callable[[Any], Any]] = {
+    **dict.fromkeys((ir.BoolAttr, ir.IntegerAttr, ir.FloatAttr), lambda handle: handle.value),
+    **{getattr(ir, f"Dense{kind}ArrayAttr"): tuple for kind in ("Bool", "I8", "I16", "I32", "I64", "F32", "F64")},
+    ir.StringAttr: lambda handle: handle.value_bytes.decode(errors="surrogateescape"),
+    ir.FlatSymbolRefAttr: lambda handle: Symbol((handle.value,)),
+    ir.SymbolRefAttr: lambda handle: Symbol(tuple(handle.value)),
+    ir.UnitAttr: lambda handle: True,
+}
 
 
 class Attribute:
@@ -43,20 +50,15 @@ class Attribute:
 
     @lazy
     def value(self) -> Any:
-        """A bool, int, float, str, Type, Symbol, or a tuple or dict of such; other attributes give themselves."""
+        """A bool, int, float, str, Type, Symbol, or a tuple or dict of such; other attributes give themselves.
+
+        A `dense<...>` gives itself too, and can be read like a tuple of its elements.
+        """
         handle = self._handle
-        if isinstance(handle, ir.BoolAttr | ir.IntegerAttr | ir.FloatAttr):
-            return handle.value
-        if isinstance(handle, _DENSE_ARRAYS):
-            return tuple(handle)
-        if isinstance(handle, ir.StringAttr):
-            return handle.value_bytes.decode(errors="surrogateescape")
-        if isinstance(handle, ir.FlatSymbolRefAttr | ir.SymbolRefAttr):
-            return Symbol(tuple(ir.SymbolRefAttr(handle).value))
+        if decode := _DECODERS.get(type(handle)):
+            return decode(handle)
         if isinstance(handle, ir.TypeAttr):
             return self._types.intern(handle.value)
-        if isinstance(handle, ir.UnitAttr):
-            return True
         for nested in self._nested():
             _ = nested.value
         if isinstance(self.parts, tuple):
@@ -66,14 +68,14 @@ class Attribute:
     @lazy
     def symbols(self) -> tuple[Symbol, ...]:
         """Every symbol that it mentions, at any depth."""
+        if type(self._handle) in _DECODERS:
+            return (self.value,) if isinstance(self.value, Symbol) else ()
         if self.parts is not None:
             leaves = (nested for nested in self._nested(skip=None) if nested.parts is None)
             return tuple(symbol for leaf in leaves for symbol in leaf.symbols)
         if isinstance(self._handle, ir.DenseElementsAttr | ir.DenseResourceElementsAttr):
             return ()
-        if self.value is self:  # the bindings cannot look into a dialect's own attribute
-            return symbols_in_text(str(self))
-        return (self.value,) if isinstance(self.value, Symbol) else ()
+        return symbols_in_text(str(self)) if self.value is self else ()  # the bindings cannot look into the rest
 
     def _items(self) -> Iterable[Attribute]:
         return self.parts.values() if isinstance(self.parts, Mapping) else self.parts or ()
@@ -107,11 +109,64 @@ class Attribute:
         return f"<Attribute {self}>"
 
 
+class DenseElements(Attribute):
+    """A `dense<...>`: its numbers in row-major order. Only those that are read are decoded."""
+
+    def __len__(self) -> int:
+        return len(self._handle)
+
+    def __getitem__(self, index: int | slice) -> Any:
+        chosen = range(len(self))[index]
+        return tuple(map(self._element, chosen)) if isinstance(chosen, range) else self._element(chosen)
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self._element, range(len(self)))
+
+    def __bool__(self) -> bool:
+        """Like any attribute, it is true even when it is empty."""
+        return True
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, tuple | list):
+            return len(other) == len(self) and tuple(other) == tuple(self)
+        return super().__eq__(other)
+
+    __hash__ = Attribute.__hash__
+
+    @lazy
+    def _element(self) -> Callable[[int], Any]:
+        from dfx.ir._dense import element_reader
+
+        return element_reader(self._handle)
+
+
 def intern_attribute(handle: Any, types: TypeTable) -> Attribute:
-    """One Attribute for each distinct attribute, so that it is decoded once."""
-    key = hash(handle)
-    known: Attribute = types.attributes.get(key) or types.attributes.setdefault(key, Attribute(handle, types))
+    """One Attribute for each distinct attribute, so that it is decoded once. A handle's hash is its address."""
+    known: Attribute | None = types.attributes.get(key := hash(handle))
+    if known is None:
+        kind = DenseElements if isinstance(handle, ir.DenseElementsAttr) else Attribute
+        known = types.attributes.setdefault(key, kind(handle, types))
     return known
+
+
+def attribute_of(op: Any, name: str, types: TypeTable) -> Attribute | None:
+    """One attribute of the op in the capsule `op`."""
+    if C_WALKER is not None:
+        found: Attribute | None = C_WALKER.attribute(op, name, types.attributes, _intern_capsule, types)
+        return found
+    handle = ir.Operation._CAPICreate(op).attributes.get(name)
+    return None if handle is None else intern_attribute(handle, types)
+
+
+def attributes_of(op: Any, types: TypeTable) -> dict[str, Attribute]:
+    if C_WALKER is not None:
+        found: dict[str, Attribute] = C_WALKER.attributes(op, types.attributes, _intern_capsule, types)
+        return found
+    return {name: intern_attribute(each, types) for name, each in ir.Operation._CAPICreate(op).attributes.items()}
+
+
+def _intern_capsule(capsule: object, types: TypeTable) -> Attribute:
+    return intern_attribute(ir.Attribute._CAPICreate(capsule).maybe_downcast(), types)
 
 
 def symbols_in_text(text: str) -> tuple[Symbol, ...]:
@@ -126,39 +181,3 @@ def _unescape(name: str) -> str:
 
 def _escaped_byte(escape: re.Match[bytes]) -> bytes:
     return bytes([int(escape[1], 16)]) if len(escape[1]) == 2 else escape[1]
-
-
-def checked_name(name: object) -> str:
-    """The name of an op or an attribute. MLIR takes an empty one, and then cannot read what it prints."""
-    if not (isinstance(name, str) and name and name.isprintable()):
-        raise ValueError(f"{name!r} is no name")
-    return name
-
-
-def build_attribute(value: object, types: TypeTable) -> Any:
-    """The MLIR attribute for a Python value; an int becomes an i64, and a float an f64."""
-    context = types.context
-    if isinstance(value, Attribute | Type):
-        if (value._types if isinstance(value, Attribute) else value._table) is not types:
-            raise ValueError(f"{value} belongs to another program")
-        return value._handle if isinstance(value, Attribute) else ir.TypeAttr.get(value._handle, context)
-    if isinstance(value, bool):
-        return ir.BoolAttr.get(value, context)
-    if isinstance(value, int):
-        if not -(2**63) <= value < 2**63:
-            raise ValueError(f"{value} does not fit in an i64")
-        return ir.IntegerAttr.get(ir.IntegerType.get_signless(64, context), value)
-    if isinstance(value, float):
-        return ir.FloatAttr.get_f64(value, context)
-    if isinstance(value, str):
-        return ir.StringAttr.get(value.encode(errors="surrogateescape"), context)
-    if isinstance(value, Symbol):
-        if not value.path:
-            raise ValueError("a symbol needs a name")
-        with context:  # it does not use the one that it is given for all of its work
-            return ir.SymbolRefAttr.get(list(value.path), context)
-    if isinstance(value, list | tuple):
-        return ir.ArrayAttr.get([build_attribute(item, types) for item in value], context)
-    if isinstance(value, Mapping):
-        return ir.DictAttr.get({checked_name(name): build_attribute(value[name], types) for name in value}, context)
-    raise ValueError(f"{value!r} is no attribute")

@@ -18,8 +18,9 @@ else:
 
 __all__ = ["C_WALKER", "address_in", "all_ops", "c_function", "ir", "is_known_dialect", "new_context"]
 
-_EXTENSION_FILE = sys.modules["iree.compiler._mlir_libs._mlir"].__file__ or ""
+_EXTENSION: Any = sys.modules["iree.compiler._mlir_libs._mlir"]
 """The bindings' extension module, through which MLIR's C API can be found."""
+_dense_caster_is_mended = False
 
 
 def _load_c_walker() -> Any:
@@ -27,10 +28,10 @@ def _load_c_walker() -> Any:
         walker = import_module("dfx.ir._c_walker")
     except ImportError:
         return None
-    if getattr(walker, "VERSION", None) != 2:  # an editable install keeps its build when the source changes
+    if getattr(walker, "VERSION", None) != 3:  # an editable install keeps its build when the source changes
         warnings.warn("the C walker is out of date, so the slower one in Python runs; install dfx again", stacklevel=1)
         return None
-    return walker if walker.connect(os.fsencode(_EXTENSION_FILE)) else None
+    return walker if walker.connect(os.fsencode(_EXTENSION.__file__)) else None
 
 
 C_WALKER = _load_c_walker()
@@ -42,7 +43,24 @@ def new_context(*, allow_unregistered: bool) -> Any:
     context = ir.Context(load_on_create_dialects=[])
     context.enable_multithreading(False)  # the stacks of MLIR's own threads are too small for deep nesting
     context.allow_unregistered_dialects = allow_unregistered
+    if not _dense_caster_is_mended:
+        _mend_dense_caster(context)
     return context
+
+
+def _mend_dense_caster(context: Any) -> None:
+    """The bindings raise a TypeError wherever they meet a dense attribute of complex numbers."""
+    global _dense_caster_is_mended
+
+    def cast(attribute: Any) -> Any:
+        element = attribute.type.element_type
+        if isinstance(element, ir.ComplexType):
+            return ir.DenseElementsAttr(attribute)
+        is_integer = isinstance(element, ir.IntegerType | ir.IndexType)
+        return (ir.DenseIntElementsAttr if is_integer else ir.DenseFPElementsAttr)(attribute)
+
+    _EXTENSION.register_type_caster(ir.Attribute.parse("dense<0> : tensor<i8>", context).typeid, replace=True)(cast)
+    _dense_caster_is_mended = True
 
 
 def is_known_dialect(name: str, context: Any) -> bool:
@@ -71,7 +89,7 @@ def c_function(name: str, result: Any, *parameters: Any) -> Any:
     """A function of MLIR's C API that the bindings do not offer. The types are those of ctypes."""
     from ctypes import PYFUNCTYPE, PyDLL
 
-    return PYFUNCTYPE(result, *parameters)((name, PyDLL(_EXTENSION_FILE)))
+    return PYFUNCTYPE(result, *parameters)((name, PyDLL(_EXTENSION.__file__)))
 
 
 def address_in(capsule: object) -> int:

@@ -1,4 +1,5 @@
-/* The walk of _walker.py on MLIR's C API, five times as fast. It is optional, and tested to give the same snapshot.
+/* The walk of _walker.py and the attribute reads of _attributes.py on MLIR's C API, five times as fast. It is optional,
+ * and tested to give the same snapshot.
  *
  * The wheel ships no headers, so the few functions are declared here and found in the loaded library. Ops and values
  * get a capsule in place of a handle of the bindings; _nodes.py makes the handle when one is needed. */
@@ -10,6 +11,7 @@
 
 typedef struct { void *ptr; } Ref; /* MlirOperation, MlirValue, MlirBlock and the rest all have this shape */
 typedef struct { const char *data; size_t length; } Text;
+typedef struct { Ref name, attribute; } Named;
 
 #define MLIR_API(F)                                        \
   F(Ref, mlirOperationGetName, (Ref))                      \
@@ -26,7 +28,10 @@ typedef struct { const char *data; size_t length; } Text;
   F(Ref, mlirBlockGetFirstOperation, (Ref))                \
   F(intptr_t, mlirBlockGetNumArguments, (Ref))             \
   F(Ref, mlirBlockGetArgument, (Ref, intptr_t))            \
-  F(Ref, mlirValueGetType, (Ref))
+  F(Ref, mlirValueGetType, (Ref))                          \
+  F(intptr_t, mlirOperationGetNumAttributes, (Ref))        \
+  F(Named, mlirOperationGetAttribute, (Ref, intptr_t))     \
+  F(Ref, mlirOperationGetAttributeByName, (Ref, Text))
 #define DECLARE(result, name, parameters) static result(*name) parameters;
 MLIR_API(DECLARE)
 
@@ -37,6 +42,7 @@ FIELDS(FIELD)
 
 static const char OPERATION[] = "iree.compiler.ir.Operation._CAPIPtr";
 static const char VALUE[] = "iree.compiler.ir.Value._CAPIPtr";
+static const char ATTRIBUTE[] = "iree.compiler.ir.Attribute._CAPIPtr";
 static const char TYPE[] = "iree.compiler.ir.Type._CAPIPtr";
 
 typedef struct { void *address; PyObject *object; } Entry;
@@ -199,6 +205,45 @@ static PyObject *walk_from(PyObject *self, PyObject *arguments) {
   return op;
 }
 
+/* The Attribute that `known` has under the address, or else what `intern(capsule, types)` makes. */
+static PyObject *interned(Ref attribute, PyObject *known, PyObject *intern, PyObject *types) {
+  PyObject *key = PyLong_FromVoidPtr(attribute.ptr);
+  if (!key) return NULL;
+  PyObject *found = PyDict_GetItem(known, key);
+  Py_DECREF(key);
+  if (found) return Py_NewRef(found);
+  return PyObject_CallFunction(intern, "NO", PyCapsule_New(attribute.ptr, ATTRIBUTE, NULL), types);
+}
+
+static PyObject *attribute(PyObject *self, PyObject *arguments) {
+  PyObject *capsule, *known, *intern, *types;
+  const char *name;
+  Py_ssize_t length;
+  if (!PyArg_ParseTuple(arguments, "Os#OOO", &capsule, &name, &length, &known, &intern, &types)) return NULL;
+  Ref op = {PyCapsule_GetPointer(capsule, OPERATION)};
+  if (!op.ptr) return NULL;
+  Ref found = mlirOperationGetAttributeByName(op, (Text){name, length});
+  return found.ptr ? interned(found, known, intern, types) : Py_NewRef(Py_None);
+}
+
+static PyObject *attributes(PyObject *self, PyObject *arguments) {
+  PyObject *capsule, *known, *intern, *types;
+  if (!PyArg_ParseTuple(arguments, "OOOO", &capsule, &known, &intern, &types)) return NULL;
+  Ref op = {PyCapsule_GetPointer(capsule, OPERATION)};
+  if (!op.ptr) return NULL;
+  PyObject *all = PyDict_New();
+  for (intptr_t index = 0, count = mlirOperationGetNumAttributes(op); all && index < count; index++) {
+    Named entry = mlirOperationGetAttribute(op, index);
+    Text text = mlirIdentifierStr(entry.name);
+    PyObject *name = PyUnicode_DecodeUTF8(text.data, text.length, NULL);
+    PyObject *value = name ? interned(entry.attribute, known, intern, types) : NULL;
+    if (!value || PyDict_SetItem(all, name, value)) Py_CLEAR(all);
+    Py_XDECREF(name);
+    Py_XDECREF(value);
+  }
+  return all;
+}
+
 static PyObject *address(PyObject *self, PyObject *capsule) {
   void *pointer = PyCapsule_GetPointer(capsule, PyCapsule_GetName(capsule));
   return pointer ? PyLong_FromVoidPtr(pointer) : NULL;
@@ -214,13 +259,14 @@ static PyObject *connect_to(PyObject *self, PyObject *path) {
 }
 
 static PyMethodDef methods[] = {
-    {"walk", walk_from, METH_VARARGS}, {"address", address, METH_O}, {"connect", connect_to, METH_O}, {NULL}};
+    {"walk", walk_from, METH_VARARGS}, {"attribute", attribute, METH_VARARGS}, {"attributes", attributes, METH_VARARGS},
+    {"address", address, METH_O}, {"connect", connect_to, METH_O}, {NULL}};
 static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_c_walker", NULL, -1, methods};
 
 PyMODINIT_FUNC PyInit__c_walker(void) {
 #define INTERN(name) if (!(field_##name = PyUnicode_InternFromString(#name))) return NULL;
   FIELDS(INTERN)
   PyObject *module = PyModule_Create(&definition);
-  if (module && PyModule_AddIntConstant(module, "VERSION", 2)) Py_CLEAR(module); /* as _bindings.py expects it */
+  if (module && PyModule_AddIntConstant(module, "VERSION", 3)) Py_CLEAR(module); /* as _bindings.py expects it */
   return module;
 }

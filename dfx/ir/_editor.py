@@ -2,42 +2,74 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from dfx.ir._attribute_building import as_dense_arrays, type_handle
 from dfx.ir._bindings import address_in, ir, is_known_dialect
 from dfx.ir._document import Document
+from dfx.ir._enzyme import ops as enzyme
+from dfx.ir._erasure import Erasure
 from dfx.ir._errors import EditError
+from dfx.ir._guards.disguise import disguised, real_name
 from dfx.ir._names import Originals
 from dfx.ir._nodes import Block, Op, Snapshot, Value
-from dfx.ir._plan import Plan
+from dfx.ir._plan import Parts, Place, Plan
 from dfx.ir._types import Type, printed
 from dfx.ir._walker import take_snapshot
+
+_SEGMENT_SIZES = "operandSegmentSizes"
 
 
 class Editor:
     def __init__(self, document: Document, snapshot: Snapshot, originals: Originals) -> None:
         self._document, self._snapshot, self._originals = document, snapshot, originals
         self.made: list[Op | Value] = []
+        self.changed_structure = False
+        """Whether regions, blocks or branches changed. MLIR's verifiers trust their shape, and may crash."""
+        self._blocks: dict[Block, Any] = {}
+        self._replacements: dict[int, Any] = {}
+        """By the address of an op or value that was rebuilt or inlined, the handle that later edits use for it."""
+        self._erased_ops: dict[int, Any] = {}
+        self._erased_blocks: dict[Block, Any] = {}
+        self._erased_arguments: list[Any] = []
+        self._rewired: list[Any] = []
+        self._held_names: dict[str, str] = {}
+        self._defaults: dict[tuple[str, str], Any] = {}
 
     def run(self, plan: Plan) -> None:
         # All are copied before any copy is placed, as one may be nested in another.
         clones = [(op, self._nested(op).clone(ip=False).operation, copies) for op, copies in plan._clones]
         for op, clone, copies in clones:
             self._place_clone(op, clone, copies)
+        self._find_blocks(plan._blocks)
         for edit, *arguments in plan._edits:
             getattr(self, f"_{edit}")(*arguments)
-        if any(name.startswith("affine.") for name in self._snapshot.by_name):
-            _refuse_index_cycles(edit[-1]._handle for edit in plan._edits if edit[0] in ("set_operand", "replace_uses"))
-        self._erase(list(plan._erased_ops), list(plan._erased_arguments))
+        if any(name.startswith("affine.") for name in (*self._snapshot.by_name, *self._held_names)):
+            _refuse_index_cycles(self._rewired)
+        if self._erased_ops or self._erased_blocks or self._erased_arguments:
+            erasure = Erasure(self._document.module, self._erased_ops.values(), self._erased_blocks.values())
+            self._originals.keep_locations(erasure.ops)
+            erasure.finish(self._erased_arguments)
 
-    def _handle(self, node: Op | Value) -> Any:
-        owner = node if isinstance(node, Op) else node.owner
-        if (owner.parent if isinstance(owner, Block) else owner)._snapshot is not self._snapshot:
+    # From the plan's ops, blocks and values to handles
+
+    def _own_handle(self, node: Op | Value) -> Any:
+        if node._snapshot is not self._snapshot:
             raise EditError("the plan names an op or value of another program, or from before an edit")
         if node._capsule is None:
             raise EditError("the plan uses an op or value that it has not made yet")
         return node._handle
+
+    def _handle(self, node: Op | Value) -> Any:
+        """Of `node`, or of what has replaced it."""
+        handle = self._own_handle(node)
+        return self._latest(handle) if self._replacements else handle
+
+    def _latest(self, handle: Any) -> Any:
+        while (replacement := self._replacements.get(address_in(handle._CAPIPtr))) is not None:
+            handle = replacement
+        return handle
 
     def _nested(self, op: Op) -> Any:
         if op.block is None:
@@ -45,27 +77,39 @@ class Editor:
         return self._handle(op)
 
     def _type(self, type: Type) -> Any:
-        if type._table is not self._snapshot.types:
-            raise EditError(f"the type {type} belongs to another program")
-        return type._handle
+        return type_handle(type, self._snapshot.types)
+
+    def _find_blocks(self, blocks: Iterable[Block]) -> None:
+        """A block is found by its index, so before any edit changes that."""
+        for parent, region in {(block.parent, block.region) for block in blocks}:
+            if parent._capsule is not None:  # the blocks that the plan adds come last, and are left out
+                self._blocks.update(zip(parent.regions[region], parent._handle.regions[region].blocks, strict=False))
+
+    def _block(self, block: Block) -> Any:
+        if block not in self._blocks:
+            raise EditError("the plan uses a block that it has not made yet")
+        return self._blocks[block]
+
+    def _bind(self, node: Op | Value, handle: Any) -> None:
+        node._capsule = handle._CAPIPtr
+        self.made.append(node)
+
+    # The edits
 
     def _place_clone(self, op: Op, clone: Any, copies: dict[Any, Any]) -> None:
-        _next_to(op._handle, after=True).insert(clone)
+        _check_not_terminator(op._handle)
+        ir.InsertionPoint.after(op._handle).insert(clone)
         made = take_snapshot(clone, self._snapshot.types, self._document)
         for source, copy in zip(op.walk(), made.ops, strict=True):
-            copies[source]._capsule = copy._capsule
-            self.made.append(copies[source])
-            for old, new in zip(_values(source), _values(copy), strict=True):
+            for old, new in zip(_op_and_values(source), _op_and_values(copy), strict=True):
                 copies[old]._capsule = new._capsule
                 self.made.append(copies[old])
 
     def _retype(self, values: list[Value], type: Type) -> None:
         handle, snapshot, from_capsule = self._type(type), self._snapshot, ir.Value._CAPICreate
-        capsule = handle._CAPIPtr.__class__
         for value in values:
-            owner = value.owner
             # Refinement retypes every resource, so the usual case does without the calls.
-            if owner.__class__ is Op and owner._snapshot is snapshot and value._capsule.__class__ is capsule:
+            if value._capsule and value.owner._snapshot is snapshot and not self._replacements:
                 from_capsule(value._capsule).set_type(handle)
             else:
                 self._handle(value).set_type(handle)
@@ -74,10 +118,9 @@ class Editor:
     def _set_attribute(self, op: Op, name: str, attribute: Any) -> None:
         handle = self._handle(op)
         if attribute is None:
-            attribute = _default_attribute(handle, name)
+            attribute = self._default_attribute(handle, name)
         if attribute is not None:
-            handle.attributes[name] = attribute
-            _check_taken(handle, {name: attribute})
+            _give_attribute(handle, name, attribute)
         elif name in handle.attributes:
             del handle.attributes[name]
 
@@ -85,72 +128,229 @@ class Editor:
         operands = self._handle(op).operands
         if not 0 <= index < len(operands):
             raise EditError(f"{op.name} has no operand {index}", op.location)
-        operands[index] = self._handle(value)
+        operands[index] = handle = self._handle(value)
+        self._rewired.append(handle)
+
+    def _set_successor(self, op: Op, index: int, block: Block) -> None:
+        successors = self._handle(op).successors
+        if not 0 <= index < len(successors):
+            raise EditError(f"{op.name} has no successor {index}", op.location)
+        successors[index] = self._block(block)
+        self.changed_structure = True
 
     def _replace_uses(self, old: Value, new: Value) -> None:
-        if old is not new:
-            self._handle(old).replace_all_uses_with(self._handle(new))
+        before, after = self._handle(old), self._handle(new)
+        if before != after:
+            before.replace_all_uses_with(after)
+            self._rewired.append(after)
 
-    def _move(self, op: Op, anchor: Op, after: bool) -> None:
-        handle, target = self._nested(op), self._nested(anchor)
-        if handle == target or (len(handle.regions) and any(handle == outer for outer in _ancestors(target))):
+    def _move(self, op: Op, place: Place) -> None:
+        handle, (target, is_after) = self._nested(op), self._target(place)
+        is_block = isinstance(target, ir.Block)
+        inner = _owner(target) if is_block else target
+        if handle == inner or (len(handle.regions) and any(handle == outer for outer in _ancestors(inner))):
             raise EditError(f"{op.name} cannot move next to or into itself", op.location)
-        if len(handle.successors):
-            raise EditError(f"{op.name} has successors, so it cannot move", op.location)
-        (handle.move_after if after else handle.move_before)(target)
+        if is_block:
+            target.append(handle)
+        else:
+            (handle.move_after if is_after else handle.move_before)(target)
+        self.changed_structure |= is_block or len(handle.successors) > 0
 
-    def _create(self, op: Op, attributes: dict[str, Any], anchor: Op, after: bool, like: Op) -> None:
-        target = self._nested(anchor)
-        context = self._document.context
-        is_known_dialect(op.dialect, context)
-        if not context.is_registered_operation(op.name) and not self._document.allows_unregistered_ops:
-            raise EditError(f"there is no op called {op.name}")
-        handle = ir.Operation.create(
-            op.name,
-            results=[self._type(result.type) for result in op.results],
-            operands=[self._handle(operand) for operand in op.operands],
-            attributes=attributes,
-            loc=self._handle(like).location,
-            ip=_next_to(target, after=after),
-        ).operation
-        _check_taken(handle, attributes)
-        op._capsule = handle._CAPIPtr
-        self.made += op, *op.results
+    def _create(self, op: Op, parts: Parts, place: Place, like: Op) -> None:
+        target, is_after = self._target(place)
+        if is_after:
+            _check_not_terminator(target)
+        point = ir.InsertionPoint.after(target) if is_after else ir.InsertionPoint(target)
+        operands = [self._handle(operand) for operand in parts.operands or ()]
+        successors = [self._block(block) for block in parts.successors or ()]
+        name, location = self._held_name(op), self._handle(like).location
+        self._make(op, name, operands, {}, successors, len(op.regions), location, point, parts)
+
+    def _rebuild(self, op: Op, new: Op, parts: Parts, kept: list[Value | None]) -> None:
+        old = self._nested(op)
+        attributes, regions = dict(old.attributes.items()), list(old.regions)
+        operands = list(old.operands) if parts.operands is None else list(map(self._handle, parts.operands))
+        successors = list(old.successors) if parts.successors is None else list(map(self._block, parts.successors))
+        handle = self._make(
+            new, old.name, operands, attributes, successors, len(regions), old.location, ir.InsertionPoint(old), parts
+        )
+        old.move_before(handle)  # so that a new terminator is last
+        for source, target in zip(regions, handle.regions, strict=True):
+            for block in list(source.blocks):
+                block.append_to(target)
+        _refuse_hidden_properties(old)
+        for value, result in zip(kept, handle.results, strict=True):
+            if value is not None:
+                result.set_type(value._handle.type)
+                self._replace(value._handle, result)
+        self._replacements[address_in(old._CAPIPtr)] = handle
+        self._erased_ops[address_in(old._CAPIPtr)] = old
+        self.changed_structure = True
+
+    def _add_block(self, block: Block) -> None:
+        parent, types = self._handle(block.parent), [self._type(argument.type) for argument in block.arguments]
+        handle = parent.regions[block.region].blocks.append(*types, arg_locs=[parent.location] * len(types))
+        self._blocks[block] = handle
+        for argument, made in zip(block.arguments, handle.arguments, strict=True):
+            self._bind(argument, made)
+        self.changed_structure = True
+
+    def _add_argument(self, block: Block, argument: Value) -> None:
+        handle = self._block(block)
+        self._bind(argument, handle.add_argument(self._type(argument.type), handle.owner.operation.location))
+        self.changed_structure = True
+
+    def _inline(self, region: list[Block], op: Op, arguments: list[Value]) -> None:
+        from dfx.ir._inlining import inline_blocks
+
+        handle, blocks = self._nested(op), [self._block(block) for block in region]
+        if any(each.block in blocks for each in (handle, *_ancestors(handle))[:-1]):
+            raise EditError(f"{op.name} cannot be replaced by a region that holds it", op.location)
+        if len(arguments) != (wanted := len(blocks[0].arguments) if blocks else 0):
+            raise EditError(f"the region takes {wanted} arguments, and was given {len(arguments)}", op.location)
+        self._erased_ops[address_in(handle._CAPIPtr)] = handle
+        self.changed_structure = True
+        if not blocks:
+            return
+        for parameter, argument in zip(blocks[0].arguments, arguments, strict=True):
+            self._replace(parameter, self._handle(argument))
+        yielded, exits = inline_blocks(blocks, handle, lambda each: address_in(each._CAPIPtr) in self._erased_ops)
+        for result, value in zip(handle.results, yielded, strict=True):
+            self._replace(result, value)
+        self._erased_ops.update((address_in(exit._CAPIPtr), exit) for exit in exits)
+        self._erase(region[0])
+
+    def _erase(self, target: Op | Block | Value) -> None:
+        """Only notes it. What has been replaced goes anyway, and its replacement stays."""
+        if isinstance(target, Op):
+            self._nested(target)
+            self._erased_ops[address_in(target._capsule)] = target._handle
+        elif isinstance(target, Value):
+            self._erased_arguments.append(self._own_handle(target))
+        elif target.parent.block is None:
+            raise EditError("the block of the top module cannot be erased")
+        else:
+            self._erased_blocks[target] = self._block(target)
+            self.changed_structure = True
+
+    # Steps that several edits share
+
+    def _target(self, place: Place) -> tuple[Any, bool]:
+        """The op to stand before or after, or the block to end."""
+        if isinstance(place.anchor, Op):
+            return self._nested(place.anchor), place.is_after
+        block = self._block(place.anchor)
+        self.changed_structure = True
+        return _terminator(block) or block, False
+
+    def _make(
+        self,
+        op: Op,
+        name: str,
+        operands: list[Any],
+        attributes: dict[str, Any],
+        successors: list[Any],
+        regions: int,
+        location: Any,
+        point: Any,
+        parts: Parts,
+    ) -> Any:
+        """The real op for `op`, with `attributes` and then those of `parts`."""
+        types = [self._type(result.type) for result in op.results]
+        handle = ir.Operation.create(name, types, operands, attributes, successors, regions, location, point)
+        self._bind(op, handle)
         for result in op.results:
-            result._capsule = handle.results[result.index]._CAPIPtr
+            self._bind(result, handle.results[result.index])
+        if parts.segment_sizes is not None and self._default_attribute(handle, _SEGMENT_SIZES) is not None:
+            _give_attribute(handle, _SEGMENT_SIZES, ir.DenseI32ArrayAttr.get(parts.segment_sizes, handle.context))
+        for key, attribute in parts.attributes.items():
+            if attribute is not None:
+                _give_attribute(handle, key, attribute)
+            elif key in attributes:
+                self._set_attribute(op, key, None)
+        self.changed_structure |= bool(regions or successors)
+        return handle
 
-    def _erase(self, ops: list[Op], arguments: list[Value]) -> None:
-        doomed = {self._nested(op): op for op in ops}
-        outermost = [handle for handle in doomed if not any(outer in doomed for outer in _ancestors(handle))]
-        inside = {nested for handle in outermost for nested in _subtree(handle)}
-        values = [(doomed[handle].name, value) for handle in outermost for value in _defined(handle)]
-        values += [("a block argument", self._handle(argument)) for argument in arguments]
-        used = []
-        for name, value in values:
-            for use in value.uses:
-                if (user := use.owner.operation) not in inside:
-                    raise EditError(f"{name} cannot be erased, because {user.name} still uses it")
-                used.append((user, use.operand_number))
-        # What is erased may use itself in any order, cycles too, so first point those uses at a stand-in.
-        stand_in = _stand_in(self._document)
-        for user, index in used:
-            user.operands[index] = stand_in.result
-        for argument in sorted(arguments, key=lambda argument: -argument.index):
-            ir.BlockArgument(argument._handle).owner.erase_argument(argument.index)
-        for handle in inside if self._originals.has_sources else ():
-            self._originals.erased_locations.setdefault(address_in(handle._CAPIPtr), handle.location)
-        for handle in outermost:  # through a handle of its own, as the snapshot's must still give its address
-            ir.Operation._CAPICreate(handle._CAPIPtr).erase()
-        stand_in.erase()
+    def _held_name(self, op: Op) -> str:
+        """The name to make `op` under, once its dialect is loaded."""
+        if op.name not in self._held_names:
+            context = self._document.context
+            is_known_dialect(op.dialect, context)
+            if not context.is_registered_operation(op.name) and not self._document.allows_unregistered_ops:
+                raise EditError(f"there is no op called {op.name}")
+            self._held_names[op.name] = disguised(op.name, context)
+        return self._held_names[op.name] if op.regions else op.name
+
+    def _replace(self, old: Any, new: Any) -> None:
+        """Make `new` stand for the value `old`, in the ops that use it and in later edits."""
+        if (new := self._latest(new)) != old:
+            old.replace_all_uses_with(new)
+            self._replacements[hash(old)] = new
+            self._rewired.append(new)
+
+    def _default_attribute(self, handle: Any, name: str) -> Any:
+        """What a new op has under `name`. An op's code counts on such an attribute, so it is reset and not removed."""
+        if (key := (handle.name, name)) not in self._defaults:
+            blank = ir.Operation.create(handle.name, loc=handle.location, ip=False).operation
+            self._defaults[key] = blank.attributes.get(name)
+            blank.erase()
+        return self._defaults[key]
 
 
-def _next_to(handle: Any, *, after: bool) -> Any:
-    if after and handle.has_trait(ir.IsTerminatorTrait):
+def _check_not_terminator(handle: Any) -> None:
+    if handle.has_trait(ir.IsTerminatorTrait):
         raise EditError(f"nothing can come after {handle.name}, which ends its block")
-    return ir.InsertionPoint.after(handle) if after else ir.InsertionPoint(handle)
 
 
-def _refuse_index_cycles(rewired: Iterable[Any]) -> None:
+def _owner(block: Any) -> Any:
+    """The op that holds `block` now. A handle's own `owner` is the one that held it when the handle was made."""
+    probe = ir.Operation.create(
+        "builtin.module", loc=block.owner.operation.location, ip=ir.InsertionPoint.at_block_begin(block)
+    )
+    owner = probe.parent
+    probe.erase()
+    return owner
+
+
+def _terminator(block: Any) -> Any:
+    if real_name(block.owner.operation.name) in enzyme.REGION_OPS:
+        last = block.operations[-1].operation if len(block.operations) else None
+        if last and real_name(last.name) in enzyme.TERMINATORS:
+            return last
+    try:
+        return ir.InsertionPoint.at_block_terminator(block).ref_operation
+    except ValueError:
+        return None
+
+
+def _give_attribute(handle: Any, name: str, attribute: Any) -> None:
+    """Set an attribute, or the dense array with the same numbers if that is what the op takes under `name`.
+
+    An op drops an attribute of its own that is of the wrong kind. That may verify, and then crash the printer.
+    """
+    if not _takes(handle, name, attribute) and not any(
+        _takes(handle, name, each) for each in as_dense_arrays(attribute)
+    ):
+        raise EditError(f"{handle.name} cannot have {printed(attribute)} as its {name}")
+
+
+def _takes(handle: Any, name: str, attribute: Any) -> bool:
+    attributes = handle.attributes
+    attributes[name] = attribute
+    return (taken := attributes.get(name)) is not None and bool(taken == attribute)
+
+
+def _refuse_hidden_properties(op: Any) -> None:
+    """Some properties are no attributes, and the bindings cannot copy them. The regions of `op` must be empty."""
+    parts = list(op.results.types), list(op.operands), dict(op.attributes.items()), list(op.successors)
+    copy = ir.Operation.create(op.name, *parts, len(op.regions), op.location, False)
+    is_faithful = copy.is_structurally_equivalent(op)
+    copy.erase()
+    if not is_faithful:
+        raise EditError(f"{real_name(op.name)} cannot be rebuilt, as it has properties that cannot be copied")
+
+
+def _refuse_index_cycles(rewired: Sequence[Any]) -> None:
     """The verifiers of affine ops follow an index to its origin before dominance is checked, and would never stop."""
     from graphlib import CycleError, TopologicalSorter
 
@@ -159,7 +359,7 @@ def _refuse_index_cycles(rewired: Iterable[Any]) -> None:
     while pending:
         if (value := pending.pop()) not in origins:
             is_followed = isinstance(value.type, ir.IndexType | ir.ShapedType) and not isinstance(value.owner, ir.Block)
-            origins[value] = list(value.owner.operands) if is_followed else []
+            origins[value] = list(value.owner.operation.operands) if is_followed else []
             pending += origins[value]
     try:
         TopologicalSorter(origins).prepare()
@@ -167,27 +367,8 @@ def _refuse_index_cycles(rewired: Iterable[Any]) -> None:
         raise EditError("a value would be computed from itself") from None
 
 
-def _check_taken(handle: Any, attributes: dict[str, Any]) -> None:
-    """An op drops an attribute of its own that is of the wrong kind. That may verify, and then crash the printer."""
-    for name, attribute in attributes.items():
-        if (taken := handle.attributes.get(name)) is None or taken != attribute:
-            raise EditError(f"{handle.name} cannot have {printed(attribute)} as its {name}")
-
-
-def _default_attribute(handle: Any, name: str) -> Any:
-    """What a new op has under `name`. An op's code counts on such an attribute, so it is reset and not removed."""
-    blank = ir.Operation.create(handle.name, loc=handle.location, ip=False).operation
-    default = blank.attributes.get(name)
-    blank.erase()
-    return default
-
-
-def _stand_in(document: Document) -> Any:
-    with document.context, ir.Location.unknown():
-        return ir.Operation.create("builtin.unrealized_conversion_cast", [ir.NoneType.get()], ip=False).operation
-
-
-def _values(op: Op) -> Iterator[Value]:
+def _op_and_values(op: Op) -> Iterator[Op | Value]:
+    yield op
     yield from op.results
     for region in op.regions:
         for block in region:
@@ -197,18 +378,3 @@ def _values(op: Op) -> Iterator[Value]:
 def _ancestors(handle: Any) -> Iterator[Any]:
     while (handle := handle.parent) is not None:
         yield handle
-
-
-def _subtree(handle: Any) -> list[Any]:
-    found = [handle]
-    for op in found:
-        if len(op.regions):
-            found.extend(nested.operation for region in op.regions for block in region for nested in block)
-    return found
-
-
-def _defined(handle: Any) -> Iterator[Any]:
-    for op in _subtree(handle):
-        yield from op.results
-        if len(op.regions):
-            yield from (argument for region in op.regions for block in region for argument in block.arguments)

@@ -28,12 +28,12 @@ class Originals:
 
     def __init__(self, document: Document, first: Snapshot) -> None:
         self.document, self._first = document, first
-        self.erased_locations: dict[int, Any] = {}
+        self._erased_locations: dict[int, Any] = {}
         """The `loc(...)` of each op that an edit has erased, by its address, if the file has any."""
         self._result_names: dict[Op, list[str]] = {}
 
     @lazy
-    def has_sources(self) -> bool:
+    def _has_sources(self) -> bool:
         return self.document.is_bytecode or b"loc(" in self.document.text
 
     @lazy
@@ -57,11 +57,17 @@ class Originals:
                 self._result_names[twin] = names
         return names
 
+    def keep_locations(self, erased: dict[int, Any]) -> None:
+        """Call this with the ops, by address, that an edit is about to free."""
+        if self._has_sources:
+            for address, handle in erased.items():
+                self._erased_locations.setdefault(address, handle.location)
+
     def source(self, op: Op) -> Location | None:
-        if not self.has_sources:
+        if not self._has_sources:
             return None
         with MLIR_LOCK:
-            location = self.erased_locations.get(address_in(op._capsule)) or op._handle.location
+            location = self._erased_locations.get(address_in(op._capsule)) or op._handle.location
         return source_of(location, self.document.name)
 
 

@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, Literal, Protocol
 
 from dfx._errors import Location
-from dfx.ir._attributes import Attribute, Symbol, intern_attribute, symbols_in_text
+from dfx.ir._attributes import Attribute, Symbol, attribute_of, attributes_of, symbols_in_text
 from dfx.ir._bindings import address_in, ir
 from dfx.ir._enzyme import ops as enzyme
 from dfx.ir._errors import StaleError
@@ -165,19 +165,20 @@ class Op:
     def attribute(self, name: str, default: Any = None) -> Any:
         """One attribute as a Python value; see `Attribute.value`."""
         with MLIR_LOCK:
-            handle = self._live().attributes.get(name)
-        return default if handle is None else intern_attribute(handle, self._snapshot.types).value
+            self._check_live()
+            found = attribute_of(self._capsule, name, self._snapshot.types)
+        return default if found is None else found.value
 
     @property
     def attributes(self) -> Mapping[str, Attribute]:
         with MLIR_LOCK:
-            handles = self._live().attributes.items()
-        return {name: intern_attribute(handle, self._snapshot.types) for name, handle in handles}
+            self._check_live()
+            return attributes_of(self._capsule, self._snapshot.types)
 
     @property
     def mentioned_symbols(self) -> Sequence[Symbol]:
         """Every symbol in its attributes and properties."""
-        if self.name in enzyme.OPS or self._snapshot.types.context.is_registered_operation(self.name):
+        if self.name in self._snapshot.names_with_listed_attributes:
             return [symbol for attribute in self.attributes.values() for symbol in attribute.symbols]
         return symbols_in_text(with_deep_stack(self._text_without_regions))
 
@@ -366,10 +367,15 @@ class Snapshot:
         return {address_in(value._capsule): value for value in self.values}
 
     @lazy
+    def names_with_listed_attributes(self) -> set[str]:
+        """Those of the ops whose attributes include their properties."""
+        return {name for name in self.by_name if name in enzyme.OPS or self.types.context.is_registered_operation(name)}
+
+    @lazy
     def uses(self) -> dict[Value, list[tuple[Op, int]]]:
         uses: dict[Value, list[tuple[Op, int]]] = {}
         for op in self.ops:
-            for index, operand in enumerate(op.operands):
+            for index, operand in enumerate(op._operands or op.operands):
                 uses.setdefault(operand, []).append((op, index))
         return uses
 

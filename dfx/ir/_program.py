@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import TypeVar
 
 from dfx._errors import DfxError, InputError, Location, suggest
 from dfx._files import Path, display_name, read_bytes, replacing
 from dfx.ir import _document
-from dfx.ir._attributes import Attribute
+from dfx.ir._attributes import Attribute, intern_attribute
 from dfx.ir._bindings import ir
 from dfx.ir._document import Document
 from dfx.ir._editor import Editor
@@ -23,6 +24,7 @@ from dfx.ir._types import Type, TypeTable
 from dfx.ir._walker import take_snapshot
 
 _Node = TypeVar("_Node", Op, Value)
+_BYTES_PER_OP = 100  # of text, roughly
 
 
 def load(path: Path, *, allow_unregistered: bool = False) -> Program:
@@ -134,27 +136,43 @@ class Program:
         return self._types.function(inputs, results)
 
     def attribute(self, text: str) -> Attribute:
-        return Attribute(_document.read_fragment(ir.Attribute, text, self._document.context), self._types)
+        """The attribute that `text` spells, such as `1 : index`, for a plan to put on an op."""
+        return intern_attribute(_document.read_fragment(ir.Attribute, text, self._document.context), self._types)
 
     def apply(self, plan: Plan) -> None:
         """Carry out a plan and verify the result. Earlier ops, values and facts become stale."""
-        with_deep_stack(self._apply, plan)
+        if (editor := with_deep_stack(self._edit, plan)) is None:
+            return
+        with self._breaking_on_error():
+            if editor.changed_structure:
+                from dfx.ir._guards.trial import try_in_a_child
 
-    def _apply(self, plan: Plan) -> None:
-        snapshot, document = self._current(), self._document
+                crash = InputError("MLIR's verifier crashes on the result; check the blocks, their arguments and ends")
+                try_in_a_child(self._document.verify, _BYTES_PER_OP * len(plan._snapshot.ops), crash=crash)
+            else:
+                self._document.verify()
+        self._names = self._names.after_making(editor.made)
+        self._document.broken_by = None
+
+    def _edit(self, plan: Plan) -> Editor | None:
+        snapshot = self._current()
         if plan._snapshot is not snapshot:
             raise StaleError("the plan was made for another program, or before an edit")
         if not plan:
-            return
-        editor = Editor(document, snapshot, self._names.originals)
-        snapshot.stale, document.broken_by = True, "an edit was interrupted"
-        try:
+            return None
+        editor = Editor(self._document, snapshot, self._names.originals)
+        snapshot.stale, self._document.broken_by = True, "it is still under way, or was interrupted"
+        with self._breaking_on_error():
             editor.run(plan)
-            document.verify()
+        return editor
+
+    @contextmanager
+    def _breaking_on_error(self) -> Iterator[None]:
+        try:
+            yield
         except DfxError as error:
-            document.broken_by = error.message
+            self._document.broken_by = error.message
             raise EditError(f"the edits would break the program: {error.message}", error.location) from None
-        self._names, document.broken_by = self._names.after_making(editor.made), None
 
     def text(self, *, generic: bool = False, locations: bool = False) -> str:
         file = io.BytesIO()

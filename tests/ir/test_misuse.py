@@ -14,6 +14,27 @@ func.func @f(%x: f32) -> f32 {
   return %y : f32
 }
 """
+CONTROL = """
+func.func @f(%p: i1, %n: index, %x: f32) -> f32 {
+  %sum = scf.for %i = %n to %n step %n iter_args(%so_far = %x) -> f32 {
+    %next = scf.if %p -> f32 { scf.yield %x : f32 } else { scf.yield %so_far : f32 }
+    scf.yield %next : f32
+  }
+  %either = scf.execute_region -> f32 {
+    cf.cond_br %p, ^one, ^other
+  ^one:
+    scf.yield %x : f32
+  ^other:
+    scf.yield %sum : f32
+  }
+  "some.scope"() ({ %y = func.call @f(%p, %n, %x) : (i1, index, f32) -> f32 }) : () -> ()
+  cf.cond_br %p, ^loop(%x : f32), ^exit
+^loop(%z: f32):
+  cf.cond_br %p, ^loop(%z : f32), ^exit
+^exit:
+  return %either : f32
+}
+"""
 
 
 @pytest.fixture
@@ -24,8 +45,9 @@ def program():
 @pytest.mark.parametrize("walker", ["c", "python"])
 def test_random_plans_work_or_are_refused(walker, tmp_path):
     (tmp_path / "square.mlir").write_text(SQUARE)
-    files = [tmp_path / "square.mlir", ROOT / "tests/cases/refine-usage/clone-in-loop.mlir"]
-    command = [sys.executable, "-m", "tests.oracles.random_plans", "1", "80", walker, *files]
+    (tmp_path / "control.mlir").write_text(CONTROL)
+    files = [tmp_path / "square.mlir", tmp_path / "control.mlir", ROOT / "tests/cases/refine-usage/clone-in-loop.mlir"]
+    command = [sys.executable, "-m", "tests.oracles.random_plans", "1", "150", walker, *files]
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stdout[-20:] + result.stderr
     assert {"0", "1"} <= {line.split()[1] for line in result.stdout.splitlines()}
