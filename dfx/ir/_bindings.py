@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 else:
     ir = import_bindings()
 
-__all__ = ["C_WALKER", "address_in", "all_ops", "c_function", "ir", "is_known_dialect", "new_context"]
+__all__ = ["C_WALKER", "address_in", "all_ops", "c_function", "ir", "is_known_dialect", "listed", "new_context"]
 
 _EXTENSION: Any = sys.modules["iree.compiler._mlir_libs._mlir"]
 """The bindings' extension module, through which MLIR's C API can be found."""
@@ -70,6 +70,11 @@ def is_known_dialect(name: str, context: Any) -> bool:
     except (ValueError, TypeError):  # the second for a name that is not UTF-8
         return False
     return True
+
+
+def listed(sequence: Any) -> list[Any]:
+    """The items of one of the bindings' sequences. Iterating over one ends with a C++ exception, which is far slower."""
+    return [sequence[index] for index in range(len(sequence))] if len(sequence) else []
 
 
 def all_ops(root: Any) -> list[Any]:

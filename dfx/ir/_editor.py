@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from dfx.ir._attribute_building import as_dense_arrays, type_handle
-from dfx.ir._bindings import address_in, ir, is_known_dialect
+from dfx.ir._bindings import address_in, ir, is_known_dialect, listed
 from dfx.ir._document import Document
 from dfx.ir._enzyme import ops as enzyme
 from dfx.ir._erasure import Erasure
@@ -54,17 +54,17 @@ class Editor:
 
     # From the plan's ops, blocks and values to handles
 
-    def _own_handle(self, node: Op | Value) -> Any:
+    def _check_made(self, node: Op | Value) -> None:
         if node._snapshot is not self._snapshot:
             raise EditError("the plan names an op or value of another program, or from before an edit")
         if node._capsule is None:
             raise EditError("the plan uses an op or value that it has not made yet")
-        return node._handle
 
     def _handle(self, node: Op | Value) -> Any:
         """Of `node`, or of what has replaced it."""
-        handle = self._own_handle(node)
-        return self._latest(handle) if self._replacements else handle
+        if node._capsule is None or node._snapshot is not self._snapshot:
+            self._check_made(node)
+        return self._latest(node._handle) if self._replacements else node._handle
 
     def _latest(self, handle: Any) -> Any:
         while (replacement := self._replacements.get(address_in(handle._CAPIPtr))) is not None:
@@ -72,8 +72,7 @@ class Editor:
         return handle
 
     def _nested(self, op: Op) -> Any:
-        if op.block is None:
-            raise EditError("the top module can be neither moved, copied nor erased, and nothing can stand next to it")
+        _refuse_top_module(op)
         return self._handle(op)
 
     def _type(self, type: Type) -> Any:
@@ -148,13 +147,13 @@ class Editor:
         handle, (target, is_after) = self._nested(op), self._target(place)
         is_block = isinstance(target, ir.Block)
         inner = _owner(target) if is_block else target
-        if handle == inner or (len(handle.regions) and any(handle == outer for outer in _ancestors(inner))):
+        if handle == inner or (op.regions and any(handle == outer for outer in _ancestors(inner))):
             raise EditError(f"{op.name} cannot move next to or into itself", op.location)
         if is_block:
             target.append(handle)
         else:
             (handle.move_after if is_after else handle.move_before)(target)
-        self.changed_structure |= is_block or len(handle.successors) > 0
+        self.changed_structure |= len(handle.successors) > 0
 
     def _create(self, op: Op, parts: Parts, place: Place, like: Op) -> None:
         target, is_after = self._target(place)
@@ -163,29 +162,29 @@ class Editor:
         point = ir.InsertionPoint.after(target) if is_after else ir.InsertionPoint(target)
         operands = [self._handle(operand) for operand in parts.operands or ()]
         successors = [self._block(block) for block in parts.successors or ()]
-        name, location = self._held_name(op), self._handle(like).location
-        self._make(op, name, operands, {}, successors, len(op.regions), location, point, parts)
+        location = (target if like is place.anchor else self._handle(like)).location
+        self._make(op, self._held_name(op), operands, {}, successors, len(op.regions), location, point, parts)
 
     def _rebuild(self, op: Op, new: Op, parts: Parts, kept: list[Value | None]) -> None:
         old = self._nested(op)
-        attributes, regions = dict(old.attributes.items()), list(old.regions)
-        operands = list(old.operands) if parts.operands is None else list(map(self._handle, parts.operands))
-        successors = list(old.successors) if parts.successors is None else list(map(self._block, parts.successors))
+        attributes, regions = dict(old.attributes.items()), listed(old.regions)
+        operands = listed(old.operands) if parts.operands is None else list(map(self._handle, parts.operands))
+        successors = listed(old.successors) if parts.successors is None else list(map(self._block, parts.successors))
         handle = self._make(
             new, old.name, operands, attributes, successors, len(regions), old.location, ir.InsertionPoint(old), parts
         )
         old.move_before(handle)  # so that a new terminator is last
-        for source, target in zip(regions, handle.regions, strict=True):
+        for source, target in zip(regions, listed(handle.regions), strict=True):
             for block in list(source.blocks):
                 block.append_to(target)
-        _refuse_hidden_properties(old)
-        for value, result in zip(kept, handle.results, strict=True):
+        if op.name not in enzyme.OPS:
+            _refuse_hidden_properties(old)
+        for value, result in zip(kept, listed(handle.results), strict=True):
             if value is not None:
                 result.set_type(value._handle.type)
                 self._replace(value._handle, result)
         self._replacements[address_in(old._CAPIPtr)] = handle
         self._erased_ops[address_in(old._CAPIPtr)] = old
-        self.changed_structure = True
 
     def _add_block(self, block: Block) -> None:
         parent, types = self._handle(block.parent), [self._type(argument.type) for argument in block.arguments]
@@ -223,10 +222,12 @@ class Editor:
     def _erase(self, target: Op | Block | Value) -> None:
         """Only notes it. What has been replaced goes anyway, and its replacement stays."""
         if isinstance(target, Op):
-            self._nested(target)
+            self._check_made(target)
+            _refuse_top_module(target)
             self._erased_ops[address_in(target._capsule)] = target._handle
         elif isinstance(target, Value):
-            self._erased_arguments.append(self._own_handle(target))
+            self._check_made(target)
+            self._erased_arguments.append(target._handle)
         elif target.parent.block is None:
             raise EditError("the block of the top module cannot be erased")
         else:
@@ -297,6 +298,11 @@ class Editor:
         return self._defaults[key]
 
 
+def _refuse_top_module(op: Op) -> None:
+    if op.block is None:
+        raise EditError("the top module can be neither moved, copied nor erased, and nothing can stand next to it")
+
+
 def _check_not_terminator(handle: Any) -> None:
     if handle.has_trait(ir.IsTerminatorTrait):
         raise EditError(f"nothing can come after {handle.name}, which ends its block")
@@ -342,7 +348,7 @@ def _takes(handle: Any, name: str, attribute: Any) -> bool:
 
 def _refuse_hidden_properties(op: Any) -> None:
     """Some properties are no attributes, and the bindings cannot copy them. The regions of `op` must be empty."""
-    parts = list(op.results.types), list(op.operands), dict(op.attributes.items()), list(op.successors)
+    parts = op.results.types, listed(op.operands), dict(op.attributes.items()), listed(op.successors)
     copy = ir.Operation.create(op.name, *parts, len(op.regions), op.location, False)
     is_faithful = copy.is_structurally_equivalent(op)
     copy.erase()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from dfx.ir._bindings import address_in, all_ops, ir
+from dfx.ir._bindings import address_in, all_ops, ir, listed
 from dfx.ir._errors import EditError
 from dfx.ir._guards.disguise import real_name
 
@@ -33,15 +33,14 @@ class Erasure:
         remaining = {hash(argument): ir.BlockArgument(argument) for argument in arguments}
         blocks = set()
         for op in self.ops.values():
-            results, regions = op.results, op.regions
-            for index in range(len(results)):  # iterating ends with a C++ exception, which is far slower
-                self._check_unused(results[index], op)
-            for index in range(len(regions)):
-                blocks.update(regions[index].blocks)
+            for result in listed(op.results):
+                self._check_unused(result, op)
+            for region in listed(op.regions):
+                blocks.update(region.blocks)
         for block in blocks:
-            if not blocks.issuperset(block.predecessors):
+            if not blocks.issuperset(listed(block.predecessors)):
                 raise EditError("a block cannot be erased, because one that stays still branches to it")
-            for argument in block.arguments:
+            for argument in listed(block.arguments):
                 self._check_unused(argument, None)
                 remaining.pop(hash(argument), None)
         for argument in remaining.values():

@@ -12,7 +12,7 @@ from typing import Any, Literal, Protocol
 
 from dfx._errors import Location
 from dfx.ir._attributes import Attribute, Symbol, attribute_of, attributes_of, symbols_in_text
-from dfx.ir._bindings import address_in, ir
+from dfx.ir._bindings import address_in, ir, listed
 from dfx.ir._enzyme import ops as enzyme
 from dfx.ir._errors import StaleError
 from dfx.ir._guards.threads import MLIR_LOCK, with_deep_stack
@@ -148,8 +148,7 @@ class Op:
         if self._operands is None:
             values = self._snapshot.values_by_address
             with MLIR_LOCK:
-                operands = self._live().operands
-                self._operands = tuple([values[hash(operands[index])] for index in range(len(operands))])
+                self._operands = tuple([values[hash(operand)] for operand in listed(self._live().operands)])
         return self._operands
 
     def operand(self, index: int) -> Value:
@@ -411,8 +410,7 @@ class Snapshot:
                 region = second.parent.regions[second.region]
                 blocks = dict(zip(second.parent._live().regions[second.region], region, strict=True))
                 for last in (block.ops[-1] for block in region if block.ops):
-                    targets = last._handle.successors
-                    successors[last] = [blocks[targets[index]] for index in range(len(targets))]
+                    successors[last] = [blocks[target] for target in listed(last._handle.successors)]
         return successors
 
 

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from dfx.ir._bindings import C_WALKER, ir
+from dfx.ir._bindings import C_WALKER, ir, listed
 from dfx.ir._guards.disguise import PREFIX, real_name
 from dfx.ir._guards.threads import with_deep_stack
 from dfx.ir._nodes import Block, Op, Snapshot, Value
@@ -92,8 +92,7 @@ def _read_regions(snapshot: Snapshot, op: Op) -> Iterator[Op]:
 
 def _read_values(snapshot: Snapshot, owner: Op | Block, handles: Any) -> tuple[Value, ...]:
     values = []
-    for index in range(len(handles)):  # iterating ends with a C++ exception, which is far slower
-        handle = handles[index]
+    for index, handle in enumerate(listed(handles)):
         values.append(Value(owner, index, snapshot.types.intern(handle.type), handle._CAPIPtr))
     snapshot.values += values
     return tuple(values)
