@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import codecs
+import json
 import os
 import stat
 import sys
@@ -14,14 +14,6 @@ from dfx._errors import InputError, Location, OutputError
 
 Path = str | os.PathLike[str]
 STANDARD_STREAM = "-"
-
-# UTF-32 comes first: its little-endian mark begins with that of UTF-16.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 def display_name(path: Path) -> str:
@@ -42,24 +34,14 @@ def read_bytes(path: Path) -> bytes:
 
 def normalize_text(data: bytes, name: str) -> bytes:
     """Text with LF line ends and no byte order mark, UTF-16 and UTF-32 turned into UTF-8. Other bytes stay."""
-    if encoding := next((encoding for mark, encoding in _MARKS if data.startswith(mark)), _unmarked_utf16(data)):
+    if (encoding := json.detect_encoding(data)) != "utf-8":
         try:
-            data = data.decode(encoding).encode()
+            data = data.decode(encoding, "surrogateescape").encode(errors="surrogateescape")
         except UnicodeError:
             raise InputError(f"the file starts as {encoding.upper()} text but is not", Location(name)) from None
-    data = data.removeprefix(codecs.BOM_UTF8)
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n") if b"\n" in data else data.replace(b"\r", b"\n")
     return data
-
-
-def _unmarked_utf16(data: bytes) -> str | None:
-    even, odd = data[0:16:2], data[1:16:2]
-    if odd and not any(odd) and all(even):
-        return "utf-16-le"
-    if odd and not any(even) and all(odd):
-        return "utf-16-be"
-    return None
 
 
 @contextmanager

@@ -73,7 +73,7 @@ def is_known_dialect(name: str, context: Any) -> bool:
 
 
 def listed(sequence: Any) -> list[Any]:
-    """The items of one of the bindings' sequences. Iterating over one ends with a C++ exception, which is far slower."""
+    """The items of a sequence of the bindings. Iterating over one ends with a C++ exception, which is far slower."""
     return [sequence[index] for index in range(len(sequence))] if len(sequence) else []
 
 

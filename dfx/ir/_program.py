@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import io
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import TypeVar
+from typing import Any, Protocol, TypeVar
 
 from dfx._errors import DfxError, InputError, Location, suggest
 from dfx._files import Path, display_name, read_bytes, replacing
@@ -27,15 +28,36 @@ _Node = TypeVar("_Node", Op, Value)
 _BYTES_PER_OP = 100  # of text, roughly
 
 
-def load(path: Path, *, allow_unregistered: bool = False) -> Program:
-    """Read and verify MLIR text or bytecode. `-` is standard input."""
-    return parse(read_bytes(path), display_name(path), allow_unregistered=allow_unregistered)
+class MlirObject(Protocol):
+    """A module or an op of MLIR's Python bindings, from any package."""
+
+    @property
+    def operation(self) -> Any: ...
 
 
-def parse(text: str | bytes, name: str = "<string>", *, allow_unregistered: bool = False) -> Program:
+def load(path: Path | MlirObject, *, allow_unregistered: bool = False) -> Program:
+    """Read and verify a file of MLIR text or bytecode, or copy a module of MLIR's bindings. `-` is standard input."""
+    if isinstance(path, str | bytes | os.PathLike):
+        return parse(read_bytes(path), display_name(path), allow_unregistered=allow_unregistered)
+    return parse(path, "<module>", allow_unregistered=allow_unregistered)
+
+
+def parse(text: str | bytes | MlirObject, name: str = "<string>", *, allow_unregistered: bool = False) -> Program:
     """Like `load`, from memory."""
-    data = text.encode(errors="surrogateescape") if isinstance(text, str) else text
-    return Program(_document.read(data, name, allow_unregistered=allow_unregistered))
+    if isinstance(text, str):
+        text = text.encode(errors="surrogateescape")
+    elif not isinstance(text, bytes | bytearray):
+        text = _text_of(text)
+    return Program(_document.read(bytes(text), name, allow_unregistered=allow_unregistered))
+
+
+def _text_of(module: MlirObject) -> bytes:
+    op: Any = getattr(module, "operation", None)
+    if not hasattr(op, "get_asm"):
+        raise TypeError(f"dfx reads a path, text, bytecode or an MLIR module, and was given {type(module).__name__}")
+    # Another package, such as JAX, has another version of MLIR, and generic form is what versions share.
+    is_foreign = not isinstance(op, ir.Operation)
+    return with_deep_stack(partial(op.get_asm, binary=True, enable_debug_info=True, print_generic_op_form=is_foreign))
 
 
 def load_chunks(path: Path, *, allow_unregistered: bool = False) -> list[Callable[[], Program]]:

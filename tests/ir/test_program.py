@@ -2,12 +2,14 @@ import gc
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 import dfx
 from benchmarks import shapes
 from dfx.ir import EditError, StaleError, Symbol, _walker
+from dfx.ir._bindings import ir, new_context
 
 TEXT = """func.func @f(%p: i1, %x: i32) -> i32 {
   %one = arith.constant 1 : i32
@@ -222,3 +224,19 @@ def test_deep_attributes_and_types_are_read_on_a_small_stack():
             assert pool.submit(read).result() == (1, [Symbol(("f",))], 16_002)
     finally:
         threading.stack_size(usual)
+
+
+def test_lists_are_the_callers_own(program):
+    for listing in (program.ops, program.values, program.blocks, program.functions, program.types, program.op_names):
+        before = list(listing())
+        listing().clear()
+        assert listing() == before
+
+
+def test_a_module_of_the_bindings_is_copied():
+    module = ir.Module.parse('func.func private @f() loc("model.py":3:4)', new_context(allow_unregistered=False))
+    foreign = SimpleNamespace(operation=SimpleNamespace(get_asm=module.operation.get_asm))
+    for program in (dfx.load(module), dfx.parse(module.operation), dfx.load(foreign)):
+        assert program.function("@f").source == ("model.py", 3, 4)
+    with pytest.raises(TypeError, match="a path, text, bytecode or an MLIR module, and was given int"):
+        dfx.load(3)

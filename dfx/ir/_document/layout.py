@@ -8,6 +8,7 @@ from typing import Any
 from dfx._errors import Location
 from dfx.ir._bindings import ir
 from dfx.ir._document.parsing import parse
+from dfx.ir._guards.disguise import PREFIX
 from dfx.ir._guards.threads import release
 from dfx.ir._lazy import lazy
 from dfx.ir._text import mask, without_locations
@@ -75,7 +76,9 @@ class Layout:
     def _is_written_at(self, op: Any, offset: int) -> bool:
         """An op that another's syntax implies borrows that op's location."""
         written = self._op_name.match(self._source.text, offset)
-        return written is not None and f".{op.operation.name}".endswith(f".{written[1].decode()}")
+        name, held_name = written[1].decode() if written else "", op.operation.name
+        # The text may leave out the op's dialect, or have a stand-in for it.
+        return f".{held_name}".endswith(f".{name}") or (name.startswith(PREFIX) and name.endswith(f".{held_name}"))
 
     @lazy
     def _masked(self) -> bytes:

@@ -30,6 +30,7 @@ RESPELLED = {
     "elementwise kind": (rb"linalg\.elementwise\s+(kind\s*=\s*#linalg\.elementwise_kind)<", b""),
     "index constant": (rb"llvm\.mlir\.constant\(-?\d+ : (index)\)\s*:\s*(i\d+)", rb"\2"),
     "generic index constant": (rb'"llvm\.mlir\.constant"\(\) <\{value = -?\d+ : (index)\}> : \(\) -> (i\d+)', rb"\2"),
+    "retained nodes": (rb"\bretainedNodes = (#[\w$.]+(?:, #[\w$.]+)*)(?=[,>])", rb"[\1]"),
     "masked alignment": (rb'"llvm\.intr\.masked\.\w+"\([^()]*\) <\{alignment = \d+ : (i32)', b"i64"),
 }
 
@@ -53,7 +54,7 @@ class OldText:
 
     def __init__(self, text: bytes) -> None:
         self._text = text
-        self._masked = mask(text)
+        self.masked = mask(text)
         self._found: dict[str, list[_Dictionary]] = {}
 
     def op_on(self, line: bytes) -> str | None:
@@ -63,7 +64,7 @@ class OldText:
     def prefixed(self, op_name: str, keys: set[str], prefix: bytes) -> list[Edit]:
         """Put `prefix` before the names `keys` in the dictionaries of an op."""
         spans = (found.entries[key] for found in self._dictionaries(op_name) for key in keys if key in found.entries)
-        starts = (start + (self._masked[start] == ord('"')) for start, _ in spans)
+        starts = (start + (self.masked[start] == ord('"')) for start, _ in spans)
         return [Edit(start, start, prefix) for start in starts]
 
     def as_properties(self, op_name: str, keys: set[str]) -> list[Edit]:
@@ -82,7 +83,7 @@ class OldText:
 
     def respelled(self, name: str) -> list[Edit]:
         pattern, replacement = RESPELLED[name]
-        matches = (match for match in re.finditer(pattern, self._text) if self._masked[match.start(1)] not in b"_ ")
+        matches = (match for match in re.finditer(pattern, self._text) if self.masked[match.start(1)] not in b"_ ")
         return [Edit(*match.span(1), match.expand(replacement)) for match in matches]
 
     def _by_template(self, op_name: str, found: _Dictionary) -> Iterator[Edit]:
@@ -101,13 +102,13 @@ class OldText:
         yield Edit(found.start, found.end, b"%s %s" % (syntax, _braced(entries)))
 
     def _as_generic(self, op_name: str, found: _Dictionary) -> Iterator[Edit]:
-        operands = _PLAIN_OPERANDS.fullmatch(self._masked, found.op_end, found.start)
-        if operands and _FUNCTION_TYPE.match(self._masked, found.end):
+        operands = _PLAIN_OPERANDS.fullmatch(self.masked, found.op_end, found.start)
+        if operands and _FUNCTION_TYPE.match(self.masked, found.end):
             yield Edit(found.op_start, found.op_end, b'"%s"(' % op_name.encode())
             yield Edit(found.start, found.start, b") ")
 
     def _entries(self, found: _Dictionary) -> dict[str, bytes]:
-        return {key: on_one_line(self._text, self._masked, span) for key, span in found.entries.items()}
+        return {key: on_one_line(self._text, self.masked, span) for key, span in found.entries.items()}
 
     def _dictionaries(self, op_name: str) -> list[_Dictionary]:
         if op_name not in self._found:
@@ -115,31 +116,31 @@ class OldText:
             dialect, _, short = op_name.partition(".")
             names = [op_name, short] if dialect == "func" else [op_name]
             patterns = (rb"%s(?<![\w$.@%%#!^-]%s)(?![\w$.])" % ((re.escape(name.encode()),) * 2) for name in names)
-            matches = (match for pattern in patterns for match in re.finditer(pattern, self._masked))
+            matches = (match for pattern in patterns for match in re.finditer(pattern, self.masked))
             self._found[op_name] = [found for match in matches for found in self._dictionaries_after(*match.span())]
         return self._found[op_name]
 
     def _dictionaries_after(self, op_start: int, op_end: int) -> Iterator[_Dictionary]:
         """The dictionaries outside all other brackets, from an op's name to that of the next op."""
         offset = op_end
-        while (match := _NEXT.search(self._masked, offset)) and match[0] in (b"->", b"(", b"[", b"{", b"<"):
+        while (match := _NEXT.search(self.masked, offset)) and match[0] in (b"->", b"(", b"[", b"{", b"<"):
             start = match.start()
             if match[0] == b"->":
                 offset = match.end()
             elif match[0] == b"{":
-                offset = self._braces.get(start, len(self._masked)) + 1
-                if _DICTIONARY.match(self._masked, start):
+                offset = self._braces.get(start, len(self.masked)) + 1
+                if _DICTIONARY.match(self.masked, start):
                     yield _Dictionary(op_start, op_end, start, offset, dict(self._keyed(start)))
             else:
-                offset = closer(self._masked, start) + 1
+                offset = closer(self.masked, start) + 1
 
     def _keyed(self, opener: int) -> Iterator[tuple[str, tuple[int, int]]]:
-        for entry in items(self._masked, opener):
-            yield key_of(self._text, self._masked, entry).decode("latin-1"), entry
+        for entry in items(self.masked, opener):
+            yield key_of(self._text, self.masked, entry).decode("latin-1"), entry
 
     @lazy
     def _braces(self) -> dict[int, int]:
-        return brace_pairs(self._masked)
+        return brace_pairs(self.masked)
 
 
 def _braced(entries: dict[str, bytes]) -> bytes:

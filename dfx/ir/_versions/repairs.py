@@ -15,10 +15,11 @@ from dfx.ir._bindings import all_ops, ir
 from dfx.ir._diagnostics import MlirError, diagnosed, file_position
 from dfx.ir._lazy import lazy
 from dfx.ir._text import Edit, Malformed, Source
+from dfx.ir._versions.named_ops import replace_stand_ins, stand_in_edits
 from dfx.ir._versions.old_syntax import RESPELLED, OldText
 
-_PARKED = "dfx.parked."  # before its name, makes an attribute one that any op accepts
-_REFUSAL = re.compile(r"custom op '([^']+)' inherent attribute '(\w+)' cannot be parsed from attr-dict")
+_PARKED = "dfx.parked."  # with this before its name, an attribute is one that any op accepts
+_INHERENT_ATTRIBUTE = re.compile(r"custom op '([^']+)' inherent attribute '(\w+)' cannot be parsed from attr-dict")
 
 
 def parse_repaired(source: Source, error: MlirError, context: Any) -> tuple[Any, Source]:
@@ -28,7 +29,7 @@ def parse_repaired(source: Source, error: MlirError, context: Any) -> tuple[Any,
     while True:
         try:
             if not repairs.learn(*failure):
-                return repairs.true_failure or failure
+                return repairs.failure_before_guess or failure
             repaired = repairs.repaired()
         except Malformed:  # MLIR's own account of it will do
             return failure
@@ -36,6 +37,9 @@ def parse_repaired(source: Source, error: MlirError, context: Any) -> tuple[Any,
             module = diagnosed(context, partial(ir.Module.parse, repaired.text, context))
             if repairs.parked:
                 _unpark(module, repairs.parked)
+            if repairs.has_stand_ins:
+                replace_stand_ins(module)
+            if repairs.parked or repairs.has_stand_ins:
                 diagnosed(context, module.operation.verify)
         except MlirError as next_error:
             failure = next_error.with_traceback(None), repaired
@@ -49,9 +53,10 @@ class _Repairs:
         self._edits: dict[str, list[Edit]] = {}  # by the name of an op, or of a respelling
         self._rewritten: set[str] = set()
         self.parked: dict[str, set[str]] = {}
-        self.true_failure: tuple[MlirError, Source] | None = (
-            None  # what to report, if the last repair was a guess in vain
-        )
+        """By op, the attributes that are renamed during the parse and get their names back after it."""
+        self.has_stand_ins = False
+        self.failure_before_guess: tuple[MlirError, Source] | None = None
+        """What to report if the last repair, which was a guess, did not help."""
 
     @lazy
     def _text(self) -> OldText:
@@ -63,12 +68,14 @@ class _Repairs:
     def learn(self, error: MlirError, tried: Source) -> bool:
         """Add a repair for `error`, if there is one that has not been tried."""
         message, position = error.message, error.position
-        if refusal := _REFUSAL.match(message):
-            return self._park(*refusal.groups())
+        if not self.has_stand_ins and self._add_stand_ins():  # whatever the error, such ops cannot be read
+            return True
+        if refused := _INHERENT_ATTRIBUTE.match(message):
+            return self._park(*refused.groups())
         if invalid := re.match(r"'([^']+)' op ", message):
-            self.true_failure = None
+            self.failure_before_guess = None
             if invalid[1] in self.parked:  # it may not be valid without the attributes that are parked
-                self.true_failure = error, tried
+                self.failure_before_guess = error, tried
                 self._edits[invalid[1]] = self._text.as_properties(invalid[1], self.parked.pop(invalid[1]))
                 self._rewritten.add(invalid[1])
                 return True
@@ -87,6 +94,11 @@ class _Repairs:
         keys.add(key)
         self._edits[op_name] = self._text.prefixed(op_name, keys, _PARKED.encode())
         return bool(self._edits[op_name])
+
+    def _add_stand_ins(self) -> bool:
+        self._edits["named ops"] = list(stand_in_edits(self._source.text, self._text.masked))
+        self.has_stand_ins = bool(self._edits["named ops"])
+        return self.has_stand_ins
 
     def _rewrite(self, op_name: str) -> bool:
         if op_name in self._rewritten or not (edits := self._text.rewritten(op_name)):
@@ -112,9 +124,8 @@ def _unpark(module: Any, parked: dict[str, set[str]]) -> None:
             if (value := attributes.get(_PARKED + key)) is not None:
                 attributes[key] = value
                 del attributes[_PARKED + key]
-                if (
-                    key not in attributes or attributes[key] != value
-                ):  # an op drops a value of the wrong kind without a word
+                # An op silently drops a value of the wrong kind.
+                if key not in attributes or attributes[key] != value:
                     raise MlirError(
                         f"'{op.name}' cannot take this kind of value as '{key}'", file_position(op.location)
                     )

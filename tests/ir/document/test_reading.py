@@ -17,7 +17,11 @@ BANNER = "// -----// IR Dump Before CSE (cse) //----- //\n"
         PLAIN.replace("\n", "\r\n").encode(),
         PLAIN.encode("utf-8-sig"),
         PLAIN.replace("\n", "\r\n").encode("utf-16"),
+        PLAIN.replace("\n", "\r").encode(),
+        *(PLAIN.encode(encoding) for encoding in ("utf-16-le", "utf-16-be", "utf-32")),
+        f"\ufeff{PLAIN}".encode("utf-16-be"),
         f"// modèle\n{PLAIN}".encode("latin-1"),
+        "\ufeff".encode() + f"// modèle\n{PLAIN}".encode("latin-1"),
         (BANNER + PLAIN).encode(),
         f"// enzyme.yield {{ and loc(\n{PLAIN}".encode(),
     ],
@@ -92,7 +96,7 @@ def test_other_strings_may_hold_any_bytes():
         ("mystery.op", ["'mystery.op'", "generic form", "--allow-unregistered-dialect"]),
         ('"mystery.op"() : () -> ()', ["'mystery.op'", "--allow-unregistered-dialect"]),
         ('"enzyme.push"() : () -> ()', ["'enzyme.push'", "--allow-unregistered-dialect"]),
-        ("linalg.exp", ["'linalg.exp'", "--linalg-generalize-named-ops"]),
+        ("linalg.elemwise_unary", ["'linalg.elemwise_unary'", "--linalg-generalize-named-ops"]),
     ],
 )
 def test_an_unreadable_op_is_named_with_the_way_out(op, words):

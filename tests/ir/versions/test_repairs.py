@@ -42,6 +42,14 @@ def test_old_syntax(old, new):
     assert new in printed(function_of(old), generic=True)
 
 
+def test_debug_info_imported_from_llvm():
+    text = """#file = #llvm.di_file<"a.c" in "/">
+#one = #llvm.di_label<scope = #file, name = "one">
+#two = #llvm.di_label<scope = #file, name = "two">
+module attributes {a.b = #llvm.di_subprogram<name = "f", retainedNodes = #one, #two>} {}"""
+    assert "retainedNodes = [#di_label, #di_label1]" in printed(text)
+
+
 def test_parses_do_not_grow_with_the_number_of_ops(monkeypatch):
     calls = []
     diagnosed = repairs.diagnosed
