@@ -33,10 +33,6 @@ class Originals:
         self._result_names: dict[Op, list[str]] = {}
 
     @lazy
-    def _has_sources(self) -> bool:
-        return self.document.is_bytecode or b"loc(" in self.document.text
-
-    @lazy
     def by_address(self) -> dict[int, Op | Value]:
         return {**self._first.values_by_address, **{address_in(op._capsule): op for op in self._first.ops}}
 
@@ -59,12 +55,12 @@ class Originals:
 
     def keep_locations(self, erased: dict[int, Any]) -> None:
         """Call this with the ops, by address, that an edit is about to free."""
-        if self._has_sources:
+        if self.document.has_locations:
             for address, handle in erased.items():
                 self._erased_locations.setdefault(address, handle.location)
 
     def source(self, op: Op) -> Location | None:
-        if not self._has_sources:
+        if not self.document.has_locations:
             return None
         with MLIR_LOCK:
             location = self._erased_locations.get(address_in(op._capsule)) or op._handle.location

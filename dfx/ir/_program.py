@@ -38,7 +38,7 @@ class MlirObject(Protocol):
 def load(path: Path | MlirObject, *, allow_unregistered: bool = False) -> Program:
     """Read and verify a file of MLIR text or bytecode, or copy a module of MLIR's bindings. `-` is standard input."""
     if isinstance(path, str | bytes | os.PathLike):
-        return parse(read_bytes(path), display_name(path), allow_unregistered=allow_unregistered)
+        return Program(_document.read_file(path, allow_unregistered=allow_unregistered))
     return parse(path, "<module>", allow_unregistered=allow_unregistered)
 
 
@@ -57,7 +57,8 @@ def _text_of(module: MlirObject) -> bytes:
         raise TypeError(f"dfx reads a path, text, bytecode or an MLIR module, and was given {type(module).__name__}")
     # Another package, such as JAX, has another version of MLIR, and generic form is what versions share.
     is_foreign = not isinstance(op, ir.Operation)
-    return with_deep_stack(partial(op.get_asm, binary=True, enable_debug_info=True, print_generic_op_form=is_foreign))
+    options = {"binary": True, "enable_debug_info": True, "print_generic_op_form": is_foreign}
+    return bytes(with_deep_stack(partial(op.get_asm, **options)))
 
 
 def load_chunks(path: Path, *, allow_unregistered: bool = False) -> list[Callable[[], Program]]:
@@ -183,7 +184,8 @@ class Program:
         if not plan:
             return None
         editor = Editor(self._document, snapshot, self._names.originals)
-        snapshot.stale, self._document.broken_by = True, "it is still under way, or was interrupted"
+        snapshot.stale = self._document.is_edited = True
+        self._document.broken_by = "it is still under way, or was interrupted"
         with self._breaking_on_error():
             editor.run(plan)
         return editor

@@ -173,7 +173,10 @@ class Source:
 
     @lazy
     def _line_starts(self) -> list[int]:
-        return [0, *(match.end() for match in re.finditer(rb"\n", self.text))]
+        starts = [0]
+        while start := self.text.find(b"\n", starts[-1]) + 1:  # a regular expression would be slow on long lines
+            starts.append(start)
+        return starts
 
     @lazy
     def _edited_lines(self) -> set[int]:

@@ -5,6 +5,6 @@ document.write(sys.stdout.buffer)
 """
 
 from dfx.ir._document.document import Document
-from dfx.ir._document.reading import read, read_fragment, split
+from dfx.ir._document.reading import read, read_file, read_fragment, split
 
-__all__ = ["Document", "read", "read_fragment", "split"]
+__all__ = ["Document", "read", "read_file", "read_fragment", "split"]

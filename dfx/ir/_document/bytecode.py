@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from contextlib import suppress
 from functools import partial
+from mmap import mmap
 from typing import Any
 
 from dfx._errors import InputError, Location
-from dfx.ir._bindings import all_ops, ir, is_known_dialect, new_context
+from dfx.ir._bindings import all_ops, is_known_dialect, new_context
 from dfx.ir._diagnostics import MlirError, diagnosed, input_error
-from dfx.ir._document.aligned import parse_aligned
+from dfx.ir._document.aligned import aligned, parse_aligned
 from dfx.ir._document.bytecode_format import NameTables
 from dfx.ir._document.parsing import Parsed, parse
 from dfx.ir._document.unregistered import DATA_LAYOUT, ENZYME_DIALECTS
@@ -22,13 +23,13 @@ from dfx.ir._guards.trial import try_in_a_child
 from dfx.ir._text import Malformed, Source
 
 
-def try_bytecode(data: bytes, name: str, allow_unregistered: bool) -> None:
+def try_bytecode(data: mmap, name: str, allow_unregistered: bool) -> None:
     """Raise an InputError unless `parse_bytecode` is safe, and its module can be printed."""
     crash = InputError("cannot read the bytecode: it is damaged, or nested too deeply", Location(name))
     try_in_a_child(partial(_exercise, data, name, allow_unregistered), len(data), crash=crash)
 
 
-def parse_bytecode(data: bytes, name: str, allow_unregistered: bool) -> Parsed:
+def parse_bytecode(data: mmap, name: str, allow_unregistered: bool) -> Parsed:
     module, unknown_dialects = _parse(data, name, allow_unregistered)
     if unknown_dialects.isdisjoint(ENZYME_DIALECTS):
         return Parsed(module, Source(b""), None, is_placed=True)
@@ -40,35 +41,27 @@ def parse_bytecode(data: bytes, name: str, allow_unregistered: bool) -> Parsed:
     return parsed._replace(spelling=spelling)
 
 
-def _parse(data: bytes, name: str, allow_unregistered: bool) -> tuple[Any, set[str]]:
+def _parse(data: mmap, name: str, allow_unregistered: bool) -> tuple[Any, set[str]]:
     """The module, and the dialects in it that the bindings lack."""
     context = new_context(allow_unregistered=allow_unregistered)
     unknown: set[str] = set()
     with suppress(LookupError, ValueError):  # MLIR says what is damaged
-        tables = NameTables(data)
+        tables = NameTables(memoryview(data))
         unknown = {dialect for dialect in tables.dialects if not is_known_dialect(dialect, context)}
         if unknown == {DATA_LAYOUT} or not unknown.isdisjoint(ENZYME_DIALECTS):
             context.allow_unregistered_dialects = True
         if unknown and context.allow_unregistered_dialects:
-            data = tables.renamed(partial(disguised, context=context))
+            renamed = tables.renamed(partial(disguised, context=context))
+            data = aligned(renamed) if renamed else data
     try:
-        return _module_in(data, context), unknown
+        return diagnosed(context, partial(parse_aligned, data, context)), unknown
     except MlirError as error:
         cause = input_error(error, name)
     origin = f" (from {cause.location})" if cause.location and cause.location.line else ""
     raise InputError(f"cannot read the bytecode: {cause.message}{origin}", Location(name))
 
 
-def _module_in(data: bytes, context: Any) -> Any:
-    try:
-        return diagnosed(context, lambda: ir.Module.parse(data, context))
-    except MlirError as error:
-        if "is not aligned" not in error.message:
-            raise
-    return diagnosed(context, lambda: parse_aligned(data, context))
-
-
-def _exercise(data: bytes, name: str, allow_unregistered: bool) -> None:
+def _exercise(data: mmap, name: str, allow_unregistered: bool) -> None:
     module, _ = _parse(data, name, allow_unregistered)
     depths = {None: -1}
     for op in all_ops(module.operation):

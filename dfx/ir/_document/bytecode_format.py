@@ -12,6 +12,7 @@ MAGIC = b"ML\xefR"
 
 _STRINGS, _DIALECTS = 0, 1  # the ids of sections
 _ALIGNED = 0x80
+_LONGEST_HEADER = 4096
 _PADDING = b"\xcb"
 # The first versions of the format that have each of these.
 _DIALECT_VERSIONS, _OP_COUNT, _REGISTERED_FLAG = 1, 4, 5
@@ -20,8 +21,7 @@ _DIALECT_VERSIONS, _OP_COUNT, _REGISTERED_FLAG = 1, 4, 5
 class NameTables:
     """Raises ValueError or LookupError if the file is damaged."""
 
-    def __init__(self, data: bytes) -> None:
-        self._data = data
+    def __init__(self, data: memoryview) -> None:
         self._version, self._header, self._sections = _sections(data)
         self._strings = _strings(bytes(self._sections[_STRINGS][1]))
         self.dialects: list[str] = []
@@ -32,11 +32,11 @@ class NameTables:
         self._were_registered: list[int] = []
         self._read_dialects(bytes(self._sections[_DIALECTS][1]))
 
-    def renamed(self, rename: Callable[[str], str]) -> bytes:
-        """The file, with each op under the name that `rename` gives it."""
+    def renamed(self, rename: Callable[[str], str]) -> bytes | None:
+        """The file with each op under the name that `rename` gives it, or None if that changes no name."""
         names = [rename(name) for name in self.ops]
         if names == self.ops:
-            return self._data
+            return None
         strings, dialects, dialect_entries = list(self._strings), list(self.dialects), list(self._dialect_entries)
 
         def new_string(text: str) -> int:
@@ -99,20 +99,24 @@ class NameTables:
         return b"".join(pieces)
 
 
-def _sections(data: bytes) -> tuple[int, bytes, dict[int, tuple[int, memoryview]]]:
+def _sections(data: memoryview) -> tuple[int, bytes, dict[int, tuple[int, memoryview]]]:
     """The version, the header, and the alignment and content of each section."""
-    file = BytesIO(data)
+    header = bytes(data[:_LONGEST_HEADER])
+    file = BytesIO(header)
     file.seek(len(MAGIC))
     version = _read_varint(file)  # the producer's name follows
-    header = data[: file.seek(data.index(0, file.tell()) + 1)]
-    sections = {}
-    while first := file.read(1):
-        length = _read_varint(file)
-        alignment = _read_varint(file) if first[0] & _ALIGNED else 0
-        start = file.tell() + -file.tell() % (alignment or 1)
-        if start + length > len(data) or alignment > 1 << 16 or first[0] & ~_ALIGNED in sections:
+    start = header.index(0, file.tell()) + 1
+    header, sections = header[:start], {}
+    while start < len(data):
+        file = BytesIO(data[start + 1 : start + _LONGEST_HEADER])
+        kind, length = data[start] & ~_ALIGNED, _read_varint(file)
+        alignment = _read_varint(file) if data[start] & _ALIGNED else 0
+        start += 1 + file.tell()
+        start += -start % (alignment or 1)
+        if start + length > len(data) or alignment > 1 << 16 or kind in sections:
             raise ValueError("damaged section")
-        sections[first[0] & ~_ALIGNED] = alignment, memoryview(data)[start : file.seek(start + length)]
+        sections[kind] = alignment, data[start : start + length]
+        start += length
     return version, header, sections
 
 

@@ -2,26 +2,31 @@
 
 from __future__ import annotations
 
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from dfx.ir._diagnostics import MlirError, diagnosed, input_error
 from dfx.ir._document.layout import Layout
 from dfx.ir._document.parsing import Parsed
+from dfx.ir._document.weights import without_weights
 from dfx.ir._document.writing import elided_text, text_chunks, write_all, write_bytecode
 from dfx.ir._errors import EditError
 from dfx.ir._guards.disguise import without_disguises
 from dfx.ir._guards.threads import release, with_deep_stack
 from dfx.ir._lazy import lazy
 
+if TYPE_CHECKING:
+    from mmap import mmap
+
 
 class Document:
     """A verified module, which its holder may edit. Handles to its ops are good only as long as the document lives."""
 
-    def __init__(self, name: str, data: bytes, parsed: Parsed, *, is_bytecode: bool, is_deep: bool) -> None:
+    def __init__(self, name: str, data: bytes | mmap, parsed: Parsed, *, is_deep: bool) -> None:
         self.name = name
         self.module = parsed.module
         self.context = parsed.module.context
-        self.is_bytecode = is_bytecode
+        self.is_bytecode = not isinstance(data, bytes)
+        self.is_edited = False
         self.allows_unregistered_ops = False
         self.broken_by: str | None = None
         """Why the module is no longer valid, if it is not."""
@@ -37,7 +42,12 @@ class Document:
     @lazy
     def text(self) -> bytes:
         """The text that positions refer to: the user's, or a printing of the bytecode without its large constants."""
-        return with_deep_stack(self._print_as_read) if self.is_bytecode else self._data
+        return self._data if isinstance(self._data, bytes) else with_deep_stack(self._print_as_read, self._data)
+
+    @lazy
+    def has_locations(self) -> bool:
+        """Whether an op may have a `loc(...)` other than its place in the file."""
+        return self.is_bytecode or b"loc(" in without_weights(self.text).text
 
     def layout(self) -> Layout:
         """The positions and names of the module as it was read."""
@@ -78,13 +88,13 @@ class Document:
         except MlirError as error:
             raise input_error(error, self.name) from None
 
-    def _print_as_read(self) -> bytes:
+    def _print_as_read(self, bytecode: mmap) -> bytes:
         from dfx.ir._document.bytecode import parse_bytecode
 
-        original = parse_bytecode(self._data, self.name, allow_unregistered=True)  # this one may have been edited
-        text = without_disguises(elided_text(original.module))
-        if original.spelling is None:
+        module = parse_bytecode(bytecode, self.name, allow_unregistered=True).module if self.is_edited else self.module
+        text = without_disguises(elided_text(module))
+        if self._spelling is None:
             return text
         from dfx.ir._enzyme.writing import respell
 
-        return respell(text, original.spelling, generic=False)
+        return respell(text, self._spelling, generic=False)

@@ -5,13 +5,14 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from dfx._errors import Location
+from dfx._errors import InputError, Location
 from dfx.ir._bindings import ir
 from dfx.ir._document.parsing import parse
+from dfx.ir._document.weights import without_weights
 from dfx.ir._guards.disguise import PREFIX
 from dfx.ir._guards.threads import release
 from dfx.ir._lazy import lazy
-from dfx.ir._text import mask, without_locations
+from dfx.ir._text import Source, mask, without_locations
 
 _NAME = rb"(?:\d+|[A-Za-z$._-][\w$.-]*)"
 _RESULT = rb"%%%s(?:\s*+:\s*+\d+)?" % _NAME
@@ -27,11 +28,20 @@ class Layout:
 
     def __init__(self, text: bytes, name: str, context: Any) -> None:
         self._name = name
+        self._shortened = without_weights(text)
+        try:
+            self._parse(context)
+        except InputError:  # an op's verifier wants the elements of its constant
+            self._shortened = Source(text)
+            self._parse(context)
+
+    def _parse(self, context: Any) -> None:
+        text = self._shortened.text
         self._has_late_locations = _PLACED_LATE.encode() in text
         resources = text.rfind(b"\n{-#")
         if resources >= 0 and text[-64:].rstrip().endswith(b"#-}"):
-            text = text[:resources]  # the weights, which would be copied again
-        self.module, self._source, _, _ = parse(without_locations(text), name, context)
+            text = text[:resources]  # they would be added to those of the module
+        self.module, self._source, _, _ = parse(without_locations(text), self._name, context)
 
     def __del__(self) -> None:
         release(self.__dict__, "module")
@@ -39,7 +49,9 @@ class Layout:
     def position(self, subject: Any) -> Location | None:
         """Where an op or a block argument of `module` is. What the text only implies may have its parent's place."""
         line, column = self._line_and_column(subject)
-        return Location(self._name, line, self._source.users_column(line, column)) if line else None
+        if not line:
+            return None
+        return Location(self._name, line, self._shortened.users_column(line, self._source.users_column(line, column)))
 
     def result_names(self, op: Any) -> list[str]:
         """The name of each result of `op`, or nothing if the text gives none."""

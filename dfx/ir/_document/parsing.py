@@ -18,6 +18,7 @@ from dfx.ir._diagnostics import (
     unregistered_error,
 )
 from dfx.ir._document.unregistered import refuse_unknown_attributes, uses_data_layout, uses_enzyme
+from dfx.ir._document.weights import without_weights
 from dfx.ir._enzyme.ops import Spelling
 from dfx.ir._guards.disguise import disguising_edits
 from dfx.ir._text import Malformed, Source, line_and_column, mask
@@ -35,15 +36,15 @@ class Parsed(NamedTuple):
 
 def parse(text: bytes, name: str, context: Any, *, may_reopen: bool = False) -> Parsed:
     """Parse and verify `text`. With `may_reopen`, MLIR reads it from the file `name` if that is the same."""
-    source, spelling = Source(text), None
+    source, spelling, syntax = Source(text), None, without_weights(text).text
     try:
-        if uses_enzyme(text):
+        if uses_enzyme(syntax):
             from dfx.ir._enzyme.reading import to_held_form
 
             context.allow_unregistered_dialects = True
             edits, spelling = to_held_form(text)
             source = source.edited(edits)
-        elif not context.allow_unregistered_dialects and uses_data_layout(text):
+        elif not context.allow_unregistered_dialects and uses_data_layout(syntax):
             refuse_unknown_attributes(text, context)
             context.allow_unregistered_dialects = True
     except Malformed as error:

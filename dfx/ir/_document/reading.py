@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dfx._errors import InputError, Location
-from dfx._files import normalize_text
+from dfx._files import Path, display_name, normalize_text, read_bytes
 from dfx.ir._bindings import ir, new_context
 from dfx.ir._document.bytecode_format import MAGIC
 from dfx.ir._document.document import Document
@@ -19,16 +19,36 @@ from dfx.ir._guards.nesting import SHALLOW, check_nesting
 from dfx.ir._guards.threads import with_deep_stack
 from dfx.ir._text import Malformed, without_locations
 
+if TYPE_CHECKING:
+    from mmap import mmap
+
+
+def read_file(path: Path, *, allow_unregistered: bool = False) -> Document:
+    return _read(_prepared(read_bytes(path), display_name(path)), display_name(path), allow_unregistered)
+
 
 def read(data: bytes, name: str, *, allow_unregistered: bool = False) -> Document:
     """The verified module in `data`, which is text or bytecode. Errors and locations call the file `name`."""
+    return _read(_prepared(data, name), name, allow_unregistered)
+
+
+def _prepared(data: bytes, name: str) -> bytes | mmap:
+    """Text in UTF-8, or bytecode in aligned memory. A step of its own, so that a file's bytes are freed after it."""
     if not data.startswith(MAGIC):
-        return with_deep_stack(_read_text, normalize_text(data, name), name, allow_unregistered)
+        return normalize_text(data, name)
+    from dfx.ir._document.aligned import aligned
+
+    return aligned(data)
+
+
+def _read(data: bytes | mmap, name: str, allow_unregistered: bool) -> Document:
+    if isinstance(data, bytes):
+        return with_deep_stack(_read_text, data, name, allow_unregistered)
     from dfx.ir._document.bytecode import parse_bytecode, try_bytecode
 
     def read_bytecode() -> Document:
         parsed = parse_bytecode(data, name, allow_unregistered)
-        return _checked(Document(name, data, parsed, is_bytecode=True, is_deep=True), parsed, allow_unregistered)
+        return _checked(Document(name, data, parsed, is_deep=True), parsed, allow_unregistered)
 
     try_bytecode(data, name, allow_unregistered)
     return with_deep_stack(read_bytecode)
@@ -78,9 +98,7 @@ def _parse_text(text: bytes, name: str, allow_unregistered: bool, depth: int) ->
     parsed = parse(text, name, new_context(allow_unregistered=allow_unregistered), may_reopen=True)
     if not parsed.is_placed:
         place_locations(parsed, name)
-    return _checked(
-        Document(name, text, parsed, is_bytecode=False, is_deep=depth > SHALLOW), parsed, allow_unregistered
-    )
+    return _checked(Document(name, text, parsed, is_deep=depth > SHALLOW), parsed, allow_unregistered)
 
 
 def _checked(document: Document, parsed: Parsed, allow_unregistered: bool) -> Document:

@@ -36,7 +36,7 @@ def write_bytecode(module: Any, file: BinaryIO) -> None:
     if module.context.allow_unregistered_dialects:
         buffer = BytesIO()
         module.operation.write_bytecode(buffer)
-        write_all(file, NameTables(buffer.getvalue()).renamed(real_name))
+        write_all(file, NameTables(buffer.getbuffer()).renamed(real_name) or buffer.getvalue())
         return
     sink = _Sink(partial(write_all, file))
     module.operation.write_bytecode(sink)

@@ -95,3 +95,26 @@ def test_a_layout_leaves_the_resources_alone():
     before = written(document)
     assert result_names(document.layout()) == ["%w"]
     assert written(document) == before
+
+
+WEIGHTS = f'dense<"0x{"01000000" * 1024}02000000">'
+
+
+def test_weights_are_not_parsed_again_and_move_no_column():
+    text = f"func.func @f() {{ %w = arith.constant {WEIGHTS} : tensor<1025xi32> %x = arith.constant true return }}"
+    layout = load(text).layout()
+    weights, after = ops_named(layout.module, "arith.constant")
+    assert "__elided__" in str(weights)
+    assert (str(layout.position(after)), result_names(layout)) == (place_of(text, "arith.constant true"), ["%w", "%x"])
+
+
+def test_weights_that_a_verifier_needs_are_parsed_again():
+    text = f"""func.func @f(%flag: i32) {{
+      %x = arith.constant true
+      "cf.switch"(%flag) [{", ".join(["^end"] * 1026)}] <{{case_values = {WEIGHTS} : vector<1025xi32>,
+          case_operand_segments = array<i32: {", ".join("0" * 1025)}>, operandSegmentSizes = array<i32: 1, 0, 0>
+      }}> : (i32) -> ()
+    ^end:
+      return
+    }}"""
+    assert result_names(load(text).layout()) == ["%x"]

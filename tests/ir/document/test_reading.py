@@ -145,5 +145,6 @@ def test_the_text_of_bytecode_is_as_read_and_without_weights():
     weights = f"%w = arith.constant dense<{list(range(1000))}> : tensor<1000xi32>"
     document = load(written(load(f"func.func @f() {{ {weights} return }}"), bytecode=True))
     ops_named(document.module, "arith.constant")[0].erase()
+    document.is_edited = True
     assert document.is_bytecode
     assert b"arith.constant dense_resource<__elided__>" in document.text
