@@ -1,8 +1,14 @@
 """Read, inspect, edit and write MLIR. The only package that touches the MLIR bindings.
 
-program = load("model.mlir")
-for op in program.ops("memref.alloc"):
-    print(op.result.name, op.result.type, op.location)
+    program = load("model.mlir")
+    for op in program.ops("memref.alloc"):
+        print(op.result.name, op.result.type, op.location)
+
+A file is parsed and verified by IREE's MLIR (`_document`), with shims for Enzyme's dialects (`_enzyme`) and for other
+versions' syntax (`_versions`), behind `_guards` against MLIR's crashes. One walk copies the module into a snapshot of
+plain objects (`_nodes`). A `Plan` lists edits, the editor checks and applies them, and a new snapshot is taken.
+
+It knows nothing of what ops mean, which is the job of `dfx.dialects`, and it leaves out the bodies of executables.
 """
 
 from dfx.ir._attributes import Attribute, Symbol

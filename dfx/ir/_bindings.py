@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import warnings
+from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -20,7 +21,7 @@ __all__ = ["C_WALKER", "address_in", "all_ops", "c_function", "ir", "is_known_di
 
 _EXTENSION: Any = sys.modules["iree.compiler._mlir_libs._mlir"]
 """The bindings' extension module, through which MLIR's C API can be found."""
-_dense_caster_is_mended = False
+_has_dense_caster = False
 
 
 def _load_c_walker() -> Any:
@@ -43,24 +44,23 @@ def new_context(*, allow_unregistered: bool) -> Any:
     context = ir.Context(load_on_create_dialects=[])
     context.enable_multithreading(False)  # the stacks of MLIR's own threads are too small for deep nesting
     context.allow_unregistered_dialects = allow_unregistered
-    if not _dense_caster_is_mended:
-        _mend_dense_caster(context)
+    if not _has_dense_caster:
+        _register_dense_caster(context)
     return context
 
 
-def _mend_dense_caster(context: Any) -> None:
-    """The bindings raise a TypeError wherever they meet a dense attribute of complex numbers."""
-    global _dense_caster_is_mended
+def _register_dense_caster(context: Any) -> None:
+    """Without this, the bindings raise a TypeError wherever they meet a dense attribute of complex numbers."""
+    global _has_dense_caster
 
     def cast(attribute: Any) -> Any:
-        element = attribute.type.element_type
-        if isinstance(element, ir.ComplexType):
-            return ir.DenseElementsAttr(attribute)
-        is_integer = isinstance(element, ir.IntegerType | ir.IndexType)
-        return (ir.DenseIntElementsAttr if is_integer else ir.DenseFPElementsAttr)(attribute)
+        for kind in (ir.DenseFPElementsAttr, ir.DenseIntElementsAttr):
+            with suppress(ValueError):
+                return kind(attribute)
+        return ir.DenseElementsAttr(attribute)
 
     _EXTENSION.register_type_caster(ir.Attribute.parse("dense<0> : tensor<i8>", context).typeid, replace=True)(cast)
-    _dense_caster_is_mended = True
+    _has_dense_caster = True
 
 
 def is_known_dialect(name: str, context: Any) -> bool:

@@ -54,8 +54,8 @@ typedef struct {
   size_t count, capacity;
 } Walk;
 
-/* Takes over `value`, which is NULL after an error, and returns whether all went well. */
-static int give(PyObject *object, PyObject *field, PyObject *value) {
+/* Sets a field, stealing the reference to `value`, which is NULL after an error. Returns whether it succeeded. */
+static int set_field(PyObject *object, PyObject *field, PyObject *value) {
   int ok = value && PyObject_SetAttr(object, field, value) == 0;
   Py_XDECREF(value);
   return ok;
@@ -96,9 +96,9 @@ static PyObject *read_name(Walk *walk, Ref identifier) {
   if (name) return Py_NewRef(name);
   Text text = mlirIdentifierStr(identifier);
   if (!(name = PyUnicode_DecodeUTF8(text.data, text.length, NULL))) return NULL;
-  PyObject *namesakes = PyList_New(0);
-  if (!namesakes || PyDict_SetItem(walk->by_name, name, namesakes) || !remember(walk, identifier.ptr, name)) Py_CLEAR(name);
-  Py_XDECREF(namesakes);
+  PyObject *same_name = PyList_New(0);
+  if (!same_name || PyDict_SetItem(walk->by_name, name, same_name) || !remember(walk, identifier.ptr, name)) Py_CLEAR(name);
+  Py_XDECREF(same_name);
   return name;
 }
 
@@ -109,9 +109,9 @@ static PyObject *read_values(Walk *walk, PyObject *owner, Ref from, intptr_t cou
     PyObject *value = PyType_GenericAlloc((PyTypeObject *)walk->value_class, 0);
     if (!(value && PyTuple_SetItem(values, index, value) == 0 && PyList_Append(walk->values, value) == 0 &&
           remember(walk, raw.ptr, value) &&
-          give(value, field_owner, Py_NewRef(owner)) && give(value, field_index, PyLong_FromSsize_t(index)) &&
-          give(value, field_type, read_type(walk, mlirValueGetType(raw))) &&
-          give(value, field__capsule, PyCapsule_New(raw.ptr, VALUE, NULL))))
+          set_field(value, field_owner, Py_NewRef(owner)) && set_field(value, field_index, PyLong_FromSsize_t(index)) &&
+          set_field(value, field_type, read_type(walk, mlirValueGetType(raw))) &&
+          set_field(value, field__capsule, PyCapsule_New(raw.ptr, VALUE, NULL))))
       Py_CLEAR(values);
   }
   return values;
@@ -136,8 +136,8 @@ static PyObject *read_op(Walk *walk, Ref raw, PyObject *block);
 
 static int read_block(Walk *walk, Ref raw, PyObject *block) {
   PyObject *members = PyList_New(0);
-  int ok = give(block, field_ops, Py_XNewRef(members)) && PyList_Append(walk->blocks, block) == 0 &&
-           give(block, field_arguments, read_values(walk, block, raw, mlirBlockGetNumArguments(raw), mlirBlockGetArgument));
+  int ok = set_field(block, field_ops, Py_XNewRef(members)) && PyList_Append(walk->blocks, block) == 0 &&
+           set_field(block, field_arguments, read_values(walk, block, raw, mlirBlockGetNumArguments(raw), mlirBlockGetArgument));
   for (Ref next = mlirBlockGetFirstOperation(raw); ok && next.ptr; next = mlirOperationGetNextInBlock(next)) {
     PyObject *op = read_op(walk, next, block);
     ok = op && PyList_Append(members, op) == 0;
@@ -178,13 +178,13 @@ static PyObject *read_regions(Walk *walk, Ref raw, PyObject *op, PyObject *name)
 static PyObject *read_op(Walk *walk, Ref raw, PyObject *block) {
   PyObject *name = read_name(walk, mlirOperationGetName(raw));
   PyObject *op = name ? PyType_GenericAlloc((PyTypeObject *)walk->op_class, 0) : NULL;
-  if (!(op && give(op, field_index, PyLong_FromSsize_t(PyList_Size(walk->ops))) && PyList_Append(walk->ops, op) == 0 &&
-        PyList_Append(PyDict_GetItem(walk->by_name, name), op) == 0 && give(op, field_name, Py_NewRef(name)) &&
-        give(op, field_block, Py_NewRef(block)) && give(op, field__snapshot, Py_NewRef(walk->snapshot)) &&
-        give(op, field__capsule, PyCapsule_New(raw.ptr, OPERATION, NULL)) &&
-        give(op, field__operands, read_operands(walk, raw)) &&
-        give(op, field_results, read_values(walk, op, raw, mlirOperationGetNumResults(raw), mlirOperationGetResult)) &&
-        give(op, field_regions, read_regions(walk, raw, op, name))))
+  if (!(op && set_field(op, field_index, PyLong_FromSsize_t(PyList_Size(walk->ops))) && PyList_Append(walk->ops, op) == 0 &&
+        PyList_Append(PyDict_GetItem(walk->by_name, name), op) == 0 && set_field(op, field_name, Py_NewRef(name)) &&
+        set_field(op, field_block, Py_NewRef(block)) && set_field(op, field__snapshot, Py_NewRef(walk->snapshot)) &&
+        set_field(op, field__capsule, PyCapsule_New(raw.ptr, OPERATION, NULL)) &&
+        set_field(op, field__operands, read_operands(walk, raw)) &&
+        set_field(op, field_results, read_values(walk, op, raw, mlirOperationGetNumResults(raw), mlirOperationGetResult)) &&
+        set_field(op, field_regions, read_regions(walk, raw, op, name))))
     Py_CLEAR(op);
   Py_XDECREF(name);
   return op;

@@ -10,8 +10,6 @@ from dfx._errors import InputError, Location
 from dfx.ir._bindings import ir
 from dfx.ir._guards.disguise import PREFIX, real_name
 
-Placer = Callable[[Location], Location]
-
 _LONGEST_MESSAGE = 2_000  # MLIR quotes attributes whole, weights too
 _GENERIC_FORM = "print the file in generic form (--mlir-print-op-generic) with the tool that wrote it"
 
@@ -91,14 +89,14 @@ def _message_of(diagnostic: Any) -> str:
 
 
 def input_error(
-    refusal: MlirError, name: str, place: Placer = lambda position: position, advice: str = ""
+    error: MlirError, name: str, place: Callable[[Location], Location] = lambda position: position, advice: str = ""
 ) -> InputError:
-    """A refusal as the user reads it, with those of its notes that point somewhere."""
-    lines = [_explained(refusal.message, advice)]
-    for text, at in refusal.notes:
+    """An error as the user reads it, with those of its notes that have a position. `place` maps those to the file."""
+    lines = [_explained(error.message, advice)]
+    for text, at in error.notes:
         if at and at.line and not text.startswith(("see current operation", "Available dialects")):
             lines.append(f"{place(at)}: note: {text}")
-    return InputError("\n".join(lines), place(refusal.position) if refusal.position else Location(name))
+    return InputError("\n".join(lines), place(error.position) if error.position else Location(name))
 
 
 def _explained(message: str, advice: str) -> str:

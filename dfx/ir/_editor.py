@@ -24,7 +24,8 @@ _SEGMENT_SIZES = "operandSegmentSizes"
 class Editor:
     def __init__(self, document: Document, snapshot: Snapshot, originals: Originals) -> None:
         self._document, self._snapshot, self._originals = document, snapshot, originals
-        self.made: list[Op | Value] = []
+        self.made: dict[int, Op | Value | None] = {}
+        """By the address of each new op and value, the one whose name and location it takes."""
         self.changed_structure = False
         """Whether regions, blocks or branches changed. MLIR's verifiers trust their shape, and may crash."""
         self._blocks: dict[Block, Any] = {}
@@ -89,9 +90,9 @@ class Editor:
             raise EditError("the plan uses a block that it has not made yet")
         return self._blocks[block]
 
-    def _bind(self, node: Op | Value, handle: Any) -> None:
-        node._capsule = handle._CAPIPtr
-        self.made.append(node)
+    def _bind(self, node: Op | Value, capsule: Any) -> None:
+        node._capsule = capsule
+        self.made[address_in(capsule)] = self._snapshot.models[node]
 
     # The edits
 
@@ -101,8 +102,7 @@ class Editor:
         made = take_snapshot(clone, self._snapshot.types, self._document)
         for source, copy in zip(op.walk(), made.ops, strict=True):
             for old, new in zip(_op_and_values(source), _op_and_values(copy), strict=True):
-                copies[old]._capsule = new._capsule
-                self.made.append(copies[old])
+                self._bind(copies[old], new._capsule)
 
     def _retype(self, values: list[Value], type: Type) -> None:
         handle, snapshot, from_capsule = self._type(type), self._snapshot, ir.Value._CAPICreate
@@ -191,12 +191,12 @@ class Editor:
         handle = parent.regions[block.region].blocks.append(*types, arg_locs=[parent.location] * len(types))
         self._blocks[block] = handle
         for argument, made in zip(block.arguments, handle.arguments, strict=True):
-            self._bind(argument, made)
+            self._bind(argument, made._CAPIPtr)
         self.changed_structure = True
 
     def _add_argument(self, block: Block, argument: Value) -> None:
         handle = self._block(block)
-        self._bind(argument, handle.add_argument(self._type(argument.type), handle.owner.operation.location))
+        self._bind(argument, handle.add_argument(self._type(argument.type), handle.owner.operation.location)._CAPIPtr)
         self.changed_structure = True
 
     def _inline(self, region: list[Block], op: Op, arguments: list[Value]) -> None:
@@ -213,10 +213,14 @@ class Editor:
             return
         for parameter, argument in zip(blocks[0].arguments, arguments, strict=True):
             self._replace(parameter, self._handle(argument))
-        yielded, exits = inline_blocks(blocks, handle, lambda each: address_in(each._CAPIPtr) in self._erased_ops)
-        for result, value in zip(handle.results, yielded, strict=True):
+        inlined = inline_blocks(blocks, handle, lambda each: address_in(each._CAPIPtr) in self._erased_ops)
+        for result, value in zip(handle.results, inlined.results, strict=True):
             self._replace(result, value)
-        self._erased_ops.update((address_in(exit._CAPIPtr), exit) for exit in exits)
+        if inlined.branches is not None:
+            models = self._snapshot.models
+            for new, old in (*zip(inlined.results, op.results, strict=True), *((br, op) for br in inlined.branches)):
+                self.made[address_in(new._CAPIPtr)] = models.get(old, old)
+        self._erased_ops.update((address_in(exit._CAPIPtr), exit) for exit in inlined.exits)
         self._erase(region[0])
 
     def _erase(self, target: Op | Block | Value) -> None:
@@ -259,9 +263,9 @@ class Editor:
         """The real op for `op`, with `attributes` and then those of `parts`."""
         types = [self._type(result.type) for result in op.results]
         handle = ir.Operation.create(name, types, operands, attributes, successors, regions, location, point)
-        self._bind(op, handle)
+        self._bind(op, handle._CAPIPtr)
         for result in op.results:
-            self._bind(result, handle.results[result.index])
+            self._bind(result, handle.results[result.index]._CAPIPtr)
         if parts.segment_sizes is not None and self._default_attribute(handle, _SEGMENT_SIZES) is not None:
             _give_attribute(handle, _SEGMENT_SIZES, ir.DenseI32ArrayAttr.get(parts.segment_sizes, handle.context))
         for key, attribute in parts.attributes.items():

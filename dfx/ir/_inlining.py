@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from dfx.ir._bindings import ir, is_known_dialect
 from dfx.ir._errors import EditError
@@ -14,10 +14,19 @@ _BRANCH = "cf.br"
 _NOT_RETURNING = frozenset(["llvm.unreachable", "llvm.resume", "ub.unreachable", "util.unreachable"])
 
 
-def inline_blocks(blocks: list[Any], op: Any, is_erased: Callable[[Any], bool]) -> tuple[list[Any], list[Any]]:
-    """Put the code of `blocks` ahead of `op`. Returns the values for the results of `op`, and the ops left over.
+class Inlined(NamedTuple):
+    results: list[Any]
+    """The values that stand for the results of the op."""
+    exits: list[Any]
+    """The terminators that left the region, which have to be erased."""
+    branches: list[Any] | None
+    """If the op's block was split, the new branches to its second half, whose arguments are `results`."""
 
-    The entry block stays where it is, with its arguments. Ops that `is_erased` are no terminators.
+
+def inline_blocks(blocks: list[Any], op: Any, is_erased: Callable[[Any], bool]) -> Inlined:
+    """Put the code of `blocks` ahead of `op`.
+
+    The entry block stays where it is, with its arguments and with the ops that the plan has erased.
     """
     bodies = [[each.operation for each in block if not is_erased(each.operation)] for block in blocks]
     if not all(bodies):
@@ -30,15 +39,18 @@ def inline_blocks(blocks: list[Any], op: Any, is_erased: Callable[[Any], bool]) 
     for each in bodies[0]:
         each.move_before(op)
     if len(blocks) == 1 and exits:
-        return list(exits[0].operands), exits
+        return Inlined(list(exits[0].operands), exits, None)
     continuation = _split_before(op)
     for block in blocks[1:]:
         block.append_to(continuation.region)
     is_known_dialect(_BRANCH.partition(".")[0], op.context)
-    for exit in exits:
-        operands, place = list(exit.operands), ir.InsertionPoint(exit)
-        ir.Operation.create(_BRANCH, operands=operands, successors=[continuation], loc=exit.location, ip=place)
-    return list(continuation.arguments), exits
+    branches = [
+        ir.Operation.create(
+            _BRANCH, [], list(exit.operands), {}, [continuation], 0, exit.location, ir.InsertionPoint(exit)
+        )
+        for exit in exits
+    ]
+    return Inlined(list(continuation.arguments), exits, branches)
 
 
 def _split_before(op: Any) -> Any:

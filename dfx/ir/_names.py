@@ -37,20 +37,20 @@ class Originals:
         return {**self._first.values_by_address, **{address_in(op._capsule): op for op in self._first.ops}}
 
     @lazy
-    def twin(self) -> Snapshot:
-        """Of the second parse."""
+    def reparsed(self) -> Snapshot:
+        """The snapshot of the second parse."""
         module = self.document.layout().module
         return take_snapshot(module.operation, TypeTable(module.context), self.document)
 
     @lazy
-    def twin_values(self) -> dict[Value, Value]:
-        return dict(zip(self._first.values, self.twin.values, strict=True))
+    def reparsed_values(self) -> dict[Value, Value]:
+        return dict(zip(self._first.values, self.reparsed.values, strict=True))
 
-    def result_names(self, twin: Op) -> list[str]:
-        if (names := self._result_names.get(twin)) is None:
-            names = self.document.layout().result_names(twin._handle)
+    def result_names(self, reparsed: Op) -> list[str]:
+        if (names := self._result_names.get(reparsed)) is None:
+            names = self.document.layout().result_names(reparsed._handle)
             if len(names) > 1:
-                self._result_names[twin] = names
+                self._result_names[reparsed] = names
         return names
 
     def keep_locations(self, erased: dict[int, Any]) -> None:
@@ -71,20 +71,17 @@ class Names:
     """Traces the ops and values of one snapshot to their originals, by address.
 
     What no edit has made still has the address of its original. `made` gives that address for the others, or None if
-    they have no original. It is the same after an erased op's address is used again, as that is an edit's doing too.
+    they have no original. An address that MLIR uses again is therefore always in `made`.
     """
 
     def __init__(self, originals: Originals, made: dict[int, int | None] | None = None) -> None:
         self.originals, self._made = originals, made
         self._spellings: dict[type, dict[Op | Value, str]] = {}
 
-    def after_making(self, nodes: Iterable[Op | Value]) -> Names:
-        """The names of the next snapshot, given the ops and values that the edit made."""
-        made = dict(self._made or {})
-        for node in nodes:
-            model = node._snapshot.models.get(node)
-            made[address_in(node._capsule)] = self._original_address(model) if model else None
-        return Names(self.originals, made)
+    def after_edit(self, models: dict[int, Op | Value | None]) -> Names:
+        """The names of the next snapshot. `models` has, by the address of each new op and value, the one it is for."""
+        made = {address: self._original_address(model) if model else None for address, model in models.items()}
+        return Names(self.originals, {**(self._made or {}), **made})
 
     def _original_address(self, node: Op | Value) -> int | None:
         address = address_in(node._capsule)
@@ -98,44 +95,48 @@ class Names:
         address = self._original_address(model)
         return address and self.originals.by_address.get(address)
 
-    def _twin_op(self, op: Op) -> Op | None:
+    def _reparsed_op(self, op: Op) -> Op | None:
         original = self.original(op)
-        return self.originals.twin.ops[original.index] if original else None
+        return self.originals.reparsed.ops[original.index] if original else None
 
-    def _position(self, twin: Op | Value | None) -> Location | None:
+    def _position(self, reparsed: Op | Value | None) -> Location | None:
         document = self.originals.document
-        return None if twin is None or document.is_bytecode else document.layout().position(twin._handle)
+        return None if reparsed is None or document.is_bytecode else document.layout().position(reparsed._handle)
 
     def position_in_text(self, subject: Op | Value) -> Location | None:
         if isinstance(subject, Value) and isinstance(subject.owner, Op):
             subject = subject.owner
         originals = self.originals
-        twin = self._twin_op(subject) if isinstance(subject, Op) else originals.twin_values.get(self.original(subject))
-        return originals.document.layout().position(twin._handle) if twin else None
+        reparsed = (
+            self._reparsed_op(subject)
+            if isinstance(subject, Op)
+            else originals.reparsed_values.get(self.original(subject))
+        )
+        return originals.document.layout().position(reparsed._handle) if reparsed else None
 
     def op_location(self, op: Op) -> Location:
-        return self._position(self._twin_op(op)) or Location(self.originals.document.name)
+        return self._position(self._reparsed_op(op)) or Location(self.originals.document.name)
 
     def op_source(self, op: Op) -> Location | None:
         original = self.original(op)
         return self.originals.source(original) if original else None
 
     def op_symbol(self, op: Op) -> str | None:
-        current = self._twin_op(op) if op._snapshot.stale else op
+        current = self._reparsed_op(op) if op._snapshot.stale else op
         return current.symbol if current else None
 
     def value_location(self, value: Value) -> Location:
         if isinstance(value.owner, Op):
             return self.op_location(value.owner)
-        twin = self.originals.twin_values.get(self.original(value))
-        return self._position(twin) or self.op_location(value.owner.parent)
+        reparsed = self.originals.reparsed_values.get(self.original(value))
+        return self._position(reparsed) or self.op_location(value.owner.parent)
 
     def value_name(self, value: Value) -> str:
-        twin = self.originals.twin_values.get(self.original(value))
-        if twin and isinstance(twin.owner, Op):
-            if twin.index < len(names := self.originals.result_names(twin.owner)):
-                return names[twin.index]
-        elif twin and (name := self.originals.document.layout().argument_name(twin._handle)):
+        reparsed = self.originals.reparsed_values.get(self.original(value))
+        if reparsed and isinstance(reparsed.owner, Op):
+            if reparsed.index < len(names := self.originals.result_names(reparsed.owner)):
+                return names[reparsed.index]
+        elif reparsed and (name := self.originals.document.layout().argument_name(reparsed._handle)):
             return name
         if isinstance(value.owner, Op):
             return f"%unnamed.{value.owner.index}" + (f"#{value.index}" if len(value.owner.results) > 1 else "")
@@ -158,11 +159,11 @@ def function_name(function: Op | None) -> str:
 
 def _spell(nodes: Iterable[Op | Value]) -> dict[Op | Value, str]:
     name_of = cache(function_name)
-    namesakes: dict[tuple[str, str], list[Op | Value]] = {}
+    by_name: dict[tuple[str, str], list[Op | Value]] = {}
     for node in nodes:
-        namesakes.setdefault((name_of(node.function), node.name), []).append(node)
+        by_name.setdefault((name_of(node.function), node.name), []).append(node)
     spellings: dict[Op | Value, str] = {}
-    for (_, name), group in namesakes.items():
+    for (_, name), group in by_name.items():
         if len(group) == 1 and isinstance(group[0], Value):  # the name of an op says too little without its line
             spellings[group[0]] = name
             continue

@@ -225,8 +225,8 @@ class Plan:
             copy = self._future_op(source.name, copies.get(source.block, source.block), source.index, source)
             copies[source], copy.results = copy, self._copy_values(source.results, copy, copies)
             for block in (block for region in source.regions for block in region):
-                twin = copies[block] = Block(copy, block.region, block.index)
-                twin.arguments = self._copy_values(block.arguments, twin, copies)
+                block_copy = copies[block] = Block(copy, block.region, block.index)
+                block_copy.arguments = self._copy_values(block.arguments, block_copy, copies)
             copy.regions = tuple(tuple(copies[block] for block in region) for region in source.regions)
         for source, copy in copies.items():
             if isinstance(source, Block):

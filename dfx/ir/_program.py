@@ -174,7 +174,7 @@ class Program:
                 try_in_a_child(self._document.verify, _BYTES_PER_OP * len(plan._snapshot.ops), crash=crash)
             else:
                 self._document.verify()
-        self._names = self._names.after_making(editor.made)
+        self._names = self._names.after_edit(editor.made)
         self._document.broken_by = None
 
     def _edit(self, plan: Plan) -> Editor | None:

@@ -13,7 +13,7 @@ from dfx.ir._bindings import ir
 
 
 class _Origin(enum.IntEnum):
-    """Whose file a position is in, the most telling first."""
+    """Whose file a position is in, the most useful to the user first."""
 
     USER = enum.auto()
     PACKAGE = enum.auto()

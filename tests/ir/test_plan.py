@@ -139,7 +139,10 @@ def test_inline_calls_of_a_function_with_several_blocks():
             plan.erase(twin)
         plan.erase(callee)
 
-    assert len(edited(CALLS, edit).functions()) == 1
+    program = edited(CALLS, edit)
+    assert len(program.functions()) == 1
+    assert [op.location.line for op in program.ops("cf.br")] == [13, 13, 15, 15]
+    assert program.ops("func.return")[0].operands[0].name == "%b"
 
 
 def test_build_a_loop_and_move_an_op_into_it():

@@ -47,7 +47,7 @@ class Layout:
         release(self.__dict__, "module")
 
     def position(self, subject: Any) -> Location | None:
-        """Where an op or a block argument of `module` is. What the text only implies may have its parent's place."""
+        """Where an op or a block argument of `module` is. One that is not written out may have its parent's place."""
         line, column = self._line_and_column(subject)
         if not line:
             return None
@@ -86,7 +86,7 @@ class Layout:
         return line, column
 
     def _is_written_at(self, op: Any, offset: int) -> bool:
-        """An op that another's syntax implies borrows that op's location."""
+        """Whether the op's name is at `offset`. An op that is not written out has its parent's location."""
         written = self._op_name.match(self._source.text, offset)
         name, held_name = written[1].decode() if written else "", op.operation.name
         # The text may leave out the op's dialect, or have a stand-in for it.

@@ -39,10 +39,10 @@ def parse(text: bytes, name: str, context: Any, *, may_reopen: bool = False) -> 
     source, spelling, syntax = Source(text), None, without_weights(text).text
     try:
         if uses_enzyme(syntax):
-            from dfx.ir._enzyme.reading import to_held_form
+            from dfx.ir._enzyme.reading import to_generic_form
 
             context.allow_unregistered_dialects = True
-            edits, spelling = to_held_form(text)
+            edits, spelling = to_generic_form(text)
             source = source.edited(edits)
         elif not context.allow_unregistered_dialects and uses_data_layout(syntax):
             refuse_unknown_attributes(text, context)
@@ -52,15 +52,15 @@ def parse(text: bytes, name: str, context: Any, *, may_reopen: bool = False) -> 
     if context.allow_unregistered_dialects:
         with suppress(Malformed):  # MLIR says which bracket is never closed
             source = source.edited(disguising_edits(source.text, context))
-    # The bindings name a text only if they open it themselves, and naming each op afterwards is slow.
+    # Locations get a file name only if MLIR opens the file itself, and setting each one afterwards is slow.
     reopen = may_reopen and source.text is text and _file_holds(name, text)
     parser = partial(ir.Module.parseFile, name) if reopen else partial(ir.Module.parse, source.text)
     try:
         return Parsed(diagnosed(context, partial(parser, context)), source, spelling, reopen)
-    except MlirError as refusal:
+    except MlirError as error:
         from dfx.ir._versions.repairs import parse_repaired
 
-        outcome, source = parse_repaired(source, refusal, context)
+        outcome, source = parse_repaired(source, error, context)
     if isinstance(outcome, MlirError):
         raise _parse_error(outcome, source, name)
     return Parsed(outcome, source, spelling, is_placed=False)
@@ -106,19 +106,19 @@ def _file_holds(name: str, text: bytes) -> bool:
         return False
 
 
-def _parse_error(refusal: MlirError, source: Source, name: str) -> InputError:
+def _parse_error(error: MlirError, source: Source, name: str) -> InputError:
     def place(position: Location) -> Location:
         if position.file not in (_UNNAMED, name):
             return position
         return Location(name, position.line, position.line and source.users_column(position.line, position.column))
 
-    at = refusal.position
-    if at and refusal.message.startswith("operation being parsed with an unregistered dialect"):
+    at = error.position
+    if at and error.message.startswith("operation being parsed with an unregistered dialect"):
         quoted = re.search(rb'"([^"]*)"\s*$', source.line(at.line)[: at.column - 1])
         if quoted:
             return unregistered_error(quoted[1].decode(errors="replace"), place(at._replace(column=quoted.start() + 1)))
-    op_name = _op_with_wrong_syntax(refusal.message, at, source)
-    return input_error(refusal, name, place, other_version_advice(op_name) if op_name else "")
+    op_name = _op_with_wrong_syntax(error.message, at, source)
+    return input_error(error, name, place, other_version_advice(op_name) if op_name else "")
 
 
 def _op_with_wrong_syntax(message: str, position: Location | None, source: Source) -> str | None:

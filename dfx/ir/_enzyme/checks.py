@@ -32,18 +32,19 @@ def check_enzyme_ops(root: Any, name: str) -> list[Any]:
 def dominance_enforced(region_ops: list[Any]) -> Iterator[None]:
     """While this lasts, MLIR's verifier finds uses before definitions in the bodies of `region_ops`.
 
-    It takes an unregistered op's region for an unordered graph unless that has a second block, so each is lent one.
+    It takes an unregistered op's region for an unordered graph unless that has a second block, so each gets one for
+    the time being.
     """
-    lent = []
+    added = []
     try:
         for op in region_ops:
-            lent.append(op.regions[0].blocks.append())
-            ir.Operation.create(YIELD, loc=op.location, ip=ir.InsertionPoint(lent[-1]))
+            added.append(op.regions[0].blocks.append())
+            ir.Operation.create(YIELD, loc=op.location, ip=ir.InsertionPoint(added[-1]))
         yield
     finally:
-        if lent:  # the bindings erase a block only along with an op
+        if added:  # the bindings erase a block only along with an op
             holder = ir.Operation.create(REGION_OPS[0], regions=1, loc=region_ops[0].location, ip=False)
-            for block in lent:
+            for block in added:
                 block.append_to(holder.regions[0])
             holder.erase()
 

@@ -1,7 +1,6 @@
-"""Edits that turn Enzyme's ops into the one form that dfx holds them in.
+"""Edits that turn Enzyme's ops into generic form, which MLIR parses without their dialect.
 
-That is generic form, with the properties turned into attributes, since those of an unregistered op cannot be listed
-or set.
+Their properties become attributes, since those of an unregistered op cannot be listed or set.
 """
 
 from __future__ import annotations
@@ -16,7 +15,7 @@ from dfx.ir._text import Edit, Malformed, on_one_line
 _TOKEN = b"!gpu.async.token"
 
 
-def to_held_form(text: bytes) -> tuple[list[Edit], Spelling]:
+def to_generic_form(text: bytes) -> tuple[list[Edit], Spelling]:
     scanner = Scanner(text)
     spelling = Spelling()
     edits: list[Edit] = []
@@ -64,7 +63,7 @@ def _generic_edits(op: OpText, scanner: Scanner) -> Iterator[Edit]:
 def _one_dictionary(
     op: OpText, scanner: Scanner, start: int, prefix: bytes, moved: list[bytes], parts: list[Span | None]
 ) -> Iterator[Edit]:
-    """Make all from `start` to the op's colon one dictionary. The entries of `parts` stay put, and so do errors."""
+    """Turn the text from `start` to the op's colon into one dictionary. The entries of `parts` keep their columns."""
     pending = prefix + b"{" + b", ".join(moved)
     comma = b", " if moved else b""
     for part in parts:

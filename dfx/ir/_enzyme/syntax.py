@@ -37,7 +37,7 @@ class OpText:
         self.attributes: Span | None = None
         self.colon = 0
         self.types: list[Span] = []  # of the operands, for yield and memcpy only
-        self.end = 0  # of what was taken apart
+        self.end = 0  # the end of the last part
 
 
 class Scanner:

@@ -1,4 +1,4 @@
-"""Turns Enzyme's ops from the form that dfx holds them in back into what Enzyme reads."""
+"""Turns Enzyme's ops from generic form back into the spelling that the user's file had."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Keeps names that are not UTF-8 from the bindings, which end the process when they are asked for one."""
+"""Refuses names that are not UTF-8, since the bindings end the process when they are asked for one."""
 
 from __future__ import annotations
 

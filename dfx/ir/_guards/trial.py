@@ -50,21 +50,21 @@ def try_in_a_child(action: Callable[[], object], size: int, *, crash: InputError
             if status == -signal.SIGALRM:
                 raise InputError(f"MLIR was not done with this after {seconds * _WALL_FACTOR} s", crash.location)
             raise crash
-        refusal = marshal.loads(answer[1:])
-    if refusal:
-        message, *location = refusal
+        failure = marshal.loads(answer[1:])
+    if failure:
+        message, *location = failure
         raise InputError(message, Location(*location) if location else crash.location)
 
 
 def _answer(action: Callable[[], object], answer: mmap.mmap) -> None:
     """Write the error that `action` raises, or None, and then set the first byte to say that the answer is whole."""
-    refusal = None
+    failure = None
     try:
         # What fits in a part of the stack is sure to fit in the whole, whatever is done with it later.
         on_new_stack(STACK_BYTES // 4, action)
     except DfxError as error:
-        refusal = (error.message, *(error.location or ()))
-    answer.write(b"\0" + marshal.dumps(refusal))
+        failure = (error.message, *(error.location or ()))
+    answer.write(b"\0" + marshal.dumps(failure))
     answer[0] = 1
 
 

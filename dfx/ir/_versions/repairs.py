@@ -1,7 +1,7 @@
 """Reads what MLIR 22 prints, where the MLIR of the bindings has another syntax.
 
 MLIR 22 prints an op's own attributes in its attribute dictionary, and later versions refuse them there. Nothing lists
-those attributes, so each refusal teaches one. Every op of that kind is then repaired at once, and the parse is tried
+those attributes, so each of the parser's errors names one. Every op of that kind is then repaired at once, and the parse is tried
 again: the number of tries depends on the kinds of op, not on how many there are.
 """
 
@@ -18,12 +18,12 @@ from dfx.ir._text import Edit, Malformed, Source
 from dfx.ir._versions.named_ops import replace_stand_ins, stand_in_edits
 from dfx.ir._versions.old_syntax import RESPELLED, OldText
 
-_PARKED = "dfx.parked."  # with this before its name, an attribute is one that any op accepts
+_PREFIX = "dfx.renamed."  # with this before its name, an attribute is one that any op accepts
 _INHERENT_ATTRIBUTE = re.compile(r"custom op '([^']+)' inherent attribute '(\w+)' cannot be parsed from attr-dict")
 
 
 def parse_repaired(source: Source, error: MlirError, context: Any) -> tuple[Any, Source]:
-    """Go on from the `error` that parsing `source` gave. Returns a module or a MlirError, and the text it is of."""
+    """Go on from the `error` that parsing `source` gave. Returns a module or an MlirError, and the text it is of."""
     repairs = _Repairs(source)
     failure = error, source
     while True:
@@ -35,11 +35,11 @@ def parse_repaired(source: Source, error: MlirError, context: Any) -> tuple[Any,
             return failure
         try:
             module = diagnosed(context, partial(ir.Module.parse, repaired.text, context))
-            if repairs.parked:
-                _unpark(module, repairs.parked)
+            if repairs.renamed:
+                _restore_names(module, repairs.renamed)
             if repairs.has_stand_ins:
                 replace_stand_ins(module)
-            if repairs.parked or repairs.has_stand_ins:
+            if repairs.renamed or repairs.has_stand_ins:
                 diagnosed(context, module.operation.verify)
         except MlirError as next_error:
             failure = next_error.with_traceback(None), repaired
@@ -52,7 +52,7 @@ class _Repairs:
         self._source = source
         self._edits: dict[str, list[Edit]] = {}  # by the name of an op, or of a respelling
         self._rewritten: set[str] = set()
-        self.parked: dict[str, set[str]] = {}
+        self.renamed: dict[str, set[str]] = {}
         """By op, the attributes that are renamed during the parse and get their names back after it."""
         self.has_stand_ins = False
         self.failure_before_guess: tuple[MlirError, Source] | None = None
@@ -71,12 +71,12 @@ class _Repairs:
         if not self.has_stand_ins and self._add_stand_ins():  # whatever the error, such ops cannot be read
             return True
         if refused := _INHERENT_ATTRIBUTE.match(message):
-            return self._park(*refused.groups())
+            return self._rename_attribute(*refused.groups())
         if invalid := re.match(r"'([^']+)' op ", message):
             self.failure_before_guess = None
-            if invalid[1] in self.parked:  # it may not be valid without the attributes that are parked
+            if invalid[1] in self.renamed:  # it may not be valid without the attributes that are renamed
                 self.failure_before_guess = error, tried
-                self._edits[invalid[1]] = self._text.as_properties(invalid[1], self.parked.pop(invalid[1]))
+                self._edits[invalid[1]] = self._text.as_properties(invalid[1], self.renamed.pop(invalid[1]))
                 self._rewritten.add(invalid[1])
                 return True
         line = tried.line(position.line) if position else b""
@@ -87,12 +87,12 @@ class _Repairs:
             return self._respell(self._source.text)
         return self._respell(line) or (op_name is not None and self._rewrite(op_name))
 
-    def _park(self, op_name: str, key: str) -> bool:
-        keys = self.parked.setdefault(op_name, set())
+    def _rename_attribute(self, op_name: str, key: str) -> bool:
+        keys = self.renamed.setdefault(op_name, set())
         if key in keys or op_name in self._rewritten:
             return False
         keys.add(key)
-        self._edits[op_name] = self._text.prefixed(op_name, keys, _PARKED.encode())
+        self._edits[op_name] = self._text.prefixed(op_name, keys, _PREFIX.encode())
         return bool(self._edits[op_name])
 
     def _add_stand_ins(self) -> bool:
@@ -104,7 +104,7 @@ class _Repairs:
         if op_name in self._rewritten or not (edits := self._text.rewritten(op_name)):
             return False
         self._rewritten.add(op_name)
-        self.parked.pop(op_name, None)
+        self.renamed.pop(op_name, None)
         self._edits[op_name] = edits
         return True
 
@@ -116,14 +116,14 @@ class _Repairs:
         return False
 
 
-def _unpark(module: Any, parked: dict[str, set[str]]) -> None:
-    keys = sorted(set().union(*parked.values()))
+def _restore_names(module: Any, renamed: dict[str, set[str]]) -> None:
+    keys = sorted(set().union(*renamed.values()))
     for op in all_ops(module.operation):
         attributes = op.attributes
         for key in keys if len(attributes) else ():
-            if (value := attributes.get(_PARKED + key)) is not None:
+            if (value := attributes.get(_PREFIX + key)) is not None:
                 attributes[key] = value
-                del attributes[_PARKED + key]
+                del attributes[_PREFIX + key]
                 # An op silently drops a value of the wrong kind.
                 if key not in attributes or attributes[key] != value:
                     raise MlirError(
