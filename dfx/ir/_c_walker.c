@@ -36,7 +36,8 @@ typedef struct { Ref name, attribute; } Named;
 MLIR_API(DECLARE)
 
 #define FIELDS(F) \
-  F(_capsule) F(_operands) F(_snapshot) F(arguments) F(block) F(index) F(name) F(ops) F(owner) F(regions) F(results) F(type)
+  F(_capsule) F(_operands) F(_snapshot) F(arguments) F(block) F(index) F(name) F(ops) F(owner) \
+  F(regions) F(results) F(type)
 #define FIELD(name) static PyObject *field_##name;
 FIELDS(FIELD)
 
@@ -61,7 +62,7 @@ static int set_field(PyObject *object, PyObject *field, PyObject *value) {
   return ok;
 }
 
-/* The entry for `address`, or the empty one where it belongs. Near addresses get near entries, which suits the cache. */
+/* The entry for `address`, or the empty one where it belongs. Near addresses get near entries, for the cache. */
 static Entry *find(Walk *walk, void *address) {
   size_t bits = (uintptr_t)address >> 3, index = bits ^ (bits >> 12) * 2654435761u;
   for (size_t step = 1;; index += step++) {
@@ -97,7 +98,8 @@ static PyObject *read_name(Walk *walk, Ref identifier) {
   Text text = mlirIdentifierStr(identifier);
   if (!(name = PyUnicode_DecodeUTF8(text.data, text.length, NULL))) return NULL;
   PyObject *same_name = PyList_New(0);
-  if (!same_name || PyDict_SetItem(walk->by_name, name, same_name) || !remember(walk, identifier.ptr, name)) Py_CLEAR(name);
+  if (!same_name || PyDict_SetItem(walk->by_name, name, same_name) || !remember(walk, identifier.ptr, name))
+    Py_CLEAR(name);
   Py_XDECREF(same_name);
   return name;
 }
@@ -137,7 +139,8 @@ static PyObject *read_op(Walk *walk, Ref raw, PyObject *block);
 static int read_block(Walk *walk, Ref raw, PyObject *block) {
   PyObject *members = PyList_New(0);
   int ok = set_field(block, field_ops, Py_XNewRef(members)) && PyList_Append(walk->blocks, block) == 0 &&
-           set_field(block, field_arguments, read_values(walk, block, raw, mlirBlockGetNumArguments(raw), mlirBlockGetArgument));
+           set_field(block, field_arguments,
+                     read_values(walk, block, raw, mlirBlockGetNumArguments(raw), mlirBlockGetArgument));
   for (Ref next = mlirBlockGetFirstOperation(raw); ok && next.ptr; next = mlirOperationGetNextInBlock(next)) {
     PyObject *op = read_op(walk, next, block);
     ok = op && PyList_Append(members, op) == 0;
@@ -178,12 +181,14 @@ static PyObject *read_regions(Walk *walk, Ref raw, PyObject *op, PyObject *name)
 static PyObject *read_op(Walk *walk, Ref raw, PyObject *block) {
   PyObject *name = read_name(walk, mlirOperationGetName(raw));
   PyObject *op = name ? PyType_GenericAlloc((PyTypeObject *)walk->op_class, 0) : NULL;
-  if (!(op && set_field(op, field_index, PyLong_FromSsize_t(PyList_Size(walk->ops))) && PyList_Append(walk->ops, op) == 0 &&
+  if (!(op && set_field(op, field_index, PyLong_FromSsize_t(PyList_Size(walk->ops))) &&
+        PyList_Append(walk->ops, op) == 0 &&
         PyList_Append(PyDict_GetItem(walk->by_name, name), op) == 0 && set_field(op, field_name, Py_NewRef(name)) &&
         set_field(op, field_block, Py_NewRef(block)) && set_field(op, field__snapshot, Py_NewRef(walk->snapshot)) &&
         set_field(op, field__capsule, PyCapsule_New(raw.ptr, OPERATION, NULL)) &&
         set_field(op, field__operands, read_operands(walk, raw)) &&
-        set_field(op, field_results, read_values(walk, op, raw, mlirOperationGetNumResults(raw), mlirOperationGetResult)) &&
+        set_field(op, field_results,
+                  read_values(walk, op, raw, mlirOperationGetNumResults(raw), mlirOperationGetResult)) &&
         set_field(op, field_regions, read_regions(walk, raw, op, name))))
     Py_CLEAR(op);
   Py_XDECREF(name);

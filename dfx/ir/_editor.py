@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 from dfx.ir._attribute_building import as_dense_arrays, type_handle
@@ -53,8 +54,6 @@ class Editor:
             self._originals.keep_locations(erasure.ops)
             erasure.finish(self._erased_arguments)
 
-    # From the plan's ops, blocks and values to handles
-
     def _check_made(self, node: Op | Value) -> None:
         if node._snapshot is not self._snapshot:
             raise EditError("the plan names an op or value of another program, or from before an edit")
@@ -80,7 +79,7 @@ class Editor:
         return type_handle(type, self._snapshot.types)
 
     def _find_blocks(self, blocks: Iterable[Block]) -> None:
-        """A block is found by its index, so before any edit changes that."""
+        """A block is found by its index, so this runs before any edit can change that."""
         for parent, region in {(block.parent, block.region) for block in blocks}:
             if parent._capsule is not None:  # the blocks that the plan adds come last, and are left out
                 self._blocks.update(zip(parent.regions[region], parent._handle.regions[region].blocks, strict=False))
@@ -94,10 +93,8 @@ class Editor:
         node._capsule = capsule
         self.made[address_in(capsule)] = self._snapshot.models[node]
 
-    # The edits
-
     def _place_clone(self, op: Op, clone: Any, copies: dict[Any, Any]) -> None:
-        _check_not_terminator(op._handle)
+        _refuse_terminator(op._handle)
         ir.InsertionPoint.after(op._handle).insert(clone)
         made = take_snapshot(clone, self._snapshot.types, self._document)
         for source, copy in zip(op.walk(), made.ops, strict=True):
@@ -158,7 +155,7 @@ class Editor:
     def _create(self, op: Op, parts: Parts, place: Place, like: Op) -> None:
         target, is_after = self._target(place)
         if is_after:
-            _check_not_terminator(target)
+            _refuse_terminator(target)
         point = ir.InsertionPoint.after(target) if is_after else ir.InsertionPoint(target)
         operands = [self._handle(operand) for operand in parts.operands or ()]
         successors = [self._block(block) for block in parts.successors or ()]
@@ -224,7 +221,7 @@ class Editor:
         self._erase(region[0])
 
     def _erase(self, target: Op | Block | Value) -> None:
-        """Only notes it. What has been replaced goes anyway, and its replacement stays."""
+        """Marks it for the end of the plan. If it has been replaced, its replacement stays."""
         if isinstance(target, Op):
             self._check_made(target)
             _refuse_top_module(target)
@@ -232,13 +229,13 @@ class Editor:
         elif isinstance(target, Value):
             self._check_made(target)
             self._erased_arguments.append(target._handle)
+            # A function's verifier counts the arguments before it looks at one.
+            self.changed_structure |= target.home.name not in self._snapshot.function_names
         elif target.parent.block is None:
             raise EditError("the block of the top module cannot be erased")
         else:
             self._erased_blocks[target] = self._block(target)
             self.changed_structure = True
-
-    # Steps that several edits share
 
     def _target(self, place: Place) -> tuple[Any, bool]:
         """The op to stand before or after, or the block to end."""
@@ -307,7 +304,7 @@ def _refuse_top_module(op: Op) -> None:
         raise EditError("the top module can be neither moved, copied nor erased, and nothing can stand next to it")
 
 
-def _check_not_terminator(handle: Any) -> None:
+def _refuse_terminator(handle: Any) -> None:
     if handle.has_trait(ir.IsTerminatorTrait):
         raise EditError(f"nothing can come after {handle.name}, which ends its block")
 
@@ -338,9 +335,7 @@ def _give_attribute(handle: Any, name: str, attribute: Any) -> None:
 
     An op drops an attribute of its own that is of the wrong kind. That may verify, and then crash the printer.
     """
-    if not _takes(handle, name, attribute) and not any(
-        _takes(handle, name, each) for each in as_dense_arrays(attribute)
-    ):
+    if not any(_takes(handle, name, each) for each in chain([attribute], as_dense_arrays(attribute))):
         raise EditError(f"{handle.name} cannot have {printed(attribute)} as its {name}")
 
 

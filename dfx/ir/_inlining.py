@@ -26,7 +26,7 @@ class Inlined(NamedTuple):
 def inline_blocks(blocks: list[Any], op: Any, is_erased: Callable[[Any], bool]) -> Inlined:
     """Put the code of `blocks` ahead of `op`.
 
-    The entry block stays where it is, with its arguments and with the ops that the plan has erased.
+    The entry block stays where it is, empty. A terminator that the plan has erased does not count.
     """
     bodies = [[each.operation for each in block if not is_erased(each.operation)] for block in blocks]
     if not all(bodies):
@@ -36,8 +36,8 @@ def inline_blocks(blocks: list[Any], op: Any, is_erased: Callable[[Any], bool]) 
         if len(exit.operands) != len(op.results):
             counts = f"{len(exit.operands)} values for the {len(op.results)} results of {real_name(op.name)}"
             raise EditError(f"{real_name(exit.name)} gives {counts}")
-    for each in bodies[0]:
-        each.move_before(op)
+    for each in list(blocks[0]):
+        each.operation.move_before(op)
     if len(blocks) == 1 and exits:
         return Inlined(list(exits[0].operands), exits, None)
     continuation = _split_before(op)

@@ -176,6 +176,17 @@ def test_drop_a_carried_value_from_two_loops_that_feed_each_other():
     assert (first.attribute("my.tag"), first.location.line) == (True, 6)
 
 
+def test_an_op_put_next_to_an_erased_one_survives_inlining():
+    def edit(program, plan):
+        branch, square = program.ops("scf.if")[0], program.op("@main", "arith.muli")
+        plan.erase(square)
+        plan.inline(branch.regions[0], branch)
+        again = plan.create(square.name, square.operands, [square.result.type], before=square)
+        plan.replace_uses(square.result, again.result)
+
+    assert edited(NESTED, edit).op("@main", "arith.muli").parent.name == "func.func"
+
+
 def test_carry_one_more_value():
     def edit(program, plan):
         loop, x = program.ops("scf.for")[0], program.value("@main", "%x")
@@ -297,6 +308,11 @@ def constant_bounds(program):
         (LOOPS, rebuild_and_move_into_itself, "into itself"),
         (LOOPS, move_into_a_moved_block, "into itself"),
         (LOOPS, loop_without_a_counter, "break"),
+        (
+            "func.func @f() { affine.for %i = 0 to 4 {} return }",
+            lambda program, plan: plan.erase(program.value("@f", "%i")),
+            "break",
+        ),
         (
             "func.func @f(%x: i32) { %y = llvm.add %x, %x overflow<nsw> : i32 return }",
             lambda program, plan: plan.rebuild(program.ops("llvm.add")[0]),

@@ -36,7 +36,7 @@ class Document:
         self._layout: Layout | None = None
 
     def __del__(self) -> None:
-        if self._is_deep:
+        if self._is_deep or self.is_edited:
             release(self.__dict__, "module")
 
     @lazy

@@ -108,7 +108,7 @@ def _check_aliases(text: bytes) -> None:
 
 
 def _check_alias_growth(text: bytes) -> None:
-    """Aliases that repeat each other grow exponentially when printed. Those of locations and debug info stay aliases."""
+    """Aliases that repeat each other grow exponentially when printed. Locations and debug info stay aliases."""
     definition = rb"[ \t]*+([#!][\w$.-]++)\s*+=\s*+(?!loc\(|#llvm\.)(.*+(?:\n(?![ \t]*+[#!][\w$.-]++\s*+=)[ \t].*+)*+)"
     name = re.compile(rb"[#!][\w$.-]+")
     sizes: dict[bytes, int] = {}

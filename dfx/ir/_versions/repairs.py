@@ -1,8 +1,8 @@
 """Reads what MLIR 22 prints, where the MLIR of the bindings has another syntax.
 
 MLIR 22 prints an op's own attributes in its attribute dictionary, and later versions refuse them there. Nothing lists
-those attributes, so each of the parser's errors names one. Every op of that kind is then repaired at once, and the parse is tried
-again: the number of tries depends on the kinds of op, not on how many there are.
+those attributes, but each of the parser's errors names one. Every op of that kind is then repaired at once, and the
+parse is tried again: the number of tries depends on the kinds of op, not on how many there are.
 """
 
 from __future__ import annotations
