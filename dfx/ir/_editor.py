@@ -215,7 +215,8 @@ class Editor:
             self._replace(result, value)
         if inlined.branches is not None:
             models = self._snapshot.models
-            for new, old in (*zip(inlined.results, op.results, strict=True), *((br, op) for br in inlined.branches)):
+            olds: list[Op | Value] = [*op.results, *[op] * len(inlined.branches)]
+            for new, old in zip(inlined.results + inlined.branches, olds, strict=True):
                 self.made[address_in(new._CAPIPtr)] = models.get(old, old)
         self._erased_ops.update((address_in(exit._CAPIPtr), exit) for exit in inlined.exits)
         self._erase(region[0])
