@@ -221,10 +221,12 @@ static PyObject *interned(Ref attribute, PyObject *known, PyObject *intern, PyOb
 }
 
 static PyObject *attribute(PyObject *self, PyObject *arguments) {
-  PyObject *capsule, *known, *intern, *types;
-  const char *name;
+  PyObject *capsule, *key, *known, *intern, *types;
+  /* Not the format "s#": built with Python 3.13's headers, that fails on 3.11. */
+  if (!PyArg_ParseTuple(arguments, "OUOOO", &capsule, &key, &known, &intern, &types)) return NULL;
   Py_ssize_t length;
-  if (!PyArg_ParseTuple(arguments, "Os#OOO", &capsule, &name, &length, &known, &intern, &types)) return NULL;
+  const char *name = PyUnicode_AsUTF8AndSize(key, &length);
+  if (!name) return NULL;
   Ref op = {PyCapsule_GetPointer(capsule, OPERATION)};
   if (!op.ptr) return NULL;
   Ref found = mlirOperationGetAttributeByName(op, (Text){name, length});

@@ -40,8 +40,11 @@ class Editor:
         self._defaults: dict[tuple[str, str], Any] = {}
 
     def run(self, plan: Plan) -> None:
+        # A copy that is never placed could be freed after the values that it uses, so refusals come first.
+        for op, _ in plan._clones:
+            _refuse_terminator(self._nested(op))
         # All are copied before any copy is placed, as one may be nested in another.
-        clones = [(op, self._nested(op).clone(ip=False).operation, copies) for op, copies in plan._clones]
+        clones = [(op, op._handle.clone(ip=False).operation, copies) for op, copies in plan._clones]
         for op, clone, copies in clones:
             self._place_clone(op, clone, copies)
         self._find_blocks(plan._blocks)
@@ -94,7 +97,6 @@ class Editor:
         self.made[address_in(capsule)] = self._snapshot.models[node]
 
     def _place_clone(self, op: Op, clone: Any, copies: dict[Any, Any]) -> None:
-        _refuse_terminator(op._handle)
         ir.InsertionPoint.after(op._handle).insert(clone)
         made = take_snapshot(clone, self._snapshot.types, self._document)
         for source, copy in zip(op.walk(), made.ops, strict=True):

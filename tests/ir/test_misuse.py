@@ -85,8 +85,10 @@ def test_a_copy_does_not_hold_the_copies_of_what_is_nested_in_it(program):
 def test_nothing_is_put_after_a_terminator(program):
     plan = dfx.Plan(program)
     plan.clone(program.op("@f", "func.return"))
+    returned = program.value("@f", "%y")
     with pytest.raises(EditError, match="which ends its block"):
         program.apply(plan)
+    assert len(list(returned._handle.uses)) == 1  # a stray copy would write to the module after that is freed
 
 
 def test_types_and_attributes_have_the_limits_of_files(program):
