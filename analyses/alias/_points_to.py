@@ -30,8 +30,9 @@ MERGES = (FlowKind.BRANCH, FlowKind.REGION)
 def bases_of(facts: Facts, pointer: Value) -> Sequence[Base] | None:
     """The bases that `pointer` may point into; None if it may point anywhere. Only merges and calls need the solver."""
     sources = facts.shared(Sources)
-    root = sources.root(require_pointer("alias", pointer))
-    flows, base = sources.of(root)
+    flows, base = sources.of(root := require_pointer("alias", pointer))
+    if flows:
+        flows, base = sources.of(root := sources.root(pointer))
     if base and not flows:
         return (base,)
     targets = facts[PointsTo, root]

@@ -41,11 +41,11 @@ class Sources:
 
     def _find(self, node: Node) -> tuple[Sequence[Flow], Base | None]:
         explorer = self._explorer
-        flows = explorer.flows_to(node)
         if isinstance(node, Slot):
-            return flows, None
-        if is_parameter(explorer, node):
+            return explorer.flows_to(node), None
+        if node.defining_op is None and is_parameter(explorer, node):
             return (), Base(BaseKind.ARGUMENT, node)
+        flows = explorer.flows_to(node)
         visible = [flow for flow in flows if _is_visible(flow)] if flows else flows
         if is_allocated(explorer, node):
             return visible, Base(BaseKind.ALLOCATION, node)

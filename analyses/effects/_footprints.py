@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from analyses._pointers import ALLOCATIONS
 from analyses.alias import Base, BaseKind, OverlapIndex, PointsTo, Target, bases_of
@@ -53,7 +54,7 @@ def accesses_within(facts: Facts, op: Op, buffer: Value, kind: AccessKind) -> It
 
     They come one at a time and in no set order, so that looking at the first few is cheap.
     """
-    index = index_of(facts, buffer.function or facts.program.module, kind)
+    index = _index_of(facts, buffer.function or facts.program.module, kind)
     for base in bases_touched(facts, buffer):
         for other in index.overlapping(base):
             touches = index[other]
@@ -73,18 +74,23 @@ def effects_on(facts: Facts, buffer: Value, *kinds: AccessKind) -> list[tuple[Op
     return sorted(found, key=lambda touch: (touch[0].index, access_order(touch[1])))
 
 
-def index_of(facts: Facts, function: Op, kind: AccessKind) -> _Index:
+def _index_of(facts: Facts, function: Op, kind: AccessKind) -> _Index:
     """The accesses of one kind in a function, each base's in text order."""
     known = facts.shared(_known_indexes)
     if (function, kind) not in known:
         index: _Index = OverlapIndex(facts)
-        row = facts.explorer.row
+        candidates = facts.shared(_candidates)[kind]
         for op in function.walk():
-            for access in facts[DirectEffects, op].of_kind(kind) if _may_have(row(op), kind) else ():
-                for base in bases_touched(facts, access.on):
+            for access in facts[DirectEffects, op].accesses if op.name in candidates else ():
+                for base in bases_touched(facts, access.on) if access.kind is kind else ():
                     index.add(base, (op, access))
         known[function, kind] = index
     return known[function, kind]
+
+
+def _candidates(facts: Facts) -> dict[AccessKind, set[str]]:
+    """For each kind, the names of the ops that may have such an access."""
+    return {kind: facts.explorer.names_where(partial(_may_have, kind=kind)) for kind in AccessKind}
 
 
 def _may_have(row: Row, kind: AccessKind) -> bool:

@@ -7,12 +7,14 @@ from functools import cached_property
 from typing import Generic, NamedTuple, TypeVar
 
 from dfx.dialects import Dialect, Expression, Flow, Node, Role, Row, Runs, Semantics, Slot
+from dfx.dialects._row import UNKNOWN
 from dfx.explorer._boundaries import Boundary
 from dfx.explorer._control_flow import ControlFlow
 from dfx.explorer._dominance import Dominance
 from dfx.explorer._flow_graph import FlowGraph
 from dfx.explorer._nesting import Nesting
 from dfx.explorer._rows import Action, Rows
+from dfx.explorer._slots import Slots
 from dfx.graphs import reachable
 from dfx.ir import Op, Program, Symbol, Value
 
@@ -38,6 +40,9 @@ class Explorer:
     ) -> None:
         self.program = program
         self._rows = Rows(program, dialects, actions)
+        rows = {} if self._rows.shallow else self._rows.by_name
+        self._common_rows = {name: row for name, row in rows.items() if row.specialize is None}  # the quick way to most
+        self._slots = Slots(self._rows)
         self.control_flow = ControlFlow(self._rows, self.callee)
         """The order in which ops can run."""
         self._expressions: dict[Op, Mapping[Value, Expression]] = {}
@@ -48,12 +53,17 @@ class Explorer:
 
     def ops_where(self, test: Callable[[Row], object]) -> Sequence[Op]:
         """The ops whose name has a row that passes `test`, in text order. No other op is looked at."""
-        names = [name for name, row in self._rows.by_name.items() if test(row)]
+        names = self.names_where(test)
         return self.ops(*names) if names else ()
+
+    def names_where(self, test: Callable[[Row], object]) -> set[str]:
+        shallow = {op.name for op in self._rows.shallow} if test(UNKNOWN) else set()
+        return shallow | {name for name, row in self._rows.by_name.items() if test(row)}
 
     def row(self, op: Op) -> Row:
         """What `op` does."""
-        return self._rows.exact(op)
+        row = self._common_rows.get(op.name)
+        return self._rows.exact(op) if row is None else row
 
     def semantics(self, op: Op) -> Semantics | None:
         """The flows, regions and symbols of its row; None if those are unknown."""
@@ -153,13 +163,13 @@ class Explorer:
 
     def parameters(self, function: Op) -> Sequence[Node]:
         """The entry block's arguments, or for a declaration slots that stand for them."""
-        return self._graph.parameters(function)
+        return self._slots.parameters(function)
 
     def results(self, function: Op) -> Sequence[Slot]:
-        return self._graph.slots(function, "result")
+        return self._slots.results(function)
 
     def storage(self, global_op: Op) -> Slot:
-        return self._graph.slots(global_op, "global")[0]
+        return self._slots.storage(global_op)
 
     @cached_property
     def dominance(self) -> Dominance:
@@ -171,7 +181,7 @@ class Explorer:
 
     @cached_property
     def _graph(self) -> FlowGraph:
-        return FlowGraph(self._rows)
+        return FlowGraph(self._rows, self._slots)
 
     @cached_property
     def _by_source(self) -> dict[Node, list[Flow]]:

@@ -8,11 +8,12 @@ from dfx.dialects import Flow, FlowKind, Node, Role, Row, Slot, may_be_replaced
 from dfx.dialects._linkage import is_public
 from dfx.explorer._boundaries import Boundary, BoundaryKind
 from dfx.explorer._rows import Rows
-from dfx.ir import Op, Type
+from dfx.explorer._slots import Slots
+from dfx.ir import Op
 
 
 class FlowGraph:
-    def __init__(self, rows: Rows) -> None:
+    def __init__(self, rows: Rows, slots: Slots) -> None:
         self.flows: list[Flow] = []
         self.entries: list[Boundary] = []
         self.exits: list[Boundary] = []
@@ -21,7 +22,7 @@ class FlowGraph:
         self.opened: dict[Op, tuple[BoundaryKind, Op]] = {}
         """The functions and globals that code out of sight can use, and why."""
         self._rows = rows
-        self._slots: dict[tuple[Op, str], Sequence[Slot]] = {}
+        self._slots = slots
         self._symbols: list[Op] = []
 
         for name, row in rows.by_name.items():
@@ -31,20 +32,6 @@ class FlowGraph:
             self._add_shallow(op)
         for symbol in self._symbols:
             self._add_symbol(symbol)
-
-    def parameters(self, function: Op) -> Sequence[Node]:
-        return function.regions[0][0].arguments if function.has_body else self.slots(function, "parameter")
-
-    def slots(self, symbol: Op, role: str) -> Sequence[Slot]:
-        if (symbol, role) not in self._slots:
-            if role == "global":
-                slots = [Slot(symbol, "global", 0, symbol.attribute("type") or symbol.attribute("global_type"))]
-            elif role == "result":
-                slots = [Slot(symbol, "result", *item) for item in enumerate(self._signature(symbol)[1])]
-            else:
-                slots = [Slot(symbol, "parameter", *item) for item in enumerate(self._signature(symbol)[0])]
-            self._slots[symbol, role] = slots
-        return self._slots[symbol, role]
 
     def _add_all(self, ops: Sequence[Op], row: Row) -> None:
         if row.is_opaque:
@@ -73,16 +60,16 @@ class FlowGraph:
             for member in (op, *(member for region in op.regions for block in region for member in block.ops)):
                 self._open_mentioned(member, BoundaryKind.INDIRECT)
         elif role is Role.RETURN and op.parent and rows.general(op.parent).role is Role.FUNCTION:
-            self._send(op, self.slots(op.parent, "result"), FlowKind.RETURN)
+            self._send(op, self._slots.results(op.parent), FlowKind.RETURN)
         elif role is Role.CALL and target:
             self.calls.setdefault(target, []).append(op)
             self.callees[op] = target
-            self._send(op, self.parameters(target), FlowKind.CALL)
-            self._receive(op, self.slots(target, "result"), FlowKind.RESULT)
+            self._send(op, self._slots.parameters(target), FlowKind.CALL)
+            self._receive(op, self._slots.results(target), FlowKind.RESULT)
         elif role is Role.STORE and target:
-            self._send(op, self.slots(target, "global"), FlowKind.STORE)
+            self._send(op, [self._slots.storage(target)], FlowKind.STORE)
         elif role is Role.LOAD and target:
-            self._receive(op, self.slots(target, "global"), FlowKind.LOAD)
+            self._receive(op, [self._slots.storage(target)], FlowKind.LOAD)
 
     def _send(self, op: Op, targets: Sequence[Node], kind: FlowKind) -> None:
         sent = enumerate(zip(op.operands, targets, strict=False))
@@ -99,11 +86,11 @@ class FlowGraph:
         opened = self.opened.get(symbol)
         if self._rows.general(symbol).role is Role.GLOBAL:
             if opened:
-                self._cross(self.slots(symbol, "global"), self.slots(symbol, "global"), *opened)
+                self._cross([self._slots.storage(symbol)], [self._slots.storage(symbol)], *opened)
         elif not symbol.has_body:
-            self._cross(self.slots(symbol, "result"), self.parameters(symbol), BoundaryKind.DECLARATION, symbol)
+            self._cross(self._slots.results(symbol), self._slots.parameters(symbol), BoundaryKind.DECLARATION, symbol)
         elif opened:
-            self._cross(self.parameters(symbol), self.slots(symbol, "result"), *opened)
+            self._cross(self._slots.parameters(symbol), self._slots.results(symbol), *opened)
 
     def _add_opaque(self, op: Op, kind: BoundaryKind) -> None:
         """Anything may come out of this op or into its blocks; what it or its terminators take may go anywhere."""
@@ -127,12 +114,3 @@ class FlowGraph:
     def _cross(self, arriving: Iterable[Node], leaving: Iterable[Node], kind: BoundaryKind, op: Op) -> None:
         self.entries += [Boundary(node, kind, op) for node in arriving]
         self.exits += [Boundary(node, kind, op) for node in leaving]
-
-    def _signature(self, function: Op) -> tuple[Sequence[Type], Sequence[Type]]:
-        declared = function.attribute("function_type")
-        if isinstance(declared, Type) and declared.signature:
-            return declared.signature
-        # The bindings cannot take LLVM's function type apart. A declaration gets no slots, so each call is a boundary.
-        ends = (block.ops[-1] for region in function.regions for block in region if block.ops)
-        end = next((end for end in ends if self._rows.general(end).role is Role.RETURN), None)
-        return (), [operand.type for operand in end.operands] if end else ()

@@ -49,21 +49,11 @@ class Solver:
         """For each kind that has a shortcut, the answers given so far."""
 
     def __getitem__(self, query: tuple[type[Answering[Answer]], Any]) -> Answer:
-        kind: Any = query[0]
-        key = query[1]
+        kind, key = query
         self._check_usable()
-        if kind not in self._stages:
-            with self._lock:
-                self._stage(kind)
-        answer: Any
-        if (answers := self._answers.get(kind)) is None:
-            answer = self.state(kind, key).answer
-        elif key.__hash__ is None or (answer := answers.get(key)) is None:
-            with self._lock:
-                if (answer := kind.shortcut(self, key)) is None:
-                    answer = self.state(kind, key).answer
-                answers[key] = answer
-        return answer  # type: ignore[no-any-return]
+        known = self._answers.get(kind)
+        answer: Answer | None = known.get(key) if known and key.__hash__ else None
+        return self._find_answer(kind, key) if answer is None else answer
 
     def state(self, kind: type[E], key: Any) -> E:
         """The solved element that answers for `key`, with its `known` and `assumed` parts."""
@@ -97,6 +87,15 @@ class Solver:
                     self._shared[build] = build(self)
         table: Shared = self._shared[build]
         return table
+
+    def _find_answer(self, kind: Any, key: Any) -> Any:
+        with self._lock:
+            if kind not in self._stages:
+                self._stage(kind)
+            if kind not in self._answers:
+                return self.state(kind, key).answer
+            answer = kind.shortcut(self, key)
+            return self._answers[kind].setdefault(key, self.state(kind, key).answer if answer is None else answer)
 
     def _rebuild_causes(self, kind: Kind, key: Any, part: Any) -> Explanation:
         from dfx.solver._causes import rebuild_causes

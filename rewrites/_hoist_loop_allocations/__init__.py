@@ -14,7 +14,7 @@ from __future__ import annotations
 from analyses.alias import is_pointer
 from analyses.effects import DirectEffects
 from dfx import Facts, InputError, Plan, rewrite
-from dfx.dialects import AccessKind, Role, Row
+from dfx.dialects import AccessKind, MemoryEffect, Role, Row
 from dfx.ir import Op
 from rewrites._hoist_loop_allocations._bounds import allocate_bound, bound_of
 from rewrites._hoist_loop_allocations._guards import Guards
@@ -22,6 +22,8 @@ from rewrites._hoist_loop_allocations._nest import Nest
 from rewrites._hoist_loop_allocations._pairs import paired_free
 from rewrites._hoist_loop_allocations._sizes import Allocation, keep_affine_symbols
 from rewrites._obstacle import Obstacle
+
+_ALLOCATIONS = (AccessKind.ALLOCATE, AccessKind.ALLOCATE_AUTOMATIC)
 
 
 @rewrite(repeat=False)
@@ -53,7 +55,7 @@ def hoist_loop_allocations(facts: Facts, *, max_hoisted_bytes: int = 0) -> Plan:
             loop, obstacle = None, over
         subject = "of unknown size" if size is None else f"of {'at most ' * bool(bound)}{size} bytes"
         if loop:
-            is_guarded = not bound and guards.protect(allocation, loop)
+            is_guarded = not bound and bool(allocation.size_operands) and guards.protect(allocation, loop)
             if bound:
                 allocate_bound(facts, plan, allocation, bound, loop, free)
             if bound or (is_guarded and loop.parent is not loop.function):
@@ -74,7 +76,9 @@ def hoist_loop_allocations(facts: Facts, *, max_hoisted_bytes: int = 0) -> Plan:
 
 
 def _may_allocate(row: Row) -> bool:
-    return bool(row.effects) or (row.role is Role.CALL and row.specialize is not None)
+    if callable(row.effects) or row.specialize:
+        return True
+    return any(isinstance(effect, MemoryEffect) and effect.kind in _ALLOCATIONS for effect in row.effects or ())
 
 
 def _allocation(facts: Facts, op: Op) -> Allocation | None:
@@ -84,7 +88,7 @@ def _allocation(facts: Facts, op: Op) -> Allocation | None:
     row = facts.explorer.row(op)
     effects = facts[DirectEffects, op] if row.role is not Role.CALL or row.describes_callee else None
     for access in effects.accesses if effects else ():
-        if access.on is op.result and access.kind in (AccessKind.ALLOCATE, AccessKind.ALLOCATE_AUTOMATIC):
+        if access.on is op.result and access.kind in _ALLOCATIONS:
             sizes = list(row.size_operands(op)) if row.size_operands else None
             return Allocation(op, access.kind is AccessKind.ALLOCATE_AUTOMATIC, sizes)
     return None

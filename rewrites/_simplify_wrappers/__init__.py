@@ -30,7 +30,8 @@ def simplify_wrappers(facts: Facts) -> Plan:
         in_place = without_unused if callee.unused and not need else None
         sharing: dict[Reduction, list[Op]] = {in_place: []} if in_place else {}
         for wrapper in callee.wrappers:
-            reduction, obstacles = reduction_for(facts, callee, wrapper)
+            with_merges, obstacles = reduction_for(facts, callee, wrapper)
+            reduction = with_merges or without_unused
             if reduction.changes_anything:
                 sharing.setdefault(reduction, []).append(wrapper)
             _remark_on_what_stays(plan, callee, wrapper, reduction, obstacles)

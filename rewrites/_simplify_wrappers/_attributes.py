@@ -24,10 +24,16 @@ def comparable_attributes(ops: Sequence[Op], slots: int) -> list[Hashable]:
 
 def reduced_attributes(program: Program, op: Op, reduction: Reduction) -> dict[str, object]:
     """The lists of `op` for the slots that stay; None for a list with nothing left to say."""
+    if op.attributes.keys().isdisjoint(_LISTS):
+        return {}
     numbers = {slot: number for number, slot in enumerate(reduction.kept)}
-    renumbered = {slot: numbers[heir] for slot, heir in enumerate(reduction.heirs) if heir is not None}
+    renumbered = {
+        slot: numbers[representative]
+        for slot, representative in enumerate(reduction.representatives)
+        if representative is not None
+    }
     lists: dict[str, object] = {}
-    for side in _LISTS:
+    for side in filter(op.attributes.__contains__, _LISTS):
         entries = [dict(entry) for slot, entry in enumerate(_entries(op, side)) if slot in numbers]
         claimed: dict[tuple[str, int], int] = {}
         for entry in entries:

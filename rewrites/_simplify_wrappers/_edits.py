@@ -70,11 +70,11 @@ class Edits:
         for end in callee.returns:
             self._replace(end, buffers, end.attributes, copies)
         arguments = [copies.get(argument, argument) for argument in callee.arguments]
-        for slot, heir in enumerate(reduction.heirs):
-            if heir != slot:
+        for slot, representative in enumerate(reduction.representatives):
+            if representative != slot:
                 plan.erase(arguments[slot])
-                if heir is not None:
-                    plan.replace_uses(arguments[slot], arguments[heir])
+                if representative is not None:
+                    plan.replace_uses(arguments[slot], arguments[representative])
         results = self._explorer.results(callee.function)
         types = [arguments[slot].type for slot in reduction.kept], [results[slot].type for slot in buffers]
         plan.set_attribute(function, "function_type", self._program.function_type(*types))

@@ -17,15 +17,17 @@ from rewrites._simplify_wrappers._reduction import Reduction, writes
 _MOST_COMPARED = 64  # more slots than that are taken to overlap, or a wide wrapper would cost quadratic time
 
 
-def reduction_for(facts: Facts, callee: Callee, wrapper: Op) -> tuple[Reduction, list[Obstacle]]:
-    """The slots that `wrapper` can do without, and why its other duplicates stay."""
+def reduction_for(facts: Facts, callee: Callee, wrapper: Op) -> tuple[Reduction | None, list[Obstacle]]:
+    """The slots that `wrapper` can do without if any are duplicates, and why its other duplicates stay."""
+    if len(callee.arguments) - len(callee.unused) < 2:
+        return None, []
     twins, obstacles = _first_with_same_contents(facts, callee, wrapper)
     duplicates: dict[int, list[int]] = {}
     for slot, first in twins.items():
         duplicates.setdefault(first, []).append(slot)
     merged: dict[int, int] = {}
     if len(duplicates) == len(twins):
-        return Reduction.of(callee, merged), obstacles
+        return None, obstacles
 
     attributes = comparable_attributes((wrapper, callee.function), len(callee.arguments))
     for first, slots in duplicates.items():
@@ -38,11 +40,11 @@ def reduction_for(facts: Facts, callee: Callee, wrapper: Op) -> tuple[Reduction,
                 obstacles.append(Obstacle(f"{apart} results differ", callee.returns[0]))
             elif group[0] != first:
                 obstacles.append(Obstacle(f"{apart} attributes differ", callee.function))
-            heir = _heir(facts, callee, wrapper, group)
-            if isinstance(heir, Obstacle):
-                obstacles.append(heir)
+            representative = _representative(facts, callee, wrapper, group)
+            if isinstance(representative, Obstacle):
+                obstacles.append(representative)
             else:
-                merged.update((slot, heir) for slot in group if slot != heir)
+                merged.update((slot, representative) for slot in group if slot != representative)
     return Reduction.of(callee, merged), obstacles
 
 
@@ -91,7 +93,7 @@ def _results(callee: Callee, slot: int, twins: dict[int, int]) -> Hashable:
     return tuple(twins[result.index] if result.owner is entry else result for result in results)
 
 
-def _heir(facts: Facts, callee: Callee, wrapper: Op, group: Sequence[int]) -> int | Obstacle:
+def _representative(facts: Facts, callee: Callee, wrapper: Op, group: Sequence[int]) -> int | Obstacle:
     """The slot that can stand for all of `group`. Of their writes only the last counts, and it must keep its effect."""
     writers = [slot for slot in group if callee.writes(slot)]
     if len(group) == 1 or not writers:
@@ -103,8 +105,8 @@ def _heir(facts: Facts, callee: Callee, wrapper: Op, group: Sequence[int]) -> in
         others = (wrapper.operands[slot] for slot in slots if slot not in members and callee.writes(slot))
         return len(slots) > _MOST_COMPARED or any(_may_overlap(facts, other, buffer) for other in others)
 
-    def still_writes(heir: int) -> bool:
-        return writes(callee, heir, dict.fromkeys(group, heir))
+    def still_writes(representative: int) -> bool:
+        return writes(callee, representative, dict.fromkeys(group, representative))
 
     if still_writes(first) and not may_be_written_by(range(first, last)):
         return first

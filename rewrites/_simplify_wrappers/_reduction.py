@@ -11,32 +11,41 @@ from rewrites._simplify_wrappers._callees import Callee
 class Reduction(NamedTuple):
     """Wrappers with equal reductions can share one function."""
 
-    heirs: tuple[int | None, ...]
+    representatives: tuple[int | None, ...]
     """For each slot: itself if it stays, the slot that it is merged into, or None if it is unused."""
 
     @classmethod
     def of(cls, callee: Callee, merged: Mapping[int, int]) -> Reduction:
         """Merge each key of `merged` into its value, and drop the slots that are unused before or after that."""
-        heirs = [merged.get(slot, slot) for slot in range(len(callee.arguments))]
-        needed = {heirs[slot] for slot in range(callee.buffers) if slot not in merged and writes(callee, slot, merged)}
+        representatives = [merged.get(slot, slot) for slot in range(len(callee.arguments))]
+        needed = {
+            representatives[slot]
+            for slot in range(callee.buffers)
+            if slot not in merged and writes(callee, slot, merged)
+        }
         for slot, uses in enumerate(callee.uses):
-            if any(not callee.is_return(op) or (index not in merged and index != heirs[slot]) for op, index in uses):
-                needed.add(heirs[slot])
-        return cls(tuple(heir if heir in needed else None for heir in heirs))
+            if any(
+                not callee.is_return(op) or (index not in merged and index != representatives[slot])
+                for op, index in uses
+            ):
+                needed.add(representatives[slot])
+        return cls(tuple(representative if representative in needed else None for representative in representatives))
 
     @property
     def kept(self) -> list[int]:
-        return [slot for slot, heir in enumerate(self.heirs) if heir == slot]
+        return [slot for slot, representative in enumerate(self.representatives) if representative == slot]
 
     @property
     def changes_anything(self) -> bool:
-        return len(self.kept) < len(self.heirs)
+        return len(self.kept) < len(self.representatives)
 
     def __str__(self) -> str:
         return ", ".join(
-            f"drops the unused input {slot}" if heir is None else f"merges input {slot} into input {heir}"
-            for slot, heir in enumerate(self.heirs)
-            if heir != slot
+            f"drops the unused input {slot}"
+            if representative is None
+            else f"merges input {slot} into input {representative}"
+            for slot, representative in enumerate(self.representatives)
+            if representative != slot
         )
 
 
