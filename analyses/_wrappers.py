@@ -2,7 +2,7 @@
 
 A wrapper calls its function on the contents of its inputs, and writes each result to the buffer of the same slot. An
 argument is needed if its slot is written, or if it is used other than to be handed back or passed to a slot that is not
-needed itself. This is dead-argument analysis, with the optimistic start that recursion calls for.
+needed itself. This is dead-argument analysis. An argument that is passed around a cycle counts as needed.
 """
 
 from __future__ import annotations
@@ -82,17 +82,13 @@ def _uses(facts: Facts, argument: Value) -> Iterator[Value | None]:
             yield None
 
 
-class NeededArgument(ValueElement[bool]):
+class DeadArgument(ValueElement[bool]):
     lattice = Boolean(best=False)
 
     @classmethod
     def shortcut(cls, facts: Facts, key: Any) -> bool | None:
         uses = list(_uses(facts, key))
-        return True if None in uses else None if uses else False
+        return False if None in uses else None if uses else True
 
-    def initialize(self) -> None:
-        for passed_to in _uses(self.facts, self.value):
-            if passed_to:
-                self.inherit(NeededArgument, passed_to, because="is passed to a wrapper that needs it")
-            else:
-                self.join(True, "is used, or its slot is written")
+    def update(self) -> bool:
+        return all(passed_to and self.ask(DeadArgument, passed_to) for passed_to in _uses(self.facts, self.value))

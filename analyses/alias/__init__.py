@@ -13,7 +13,7 @@ not tracked: a loaded pointer may point into anything that was captured.
 
 from analyses._pointers import is_pointer
 from analyses.alias._overlap import OverlapIndex
-from analyses.alias._points_to import PointsTo, bases_of
+from analyses.alias._points_to import PointsTo, bases_of, root_of
 from analyses.alias._query import Verdict, alias, same_elements
 from analyses.alias._targets import Base, BaseKind, Target
 from analyses.alias._windows import Alias, Window
@@ -30,5 +30,6 @@ __all__ = [
     "alias",
     "bases_of",
     "is_pointer",
+    "root_of",
     "same_elements",
 ]

@@ -39,6 +39,13 @@ def bases_of(facts: Facts, pointer: Value) -> Sequence[Base] | None:
     return None if targets is ANYTHING else list(dict.fromkeys(target.base for target in in_order(targets)))
 
 
+def root_of(facts: Facts, pointer: Value) -> Value:
+    """The value that `pointer` is only a copy or a view of: one where a base starts, or where several sources meet."""
+    root = facts.shared(Sources).root(require_pointer("alias", pointer))
+    assert isinstance(root, Value)
+    return root
+
+
 def _viewed(explorer: Explorer, result: Value, targets: Any) -> Any:
     if targets is ANYTHING or not targets:
         return targets

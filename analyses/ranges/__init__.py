@@ -14,7 +14,7 @@ and assertions around the code, so their answers still hold after it has moved.
 
 from analyses.ranges._element import IntegerRange
 from analyses.ranges._questions import division_cannot_trap, is_not_negative, range_of, runs_at_least_once
-from analyses.ranges._range import Range
+from analyses.ranges._range import Range, width_of
 from analyses.ranges._rules import RangeRule
 
 __all__ = [
@@ -25,4 +25,5 @@ __all__ = [
     "is_not_negative",
     "range_of",
     "runs_at_least_once",
+    "width_of",
 ]

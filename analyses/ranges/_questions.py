@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from analyses.ranges._arithmetic import PREDICATES
 from analyses.ranges._element import IntegerRange, MovableRange
 from analyses.ranges._expressions import TRUE, evaluate, integers_in
@@ -13,12 +15,19 @@ from dfx.ir import Op, Value
 _DIVISIONS = ("divsi", "remsi", "floordivsi", "ceildivsi", "divui", "remui", "ceildivui")
 
 
-def range_of(facts: Facts, expression: Expression, op: Op, *, movable: bool = False) -> Range:
-    """The range of an expression from the row of `op`. With `movable`, wherever its values are available."""
-    kind = MovableRange if movable else IntegerRange
-    values = integers_in(facts.explorer, expression)
-    width = 1 if _is_truth(expression) else width_of(values[-1]) if values else op.index_width
-    return evaluate(facts.explorer, expression, width, lambda value: facts[kind, value], op.index_width)
+def range_of(
+    facts: Facts, expression: Expression, op: Op, *, width: int = 0, given: Callable[[Value], Range] | None = None
+) -> Range:
+    """The range of an expression from the row of `op`.
+
+    `given` replaces IntegerRange for the values in it. `width` is that of the result, where its values do not tell.
+    """
+    if not width:
+        values = integers_in(facts.explorer, expression)
+        width = 1 if _is_truth(expression) else width_of(values[-1]) if values else op.index_width
+    return evaluate(
+        facts.explorer, expression, width, given or (lambda value: facts[IntegerRange, value]), op.index_width
+    )
 
 
 def is_proved(facts: Facts, condition: Expression, op: Op) -> bool:
@@ -62,8 +71,10 @@ def _ends_after_its_start(facts: Facts, counter: Counter) -> bool:
     end = facts.explorer.expression(upper) if isinstance(upper, Value) else upper
     if not (isinstance(start, Value) and isinstance(end, Apply) and end.function == "addi" and start in end.operands):
         return False
-    length = range_of(facts, end.operands[1 if end.operands[0] is start else 0], counter.variable.home, movable=True)
-    first = facts[MovableRange, start]
+    first, added = facts[MovableRange, start], end.operands[1 if end.operands[0] is start else 0]
+    length = range_of(
+        facts, added, counter.variable.home, width=first.width, given=lambda value: facts[MovableRange, value]
+    )
     starts, lengths = first.spans(signed=counter.signed), length.spans(signed=counter.signed)
     most = (1 << first.width - counter.signed) - 1
     return bool(starts and lengths) and lengths[0][0] > 0 and starts[-1][1] + lengths[-1][1] <= most

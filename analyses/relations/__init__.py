@@ -13,7 +13,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from analyses.relations import _memory, _numbers, _usage
+from analyses.relations import _memory, _numbers, _ownership, _usage
 from dfx import Facts, InputError, ProgramElement
 from dfx.ir import Program
 from dfx.query import PROGRAM_RELATIONS, Answers, Query, Relation
@@ -21,7 +21,10 @@ from dfx.query import PROGRAM_RELATIONS, Answers, Query, Relation
 __all__ = ["RELATIONS", "RULE_FILES", "query"]
 
 RELATIONS: tuple[Relation, ...] = tuple(
-    each for module in (_usage, _numbers, _memory) for each in vars(module).values() if isinstance(each, Relation)
+    each
+    for module in (_usage, _numbers, _memory, _ownership)
+    for each in vars(module).values()
+    if isinstance(each, Relation)
 )
 """The relations of the built-in analyses."""
 

@@ -25,6 +25,7 @@ BUILT_IN_ANALYSES = {
     "dominance": "analyses.dominance:BlockDominance",
     "effects": "analyses.effects:Effects",
     "escape": "analyses.escape:Escape",
+    "ownership": "analyses.ownership:Ownership",
     "ranges": "analyses.ranges:IntegerRange",
     "usage": "analyses.usage:ResourceUsage",
     "usage_favoring_transients": "analyses.usage:ResourceUsageFavoringTransients",

@@ -27,6 +27,10 @@ class PersistentMap(Mapping[K, V]):
         """With `keys` set back to the default."""
         return self | dict.fromkeys(keys, self.default)
 
+    def differences(self, other: PersistentMap[K, V]) -> list[K]:
+        """The stored keys whose values differ in two maps with one default. What they share costs nothing."""
+        return _trie.differences(self._root, other._root)
+
     def __or__(self, changes: Mapping[K, V]) -> PersistentMap[K, V]:
         root = _trie.update(self._root, dict(changes), self.default)
         return self if root is self._root else PersistentMap(root, self.default)
@@ -113,6 +117,11 @@ class PersistentSet(Set[K], Generic[K]):
         if self.is_finite and other.is_finite:
             return self._merged(other, _intersection)
         return ~(~self | ~other)
+
+    def __xor__(self, other: Iterable[Any]) -> PersistentSet[Any]:
+        theirs = other if isinstance(other, PersistentSet) else self._from_iterable(other)
+        changed = self._from_iterable(_trie.differences(self._root, theirs._root))
+        return changed if self.is_finite == theirs.is_finite else ~changed
 
     __ror__, __rand__ = __or__, __and__
 

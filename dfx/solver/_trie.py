@@ -91,6 +91,20 @@ def equal(a: Trie, b: Trie, depth: int = 0) -> bool:
     return all(x is y or equal(x, y, depth + 1) for x, y in pairs)
 
 
+def differences(a: Trie, b: Trie) -> list[Any]:
+    """The keys that only one has, or that have different values."""
+    found: list[Any] = []
+
+    def compare(x: Leaf, y: Leaf) -> Leaf:
+        found.extend(
+            key for key in {**x, **y} if key not in x or key not in y or not (x[key] is y[key] or x[key] == y[key])
+        )
+        return x
+
+    merge(a, b, compare)
+    return found
+
+
 def leaves(node: Trie) -> Iterator[Leaf]:
     if isinstance(node, dict):
         yield node

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from analyses._wrappers import NeededArgument, Wrapped, returns_of
+from analyses._wrappers import DeadArgument, Wrapped, returns_of
 from dfx import Facts, Plan
 from dfx.ir import Op
 from rewrites._obstacle import Obstacle
@@ -21,14 +21,14 @@ class Callee:
         self.returns = returns_of(facts, function)
         self.results = [tuple([end.operands[slot] for end in self.returns]) for slot in range(self.buffers)]
         """For each buffer, its result at every return."""
-        self.unused = {argument.index for argument in self.arguments if not facts[NeededArgument, argument]}
+        self.unused = {argument.index for argument in self.arguments if facts[DeadArgument, argument]}
         wrapped = facts.shared(Wrapped).functions
         self.uses = [
             [
                 (op, index)
                 for op, index in argument.uses
                 if (index != argument.index or not self.is_return(op))
-                and (op not in wrapped or facts[NeededArgument, wrapped[op].regions[0][0].arguments[index]])
+                and (op not in wrapped or not facts[DeadArgument, wrapped[op].regions[0][0].arguments[index]])
             ]
             for argument in self.arguments
         ]

@@ -126,6 +126,7 @@ def test_a_persistent_set_acts_as_a_set(a, b):
         (a - b, members(a) - members(b)),
     ):
         assert members(found) == expected
+    assert members(a ^ b) == members(a) ^ members(b)
     assert (a == b, a <= b) == (members(a) == members(b), members(a) <= members(b))
     if a.is_finite:
         assert (a, len(a), hash(a), bool(a)) == (members(a), len(members(a)), hash(frozenset(a)), bool(members(a)))

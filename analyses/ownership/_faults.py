@@ -1,0 +1,160 @@
+"""Uses after free and leaks, from one more pass over the solved states; and the path to each."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import replace
+from itertools import islice, pairwise
+
+from analyses.alias import BaseKind, bases_of, is_pointer
+from analyses.effects import AccessKind, accesses_within
+from analyses.ownership._element import Ownership
+from analyses.ownership._memory import Log
+from analyses.ownership._reports import Fault
+from analyses.ownership._states import UNKNOWN, UNREACHABLE, State
+from analyses.ownership._transfer import Semantics
+from analyses.ownership._worlds import Freed, Status, instances_of
+from dfx import Facts
+from dfx.explorer import Edge, EdgeKind, Point, Segment
+from dfx.graphs import shortest_path
+from dfx.ir import Op, Value
+from dfx.solver import Explanation, Step
+
+_MOST_FREES = 4  # that are listed for a pointer that was given up on
+
+
+def uses_after_free(facts: Facts) -> list[Fault]:
+    """Each op that reads, writes, frees or returns memory that is freed, once for each pointer and free."""
+    log = facts.shared(_log)
+    suspected = (fault for op, pointer in dict.fromkeys(log.untracked) for fault in _suspected_uses(facts, op, pointer))
+    return _distinct([*log.uses_after_free, *suspected], lambda fault: (fault.op, fault.pointer, fault.free))
+
+
+def leaks(facts: Facts) -> list[Fault]:
+    """Each heap allocation whose last pointer can be lost before it is freed, returned or kept out of sight."""
+    log = facts.shared(_log)
+    unfollowed = {site: op for op, pointer in log.untracked for site in _allocations(facts, pointer)}
+    found = [
+        Fault(op=op, pointer=site, allocation=site, free=None, is_certain=False, is_leak=True)
+        for site, op in unfollowed.items()
+    ]
+    for fault in log.leaks:
+        # What no path disposes of leaks on whichever path is the feasible one.
+        disposal = log.disposals.get(fault.allocation)
+        always = disposal is None and fault.allocation not in unfollowed
+        found.append(replace(fault, free=disposal, is_certain=fault.is_certain or always))
+    return _distinct(found, lambda fault: fault.allocation)
+
+
+def _distinct(faults: list[Fault], key: Callable[[Fault], Hashable]) -> list[Fault]:
+    best = {key(fault): fault for fault in sorted(faults, key=lambda fault: (fault.is_certain, -fault.op.index))}
+    return sorted(best.values(), key=lambda fault: (fault.op.index, fault.pointer.home.index))
+
+
+def _allocations(facts: Facts, pointer: Value) -> list[Value]:
+    return [base.site for base in bases_of(facts, pointer) or () if base.kind is BaseKind.ALLOCATION]
+
+
+def _suspected_uses(facts: Facts, op: Op, pointer: Value) -> Iterator[Fault]:
+    frees = accesses_within(facts, op.function or facts.program.module, pointer, AccessKind.FREE)
+    for free, _ in islice(frees, _MOST_FREES):
+        if facts.explorer.control_flow.leads_to(free, op):
+            yield Fault(op=op, pointer=pointer, allocation=pointer, free=free, is_certain=False)
+
+
+def _semantics(facts: Facts, log: Log | None) -> Semantics:
+    graph, lattice = facts.explorer.control_flow, Ownership.lattice
+
+    def summary(call: Op) -> State:
+        state = lattice.best
+        for segment in graph.exits(facts.explorer.callee(call) or call):
+            state = lattice.join(state, facts[Ownership, Point.after(segment.block.ops[-1])])
+        return state
+
+    return Semantics(facts, summary, log)
+
+
+def _at_start(facts: Facts, segment: Segment) -> State:
+    ops = segment.block.ops
+    return facts[Ownership, segment.ops[0] if segment.ops else Point.after(ops[-1])] if ops else UNREACHABLE
+
+
+def _log(facts: Facts) -> Log:
+    log = Log([], [], {}, [])
+    semantics, silent = _semantics(facts, log), _semantics(facts, None)
+    with_pointers = dict.fromkeys(value.function for value in facts.program.values() if is_pointer(value))
+    for segment in (
+        each for function in with_pointers if function for each in facts.explorer.control_flow.segments(function)
+    ):
+        state, leaks_before = _at_start(facts, segment), len(log.leaks)
+        for op in segment.ops:
+            if state is UNKNOWN:
+                log.untracked.extend((op, each) for each in (*op.operands, *op.results) if is_pointer(each))
+            state = semantics.through(op, state)
+        for edge in segment.successors:
+            (silent if _never_returns(facts, edge.target) else semantics).along(edge, state)
+        if _never_returns(facts, segment):
+            del log.leaks[leaks_before:]
+    return log
+
+
+def _never_returns(facts: Facts, segment: Segment) -> bool:
+    """What is still allocated when the program stops is no leak."""
+    last = segment.block.ops[-1:]
+    return any((asserts := facts.explorer.row(op).asserts) and asserts(op) == 0 for op in last)
+
+
+def explain_fault(facts: Facts, fault: Fault) -> Explanation:
+    """The path from the allocation, through the free, to the use; or to where the last pointer is lost."""
+    site, free, op = fault.allocation, fault.free, fault.op
+    origin = "is allocated" if site.defining_op else "is passed in"
+    steps = [Step(f"{site} {origin}", site.home)]
+    start = site.home if site.defining_op else site.block.ops[0]
+    if fault.is_leak:
+        steps += [*_choices(facts, start, op, site, Status.OWNED), Step("the last pointer to it is lost", op)]
+        steps += [Step("another path disposes of it", free)] * bool(free)
+        headline = f"{site} leaks" if fault.is_certain else f"{site} may leak"
+    else:
+        assert free
+        steps += [*_choices(facts, start, free, site, None), Step("it is freed", free)]
+        steps += _choices(facts, free, op, site, Freed(free))
+        steps.append(Step("it is used" if fault.pointer is site else f"it is used through {fault.pointer}", op))
+        headline = f"{fault.pointer} {'is' if fault.is_certain else 'may be'} used after it is freed"
+    doubt = [] if fault.is_certain else [Step("the path rests on a condition that the analysis could not follow")]
+    return Explanation(headline, (*steps, *doubt))
+
+
+def _choices(facts: Facts, first: Op, last: Op, site: Value, status: object) -> list[Step]:
+    """The choices on a shortest path between two ops along which an instance of `site` has `status`."""
+    graph, semantics = facts.explorer.control_flow, _semantics(facts, None)
+    if first.function is not last.function or (
+        graph.segment(first) is graph.segment(last) and first.index < last.index
+    ):
+        return []
+
+    def onward(edge: Edge | None) -> list[Edge]:
+        segment = edge.target if edge else graph.segment(first)
+        state = _at_start(facts, segment)
+        for op in segment.ops:
+            state = semantics.through(op, state)
+        return [each for each in segment.successors if _may_have(semantics.along(each, state), site, status)]
+
+    path = shortest_path(None, onward, lambda edge: edge and edge.target is graph.segment(last))
+    taken = (edge for _, edge in pairwise(path or ()) if edge and len(edge.source.successors) > 1)
+    return [Step(_choice(edge), edge.op) for edge in taken]
+
+
+def _may_have(state: State, site: Value, status: object) -> bool:
+    instances = instances_of(site)
+    found = (world[each] for world in state.worlds(instances) for each in instances if each in world)
+    return any(each == status if status else not isinstance(each, Freed) for each in found)
+
+
+def _choice(edge: Edge) -> str:
+    target = edge.target
+    if edge.kind is EdgeKind.BRANCH:
+        return f"the branch to line {target.location.line} is taken"
+    is_entry = edge.source.block is edge.op.block
+    if target.is_first:
+        return f"the region at line {target.location.line} is entered{'' if is_entry else ' next'}"
+    return "no region is entered" if is_entry else "the loop ends"

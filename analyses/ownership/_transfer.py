@@ -1,0 +1,331 @@
+"""What each op and each edge does to a state."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import partial
+from typing import Any
+
+from analyses.alias import is_pointer, root_of
+from analyses.escape import Escape
+from analyses.ownership._calls import Call
+from analyses.ownership._cells import Contents, Transfer, contents_of, transfer_of
+from analyses.ownership._integers import Integers, Outcomes
+from analyses.ownership._memory import Log, Memory
+from analyses.ownership._needed import (
+    DEALLOCATION,
+    Needed,
+    counter_of,
+    followed_callee,
+    is_summarized,
+    variables_in,
+)
+from analyses.ownership._states import START, UNKNOWN, UNREACHABLE, State
+from analyses.ownership._worlds import DOUBTFUL, UNTRACKED, Cell, Freed, Instance, Result, Span, Status, World, doubted
+from analyses.ranges import width_of
+from dfx import Facts
+from dfx.dialects import AccessKind, Apply, Counter, Expression, FlowKind, MemoryEffect, Role, Row, Runs
+from dfx.explorer import Edge, EdgeKind, Point
+from dfx.ir import Op, Value
+from dfx.solver import PersistentSet
+
+_PASSED_ON_EDGES = (FlowKind.BRANCH, FlowKind.REGION)
+
+
+class Semantics:
+    """`summary` gives the state at the exits of a call's callee. With a `log`, faults are written to it."""
+
+    def __init__(self, facts: Facts, summary: Callable[[Op], State], log: Log | None = None) -> None:
+        self._facts, self._explorer, self._summary = facts, facts.explorer, summary
+        self._memory, self._integers = Memory(facts, log), Integers(facts)
+
+    def start(self, function: Op) -> State:
+        entry, state = function.regions[0][0], START
+        needed = self._facts[Needed, entry] if entry.ops else ()
+        for parameter in entry.arguments:
+            state = self._unknown(state, parameter) if parameter in needed else state
+        return state
+
+    def through(self, op: Op, state: State) -> State:
+        row = self._explorer.row(op)
+        if state is UNREACHABLE or state is UNKNOWN or not (op.operands or op.results or row.role or row.asserts):
+            return state
+        before, after = self._facts[Needed, op], self._facts[Needed, Point.after(op)]
+        if not (before.is_finite and after.is_finite):  # a budget ran out
+            return UNKNOWN
+        if row.role is Role.CALL and (callee := followed_callee(self._facts, op)):
+            return Call(self._memory, op, callee).apply(state, self._summary(op))
+        if row.role is Role.RETURN:
+            state = self._return(state, op)
+        elif op.name == DEALLOCATION:
+            state = self._deallocate(state, op)
+        else:
+            state = self._access(state, op, row)
+            state = state if op.regions else self._define(state, op, row, after)
+        if row.asserts and state is not UNREACHABLE:
+            state = self._assume(state, row.asserts(op), op)[0]
+        segment = self._explorer.control_flow.segment(op)
+        if state is UNREACHABLE or (op is segment.ops[-1] and segment.successors):  # its edges see to what dies
+            return state
+        return self._memory.forget(state, [name for name in (*(before ^ after), *op.results) if name not in after], op)
+
+    def along(self, edge: Edge, state: State) -> State:
+        if state is UNREACHABLE or state is UNKNOWN:
+            return state
+        source, target, last = edge.source, edge.target, edge.source.block.ops[-1:]
+        if not (last and target.block.ops):
+            return state
+        before = self._facts[Needed, source.ops[-1] if source.ops else Point.after(last[0])]
+        after = self._facts[Needed, target.block if target.is_first else Point.after(edge.op)]
+        if not (before.is_finite and after.is_finite):
+            return UNKNOWN
+        counter = counter_of(self._facts, edge)
+        if (condition := self._condition(edge, counter, before)) is not None:
+            state, is_doubtful = self._assume(
+                state, condition, edge.op, doubts=not self._explorer.row(edge.op).counters
+            )
+            state = state.guarded(edge) if is_doubtful and not self._leaves_loop(edge) else state
+        if state is UNREACHABLE:
+            return state
+        defined = [value for value in edge.defines if value in after]
+        if defined and not (edge.kind is EdgeKind.OVER_CALL and followed_callee(self._facts, edge.op)):
+            state = self._pass(state, edge, defined, counter)
+        at = source.ops[-1] if source.ops else edge.op
+        return self._memory.forget(
+            state, [name for name in (*(before ^ after), *edge.defines) if name not in after], at
+        )
+
+    def _condition(self, edge: Edge, counter: Counter | None, needed: PersistentSet[Hashable]) -> Expression | None:
+        """A counted loop goes round only if it has a second trip, and ends after its first only if it has none."""
+        if counter is None or edge.source.block is edge.op.block:
+            return edge.condition
+        again = Apply("slt" if counter.signed else "ult", Apply("addi", counter.lower, counter.step), counter.upper)
+        if edge.target.is_first:
+            return again
+        is_later = Apply("ne", counter.variable, counter.lower)
+        return Apply("ori", is_later, Apply("not", again)) if counter.variable in needed else None
+
+    def _leaves_loop(self, edge: Edge) -> bool:
+        """A loop is taken to end."""
+        if edge.kind is EdgeKind.REGION:
+            return self._explorer.runs(edge.op) is Runs.LOOP and not edge.target.is_first
+        dominance = self._explorer.dominance
+        return dominance.on_cycle(edge.source.block) and dominance.post_dominates(edge.target.block, edge.op)
+
+    def _assume(self, state: State, condition: Expression, op: Op, *, doubts: bool = True) -> tuple[State, bool]:
+        """The state in which `condition` holds, and whether all of it is doubtful."""
+        variables = variables_in(self._facts, condition)
+        cases = (
+            case
+            for world in state.worlds(variables)
+            for case in self._integers.truth(world, condition, op, doubts=doubts)
+        )
+        worlds = [world for truth, world in cases if truth]
+        return state.replaced(variables, worlds), bool(worlds) and all(DOUBTFUL in world for world in worlds)
+
+    def _pass(self, state: State, edge: Edge, defined: list[Value], counter: Counter | None) -> State:
+        """All the values of an edge are passed at once, since one may take the place of another."""
+        sources: dict[Any, Any] = {flow.target: flow.source for flow in edge.flows if flow.target in defined}
+        sources = {target: source for target, source in sources.items() if is_pointer(source) == is_pointer(target)}
+        is_entry = edge.source.block is edge.op.block
+        if counter and is_entry and counter.variable in defined and isinstance(counter.lower, Value):
+            sources[counter.variable] = counter.lower
+        staged = {target: ("passed", target) for target in sources}
+        for target, source in sources.items():
+            state = self._assign(state, staged[target], [source], partial(self._integers.copies, operand=source))
+        state = self._memory.forget(state, edge.defines, edge.source.ops[-1] if edge.source.ops else edge.op)
+        for target in defined:
+            if target in staged:
+                state = state.changed([staged[target]], partial(_renamed, staged[target], target))
+            elif counter and target is counter.variable:
+                state = self._count(state, counter, is_entry)
+            else:
+                state = self._unknown(state, target)
+        return state
+
+    def _count(self, state: State, counter: Counter, is_entry: bool) -> State:
+        """After the first trip, a counter is only known to be past its start."""
+        lower, found = self._integers.read({}, counter.lower), self._integers.unknown(counter.variable, is_lost=True)
+        if isinstance(lower, int) and isinstance(found, Span) and lower == found.low:
+            found = lower if is_entry else found._replace(low=lower + 1)
+        return state.replaced([counter.variable], [{counter.variable: found}])
+
+    def _assign(
+        self, state: State, name: Hashable, inputs: Iterable[Expression], cases: Callable[[World], Outcomes]
+    ) -> State:
+        variables = [name, *variables_in(self._facts, *inputs)]
+        return state.changed(variables, lambda world: ({**case, name: value} for value, case in cases(world)))
+
+    def _unknown(self, state: State, value: Value) -> State:
+        if is_pointer(value):
+            return self._memory.allocate(state, value, Status.BORROWED)
+        return state.changed([value], lambda world: [{**world, value: self._integers.unknown(value)}])
+
+    def _access(self, state: State, op: Op, row: Row) -> State:
+        pointers = [(index, value) for index, value in enumerate(op.operands) if is_pointer(value)]
+        if not pointers:
+            return state
+        effects = row.effects_of(op) if row.role is not Role.CALL or row.describes_callee else None
+        accesses = [(each.kind, each.target(op)) for each in effects or () if isinstance(each, MemoryEffect)]
+        for index, pointer in pointers:
+            kinds = [kind for kind, on in accesses if on is pointer]
+            is_passed = self._is_passed(op, index)
+            if kinds or (effects is None and not is_passed):
+                state = self._memory.use(state, op, pointer)
+            if AccessKind.FREE in kinds and not (row.describes_callee and len(accesses) > 1):
+                state = self._memory.set_status(state, op, pointer, Freed(op))
+            elif AccessKind.FREE in kinds or (not is_passed and self._keeps(op, row, index)):
+                state = self._memory.set_status(state, op, pointer, Status.KEPT)
+        return state
+
+    def _is_passed(self, op: Op, operand: int) -> bool:
+        """Whether an edge takes the operand on, which is no use of its memory."""
+        if not (op.regions or (op.block and op is op.block.ops[-1])):
+            return False
+        flows = self._explorer.flows_from(op.operands[operand])
+        return any(flow.op is op and flow.kind in _PASSED_ON_EDGES for flow in flows)
+
+    def _keeps(self, op: Op, row: Row, operand: int) -> bool:
+        """Whether someone out of sight may get the pointer, and so may free it. Comparing its address gives nothing."""
+        pointer = op.operands[operand]
+        if not row.may_capture(op, operand):
+            return False
+        if (
+            op.results
+            and isinstance(taken := self._explorer.expression(op.result), Apply)
+            and taken.function == "address"
+        ):
+            return not all(self._only_compares(user, op.result) for user, _ in op.result.uses)
+        targets = [
+            flow.target for flow in self._explorer.flows_from(pointer) if flow.op is op and flow.operand == operand
+        ]
+        if targets and all(isinstance(target, Value) and is_pointer(target) for target in targets):
+            return False
+        return self._facts[Escape, pointer].captured_by is not None
+
+    def _only_compares(self, user: Op, address: Value) -> bool:
+        if (moved := transfer_of(user)) and moved.is_store and moved.element is address:
+            return contents_of(self._facts, moved.array) is not None
+        compared = self._explorer.expression(user.result) if user.results else None
+        return isinstance(compared, Apply) and compared.function in ("eq", "ne")
+
+    def _define(self, state: State, op: Op, row: Row, needed: PersistentSet[Hashable]) -> State:
+        moved = transfer_of(op)
+        contents = contents_of(self._facts, moved.array) if moved else None
+        if moved and contents and moved.is_store and contents in needed:
+            return self._store(state, op, moved, contents)
+        for result in op.results:
+            expression = self._explorer.expression(result)
+            if is_pointer(result) and (status := self._allocated_as(op, row, result)):
+                state = self._memory.allocate(state, result, status)
+            elif result not in needed:
+                continue
+            elif moved and contents:
+                state = self._load(state, moved, contents)
+            elif isinstance(expression, int):  # a null pointer
+                state = state.replaced([result], [{result: expression}])
+            elif expression is not None:
+                state = self._assign(
+                    state, result, [expression], partial(self._integers.result, value=result, expression=expression)
+                )
+            elif is_pointer(result) and not self._explorer.callee(op) and self._explorer.flows_to(result):
+                state = self._choose(state, result)
+            else:
+                state = self._unknown(state, result)
+        return state
+
+    def _allocated_as(self, op: Op, row: Row, result: Value) -> Status | None:
+        kinds = {
+            each.kind
+            for each in row.effects_of(op) or ()
+            if isinstance(each, MemoryEffect) and each.target(op) is result
+        }
+        if AccessKind.ALLOCATE in kinds:
+            # Of a declaration whose result is merely `noalias`, it is not known who has to free it.
+            return Status.OWNED if row.role is not Role.CALL or row.size_operands or len(kinds) > 1 else Status.KEPT
+        return Status.BORROWED if AccessKind.ALLOCATE_AUTOMATIC in kinds else None
+
+    def _choose(self, state: State, result: Value) -> State:
+        """An op that gives one of its operands, and does not say which."""
+        sources = [flow.source for flow in self._explorer.flows_to(result)]
+        pointers = [source for source in sources if isinstance(source, Value) and is_pointer(source)]
+        if len(pointers) < len(sources) or any(pointer not in result.home.operands for pointer in pointers):
+            return self._unknown(state, result)
+        read = self._integers.read
+        return self._assign(
+            state, result, pointers, lambda world: ((read(world, each), doubted(world)) for each in pointers)
+        )
+
+    def _load(self, state: State, moved: Transfer, contents: Contents) -> State:
+        def cases(world: World) -> Iterator[World]:
+            found = world.get(Cell(contents.site, self._integers.read(world, moved.position)))
+            if not isinstance(found, int | Instance):
+                found = self._integers.unknown(moved.element, is_lost=True)
+            yield {**world, moved.element: found}
+
+        return state.changed([moved.element, *self._cells(state, moved, contents)], cases)
+
+    def _store(self, state: State, op: Op, moved: Transfer, contents: Contents) -> State:
+        def cases(world: World) -> Iterator[World]:
+            if isinstance(index := self._integers.read(world, moved.position), int):
+                for value, case in self._integers.copies(world, moved.element):
+                    yield {**case, Cell(contents.site, index): value}
+            else:
+                yield {name: value for name, value in world.items() if name not in contents.cells}
+
+        variables = [*self._cells(state, moved, contents), *variables_in(self._facts, moved.element)]
+        return self._memory.rewritten(state, variables, cases, op)
+
+    def _cells(self, state: State, moved: Transfer, contents: Contents) -> list[Hashable]:
+        """The cells that a load or a store may touch, and its index."""
+        if isinstance(index := self._integers.read({}, moved.position), int):
+            return [Cell(contents.site, index)]
+        return [*contents.cells, *variables_in(self._facts, moved.position)]
+
+    def _return(self, state: State, op: Op) -> State:
+        for index, value in enumerate(op.operands):
+            if is_pointer(value):
+                self._memory.use(state, op, value)  # only to log a fault: handing back a parameter does not use it
+                if self._memory.log:
+                    root = root_of(self._facts, value)
+                    returned = (world.get(root) for world in state.worlds([root]))
+                    self._memory.log.disposals.update(
+                        (each.site, op) for each in returned if isinstance(each, Instance)
+                    )
+            if is_pointer(value) or (width_of(value) and is_summarized(self._facts, op.function)):
+                state = self._assign(state, Result(index), [value], partial(self._integers.copies, operand=value))
+        return state
+
+    def _deallocate(self, state: State, op: Op) -> State:
+        """Each buffer is freed once, if one of its conditions is true and it is not retained. The result for a retained
+        buffer is whether one of its conditions was true.
+        """
+        buffers, conditions, retained = ([op.operands[index] for index in op.segment(number)] for number in range(3))
+        variables = [*variables_in(self._facts, *op.operands), *op.results]
+        worlds = state.worlds(variables)
+        for condition in dict.fromkeys(conditions):  # each is split into its two values
+            worlds = [case for world in worlds for _, case in self._integers.copies(world, condition)]
+        read = self._integers.read
+        freeing: dict[Value, list[World]] = {buffer: [] for buffer in buffers}
+        for world in worlds:
+            kept = [read(world, each) for each in retained]
+            owned = {
+                read(world, each): each for each, flag in zip(buffers, conditions, strict=True) if read(world, flag)
+            }
+            if UNTRACKED in (*kept, *(read(world, flag) for flag in conditions)):
+                world.update({each: UNTRACKED for each in (*owned, *op.results) if each is not UNTRACKED})
+                continue
+            world.update((result, -(each in owned)) for result, each in zip(op.results, kept, strict=True))
+            for instance, buffer in owned.items():
+                if instance not in kept:
+                    freeing[buffer].append(world)
+        for buffer, cases in freeing.items():
+            self._memory.check(state, cases, len(worlds), op, buffer)
+        for buffer, world in ((buffer, world) for buffer, cases in freeing.items() for world in cases):
+            self._memory.mark(world, read(world, buffer), Freed(op), op)
+        return state.replaced(variables, worlds)
+
+
+def _renamed(old: Hashable, new: Hashable, world: World) -> Iterator[World]:
+    world[new] = world.pop(old, UNTRACKED)
+    yield world
