@@ -24,6 +24,7 @@ from analyses.ownership._worlds import (
     create,
     doubted,
     instances_of,
+    passed_in,
 )
 from dfx.ir import Op, Value
 
@@ -38,7 +39,7 @@ class Call:
         """The factors of the callee are independent, so each is applied alone."""
         if exits is UNREACHABLE or exits is UNKNOWN:
             return exits
-        factors = exits.factors_of([*self._operands, *map(Result, range(len(self._call.results)))])
+        factors = exits.factors_of([*map(passed_in, self._operands), *map(Result, range(len(self._call.results)))])
         for factor in factors if self._memory.log else ():
             self._check_uses(state, factor)
         state = self._with_arrays_written(state)
@@ -59,9 +60,11 @@ class Call:
     def _matches(self, state: State, factor: Factor) -> tuple[list[Any], list[tuple[World, World]]]:
         """The caller's variables that a factor is about, and each of their worlds with each exit that it can take."""
         results = [self._call.results[name.number] for name in factor.variables if isinstance(name, Result)]
-        variables: list[Any] = variables_in(
-            self._facts, *(self._operands[name] for name in factor.variables if name in self._operands)
+        mentioned = {each for world in factor.worlds for item in world for each in item}
+        operands = (
+            operand for name, operand in self._operands.items() if not mentioned.isdisjoint([name, passed_in(name)])
         )
+        variables = state.with_statuses(variables_in(self._facts, *operands))
         variables += [each for result in results for each in (result, *instances_of(result))]
         exits = list(map(dict, factor.worlds))
         return variables, [
@@ -79,8 +82,8 @@ class Call:
     def _pointers(self, exit: World) -> Iterator[tuple[Value, Any]]:
         """The operands that a factor is about, each with what the callee did to it."""
         for parameter, operand in self._operands.items():
-            if is_pointer(parameter) and parameter in exit:
-                yield operand, exit.get(exit[parameter], UNTRACKED)
+            if passed_in(parameter) in exit:
+                yield operand, exit[passed_in(parameter)]
 
     def _check_uses(self, state: State, factor: Factor) -> None:
         _, matches = self._matches(state, factor)
@@ -131,8 +134,8 @@ class Call:
         scalars = [variable_of(self._facts, each) for each in self._call.operands if each not in arrays]
 
         def change(world: World) -> Iterator[World]:
-            arguments = [arrays.get(each) or self._integers.read(world, each) for each in self._call.operands]
-            after = execute(self._facts, self._callee, arguments, world)
-            yield {name: value for name, value in world.items() if name not in cells} if after is None else after
+            arguments = tuple(arrays.get(each) or self._integers.read(world, each) for each in self._call.operands)
+            before = {cell: world.pop(cell) for cell in cells if cell in world}
+            yield world | (execute(self._facts, self._callee, arguments, before) or {})
 
         return self._memory.rewritten(state, [*cells, *filter(None, scalars)], change, self._call) if cells else state

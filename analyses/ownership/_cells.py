@@ -64,10 +64,12 @@ def _is_tracked(facts: Facts, site: Value) -> bool:
         return False
     effects = explorer.row(site.home).effects_of(site.home) or () if site.defining_op else ()
     kinds = {effect.kind for effect in effects if isinstance(effect, MemoryEffect)}
+    count = shape[0] if shape else 1
     if (
         not kinds
         or kinds - {AccessKind.ALLOCATE, AccessKind.ALLOCATE_AUTOMATIC}
-        or not 0 < ((*shape, 1)[0] or 0) <= _MOST_CELLS
+        or count is None
+        or count > _MOST_CELLS
     ):
         return False
 

@@ -31,7 +31,10 @@ class Ownership(Forward[State]):
         return self._semantics.through(op, before)
 
     def along(self, edge: Edge, state: State) -> State | None:
-        after = self._semantics.along(edge, state)
+        known = self.shared(_last_passages)
+        before, after = known.get(edge, (None, state))
+        if before is not state:  # each edge is asked about again when the states are replayed
+            known[edge] = before, after = state, self._semantics.along(edge, state)
         return None if after is UNREACHABLE else after
 
     @classmethod
@@ -59,6 +62,10 @@ class Ownership(Forward[State]):
         return Explanation(f"the pointers that {point.op} takes", tuple(steps) or (Step("it takes none"),))
 
 
+def _last_passages(facts: Facts) -> dict[Edge, tuple[State | None, State]]:
+    return {}
+
+
 def pointees(facts: Facts, pointer: Value, op: Op) -> list[tuple[Value, Op | None]] | None:
     """What an operand of `op` may be as that starts: each allocation or argument, with the op that freed it, or None.
 
@@ -68,7 +75,7 @@ def pointees(facts: Facts, pointer: Value, op: Op) -> list[tuple[Value, Op | Non
     if state is UNREACHABLE:
         return []
     found: set[tuple[Value, Op | None]] = set()
-    for world in state.worlds([root]):
+    for world in state.worlds(state.with_statuses([root])):
         instance = world.get(root, UNTRACKED)
         if state is UNKNOWN or UNTRACKED in (instance, status := world.get(instance, Status.BORROWED)):
             return None

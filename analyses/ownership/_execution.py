@@ -24,16 +24,23 @@ class _Stuck(Exception):
     """The function does something else, or needs a value that is not known."""
 
 
-def execute(facts: Facts, function: Op, arguments: list[Any], world: World) -> World | None:
-    """`world` after the call, or None. Each argument is a number, an address or the Contents of an array."""
-    try:
-        return _Run(facts, function, arguments, dict(world)).finish()
-    except _Stuck:
-        return None
+def execute(facts: Facts, function: Op, arguments: tuple[Any, ...], cells: World) -> World | None:
+    """The `cells` after the call, or None. Each argument is a number, an address or the Contents of an array."""
+    known, key = facts.shared(_known_runs), (function, arguments, frozenset(cells.items()))
+    if key not in known:
+        try:
+            known[key] = _Run(facts, function, arguments, dict(cells)).finish()
+        except _Stuck:
+            known[key] = None
+    return known[key]
+
+
+def _known_runs(facts: Facts) -> dict[object, World | None]:
+    return {}
 
 
 class _Run:
-    def __init__(self, facts: Facts, function: Op, arguments: list[Any], world: World) -> None:
+    def __init__(self, facts: Facts, function: Op, arguments: tuple[Any, ...], world: World) -> None:
         self._facts, self._explorer, self._world = facts, facts.explorer, world
         self._segment = facts.explorer.control_flow.segments(function)[0]
         self._values: dict[Value, Any] = dict(zip(function.regions[0][0].arguments, arguments, strict=False))

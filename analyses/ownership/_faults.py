@@ -13,7 +13,7 @@ from analyses.ownership._memory import Log
 from analyses.ownership._reports import Fault
 from analyses.ownership._states import UNKNOWN, UNREACHABLE, State
 from analyses.ownership._transfer import Semantics
-from analyses.ownership._worlds import Freed, Status, instances_of
+from analyses.ownership._worlds import Freed, Status, instances_of, passed_in
 from dfx import Facts
 from dfx.explorer import Edge, EdgeKind, Point, Segment
 from dfx.graphs import shortest_path
@@ -145,7 +145,7 @@ def _choices(facts: Facts, first: Op, last: Op, site: Value, status: object) -> 
 
 
 def _may_have(state: State, site: Value, status: object) -> bool:
-    instances = instances_of(site)
+    instances = [*instances_of(site), passed_in(site)]
     found = (world[each] for world in state.worlds(instances) for each in instances if each in world)
     return any(each == status if status else not isinstance(each, Freed) for each in found)
 

@@ -12,7 +12,7 @@ from collections.abc import Hashable
 from analyses.alias import BaseKind, bases_of, is_pointer, root_of
 from analyses.ranges import width_of
 from dfx import Facts
-from dfx.dialects import Expression, MemoryEffect, Role, fold
+from dfx.dialects import Expression, MemoryEffect, Role, values_in
 from dfx.graphs import reachable
 from dfx.ir import Op, Value
 
@@ -73,7 +73,7 @@ class Inputs:
             conditions += [edge.condition for edge in edges if edge.condition is not None and edge.op is op]
         if row.computes and op.results and is_pointer(op.result):  # a select
             conditions += op.operands[:1]
-        return [value for condition in conditions for value in _values_in(condition)]
+        return [value for condition in conditions for value in values_in(condition)]
 
     def _inputs_of(self, value: Value) -> list[Value]:
         """The values, constants aside, that an op without regions or accesses computes `value` from."""
@@ -92,9 +92,3 @@ class Inputs:
             return None
         indices = (self._explorer.expression(index) for index in op.operands[1:])
         return root_of(self._facts, op.operands[0]), tuple(each if isinstance(each, int) else None for each in indices)
-
-
-def _values_in(expression: Expression) -> set[Value]:
-    found: set[Value] = set()
-    fold(expression, lambda leaf: found.add(leaf) if isinstance(leaf, Value) else None, lambda function, parts: None)
-    return found

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import pairwise
+from operator import eq, ge, gt, le, lt, ne
 from typing import Any
 
 from analyses.alias import is_pointer, root_of
@@ -15,6 +16,7 @@ from dfx import Facts
 from dfx.dialects import Apply, Expression, Role, Whole, fold
 from dfx.ir import Op, Value
 
+_COMPARISONS = {"eq": eq, "ne": ne, "slt": lt, "sle": le, "sgt": gt, "sge": ge}
 _MOST_CUTS = 32
 _LARGEST_COUNT = 3  # what a counter can reach before it is only known by its range
 Outcomes = Iterator[tuple[Any, World]]
@@ -98,6 +100,9 @@ class Integers:
                 same = self._is_same_address(world, expression, *sides)
                 yield None if same is None else -(same == (expression.function == "eq")), world
                 return
+        if (outcomes := self._common_cases(world, expression, doubts)) is not None:
+            yield from outcomes
+            return
         found = range_of(self._facts, expression, op, width=width, given=lambda value: self._range(world, value))
         if found.constant is not None or found.is_empty:
             yield found.constant, world
@@ -114,6 +119,25 @@ class Integers:
                 yield from self._cases(part, expression, op, width, doubts=doubts)
         else:
             yield None, world
+
+    def _common_cases(self, world: World, expression: Expression, doubts: bool) -> list[tuple[int, World]] | None:
+        """Most conditions test a flag or compare a value with a number, which takes no arithmetic on ranges."""
+        negated = isinstance(expression, Apply) and expression.function == "not"
+        test = expression.operands[0] if isinstance(expression, Apply) and negated else expression
+        if isinstance(test, Value) and test.type.text == "i1":
+            test = Apply("ne", test, 0)
+        if not isinstance(test, Apply) or test.function not in _COMPARISONS:
+            return None
+        holds, sides = _COMPARISONS[test.function], [self.read(world, each) for each in test.operands]
+        cases = [(sides, world)]
+        for side, (operand, span, other) in enumerate(zip(test.operands, sides, sides[::-1], strict=True)):
+            if isinstance(span, Span) and isinstance(other, int) and isinstance(operand, Value):
+                cuts = [cut for cut in (other, other + 1) if span.low < cut <= span.high]
+                parts = _split(world, operand, cuts, doubts=doubts) if cuts else [world]
+                cases = [([_least(part[operand]), other][:: 1 - 2 * side], part) for part in parts]
+        if not all(isinstance(each, int) for each in cases[0][0]):
+            return None
+        return [(-(holds(*numbers) != negated), case) for numbers, case in cases]
 
     def _where_to_split(
         self, world: World, expression: Expression, spans: dict[Value, Span], width: int
@@ -164,6 +188,10 @@ class Integers:
                 return False
             operand = found.source
         return not (isinstance(operand, Value) and is_pointer(operand) and self._explorer.flows_to(operand))
+
+
+def _least(value: int | Span) -> int:
+    return value.low if isinstance(value, Span) else value
 
 
 def _ignore(function: str, operands: list[None]) -> None:

@@ -11,7 +11,7 @@ from analyses.ownership._cells import Contents
 from analyses.ownership._needed import is_summarized
 from analyses.ownership._reports import Fault, is_certain
 from analyses.ownership._states import State
-from analyses.ownership._worlds import UNTRACKED, Freed, Instance, Status, World, create, instances_of
+from analyses.ownership._worlds import UNTRACKED, Freed, Instance, Status, World, create, instances_of, is_counted
 from dfx import Facts
 from dfx.ir import Op, Value
 
@@ -42,7 +42,7 @@ class Memory:
         """Only a summary needs to know that a parameter was used."""
         root = root_of(self.facts, pointer)
         if self.log:
-            worlds = state.worlds([root])
+            worlds = state.worlds(state.with_statuses([root]))
             self.check(state, worlds, len(worlds), op, pointer)
         if not is_summarized(self.facts, op.function):
             return state
@@ -50,16 +50,16 @@ class Memory:
 
     def set_status(self, state: State, op: Op, pointer: Value, status: Any) -> State:
         root = root_of(self.facts, pointer)
-        worlds = state.worlds([root])
+        worlds = state.worlds(variables := state.with_statuses([root]))
         changed = [self.mark(world, world.get(root), status, op) for world in worlds]
-        return state.replaced([root], worlds) if any(changed) else state
+        return state.replaced(variables, worlds) if any(changed) else state
 
     def mark(self, world: World, instance: Any, status: Any, op: Op) -> bool:
         """Move an instance on to `status`, unless it is past that. Tells whether it changed."""
         had = world.get(instance) if isinstance(instance, Instance) else UNTRACKED
         if had is UNTRACKED or isinstance(had, Freed) or had == status:
             return False
-        if status is Status.USED and (had is not Status.BORROWED or instance.site.home is not op.function):
+        if status is Status.USED and (had is not Status.BORROWED or is_counted(instance)):
             return False
         if self.log and status is not Status.USED:
             self.log.disposals.setdefault(instance.site, op)
@@ -102,7 +102,7 @@ class Memory:
         leaking: dict[Value, list[World]] = {}
         for world in worlds:
             referred = set(world.values())
-            for name in [name for name in world if isinstance(name, Instance) and name not in referred]:
+            for name in [name for name in world if is_counted(name) and name not in referred]:
                 if world[name] is not UNTRACKED and world.pop(name) is Status.OWNED:
                     leaking.setdefault(name.site, []).append(world)
         if self.log:

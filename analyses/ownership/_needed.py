@@ -12,7 +12,7 @@ from analyses.alias import is_pointer, root_of
 from analyses.ownership._cells import contents_of, transfer_of
 from analyses.ranges import width_of
 from dfx import Backward, Facts
-from dfx.dialects import Counter, Expression, FlowKind, Role, fold
+from dfx.dialects import Counter, Expression, FlowKind, Role, values_in
 from dfx.explorer import Edge, EdgeKind
 from dfx.ir import Op, Value
 from dfx.solver import PersistentSet, SetOf
@@ -29,18 +29,8 @@ def variable_of(facts: Facts, value: Value) -> Value | None:
 
 
 def variables_in(facts: Facts, *expressions: Expression) -> list[Value]:
-    found: dict[Value | None, None] = {}
-    for expression in expressions:
-        fold(
-            expression,
-            lambda leaf: found.setdefault(variable_of(facts, leaf)) if isinstance(leaf, Value) else None,
-            _nothing,
-        )
-    return [variable for variable in found if variable]
-
-
-def _nothing(function: str, operands: list[None]) -> None:
-    return None
+    variables = (variable_of(facts, value) for expression in expressions for value in values_in(expression))
+    return [variable for variable in dict.fromkeys(variables) if variable]
 
 
 def followed_callee(facts: Facts, call: Op) -> Op | None:
@@ -79,7 +69,7 @@ class Needed(Backward[PersistentSet[Hashable]]):
         if any(value in state for value in edge.defines):
             used += [flow.source for flow in edge.flows if flow.target in state and isinstance(flow.source, Value)]
         if (counter := counter_of(facts, edge)) and edge.source.block is not edge.op.block:
-            is_tested = any(facts.explorer.row(user).computes for user, _ in counter.variable.uses)
+            is_tested = any(_may_test(facts, user) for user, _ in counter.variable.uses)
             used += [counter.lower, counter.upper, counter.step, *[counter.variable] * is_tested]
         return state - self._defined(edge.defines) | variables_in(facts, *used)
 
@@ -109,6 +99,12 @@ class Needed(Backward[PersistentSet[Hashable]]):
         for result in op.results if row.computes else ():
             if result in after and (expression := self.explorer.expression(result)) is not None:
                 yield from variables_in(facts, expression)
+
+
+def _may_test(facts: Facts, user: Op) -> bool:
+    """Whether an op may turn a loop's counter into a condition, or pick a tracked cell by it."""
+    moved, row = transfer_of(user), facts.explorer.row(user)
+    return bool(row.computes or row.region_edges or (moved and contents_of(facts, moved.array)))
 
 
 def _ends_a_run(op: Op) -> bool:

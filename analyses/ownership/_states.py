@@ -1,8 +1,8 @@
 """A set of worlds, kept as a product of independent factors, and the lattice of such sets.
 
 This is online decomposition (Singh, Püschel and Vechev, 2017): factors are multiplied when an op or a merge relates
-their variables, and split again when variables stop varying. An instance always shares a factor with all that refer to
-it, so that each world can tell when the last reference goes.
+their variables, and split again when variables stop varying. An allocation's instance shares a factor with all that
+refer to it, so that each world can tell when the last reference goes.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from analyses.ownership._worlds import DOUBTFUL, UNTRACKED, Instance, Span, World, doubted
+from analyses.ownership._worlds import DOUBTFUL, UNTRACKED, Instance, Span, World, doubted, is_counted
 from dfx.explorer import Edge
 from dfx.graphs import reachable
 from dfx.ir import Value
@@ -41,6 +41,12 @@ class State:
     def worlds(self, variables: Iterable[Hashable]) -> list[World]:
         """All the ways that `variables`, and those that depend on them, can be."""
         return _product(self.factors_of(variables))
+
+    def with_statuses(self, variables: Iterable[Hashable]) -> list[Hashable]:
+        """`variables`, and the parameters' instances that they may hold, which can be in other factors."""
+        names = dict.fromkeys(variables)
+        held = (item for factor in self.factors_of(names) for world in factor.worlds for item in world)
+        return [*names, *{value for name, value in held if name in names and isinstance(value, Instance)}]
 
     def changed(self, variables: Iterable[Hashable], change: Callable[[World], Iterable[World]]) -> State:
         """With each world of `variables` replaced by those that `change` makes of it. It may alter its argument."""
@@ -121,7 +127,7 @@ def _factored(worlds: Sequence[World]) -> list[Factor]:
     first, fixed = worlds[0], []
     varying = {name for world in worlds[1:] for name, _ in world.items() ^ first.items()} - {DOUBTFUL}
     links: dict[Hashable, list[Hashable]] = {name: [] for name in (*first, *varying) if name is not DOUBTFUL}
-    for name, value in {item for world in worlds for item in world.items() if isinstance(item[1], Instance)}:
+    for name, value in {item for world in worlds for item in world.items() if is_counted(item[1])}:
         links[name].append(value)
         links.setdefault(value, []).append(name)
     varying = set(reachable(varying, links.__getitem__))
@@ -153,7 +159,7 @@ def _fewer(worlds: list[World], most: int) -> list[World]:
 def _simplified(worlds: Sequence[World]) -> list[World]:
     """The same set, in fewer worlds. A variable that is untracked in one is so in all."""
     lost = {name for world in worlds for name, value in world.items() if value is UNTRACKED}
-    lost |= {value for world in worlds for name in lost if isinstance(value := world.get(name), Instance)}
+    lost |= {value for world in worlds for name in lost if is_counted(value := world.get(name))}
     distinct = {frozenset((world | dict.fromkeys(lost, UNTRACKED)).items()) for world in worlds}
     found = [
         dict(world) for world in distinct if (DOUBTFUL, True) not in world or world - {(DOUBTFUL, True)} not in distinct

@@ -21,14 +21,27 @@ from analyses.ownership._needed import (
     variables_in,
 )
 from analyses.ownership._states import START, UNKNOWN, UNREACHABLE, State
-from analyses.ownership._worlds import DOUBTFUL, UNTRACKED, Cell, Freed, Instance, Result, Span, Status, World, doubted
-from analyses.ranges import width_of
+from analyses.ownership._worlds import (
+    DOUBTFUL,
+    UNTRACKED,
+    Cell,
+    Freed,
+    Instance,
+    Result,
+    Span,
+    Status,
+    World,
+    doubted,
+    passed_in,
+)
+from analyses.ranges import IntegerRange, width_of
 from dfx import Facts
 from dfx.dialects import AccessKind, Apply, Counter, Expression, FlowKind, MemoryEffect, Role, Row, Runs
 from dfx.explorer import Edge, EdgeKind, Point
 from dfx.ir import Op, Value
 from dfx.solver import PersistentSet
 
+_MOST_TRIPS = 8
 _PASSED_ON_EDGES = (FlowKind.BRANCH, FlowKind.REGION)
 
 
@@ -43,7 +56,10 @@ class Semantics:
         entry, state = function.regions[0][0], START
         needed = self._facts[Needed, entry] if entry.ops else ()
         for parameter in entry.arguments:
-            state = self._unknown(state, parameter) if parameter in needed else state
+            if parameter in needed and is_pointer(parameter):
+                state = state.replaced([], [{parameter: passed_in(parameter), passed_in(parameter): Status.BORROWED}])
+            elif parameter in needed:
+                state = self._unknown(state, parameter)
         return state
 
     def through(self, op: Op, state: State) -> State:
@@ -99,11 +115,18 @@ class Semantics:
         """A counted loop goes round only if it has a second trip, and ends after its first only if it has none."""
         if counter is None or edge.source.block is edge.op.block:
             return edge.condition
-        again = Apply("slt" if counter.signed else "ult", Apply("addi", counter.lower, counter.step), counter.upper)
-        if edge.target.is_first:
-            return again
+        is_exact = counter.variable in needed and self._is_short(counter)
+        following = Apply("addi", counter.variable if is_exact else counter.lower, counter.step)
+        again = Apply("slt" if counter.signed else "ult", following, counter.upper)
+        if edge.target.is_first or is_exact:
+            return again if edge.target.is_first else Apply("not", again)
         is_later = Apply("ne", counter.variable, counter.lower)
         return Apply("ori", is_later, Apply("not", again)) if counter.variable in needed else None
+
+    def _is_short(self, counter: Counter) -> bool:
+        """Whether its loop has so few trips that each can have a world of its own."""
+        low, high = self._facts[IntegerRange, counter.variable].signed or (0, 0)
+        return high - low < _MOST_TRIPS and isinstance(self._integers.read({}, counter.step), int)
 
     def _leaves_loop(self, edge: Edge) -> bool:
         """A loop is taken to end."""
@@ -133,6 +156,15 @@ class Semantics:
         staged = {target: ("passed", target) for target in sources}
         for target, source in sources.items():
             state = self._assign(state, staged[target], [source], partial(self._integers.copies, operand=source))
+        if (
+            counter
+            and not is_entry
+            and counter.variable in defined
+            and counter.variable in state.factors
+            and self._is_short(counter)
+        ):
+            staged[counter.variable] = ("passed", counter.variable)
+            state = self._assign(state, staged[counter.variable], [counter.variable], partial(self._stepped, counter))
         state = self._memory.forget(state, edge.defines, edge.source.ops[-1] if edge.source.ops else edge.op)
         for target in defined:
             if target in staged:
@@ -142,6 +174,10 @@ class Semantics:
             else:
                 state = self._unknown(state, target)
         return state
+
+    def _stepped(self, counter: Counter, world: World) -> Outcomes:
+        count, step = (self._integers.read(world, each) for each in (counter.variable, counter.step))
+        yield count + step if isinstance(count, int) else self._integers.unknown(counter.variable, is_lost=True), world
 
     def _count(self, state: State, counter: Counter, is_entry: bool) -> State:
         """After the first trip, a counter is only known to be past its start."""
@@ -301,7 +337,7 @@ class Semantics:
         buffer is whether one of its conditions was true.
         """
         buffers, conditions, retained = ([op.operands[index] for index in op.segment(number)] for number in range(3))
-        variables = [*variables_in(self._facts, *op.operands), *op.results]
+        variables = state.with_statuses([*variables_in(self._facts, *op.operands), *op.results])
         worlds = state.worlds(variables)
         for condition in dict.fromkeys(conditions):  # each is split into its two values
             worlds = [case for world in worlds for _, case in self._integers.copies(world, condition)]

@@ -73,6 +73,16 @@ World = dict[Any, Any]
 MOST_INSTANCES = 4  # of one site at a time
 
 
+def passed_in(parameter: Value) -> Instance:
+    """The one instance of a parameter. It lasts for the whole call, so nothing needs to know who refers to it."""
+    return Instance(parameter, -1)
+
+
+def is_counted(value: object) -> bool:
+    """Whether it is an instance that ends with its last reference."""
+    return isinstance(value, Instance) and value.number >= 0
+
+
 def instances_of(site: Value) -> list[Instance]:
     return [Instance(site, number) for number in range(MOST_INSTANCES)]
 

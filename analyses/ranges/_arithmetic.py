@@ -37,8 +37,21 @@ def satisfying(a: Range, predicate: str, b: Range) -> Range:
 
 
 def compare(predicate: str, a: Range, b: Range) -> Range:
-    outcomes = enumerate((OPPOSITE[predicate], predicate))
-    return Range.of(1, *((bit, bit) for bit, test in outcomes if not satisfying(a, test, b).is_empty))
+    return Range(
+        1, (-1, -1) if _can_hold(a, predicate, b) else None, (0, 0) if _can_hold(a, OPPOSITE[predicate], b) else None
+    )
+
+
+def _can_hold(a: Range, predicate: str, b: Range) -> bool:
+    left, right = (a.unsigned, b.unsigned) if predicate[0] == "u" else (a.signed, b.signed)
+    if left is None or right is None:
+        return False
+    if predicate == "eq":
+        return any(x and y and x[0] <= y[1] and y[0] <= x[1] for x, y in zip(a[1:], b[1:], strict=True))
+    if predicate == "ne":
+        return not left[0] == left[1] == right[0] == right[1]
+    low, high = (left[0], right[1]) if predicate[1] == "l" else (right[0], left[1])
+    return low < high if predicate[2] == "t" else low <= high
 
 
 def _by_halves(rule: SpanRule, *, signed: bool) -> Binary:

@@ -29,6 +29,8 @@ class Range(NamedTuple):
     def of(cls, width: int, *spans: Span) -> Range:
         """The least range with all the numbers of `spans`, wrapped around to `width` bits."""
         half = 1 << width - 1
+        if len(spans) == 1 and 0 <= spans[0][0] <= spans[0][1] < half:  # the usual case
+            return cls(width, None, spans[0])
         halves: list[Span | None] = [None, None]
         for low, high in spans:
             if high - low >= 2 * half:

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, TypeVar
 from dfx._elements import OpElement
 from dfx._errors import InputError
 from dfx._facts import Facts
-from dfx.dense._equations import Equations
+from dfx.dense._equations import Equations, Place
 from dfx.dense._states import Lifted, States, replayed, solved_equations
 from dfx.explorer import Edge, EdgeKind, Point, Runs
 from dfx.ir import Block, Op, Value
@@ -138,7 +138,7 @@ def _state_at(kind: type[Dense[Any]], facts: Facts, key: Any) -> Any:
     """A final answer needs no element of its own."""
     point = kind.locate(facts, key)
     segment, before = facts.explorer.control_flow.place(point)
-    state = replayed(kind, facts, segment)[before if kind._is_forward else len(segment.ops) - before]
+    state = replayed(kind, facts, Place(segment, before if kind._is_forward else len(segment.ops) - before))
     return kind.lattice.export(_unlifted(kind.lattice, state))
 
 

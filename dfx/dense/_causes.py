@@ -28,7 +28,7 @@ def explain(kind: type[Dense[Any]], facts: Facts, point: Point, part: Any) -> tu
     place = equations.place(point)
     if facts.state(kind._states, place.segment).cut_short:
         return (Step("the budget ran out before it was solved"),)
-    if (state := replayed(kind, facts, place.segment)[place.done]) is None:
+    if (state := replayed(kind, facts, place)) is None:
         return (Step("no path that can be taken leads there"),)
     state = lattice.join(lattice.best, state)
     if part is not None and not lattice.covers(state, part := lattice.join(lattice.best, part)):
@@ -65,7 +65,7 @@ class _Search:
         assert node
         (segment, done), part, equations = node[0], self._parts[node[1]], self._equations
         if done:
-            op, state = equations.ops(segment)[done - 1], replayed(self._kind, self._facts, segment)[done - 1]
+            op, state = equations.ops(segment)[done - 1], replayed(self._kind, self._facts, Place(segment, done - 1))
             ways = [(Place(segment, done - 1), state, partial(equations.through, (op,)), op, "here")]
         else:
             if self._covers(equations.boundary(segment), part):

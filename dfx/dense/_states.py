@@ -79,22 +79,24 @@ def solved_equations(kind: type[Dense[Any]], solver: Solver) -> Equations:
     return equations_of(kind, solver, ask, ask)
 
 
-def replayed(kind: type[Dense[Any]], solver: Solver, segment: Segment) -> list[Any]:
-    """The final state at each point of a segment, earliest first."""
-    known = solver.shared(_known_replays)
-    if (kind, segment) not in known:
-        solver.state(kind._states, segment)
+def replayed(kind: type[Dense[Any]], solver: Solver, place: Place) -> Any:
+    """The final state at a place. Those on the way to it are kept, so that each op of a segment is replayed once."""
+    segment, done = place
+    states = solver.shared(_known_replays).setdefault((kind, segment), [])
+    if len(states) <= done:
+        if not states:
+            solver.state(kind._states, segment)
         equations = solved_equations(kind, solver)
         try:
-            states = [equations.earliest(segment)]
-            for op in equations.ops(segment):
+            states += () if states else [equations.earliest(segment)]
+            # Going on to the end spares setting up again for each point, where one after the other is asked for.
+            for op in equations.ops(segment)[len(states) - 1 :] if done else ():
                 states.append(equations.through((op,), states[-1]))
         except ElementError:
             raise
         except Exception as error:
             raise blame(equations, segment, error) from error
-        known[kind, segment] = states
-    return known[kind, segment]
+    return states[done]
 
 
 def _known_replays(solver: Solver) -> dict[tuple[type, Segment], list[Any]]:

@@ -10,7 +10,7 @@ Nothing is harmless by default. A row that does not list an op's effects says th
 
 from dfx.dialects._control import Counter, RegionEdge
 from dfx.dialects._effects import AccessKind, Hazard, Memory, MemoryEffect, Unless, allocates, frees, reads, writes
-from dfx.dialects._expressions import Apply, Expression, fold
+from dfx.dialects._expressions import Apply, Expression, fold, values_in
 from dfx.dialects._flows import Flow, FlowKind, Node, Slot, pairs, passes
 from dfx.dialects._linkage import may_be_replaced
 from dfx.dialects._ops.enzyme import AD_REGIONS, RegionInput, is_reverse_mode, region_inputs
@@ -54,5 +54,6 @@ __all__ = [
     "passes",
     "reads",
     "region_inputs",
+    "values_in",
     "writes",
 ]

@@ -53,6 +53,18 @@ def fold(expression: Expression, leaf: Callable[[int | Value | Type], T], apply:
             pending[-1][1].append(apply(node.function, done))
 
 
+def values_in(expression: Expression) -> list[Value]:
+    """From left to right, each once."""
+    found: dict[Value, None] = {}
+    pending = [expression]
+    while pending:
+        if isinstance(node := pending.pop(), Apply):
+            pending += node.operands[::-1]
+        elif isinstance(node, Value):
+            found[node] = None
+    return list(found)
+
+
 def applies(*functions: str) -> Computes:
     """Each result is one of `functions`, applied to all the operands."""
     return lambda op: {result: Apply(name, *op.operands) for result, name in zip(op.results, functions, strict=True)}

@@ -76,14 +76,6 @@ def guard_condition(facts: Facts, op: Op, risk: Risk) -> Expression | Obstacle |
     return Obstacle("its size may be valid only when the region runs, which cannot be told beforehand", around)
 
 
-def values_in(condition: Expression) -> Sequence[Value]:
-    return fold(
-        condition,
-        lambda leaf: [leaf] if isinstance(leaf, Value) else [],
-        lambda _, parts: [each for part in parts for each in part],
-    )
-
-
 def _can_be_written(condition: Expression) -> bool:
     known = ("not", *_PREDICATES, *_ARITHMETIC)
     return fold(condition, lambda _: True, lambda function, operands: function in known and all(operands))

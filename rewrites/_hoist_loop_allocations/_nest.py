@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from analyses.effects import DirectEffects, EffectIndex, Summary
 from dfx import Facts
-from dfx.dialects import AD_REGIONS, AccessKind, Runs
+from dfx.dialects import AD_REGIONS, AccessKind, Runs, values_in
 from dfx.ir import Op, Value
-from rewrites._hoist_loop_allocations._guards import Risk, guard_condition, risk_of, values_in
+from rewrites._hoist_loop_allocations._guards import Risk, guard_condition, risk_of
 from rewrites._hoist_loop_allocations._sizes import Allocation
 from rewrites._obstacle import Obstacle
 

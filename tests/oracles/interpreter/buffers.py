@@ -41,6 +41,34 @@ def deallocate(machine, op, memref):
     machine.memory.free(memref)
 
 
+@runs("memref.extract_aligned_pointer_as_index")
+def address(machine, op, memref):
+    return id(plain(memref).buffer)
+
+
+@runs("memref.extract_strided_metadata")
+def metadata(machine, op, memref):
+    view, width = plain(memref), size_of(plain(memref).element)
+    base = contiguous(view.buffer, view.base, view.element, ())
+    return [base, (view.offset - view.base) // width, *view.sizes, *(stride // width for stride in view.strides)]
+
+
+@runs("bufferization.clone")
+def clone(machine, op, old):
+    new = machine.allocate("heap", op, plain(old).element, plain(old).sizes)
+    move(machine, old, new, plain(old).indices())
+    return new
+
+
+@runs("bufferization.dealloc")
+def deallocate_unless_retained(machine, op, *operands):
+    memrefs, conditions, retained = ([operands[index] for index in op.segment(number)] for number in range(3))
+    owned = {memref.buffer: memref for memref, condition in zip(memrefs, conditions, strict=True) if condition}
+    for buffer in owned.keys() - {memref.buffer for memref in retained}:
+        machine.memory.free(owned[buffer])
+    return [-(memref.buffer in owned) for memref in retained]
+
+
 @runs("memref.realloc")
 def reallocate(machine, op, old, *size):
     new = machine.allocate("heap", op, plain(old).element, sizes_of(op.result.type, size))
