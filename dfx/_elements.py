@@ -20,6 +20,8 @@ class ProgramElement(Element[T]):
 
     name: ClassVar[str]
     """By default the class's name in snake case."""
+    columns: ClassVar[Any] = None
+    """The names and types of the columns that its relation has after the position, such as `{"divisor": "number"}`."""
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)

@@ -1,4 +1,4 @@
-"""Sizes and integer ranges as relations."""
+"""Sizes, integer ranges, constants and reachability as relations."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from dfx import Facts
-from dfx.ir import Value
+from dfx.ir import Op, Value
 from dfx.query import relation
 from dfx.solver import Explanation
 
@@ -40,3 +40,33 @@ def ranges(facts: Facts) -> Iterator[tuple[Any, ...]]:
     for state in facts.states(IntegerRange):
         if (bounds := state.answer.signed) and bounds[0] >= -_LIMIT and bounds[1] < _LIMIT:
             yield state.value, *bounds
+
+
+def _why_constant(facts: Facts, value: Value, number: int) -> Explanation:
+    from analyses.constants import Constant
+
+    return facts.why(Constant, value)
+
+
+@relation(value="Value", number="number", why=_why_constant)
+def always(facts: Facts) -> Iterator[tuple[Any, ...]]:
+    """The number that an integer is in every run that computes it, read as signed, if it fits in 64 bits. True is 1."""
+    from analyses.constants import Constant
+
+    numbers = ((state.value, state.answer) for state in facts.states(Constant))
+    return ((value, int(number)) for value, number in numbers if isinstance(number, int) and -_LIMIT <= number < _LIMIT)
+
+
+def _why_dead(facts: Facts, op: Op) -> Explanation:
+    from analyses.constants import Reachable
+
+    return facts.why(Reachable, op)
+
+
+@relation(op="Op", why=_why_dead)
+def never_runs(facts: Facts) -> Iterator[tuple[Any, ...]]:
+    """The ops that no run gets to, because of constant conditions or because nothing leads to them."""
+    from analyses.constants import Reachable
+
+    ops = [op for op in facts.explorer.ops() if op.function not in (None, op)]
+    return ((op,) for op, state in zip(ops, facts.states(Reachable, ops), strict=True) if not state.answer)

@@ -22,14 +22,28 @@ ENTRY_POINT_GROUP = "dfx.plugins"
 BUILT_IN_ANALYSES = {
     "activity": "analyses.activity:Activity",
     "alias": "analyses.alias:PointsTo",
+    "constants": "analyses.constants:Constant",
     "dominance": "analyses.dominance:BlockDominance",
     "effects": "analyses.effects:Effects",
     "escape": "analyses.escape:Escape",
     "ownership": "analyses.ownership:Ownership",
     "ranges": "analyses.ranges:IntegerRange",
+    "reachable": "analyses.constants:Reachable",
     "usage": "analyses.usage:ResourceUsage",
     "usage_favoring_transients": "analyses.usage:ResourceUsageFavoringTransients",
 }
+# No plugin may take these names. A plugin hides any other built-in, so that adding one never breaks a plugin.
+_RESERVED_ANALYSES = (
+    "activity",
+    "alias",
+    "dominance",
+    "effects",
+    "escape",
+    "ranges",
+    "usage",
+    "usage_favoring_transients",
+)
+_RESERVED_REWRITES = ("hoist-enzyme-regions", "hoist-loop-allocations", "refine-usage", "simplify-wrappers")
 
 
 class Registry:
@@ -46,13 +60,13 @@ class Registry:
 
     def analysis(self, name: str) -> type[ProgramElement[Any]]:
         name = name.replace("-", "_")
+        for known, element in self.elements.items() if name not in _RESERVED_ANALYSES else ():
+            if name in (known.replace("-", "_"), element.__name__):
+                return element
         if name in BUILT_IN_ANALYSES:
             module, _, attribute = BUILT_IN_ANALYSES[name].partition(":")
             kind: type[ProgramElement[Any]] = getattr(import_module(module), attribute)
             return kind
-        for known, element in self.elements.items():
-            if name in (known.replace("-", "_"), element.__name__):
-                return element
         if name in self._incomplete:
             raise InputError(f"{name} has no lattice; give it one, as in `lattice = Boolean()`", self._incomplete[name])
         names = [*BUILT_IN_ANALYSES, *self.elements]
@@ -61,7 +75,7 @@ class Registry:
     def rewrite_names(self) -> list[str]:
         import rewrites
 
-        return [*(name.replace("_", "-") for name in rewrites.__all__), *self.rewrites]
+        return list(dict.fromkeys([*(name.replace("_", "-") for name in rewrites.__all__), *self.rewrites]))
 
     def rewrite(self, name: str) -> Rewrite:
         import rewrites
@@ -87,7 +101,7 @@ class Registry:
                 self.relations.append(item)
             elif isinstance(item, Rewrite) and not _is_ours(item.plan):
                 if not (item.name in self.rewrites and _is_same(self.rewrites[item.name].plan, item.plan)):
-                    _check_free(item.name, self.rewrite_names(), place)
+                    _check_free(item.name, [*_RESERVED_REWRITES, *self.rewrites], place)
                     self.rewrites[item.name] = item
             elif isinstance(item, type) and issubclass(item, ProgramElement) and not _is_ours(item):
                 self._adopt_element(item, place)
@@ -96,7 +110,7 @@ class Registry:
         if not hasattr(kind, "lattice"):  # it may be a base for others, so this is an error only if it is asked for
             self._incomplete |= dict.fromkeys((kind.name, kind.__name__), place)
         elif not (kind.name in self.elements and _is_same(self.elements[kind.name], kind)):
-            _check_free(kind.name, [*BUILT_IN_ANALYSES, *self.elements], place)
+            _check_free(kind.name, [*_RESERVED_ANALYSES, *self.elements], place)
             self.elements[kind.name] = kind
 
 

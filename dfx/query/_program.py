@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
 from typing import Any
 
 from dfx._facts import Facts
-from dfx.explorer import BoundaryKind, FlowKind, Runs
+from dfx.explorer import BoundaryKind, EdgeKind, FlowKind, Runs, Segment
+from dfx.graphs import reachable
 from dfx.ir import Block, Op, Value
 from dfx.query._relation import LARGEST, Relation, Rows, relation
 from dfx.solver import Explanation
@@ -207,6 +209,38 @@ def may_follow(facts: Facts, bound: dict[str, Any]) -> Rows:
     return [(first, second, value)] * bool(
         can_ask and facts.explorer.control_flow.leads_to(first, second, avoiding=value)
     )
+
+
+def _first_ops(segment: Segment) -> list[Op]:
+    """A segment has no ops if it follows a terminator with regions."""
+    segments = reachable([segment], lambda each: () if each.ops else (edge.target for edge in each.successors))
+    return [each.ops[0] for each in segments if each.ops]
+
+
+@relation(op="Op", next="Op", kind=("next", *(kind.value for kind in EdgeKind)))
+def control_flow(facts: Facts) -> Rows:
+    """The ops that can start directly after an op has. The kind is next, branch, region or over_call within a function,
+    and call or return between two.
+    """
+    graph = facts.explorer.control_flow
+    for segment in (each for function in facts.program.functions() for each in graph.segments(function) if each.ops):
+        yield from ((*pair, "next") for pair in pairwise(segment.ops))
+        for edge in (*segment.successors, *graph.call_edges(segment.ops[-1])):
+            yield from ((edge.source.ops[-1], op, edge.kind) for op in _first_ops(edge.target) if edge.source.ops)
+
+
+@relation(function="Op", op="Op")
+def entry_op(facts: Facts) -> Rows:
+    """The first op of a function."""
+    entries = ((function, function.regions[0][0]) for function in facts.program.functions() if function.has_body)
+    return ((function, op) for function, block in entries for op in block.ops[:1])
+
+
+@relation(function="Op", op="Op")
+def exit_op(facts: Facts) -> Rows:
+    """The ops that return from a function."""
+    exits = facts.explorer.control_flow.exits
+    return ((function, op) for function in facts.program.functions() for end in exits(function) for op in end.ops[-1:])
 
 
 PROGRAM_RELATIONS: tuple[Relation, ...] = tuple(each for each in globals().values() if isinstance(each, Relation))

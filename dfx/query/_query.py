@@ -15,8 +15,9 @@ from dfx._facts import Facts
 from dfx._files import Path
 from dfx.ir import Program
 from dfx.query._doubts import doubts
+from dfx.query._element_relations import relations_of
 from dfx.query._program import PROGRAM_RELATIONS
-from dfx.query._relation import LARGEST, Relation, relation_of
+from dfx.query._relation import LARGEST, Relation
 from dfx.query._symbols import TYPES, Symbols
 
 _Row = tuple[int | str, ...]
@@ -31,7 +32,7 @@ class Query:
     def __init__(
         self, rules: str, relations: Iterable[Relation | type[ProgramElement[Any]]] = (), name: str = "<rules>"
     ) -> None:
-        offered = (each if isinstance(each, Relation) else relation_of(each) for each in relations)
+        offered = (one for each in relations for one in ([each] if isinstance(each, Relation) else relations_of(each)))
         self.offered: Mapping[str, Relation] = {each.name: each for each in (*PROGRAM_RELATIONS, *offered)}
         """Every relation that the rules could use undeclared."""
         self._text, self._name = rules, name
