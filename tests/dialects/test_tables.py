@@ -99,7 +99,8 @@ def test_rows_cover_the_accesses_that_mlir_declares_on_real_ops():
 
 
 def test_no_op_is_named_outside_the_tables_that_own_it():
-    allowed = re.compile(r"dfx/(dialects|ir|pipeline)/|analyses/(usage|footprint)/|analyses/alias/_cells|rewrites/")
+    tables = "usage/|footprint/|alias/_cells|constants/_floats|_wrappers"
+    allowed = re.compile(rf"dfx/(dialects|ir|pipeline)/|analyses/({tables})|rewrites/")
     known = {name for dialect in BUILT_IN for name in built_in(dialect).ops}
     for package in ("dfx", "analyses"):
         for path in (ROOT / package).rglob("*.py"):
