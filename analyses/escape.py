@@ -71,7 +71,7 @@ def _captures(facts: Facts, value: Value, flows: tuple[Flow, ...]) -> Iterator[t
             yield "is yielded from an AD region", op  # its shadow leaves too, as a result that no flow describes
         elif not (row := explorer.row(op)).may_capture(op, index):
             lent.add(op)
-        elif (op, index) not in followed:
+        elif (op, index) not in followed or row.captures is not None or (row.flows and row.effects is None):
             effects = row.effects_of(op) or ()
             stores = any(isinstance(each, MemoryEffect) and each.kind is AccessKind.WRITE for each in effects)
             yield "is stored to memory" if stores and not row.role else "may be kept", op

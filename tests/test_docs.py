@@ -1,7 +1,8 @@
 """Runs the examples of each page in order, in a folder that holds a copy of examples/.
 
 A block with `title="NAME"` is written to that file. A `python` block is executed, and a `console` block's commands
-must print what follows them, where `...` stands for any text.
+must print what follows them, where `...` stands for any text. A command must fail exactly if it is shown to print an
+error; one that fails with none shows its status.
 """
 
 import os
@@ -22,9 +23,13 @@ def check_console(block):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     for example in re.split(r"^\$ ", block, flags=re.MULTILINE)[1:]:
         command, expected = re.fullmatch(r"((?:.*\\\n)*.*)\n((?s:.*))", example).groups()
-        done = subprocess.run(command, shell=True, env=os.environ | {"PATH": path}, stdout=-1, stderr=-2, text=True)
+        done = subprocess.run(
+            command, shell=True, env=os.environ | {"PATH": path}, stdout=-1, stderr=-2, text=True, timeout=300
+        )
         pattern = "(?s:.*?)".join(map(re.escape, re.split(r"(?m)^ *\.\.\.$\n?|\.\.\.", expected.strip() + "\n")))
         assert re.fullmatch(pattern, done.stdout.strip() + "\n"), f"$ {command}\n{done.stdout}"
+        assert expected.strip() != "...", f"any output would do for {command}"
+        assert bool(done.returncode) == ("error:" in expected and "$?" not in command), f"$ {command}\n{done}"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

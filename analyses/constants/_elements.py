@@ -138,8 +138,18 @@ class Constant(ValueElement[Any]):
         return [(value, f"may be {flow.source}", flow.op) for flow, value, is_taken in arriving if is_taken]
 
     @classmethod
+    def explain(cls, facts: Facts, key: Any, part: Any = None) -> Explanation:
+        """That the code runs at all goes without saying."""
+        if facts[cls, key] is NOTHING and isinstance(key, Value) and not facts[Reachable, key.block]:
+            return Explanation(f"no run computes {key}", facts.why(Reachable, key.block).steps)
+        found = super().explain(facts, key, part)
+        return Explanation(
+            found.headline, tuple(step for step in found.steps if not isinstance(step.position, Segment))
+        )
+
+    @classmethod
     def describe(cls, facts: Facts, key: Any) -> dict[str, Any]:
         found = facts[cls, key]
         is_known = found is not ANYTHING and found is not NOTHING
-        text = str(found)[:80] if not isinstance(found, int) else found
+        text = str(found).lower() if isinstance(found, bool) else found if isinstance(found, int) else str(found)[:80]
         return {"runs": found is not NOTHING, "constant": text if is_known else None}

@@ -48,8 +48,14 @@ class Tables:
 
 
 def _converted(semantics: Semantics, earlier: Row | None) -> Row:
-    """It says nothing of effects, so those stay as an earlier row has them, or unknown."""
-    return replace(earlier or ANY_EFFECT, is_opaque=False, **semantics._asdict())
+    """Effects stay as an earlier row has them, or unknown. An operand that has a flow goes nowhere else."""
+
+    def has_no_flow(op: Op, operand: int) -> bool:
+        flows = semantics.flows(op) if semantics.flows else ()
+        return not any(flow.op is op and flow.operand == operand for flow in flows)
+
+    plain = Row(captures=has_no_flow) if semantics.flows else ANY_EFFECT
+    return replace(earlier or plain, is_opaque=False, **semantics._asdict())
 
 
 def _unlisted(op: Op, tables: list[Dialect]) -> Row:

@@ -80,9 +80,11 @@ def _asked_causes(solver: Solver, element: Element[Any], part: Any, *, exact: bo
             yield _Cause(*alone, other, part if same else other.assumed)
     if reason and not suffices and not known:
         needed = list(asked)
-        for other in asked:
-            if Replay(element, solver.state, visible=set(needed) - {other}).reason_for(part):
+        # What comes late in the solver's order may itself rest on `element`, so that is left out first.
+        for other in sorted(asked, key=lambda other: -(other._order or 0)):
+            if without := Replay(element, solver.state, visible=set(needed) - {other}).reason_for(part):
                 needed.remove(other)
+                reason = without
         # An input of the element's own kind is what the value was made from; the others only allowed it.
         needed.sort(key=lambda other: type(other) is not type(element))
         for other in needed:

@@ -19,7 +19,7 @@ SEEDS = range(int(os.environ.get("DFX_SEEDS", "60")))
 CLAIMS = {
     *("range", "not negative", "runs at least once", "cannot trap", "no", "must", "partial", "same elements"),
     *("escape", "read", "write", "allocate", "free", "conflict", "activity"),
-    *("safe to speculate", "does not abort", "terminates"),
+    *("safe to speculate", "does not abort", "terminates", "constant", "runs"),
 }
 
 
@@ -87,6 +87,11 @@ def loops_stop_early(claims, true, value):
     return true._replace(natural=(true.natural[0], true.natural[1] - 1))
 
 
+def carried_values_never_change(claims, true, value):
+    flows = claims.facts.explorer.flows_to(value)
+    return claims.constant(flows[0].source) if flows and flows[0].op.name == "scf.for" else true
+
+
 def without(*, kind=None, hazard=None, at=""):
     def variant(claims, true, op):
         accesses = frozenset(access for access in true.accesses if access.kind is not kind)
@@ -100,6 +105,8 @@ def without(*, kind=None, hazard=None, at=""):
 VARIANTS = {
     "nothing wraps": ("range", "range", nothing_wraps),
     "loops stop early": ("range", "range", loops_stop_early),
+    "carried values never change": ("constant", "constant", carried_values_never_change),
+    "no else runs": ("can_run", "runs", lambda c, true, op: true and not op.block.region),
     "unsigned is not negative": ("is_not_negative", "not negative", lambda c, true, v: true or "maxui" in made_by(v)),
     "every loop runs": ("runs_at_least_once", "runs at least once", lambda c, true, op: op.name == "scf.for"),
     "unsigned division is safe": ("division_cannot_trap", "cannot trap", lambda c, true, op: "divui" in op.name),

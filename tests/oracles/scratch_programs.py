@@ -5,7 +5,7 @@ from typing import ClassVar
 from tests.oracles.buffer_programs import Generator
 from tests.oracles.buffer_statements import BASE
 
-DYNAMIC = "memref<?xf32>"
+DYNAMIC, TILE = "memref<?xf32>", "memref<?x?xf32>"
 CALLEES = f"""func.func private @peek(%m: {BASE}) -> f32 {{
   %c0 = arith.constant 0 : index
   %v = memref.load %m[%c0] : {BASE}
@@ -21,7 +21,7 @@ class ScratchGenerator(Generator):
     WEIGHTS: ClassVar = {
         "integer": 2, "floating": 2, "selection": 1, "row": 2, "load": 3, "store": 3, "fill": 1, "copy": 1, "call": 1,
         "stored_row": 0.3, "reloaded_row": 0.3, "assertion": 0.2, "unknown_call": 0.3, "sized": 3, "lent": 1,
-        "freed_twice_over": 0.4, "checked_size": 0.5,
+        "freed_twice_over": 0.4, "checked_size": 0.5, "on_the_stack": 0.7, "tile": 1,
     }  # fmt: skip
     NESTING_WEIGHTS: ClassVar = {
         "for_loop": 5, "while_loop": 1.5, "affine_loop": 1.5, "sized_loop": 3, "conditional": 2, "blocks": 0.7,
@@ -49,6 +49,19 @@ class ScratchGenerator(Generator):
         seen = self.temporary(f"arith.index_cast {length} : index to i8")
         self.emit(f"memref.store {self.temporary(f'arith.sitofp {seen} : i8 to f32')}, {self.element()}")
         self.emit(f"memref.dealloc {buffer} : {DYNAMIC}")
+
+    def on_the_stack(self):
+        with self.nested():
+            self.fill(self.allocation("alloca"), BASE)
+
+    def tile(self):
+        """Both sizes change in the loop. The last element is written and read back."""
+        rows, columns = (self.temporary(f"arith.addi {self.below(3)}, {self.number(1)} : index") for _ in range(2))
+        last = ", ".join(self.temporary(f"arith.subi {size}, {self.number(1)} : index") for size in (rows, columns))
+        buffer = self.temporary(f"memref.alloc({rows}, {columns}) : {TILE}")
+        self.emit(f"memref.store {self.pick('f32')}, {buffer}[{last}] : {TILE}")
+        self.emit(f"memref.store {self.temporary(f'memref.load {buffer}[{last}] : {TILE}')}, {self.element()}")
+        self.emit(f"memref.dealloc {buffer} : {TILE}")
 
     def nonnegative(self):
         return self.let("index", f"arith.maxsi {self.size()}, {self.number(0)} : index")

@@ -7,9 +7,11 @@ from functools import cache
 import dfx
 from analyses import alias, ranges
 from analyses.activity import is_active
+from analyses.constants import Constant, Reachable
 from analyses.effects import Effects, Memory, conflicts
 from analyses.escape import Escape
 from dfx.ir import Block, Op, Value
+from dfx.solver import ANYTHING
 from tests.oracles.interpreter import Observer, Trap, integers, run
 from tests.oracles.interpreter.duals import Dual, plain
 from tests.oracles.interpreter.memory import View, size_of
@@ -32,6 +34,12 @@ class Claims:
 
     def range(self, value):
         return self.facts[ranges.IntegerRange, value]
+
+    def constant(self, value):
+        return self.facts[Constant, value]
+
+    def can_run(self, op):
+        return self.facts[Reachable, op]
 
     def is_not_negative(self, value):
         return ranges.is_not_negative(self.facts, value)
@@ -91,6 +99,9 @@ class Watcher(Observer):
 
     def defined(self, value, values):
         held = values[value]
+        if isinstance(plain(held), int | float) and (constant := self.claims.constant(value)) is not ANYTHING:
+            expected = -constant if isinstance(constant, bool) else constant  # the interpreter's true is -1
+            self.expect(plain(held) == expected, "constant", value, held)
         if isinstance(plain(held), int):
             self.expect(held in self.claims.range(value), "range", value, held)
             if self.claims.is_not_negative(value):
@@ -113,6 +124,7 @@ class Watcher(Observer):
     def entered(self, place, values):
         if isinstance(place, Op):
             self.running.append(Running(place, values, len(self.events), len(self.definitions)))
+            self.expect(self.claims.can_run(place), "runs", place)
             if self.claims.division_cannot_trap(place):
                 self.check_division(place, values)
         elif self.running:

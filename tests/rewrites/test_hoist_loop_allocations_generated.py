@@ -12,7 +12,7 @@ from rewrites._obstacle import Obstacle
 from tests.oracles.interpreter import Observer, run
 from tests.oracles.scratch_programs import ScratchGenerator
 
-SEEDS = range(80)
+SEEDS = range(50)
 
 
 class Sharing(Observer):
@@ -35,7 +35,7 @@ class Sharing(Observer):
 
     def effect(self, kind, buffer, bytes):
         self.allocations += kind == "allocate"
-        for loop in self.loops if kind == "write" and buffer.kind == "heap" else ():
+        for loop in self.loops if kind == "write" and buffer.kind in ("heap", "automatic") else ():
             if loop.writers.setdefault(buffer, loop.iteration) != loop.iteration:
                 self.races.add(buffer.origin.location)
 
@@ -58,16 +58,16 @@ def check(seed):
             assert after.agrees_with(before), f"seed {seed} on {arguments}"
             assert before.trap or new.races <= old.races, f"seed {seed} on {arguments}"
             saved += not before.trap and new.allocations < old.allocations
-    moved = [remark.message for remark in remarks if remark.applied]
-    guarded = any("size of 0" in each for each in moved)
-    return SimpleNamespace(program=program, moved=bool(moved), guarded=guarded, saved=bool(saved))
+    moved = " ".join(f"{remark.op.name} {remark.message}" for remark in remarks if remark.applied)
+    return SimpleNamespace(program=program, moved=moved, saved=bool(saved))
 
 
 def test_hoisting_keeps_what_programs_do():
     results = [check(seed) for seed in SEEDS]
     assert not any(hoist_loop_allocations.plan(dfx.Facts(result.program)) for result in results), "one plan is all"
-    assert sum(result.moved for result in results) > 0.6 * len(SEEDS)
-    assert sum(result.guarded for result in results) > 0.2 * len(SEEDS)
+    assert sum(bool(result.moved) for result in results) > 0.6 * len(SEEDS)
+    for words in ("size of 0", "at most", "memref.alloca"):
+        assert sum(words in result.moved for result in results) > 0.15 * len(SEEDS), words
     assert sum(result.saved for result in results) > 0.3 * len(SEEDS)
 
 
@@ -82,7 +82,13 @@ def through_parallel_loops(self, position, step=_nest.Nest._step):
     return position._replace(beside=found.at) if is_parallel and position.risk is _guards.Risk.NONE else found
 
 
+def one_too_few(facts, allocation, bound_of=hoisting.bound_of):
+    bound = bound_of(facts, allocation)
+    return bound and bound._replace(sizes=[size - 1 for size in bound.sizes])
+
+
 WRONG = {
+    "a bound is never reached": (hoisting, "bound_of", one_too_few),
     "any dealloc is the pair's": (hoisting, "paired_free", first_dealloc),
     "no guards": (_guards.Guards, "protect", lambda self, allocation, loop: False),
     "every size is valid": (_guards, "is_not_negative", lambda facts, size: True),

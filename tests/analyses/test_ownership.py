@@ -1,0 +1,86 @@
+"""Ownership against an interpreter that runs every input. Single rules are in tests/query/test_rule_files.py."""
+
+import random
+import subprocess
+from collections import Counter
+
+import pytest
+
+import dfx
+from analyses.ownership import explain_fault, leaks, pointees, uses_after_free
+from analyses.relations import query
+from tests.oracles.ownership_programs import OwnershipProgram, observed_faults
+
+M = "memref<f32>"
+
+
+def judge(text):
+    """Every fault of a run is reported as certain, and no other. After a use after free, leaks mean nothing."""
+    program = dfx.parse(text)
+    facts = dfx.solve(program)
+    uses, lost = uses_after_free(facts), leaks(facts)
+    is_used, is_lost = observed_faults(program)
+    assert any(fault.is_certain for fault in uses) == is_used, text
+    assert any(fault.is_certain for fault in lost) == is_lost or (is_used and not is_lost), text
+    for fault in (*uses[:1], *lost[:1]):
+        assert {fault.op, fault.free} - {None} <= {step.at for step in explain_fault(facts, fault).steps}
+    return Counter(used=is_used, lost=is_lost, right=not (is_used or is_lost))
+
+
+def test_faults_of_generated_programs_are_those_that_runs_have():
+    seen = sum((judge(OwnershipProgram(seed, frees=True).text) for seed in range(30)), Counter())
+    assert min(seen["used"], seen["lost"]) > 5
+
+
+PIPELINES = [
+    ["--buffer-deallocation-pipeline"],
+    ["--ownership-based-buffer-deallocation"],
+    ["--ownership-based-buffer-deallocation", "--bufferization-lower-deallocations"],
+    ["--buffer-deallocation-pipeline", "--inline"],
+]
+
+
+@pytest.mark.peers
+@pytest.mark.parametrize("seed", range(2, 22))  # MLIR's pass itself fails on seed 1
+def test_what_mlir_deallocates_is_right_until_a_free_is_dropped_or_doubled(seed):
+    command = ["mlir-opt-22", "--symbol-dce", *PIPELINES[seed % len(PIPELINES)]]
+    source = OwnershipProgram(seed, frees=False, size=8).text
+    text = subprocess.run(command, input=source, capture_output=True, text=True, timeout=60, check=True).stdout
+    assert judge(text)["right"]
+    lines = text.splitlines()
+    frees = [number for number, line in enumerate(lines) if "memref.dealloc" in line]
+    for number in random.Random(seed).sample(frees, min(1, len(frees))):
+        judge("\n".join(lines[:number] + lines[number + 1 :]))
+        judge("\n".join(lines[: number + 1] + lines[number:]))
+
+
+def guarded_twice(first, second):
+    """A free under one condition, and then a use under another."""
+    return dfx.parse(f"""func.func @f(%p: i1, %flags: memref<i1>) {{
+      %true = arith.constant true
+      %not_p = arith.xori %p, %true : i1
+      %x = memref.load %flags[] : memref<i1>
+      %y = memref.load %flags[] : memref<i1>
+      %a = memref.alloc() : {M}
+      scf.if {first} {{ memref.dealloc %a : {M} }}
+      scf.if {second} {{ %v = memref.load %a[] : {M} }}
+      return
+    }}""")
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "certain", "possible"), [("%p", "%p", 1, 0), ("%p", "%not_p", 0, 0), ("%x", "%y", 0, 1)]
+)
+def test_a_path_that_may_be_infeasible_has_a_relation_of_its_own(first, second, certain, possible):
+    answers = query(guarded_twice(first, second), "use-after-free")
+    assert (len(list(answers)), len(answers["possible_use_after_free"])) == (certain, possible)
+
+
+def test_pointees_and_the_path_of_a_fault():
+    program = guarded_twice("%p", "%p")
+    facts, buffer = dfx.solve(program), program.value("@f", "%a")
+    (free,), use = program.ops("memref.dealloc"), program.value("@f", "%v").defining_op
+    assert pointees(facts, buffer, free) == [(buffer, None)]
+    assert pointees(facts, buffer, use) == [(buffer, free)]
+    path = [step.at for step in explain_fault(facts, *uses_after_free(facts)).steps if step.at.name != "scf.if"]
+    assert path == [buffer.defining_op, free, use]
