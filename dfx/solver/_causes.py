@@ -80,8 +80,9 @@ def _asked_causes(solver: Solver, element: Element[Any], part: Any, *, exact: bo
             yield _Cause(*alone, other, part if same else other.assumed)
     if reason and not suffices and not known:
         needed = list(asked)
-        # What comes late in the solver's order may itself rest on `element`, so that is left out first.
-        for other in sorted(asked, key=lambda other: -(other._order or 0)):
+        # What comes late in the solver's order may itself rest on `element`, so that is left out first. What
+        # has no place in the order was settled on its first run.
+        for other in sorted(asked, key=lambda other: (other._order is None, -(other._order or 0))):
             if without := Replay(element, solver.state, visible=set(needed) - {other}).reason_for(part):
                 needed.remove(other)
                 reason = without
