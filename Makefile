@@ -29,10 +29,12 @@ test-install: $(VENV)/.dev
 	$(BIN)/pytest -m install
 
 # The last two need what test-peers needs.
-bench: $(VENV)/.bench $(VENV)/.peers
+bench: $(VENV)/.bench $(VENV)/.peers .venv-enzyme/.ready
 	$(BIN)/python -m compileall -q dfx analyses rewrites
 	$(BIN)/python -m benchmarks.rewrites
+	$(BIN)/python -m benchmarks.enzyme .venv-enzyme/bin/python
 	$(BIN)/python -m benchmarks.analyses
+	$(BIN)/python -m benchmarks.dense
 	$(BIN)/python -m benchmarks.datalog
 	$(BIN)/python -m benchmarks.queries
 	$(BIN)/python -m benchmarks.allocations
