@@ -1,19 +1,17 @@
 """A user's backward analysis against reading and printing the file: `python -m benchmarks.dense`.
 
-Both are whole processes. The analysis is asked for its state before every op.
+Both are runs of `dfx opt`. In the first, a plugin also asks for the analysis's state before every op.
 """
 
 from __future__ import annotations
 
-import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.measuring import DFX, measure
 
-LIVENESS = """import gc, sys
-import dfx
+LIVENESS = """import dfx
 from dfx.ir import Value
 from dfx.solver import SetOf
 
@@ -23,10 +21,10 @@ class Live(dfx.Backward):
     def transfer(self, op, after):
         return after - set(op.results) | set(op.operands)
 
-gc.disable()  # as the dfx command does
-program = dfx.load(sys.argv[1])
-facts, (function,) = dfx.solve(program), program.functions()
-assert all(facts[Live, op] for op in function.walk()[1:])
+@dfx.rewrite
+def ask(facts):
+    assert all(facts[Live, op] for op in facts.program.function("@main").walk()[1:])
+    return dfx.Plan(facts.program)
 """
 DEPTH = 4
 
@@ -70,12 +68,13 @@ def branches(ops: int) -> Iterator[str]:
 def main() -> None:
     print(f"{'100,000 ops':12} {'seconds':>7} {'overhead':>9} {'growth':>7}")
     with tempfile.TemporaryDirectory() as folder:
+        (plugin := Path(folder, "live.py")).write_text(LIVENESS)
         for shape in (straight, nests, branches):
             paths = [Path(folder, f"{ops}.mlir") for ops in (20, 10_000, 100_000)]
             for path in paths:
                 head = "func.func @main(%v0: index, %n: index, %p: i1) -> index {"
                 path.write_text("\n".join([head, *shape(int(path.stem)), "}"]))
-            commands = [*((sys.executable, "-c", LIVENESS, path) for path in paths), (DFX, "opt", paths[-1])]
+            commands = [*((DFX, "opt", "--plugin", plugin, "--ask", path) for path in paths), (DFX, "opt", paths[-1])]
             rounds = [[measure(*command).seconds for command in commands] for _ in range(3)]
             start, small, large, floor = map(min, zip(*rounds, strict=True))
             growth = (large - start) / (small - start)

@@ -9,11 +9,12 @@ from typing import Any, ClassVar, TypeVar
 from dfx._elements import OpElement
 from dfx._errors import InputError
 from dfx._facts import Facts
-from dfx.dense._equations import Equations, Place
-from dfx.dense._states import Lifted, States, replayed, solved_equations
+from dfx.dense._equations import Equations
+from dfx.dense._states import Lifted, Solutions, States
 from dfx.explorer import Edge, EdgeKind, Point, Runs
 from dfx.ir import Block, Op, Value
-from dfx.solver import Explanation, Lattice, Map, SetOf
+from dfx.solver import OPTIONAL, Explanation, Lattice, Map, PersistentMap, PersistentSet, Resolution, SetOf
+from dfx.solver._element import Answer, Answering
 
 T = TypeVar("T")
 
@@ -28,13 +29,20 @@ class Dense(OpElement[T]):
     _is_forward: ClassVar[bool]
     _states: ClassVar[type[States]]
     _equations: Equations
+    _reader: Any
+    """The element on whose behalf the user's methods are running."""
     _current_op: Op | None = None
+    _drop: ClassVar[Any] = None
+    """For a set or a map of values, what takes some out."""
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         if isinstance(lattice := getattr(cls, "lattice", None), Lattice):
             cls._states = type(cls.__name__, (States,), {"lattice": Lifted(lattice), "analysis": cls})
             cls.shortcut = classmethod(_state_at)  # type: ignore[assignment, method-assign]
+            holds_values = isinstance(lattice, SetOf | Map) and lattice.type is Value
+            drop = PersistentSet.__sub__ if isinstance(lattice, SetOf) else PersistentMap.without
+            cls._drop = staticmethod(drop) if holds_values else None
 
     def transfer(self, op: Op, state: T, /) -> T:
         """The state on the far side of `op`. An op with regions or a callee acts as it starts, before those run."""
@@ -53,14 +61,22 @@ class Dense(OpElement[T]):
         state: T = self._equations.summary(call)
         return state
 
+    def ask(self, kind: type[Answering[Answer]], key: Any, resolution: Resolution = OPTIONAL) -> Answer:
+        answer: Answer = self._reader.ask(kind, key, resolution)
+        return answer
+
+    def final(self, kind: type[Answering[Answer]], key: Any) -> Answer:
+        answer: Answer = self._reader.final(kind, key)
+        return answer
+
     @classmethod
     def is_reached(cls, facts: Facts, key: Point | Op | Block) -> bool:
         """Whether any path leads to a point. Where none does, the answer is the best value."""
-        place = solved_equations(cls, facts).place(cls.locate(facts, key))
-        return facts[cls._states, place.segment] is not None
+        segment, _ = facts.explorer.control_flow.place(cls.locate(facts, key))
+        return facts[cls._states, segment] is not None
 
     def initialize(self) -> None:
-        place = Equations(self, lambda segment: None).place(self.position)
+        place = self.shared(Solutions)[type(self)].solved.place(self.position)
         self.inherit(self._states, place, partial(_unlifted, self.lattice))
 
     @property
@@ -123,11 +139,9 @@ class Backward(Dense[T]):
 
     def along(self, edge: Edge, state: T, /) -> T | None:
         """From a set or map of values, this drops those that the edge defines, as they do not exist before it."""
-        lattice: Any = self.lattice
-        kept: Any = super().along(edge, state)
-        if kept is None or not isinstance(lattice, SetOf | Map) or lattice.type is not Value or not edge.defines:
-            return kept  # type: ignore[no-any-return]
-        return kept - edge.defines if isinstance(lattice, SetOf) else kept.without(edge.defines)  # type: ignore[no-any-return]
+        if self.follows_calls and edge.kind is EdgeKind.OVER_CALL:
+            return None
+        return self._drop(state, defined) if self._drop and (defined := edge.defines) else state
 
 
 def _unlifted(lattice: Lattice[T], state: T | None) -> T:
@@ -136,9 +150,10 @@ def _unlifted(lattice: Lattice[T], state: T | None) -> T:
 
 def _state_at(kind: type[Dense[Any]], facts: Facts, key: Any) -> Any:
     """A final answer needs no element of its own."""
-    point = kind.locate(facts, key)
-    segment, before = facts.explorer.control_flow.place(point)
-    state = replayed(kind, facts, Place(segment, before if kind._is_forward else len(segment.ops) - before))
+    solution = facts.shared(Solutions)[kind]
+    if type(key) is not Op or (state := solution.before.get(key)) is None:
+        segment, before = facts.explorer.control_flow.place(kind.locate(facts, key))
+        state = solution.state_at(segment, before if kind._is_forward else len(segment.ops) - before)
     return kind.lattice.export(_unlifted(kind.lattice, state))
 
 

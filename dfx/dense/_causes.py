@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from dfx._facts import Facts
 from dfx.dense._equations import Equations, Place
-from dfx.dense._states import equations_of, replayed, solved_equations
+from dfx.dense._states import FinalAnswers, Solutions, equations_of
 from dfx.explorer import Point
 from dfx.graphs import shortest_path
 from dfx.ir import Op
@@ -24,11 +24,12 @@ _MOST_TRIALS = 64  # of the parts of an earlier state, for the one that a part w
 
 
 def explain(kind: type[Dense[Any]], facts: Facts, point: Point, part: Any) -> tuple[Step, ...]:
-    lattice, equations = kind.lattice, solved_equations(kind, facts)
+    solution = facts.shared(Solutions)[kind]
+    lattice, equations = kind.lattice, solution.solved
     place = equations.place(point)
     if facts.state(kind._states, place.segment).cut_short:
         return (Step("the budget ran out before it was solved"),)
-    if (state := replayed(kind, facts, place)) is None:
+    if (state := solution.state_at(*place)) is None:
         return (Step("no path that can be taken leads there"),)
     state = lattice.join(lattice.best, state)
     if part is not None and not lattice.covers(state, part := lattice.join(lattice.best, part)):
@@ -44,11 +45,21 @@ _Node = tuple[Place, int] | None
 """A place and the number of a part that holds there; None is the first cause."""
 
 
+class _Recorder(FinalAnswers):
+    def __init__(self, facts: Facts) -> None:
+        super().__init__(facts)
+        self.asked: list[tuple[Any, Any]] = []
+
+    def ask(self, kind: Any, key: Any, resolution: object = None) -> Any:
+        self.asked.append((kind, key))
+        return super().ask(kind, key)
+
+
 class _Search:
     def __init__(self, facts: Facts, equations: Equations) -> None:
         self._facts, self._equations = facts, equations
         self._kind = type(equations.analysis)
-        self._lattice = self._kind.lattice
+        self._lattice, self._solution = self._kind.lattice, facts.shared(Solutions)[self._kind]
         self._parts: list[Any] = []
         self._steps: dict[tuple[_Node, _Node], Callable[[], Iterable[Step]]] = {}
 
@@ -65,7 +76,7 @@ class _Search:
         assert node
         (segment, done), part, equations = node[0], self._parts[node[1]], self._equations
         if done:
-            op, state = equations.ops(segment)[done - 1], replayed(self._kind, self._facts, Place(segment, done - 1))
+            op, state = equations.ops(segment)[done - 1], self._solution.state_at(segment, done - 1)
             ways = [(Place(segment, done - 1), state, partial(equations.through, (op,)), op, "here")]
         else:
             if self._covers(equations.boundary(segment), part):
@@ -118,14 +129,8 @@ class _Search:
 
     def _asked_by(self, op: Op, state: Any) -> Iterator[Step]:
         """The chain of the first answer of another analysis that the transfer function read and that says something."""
-        asked: list[tuple[Any, Any]] = []
-
-        def ask(kind: Any, key: Any, resolution: object = None) -> Any:
-            asked.append((kind, key))
-            return self._facts[kind, key]
-
-        equations_of(self._kind, self._facts, ask, ask).through((op,), state)
-        for kind, key in asked:
+        equations_of(self._kind, self._facts, reader := _Recorder(self._facts)).through((op,), state)
+        for kind, key in reader.asked:
             is_own = kind is self._kind or kind is self._kind._states
             if not is_own and (other := self._facts.state(kind, key)).assumed != other.lattice.best:
                 yield from self._facts.why(kind, key).steps

@@ -54,13 +54,16 @@ class Equations:
             state = arriving if state is None else lattice.join(state, arriving)
         return state
 
-    def through(self, ops: Sequence[Op], state: Any) -> Any:
+    def through(self, ops: Sequence[Op], state: Any, passed: list[Any] | None = None) -> Any:
+        """The state beyond `ops`. That beyond each one is added to `passed`."""
         if state is not None:
-            transfer = self.analysis.transfer
+            analysis, transfer = self.analysis, self.analysis.transfer
             for op in ops:
-                self.analysis._current_op = op
+                analysis._current_op = op
                 if (state := transfer(op, state)) is None:
                     raise TypeError("`transfer` must return a state")
+                if passed is not None:
+                    passed.append(state)
         return state
 
     def boundary(self, segment: Segment) -> Any:

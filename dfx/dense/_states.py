@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from dfx._errors import describe
 from dfx.dense._equations import Equations, Place
 from dfx.explorer import Segment
+from dfx.ir import Op
 from dfx.solver import Element, ElementError, Lattice, Solver
 
 if TYPE_CHECKING:
     from dfx.dense._analysis import Dense
+
+_SHORT = 8
 
 
 class Lifted(Lattice[Any]):
@@ -41,18 +44,24 @@ class States(Element[Any]):
     """At a Segment, the state at its latest point. At a Place, the state there, from that at the place before."""
 
     analysis: ClassVar[type[Dense[Any]]]
+    passed: Sequence[Any] = ()
+    """The states at the points of a short Segment, as of its last update. A longer one is replayed."""
 
     def update(self) -> None:
-        kind = type(self)
-        equations = equations_of(self.analysis, self._solver, self.ask, self.final)
-        segment, done = (self.position, None) if isinstance(self.position, Segment) else self.position
+        equations = self._solver.shared(Solutions)[self.analysis].solving
+        equations.analysis._reader = self
+        segment, done = (self.position, None) if type(self.position) is Segment else self.position
         try:
             if done:
-                state = equations.through(
-                    equations.ops(segment)[done - 1 : done], self.ask(kind, Place(segment, done - 1))
-                )
+                state = self.ask(type(self), Place(segment, done - 1))
+                state = equations.through(equations.ops(segment)[done - 1 : done], state)
+            elif done == 0:
+                state = equations.earliest(segment)
             else:
-                state = equations.through(() if done == 0 else equations.ops(segment), equations.earliest(segment))
+                state = equations.earliest(segment)
+                passed = [state] if len(segment.ops) <= _SHORT else None
+                state = equations.through(equations.ops(segment), state, passed)
+                self.passed = passed or ()
         except ElementError:
             raise
         except Exception as error:
@@ -60,47 +69,80 @@ class States(Element[Any]):
         self.join(state)
 
 
-def equations_of(
-    kind: type[Dense[Any]], solver: Solver, ask: Callable[..., Any], final: Callable[..., Any]
-) -> Equations:
-    """The user's methods run on an instance of their own, whose questions count for whoever is running them."""
-    analysis = kind(solver, None)
-    equations = Equations(analysis, lambda segment: ask(kind._states, segment))
-    vars(analysis).update(ask=ask, final=final, _equations=equations)
-    return equations
+class Solution:
+    """One analysis in one solver. The user's methods run on two instances: one while it is solved, and one after."""
 
+    def __init__(self, kind: type[Dense[Any]], solver: Solver) -> None:
+        self._kind, self._solver = kind, solver
+        self.solving = equations_of(kind, solver, None)
+        self.solved = equations_of(kind, solver, FinalAnswers(solver))
+        self._elements: dict[Segment, States] = {}
+        self._replays: dict[Segment, Sequence[Any]] = {}
+        self.before: dict[Op, Any] = {}
+        """The state before each op that has been replayed."""
 
-def solved_equations(kind: type[Dense[Any]], solver: Solver) -> Equations:
-    """With the final answer to every question."""
+    def state_at(self, segment: Segment, done: int) -> Any:
+        """The final state at a place. A segment is replayed only once, and to its end."""
+        if (states := self._replays.get(segment)) is None:
+            element = self._elements.get(segment) or self._solve_around(segment)
+            # Narrowing and a spent budget change the inputs without another update.
+            is_current = element.lattice.patience is None and element.assumed is not element.known
+            states = element.passed if is_current and element.passed else self._replay(segment)
+            self._replays[segment] = states
+            self.before.update(zip(segment.ops, states if self._kind._is_forward else states[::-1], strict=False))
+        return states[done] if states[0] is not None else None
 
-    def ask(other: Any, key: Any, resolution: object = None) -> Any:
-        return solver[other, key]
-
-    return equations_of(kind, solver, ask, ask)
-
-
-def replayed(kind: type[Dense[Any]], solver: Solver, place: Place) -> Any:
-    """The final state at a place. Those on the way to it are kept, so that each op of a segment is replayed once."""
-    segment, done = place
-    states = solver.shared(_known_replays).setdefault((kind, segment), [])
-    if len(states) <= done:
-        if not states:
-            solver.state(kind._states, segment)
-        equations = solved_equations(kind, solver)
+    def _replay(self, segment: Segment) -> list[Any]:
+        equations = self.solved
         try:
-            states += () if states else [equations.earliest(segment)]
-            # Going on to the end spares setting up again for each point, where one after the other is asked for.
-            for op in equations.ops(segment)[len(states) - 1 :] if done else ():
-                states.append(equations.through((op,), states[-1]))
+            states = [equations.earliest(segment)]
+            equations.through(equations.ops(segment), states[0], states)
         except ElementError:
             raise
         except Exception as error:
             raise blame(equations, segment, error) from error
-    return states[done]
+        return states
+
+    def _solve_around(self, segment: Segment) -> States:
+        """Solve its whole function. Made in the analysis's direction, most segments find their inputs ready."""
+        graph, function = self.solved.analysis.explorer.control_flow, segment.block.function
+        segments = sorted(graph.segments(function) if function else (), key=_place_in_text)
+        segments = [*(segments if self._kind._is_forward else reversed(segments)), segment]
+        self._elements.update(zip(segments, self._solver.states(self._kind._states, segments), strict=True))
+        return self._elements[segment]
 
 
-def _known_replays(solver: Solver) -> dict[tuple[type, Segment], list[Any]]:
-    return {}
+def _place_in_text(segment: Segment) -> int:
+    return (segment.ops[0] if segment.ops else segment.block.parent).index
+
+
+class Solutions(dict[type, Solution]):
+    def __init__(self, solver: Solver) -> None:
+        self._solver = solver
+
+    def __missing__(self, kind: type[Dense[Any]]) -> Solution:
+        return self.setdefault(kind, Solution(kind, self._solver))
+
+
+class FinalAnswers:
+    """Stands in for the element that asks, once all is solved."""
+
+    def __init__(self, solver: Solver) -> None:
+        self._solver = solver
+
+    def ask(self, kind: Any, key: Any, resolution: object = None) -> Any:
+        return self._solver[kind, key]
+
+    def final(self, kind: Any, key: Any) -> Any:
+        return self.ask(kind, key)
+
+
+def equations_of(kind: type[Dense[Any]], solver: Solver, reader: FinalAnswers | None) -> Equations:
+    """On a new instance of the user's class, whose questions go to its `_reader`."""
+    analysis = kind(solver, None)
+    analysis._reader = reader
+    analysis._equations = Equations(analysis, lambda segment: analysis._reader.ask(kind._states, segment))
+    return analysis._equations
 
 
 def blame(equations: Equations, segment: Segment, error: Exception) -> ElementError:

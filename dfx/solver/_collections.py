@@ -98,7 +98,7 @@ class PersistentSet(Set[K], Generic[K]):
         return PersistentSet(_trie.update(_trie.EMPTY, dict.fromkeys(items, True), False), True)
 
     def __or__(self, other: Iterable[Any]) -> PersistentSet[Any]:
-        if not isinstance(other, PersistentSet):
+        if type(other) is not PersistentSet:  # here and below, `isinstance` would cost more than the operation
             return self._with(other, self.is_finite)
         if self.is_finite and other.is_finite:
             return self._merged(other, _union)
@@ -107,7 +107,7 @@ class PersistentSet(Set[K], Generic[K]):
         return self._merged(other, _intersection)
 
     def __sub__(self, other: Iterable[Any]) -> PersistentSet[K]:
-        if isinstance(other, PersistentSet) and not other.is_finite:
+        if type(other) is PersistentSet and not other.is_finite:
             return self & ~other
         return self._with(other, not self.is_finite)
 
@@ -143,7 +143,7 @@ class PersistentSet(Set[K], Generic[K]):
         return bool(self._root) or not self.is_finite
 
     def __eq__(self, other: object) -> bool:
-        if isinstance(other, PersistentSet):
+        if type(other) is PersistentSet:
             return self.is_finite == other.is_finite and _trie.equal(self._root, other._root)
         return self.is_finite and isinstance(other, Set) and set(self) == other
 
@@ -160,8 +160,18 @@ class PersistentSet(Set[K], Generic[K]):
         return f"PersistentSet({list(self)})" if self.is_finite else f"~{~self!r}"
 
     def _with(self, items: Iterable[Any], stored: bool) -> PersistentSet[Any]:
-        root = _trie.update(self._root, dict.fromkeys(items, stored), False)
-        return self if root is self._root else PersistentSet(root, self.is_finite)
+        if type(old := self._root) is not dict:
+            root = _trie.update(old, dict.fromkeys(items, stored), False)
+            return self if root is old else PersistentSet(root, self.is_finite)
+        leaf = old  # most sets are a single leaf, and transfer functions spend their time here
+        for item in items:
+            if (item in leaf) is not stored:
+                leaf = old.copy() if leaf is old else leaf
+                if stored:
+                    leaf[item] = True
+                else:
+                    del leaf[item]
+        return self if leaf is old else PersistentSet(_trie.balanced(leaf) if stored else leaf, self.is_finite)
 
     def _merged(self, other: PersistentSet[Any], merge_leaves: Callable[..., _trie.Leaf]) -> PersistentSet[Any]:
         root = _trie.merge(self._root, other._root, merge_leaves)

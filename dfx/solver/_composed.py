@@ -58,9 +58,9 @@ class SetOf(Lattice[PersistentSet[K]]):
         self.best, self.worst = PersistentSet(_trie.EMPTY, True), PersistentSet(_trie.EMPTY, False)
 
     def join(self, a: Iterable[K], b: Iterable[K], /) -> PersistentSet[K]:
-        if a is self.best and isinstance(b, PersistentSet):
+        if a is self.best and type(b) is PersistentSet:
             return b
-        return (a if isinstance(a, PersistentSet) else self.best | a) | b
+        return (a if type(a) is PersistentSet else self.best | a) | b
 
     def clamp(self, value: Iterable[K], known: Iterable[K], /) -> PersistentSet[K]:
         return self.join(self.best, value) & known

@@ -33,10 +33,10 @@ def _children(node: Trie, depth: int) -> tuple[Trie, ...]:
     return tuple(leaves)
 
 
-def _balanced(leaf: Leaf, depth: int) -> Trie:
+def balanced(leaf: Leaf, depth: int = 0) -> Trie:
     if len(leaf) <= _LARGEST_LEAF or depth == _DEEPEST:
         return leaf
-    return tuple(_balanced(child, depth + 1) for child in _children(leaf, depth))  # type: ignore[arg-type]
+    return tuple(balanced(child, depth + 1) for child in _children(leaf, depth))  # type: ignore[arg-type]
 
 
 def get(node: Trie, key: Hashable, default: Any) -> Any:
@@ -62,7 +62,7 @@ def update(node: Trie, changes: Leaf, default: Any, depth: int = 0) -> Trie:
                 del leaf[key]
             else:
                 leaf[key] = value
-    return node if leaf is node else _balanced(leaf, depth)
+    return node if leaf is node else balanced(leaf, depth)
 
 
 def merge(a: Trie, b: Trie, merge_leaves: Callable[[Leaf, Leaf], Leaf], depth: int = 0) -> Trie:
@@ -71,7 +71,7 @@ def merge(a: Trie, b: Trie, merge_leaves: Callable[[Leaf, Leaf], Leaf], depth: i
         return a
     if isinstance(a, dict) and isinstance(b, dict):
         leaf = merge_leaves(a, b)
-        return leaf if leaf is a or leaf is b else _balanced(leaf, depth)
+        return leaf if leaf is a or leaf is b else balanced(leaf, depth)
     pairs = zip(_children(a, depth), _children(b, depth), strict=True)
     return _joined([x if x is y else merge(x, y, merge_leaves, depth + 1) for x, y in pairs], a, b)
 
