@@ -26,16 +26,17 @@ class Wrapped:
         self.functions: dict[Op, Op] = {}
         self.obstacles: dict[Op, tuple[str, Op | None]] = {}
         """For the other wrappers, why not, and the op to blame."""
-        clear: set[Op] = set()
+        self.returns: dict[Op, list[Op]] = {}
+        """Those of each of the functions."""
         for wrapper in facts.explorer.ops(WRAPPER):
             if (function := facts.explorer.target(wrapper)) is None:
                 self.obstacles[wrapper] = "its function is out of sight", None
-            elif reason := (None if function in clear else _why_opaque(facts, function)) or _why_mismatched(
+            elif reason := (None if function in self.returns else _why_opaque(facts, function)) or _why_mismatched(
                 facts, wrapper, function
             ):
                 self.obstacles[wrapper] = reason, function
             else:
-                clear.add(function)
+                self.returns[function] = self.returns.get(function) or _returns_of(facts, function)
                 self.functions[wrapper] = function
 
 
@@ -65,19 +66,20 @@ def _why_mismatched(facts: Facts, wrapper: Op, function: Op) -> str | None:
     return None
 
 
-def returns_of(facts: Facts, function: Op) -> list[Op]:
+def _returns_of(facts: Facts, function: Op) -> list[Op]:
     return [block.ops[-1] for block in function.regions[0] if facts.explorer.role(block.ops[-1]) is Role.RETURN]
 
 
 def _uses(facts: Facts, argument: Value) -> Iterator[Value | None]:
     """For each use, the argument of another wrapper's function that it goes to; None for one that needs it."""
-    slot, function, functions = argument.index, argument.home, facts.shared(Wrapped).functions
-    returns = returns_of(facts, function)
-    if any(slot < len(end.operands) and end.operands[slot] is not argument for end in returns):
-        yield None  # its slot is written
+    slot, function, wrapped = argument.index, argument.home, facts.shared(Wrapped)
+    returns = wrapped.returns[function]
+    for end in returns:
+        if slot < len(end.operands) and end.operands[slot] is not argument:
+            yield None  # its slot is written
     for op, index in argument.uses:
-        if op in functions:
-            yield functions[op].regions[0][0].arguments[index]
+        if op in wrapped.functions:
+            yield wrapped.functions[op].regions[0][0].arguments[index]
         elif index != slot or op not in returns:
             yield None
 
@@ -87,8 +89,12 @@ class DeadArgument(ValueElement[bool]):
 
     @classmethod
     def shortcut(cls, facts: Facts, key: Any) -> bool | None:
-        uses = list(_uses(facts, key))
-        return False if None in uses else None if uses else True
+        answer: bool | None = True
+        for passed_to in _uses(facts, key):
+            if passed_to is None:
+                return False
+            answer = None
+        return answer
 
     def update(self) -> bool:
         return all(passed_to and self.ask(DeadArgument, passed_to) for passed_to in _uses(self.facts, self.value))

@@ -124,10 +124,13 @@ class Lifespan:
     @property
     def returned_as(self) -> tuple[int, ...]:
         """The results of its function that it may flow to."""
-        function = self._value.function
-        bits = self._facts[_Returned, self._value]
-        slots = self._facts.explorer.results(function) if function and bits else ()
-        return tuple(slot.number for slot in slots if bits >> slot.number & 1)
+        function, bits, numbers = self._value.function, self._facts[_Returned, self._value], []
+        if bits < 0:  # all of them
+            return tuple(range(len(self._facts.explorer.results(function)) if function else 0))
+        while bits:
+            numbers.append((bits & -bits).bit_length() - 1)
+            bits &= bits - 1
+        return tuple(numbers)
 
     def leaves(self, op: Op) -> Op | None:
         """The op by which it outlives one run of a region of `op`. A value from outside `op` outlives it by its own."""

@@ -10,6 +10,7 @@ from analyses._pointers import ALLOCATIONS
 from analyses.alias import Base, BaseKind, OverlapIndex, PointsTo, Target, bases_of
 from analyses.effects._elements import DirectEffects
 from analyses.effects._summary import Access, access_order
+from analyses.escape import Escape
 from dfx import Facts
 from dfx.dialects import AccessKind, Hazard, Memory, MemoryEffect, Role, Row
 from dfx.ir import Op, Value
@@ -54,6 +55,13 @@ def accesses_within(facts: Facts, op: Op, buffer: Value, kind: AccessKind) -> It
 
     They come one at a time and in no set order, so that looking at the first few is cheap.
     """
+    if _has_one_name(facts, buffer):  # which spares indexing the whole function
+        candidates = facts.shared(_candidates)[kind]
+        for user in dict.fromkeys([buffer.home, *[use[0] for use in buffer.uses]]):
+            if user.name in candidates and (user is op or op.contains(user)):
+                accesses = facts[DirectEffects, user].accesses
+                yield from [(user, each) for each in accesses if each.on is buffer and each.kind is kind]
+        return
     index = _index_of(facts, buffer.function or facts.program.module, kind)
     for base in bases_touched(facts, buffer):
         for other in index.overlapping(base):
@@ -62,6 +70,18 @@ def accesses_within(facts: Facts, op: Op, buffer: Value, kind: AccessKind) -> It
                 if touches[number][0] is not op and not op.contains(touches[number][0]):
                     break
                 yield touches[number]
+
+
+def _has_one_name(facts: Facts, buffer: Value) -> bool:
+    """Whether it is new memory on the heap that no other value can point into, so that only its own users touch it."""
+    maker, explorer = buffer.defining_op, facts.explorer
+    if not maker or explorer.flows_from(buffer) or explorer.flows_to(buffer) or explorer.role(maker) is Role.CALL:
+        return False
+    for user, _ in buffer.uses:
+        if user.regions:  # an AD region names its shadows through other values
+            return False
+    is_new = Access(AccessKind.ALLOCATE, buffer) in facts[DirectEffects, maker].accesses
+    return is_new and not facts[Escape, buffer].captured_by
 
 
 def effects_on(facts: Facts, buffer: Value, *kinds: AccessKind) -> list[tuple[Op, Access]]:

@@ -13,7 +13,10 @@ class Symbols:
 
     def scope(self, op: Op) -> Op:
         """The nearest symbol table around `op`; for the top module, itself."""
-        return next((outer for outer in (op.function or op).ancestors if outer in self._tables), op)
+        outer = (op.function or op).parent
+        while outer and outer not in self._tables:
+            outer = outer.parent
+        return outer or op
 
     def lookup(self, op: Op, symbol: Symbol) -> Op | None:
         found: Op | None = self.scope(op)

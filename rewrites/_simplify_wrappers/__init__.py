@@ -44,7 +44,7 @@ def simplify_wrappers(facts: Facts) -> Plan:
                 how = f"it calls the copy @{edits.on_copy(callee, reduction, wrappers)}, because {why.reason}"
                 cause = why.at
             for wrapper in wrappers:
-                plan.did(wrapper, f"{reduction}; {how}", cause)
+                plan.did(wrapper, f"{reduction.description}; {how}", cause)
     edits.finish()
     plan.remarks.sort(key=lambda remark: remark.op.index)
     return plan

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 
 from dfx.ir import Attribute, Op, Program
 from rewrites._simplify_wrappers._reduction import Reduction
@@ -22,9 +22,9 @@ def comparable_attributes(ops: Sequence[Op], slots: int) -> list[Hashable]:
     return [frozenset(said) for said in found]
 
 
-def reduced_attributes(program: Program, op: Op, reduction: Reduction) -> dict[str, object]:
-    """The lists of `op` for the slots that stay; None for a list with nothing left to say."""
-    if op.attributes.keys().isdisjoint(_LISTS):
+def reduced_attributes(program: Program, op: Op, names: Collection[str], reduction: Reduction) -> dict[str, object]:
+    """The lists of `op`, among the attributes `names`, for the slots that stay; None for a list with nothing left."""
+    if not (sides := [side for side in _LISTS if side in names]):
         return {}
     numbers = {slot: number for number, slot in enumerate(reduction.kept)}
     renumbered = {
@@ -33,7 +33,7 @@ def reduced_attributes(program: Program, op: Op, reduction: Reduction) -> dict[s
         if representative is not None
     }
     lists: dict[str, object] = {}
-    for side in filter(op.attributes.__contains__, _LISTS):
+    for side in sides:
         entries = [dict(entry) for slot, entry in enumerate(_entries(op, side)) if slot in numbers]
         claimed: dict[tuple[str, int], int] = {}
         for entry in entries:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from analyses._wrappers import DeadArgument, Wrapped, returns_of
+from analyses._wrappers import DeadArgument, Wrapped
 from dfx import Facts, Plan
 from dfx.ir import Op
 from rewrites._obstacle import Obstacle
@@ -18,7 +18,7 @@ class Callee:
         self.wrappers: list[Op] = []
         self.arguments = function.regions[0][0].arguments
         self.buffers = len(facts.explorer.results(function))
-        self.returns = returns_of(facts, function)
+        self.returns = facts.shared(Wrapped).returns[function]
         self.results = [tuple([end.operands[slot] for end in self.returns]) for slot in range(self.buffers)]
         """For each buffer, its result at every return."""
         self.unused = {argument.index for argument in self.arguments if facts[DeadArgument, argument]}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -20,12 +21,13 @@ class Edits:
     def __init__(self, facts: Facts, plan: Plan) -> None:
         self._program, self._explorer, self._plan = facts.program, facts.explorer, plan
         self._functions: list[tuple[Callee, Reduction, _Copies]] = []
-        self._wrappers: dict[Op, tuple[Callee, Reduction, Symbol]] = {}
+        self._wrappers: dict[Op, tuple[Callee, Reduction, Symbol | None]] = {}
+        """With the symbol of the copy that it calls, if any."""
         self._names_tried: Counter[Op] = Counter()
 
     def in_place(self, callee: Callee, reduction: Reduction, wrappers: Sequence[Op]) -> None:
         self._functions.append((callee, reduction, {}))
-        self._wrappers.update((wrapper, (callee, reduction, wrapper.attribute("fn"))) for wrapper in wrappers)
+        self._wrappers.update((wrapper, (callee, reduction, None)) for wrapper in wrappers)
 
     def on_copy(self, callee: Callee, reduction: Reduction, wrappers: Sequence[Op]) -> str:
         """Gives the name of the copy."""
@@ -59,10 +61,12 @@ class Edits:
 
     def _reduce_wrapper(self, wrapper: Op, copies: _Copies) -> None:
         callee, reduction, symbol = self._wrappers[wrapper]
-        attributes = {**wrapper.attributes, **reduced_attributes(self._program, wrapper, reduction), "fn": symbol}
-        scalars = sum(slot >= callee.buffers for slot in reduction.kept)
-        count = with_number(self._program, wrapper.attributes["num_specialized"], scalars) if scalars else None
-        self._replace(wrapper, reduction.kept, {**attributes, "num_specialized": count}, copies)
+        attributes = wrapper.attributes
+        scalars = len(reduction.kept) - bisect_left(reduction.kept, callee.buffers)
+        count = with_number(self._program, attributes["num_specialized"], scalars) if scalars else None
+        lists = reduced_attributes(self._program, wrapper, attributes, reduction)
+        changes = {**lists, "fn": symbol or attributes["fn"], "num_specialized": count}
+        self._replace(wrapper, reduction.kept, {**attributes, **changes}, copies)
 
     def _reduce_function(self, callee: Callee, reduction: Reduction, copies: _Copies) -> None:
         plan, function = self._plan, copies.get(callee.function, callee.function)
@@ -78,7 +82,8 @@ class Edits:
         results = self._explorer.results(callee.function)
         types = [arguments[slot].type for slot in reduction.kept], [results[slot].type for slot in buffers]
         plan.set_attribute(function, "function_type", self._program.function_type(*types))
-        for name, entries in reduced_attributes(self._program, callee.function, reduction).items():
+        lists = reduced_attributes(self._program, callee.function, callee.function.attributes, reduction)
+        for name, entries in lists.items():
             plan.set_attribute(function, name, entries)
 
     def _replace(self, op: Op, kept: Sequence[int], attributes: Mapping[str, object], copies: _Copies) -> None:

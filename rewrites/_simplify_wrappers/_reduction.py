@@ -3,20 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from functools import cache
 
 from rewrites._simplify_wrappers._callees import Callee
 
 
-class Reduction(NamedTuple):
+class Reduction:
     """Wrappers with equal reductions can share one function."""
 
-    representatives: tuple[int | None, ...]
-    """For each slot: itself if it stays, the slot that it is merged into, or None if it is unused."""
+    def __init__(self, representatives: tuple[int | None, ...]) -> None:
+        self.representatives = representatives
+        """For each slot: itself if it stays, the slot that it is merged into, or None if it is unused."""
+        self.kept = [slot for slot, representative in enumerate(representatives) if representative == slot]
+        self.changes_anything = len(self.kept) < len(representatives)
+        self.description = ", ".join(
+            f"drops the unused input {slot}"
+            if representative is None
+            else f"merges input {slot} into input {representative}"
+            for slot, representative in enumerate(representatives)
+            if representative != slot
+        )
 
-    @classmethod
-    def of(cls, callee: Callee, merged: Mapping[int, int]) -> Reduction:
+    @staticmethod
+    def of(callee: Callee, merged: Mapping[int, int]) -> Reduction:
         """Merge each key of `merged` into its value, and drop the slots that are unused before or after that."""
+        if not merged:
+            return _interned(tuple([None if slot in callee.unused else slot for slot in range(len(callee.arguments))]))
         representatives = [merged.get(slot, slot) for slot in range(len(callee.arguments))]
         needed = {
             representatives[slot]
@@ -29,24 +41,11 @@ class Reduction(NamedTuple):
                 for op, index in uses
             ):
                 needed.add(representatives[slot])
-        return cls(tuple(representative if representative in needed else None for representative in representatives))
+        return _interned(tuple(each if each in needed else None for each in representatives))
 
-    @property
-    def kept(self) -> list[int]:
-        return [slot for slot, representative in enumerate(self.representatives) if representative == slot]
 
-    @property
-    def changes_anything(self) -> bool:
-        return len(self.kept) < len(self.representatives)
-
-    def __str__(self) -> str:
-        return ", ".join(
-            f"drops the unused input {slot}"
-            if representative is None
-            else f"merges input {slot} into input {representative}"
-            for slot, representative in enumerate(self.representatives)
-            if representative != slot
-        )
+_interned = cache(Reduction)
+"""Equal reductions are one object."""
 
 
 def writes(callee: Callee, slot: int, merged: Mapping[int, int]) -> bool:
