@@ -17,7 +17,7 @@ from typing import Any
 
 from analyses._bits import Bits
 from analyses._pointers import is_asynchronous, is_pointer, require_pointer
-from dfx import Facts, InputError, ProgramElement, ValueElement
+from dfx import Annotation, Facts, InputError, ProgramElement, ValueElement
 from dfx.dialects import AD_REGIONS, AccessKind, Flow, FlowKind, MemoryEffect, Slot, region_inputs
 from dfx.explorer import Explorer
 from dfx.ir import Block, Op, Value
@@ -266,6 +266,14 @@ class Escape(ValueElement[_Exit]):
         by = span.leaves(key.block.parent)
         escapes = "captured" if span.captured_by else "returned" if span.returned_as else "yielded" if by else "no"
         return {"escapes": escapes, "by": by and by.name, "by_line": by and by.location.line}
+
+    @classmethod
+    def annotations(cls, facts: Facts) -> Iterator[Annotation]:
+        for value in filter(is_pointer, facts.program.values()):
+            span = facts[cls, value]
+            how = "is captured" if span.captured_by else "is returned" if span.returned_as else "leaves its region"
+            line = [f"It {how} by ", by] if (by := span.leaves(value.block.parent)) else ["It stays in its region."]
+            yield Annotation(subject=value, title="Escape", lines=[line])
 
     @classmethod
     def explain(cls, facts: Facts, key: Any, part: Any = None) -> Explanation:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Hashable, Iterable
 from typing import Any, ClassVar, TypeVar
 
+from dfx._annotations import Annotation
 from dfx._errors import InputError, describe
 from dfx._facts import Facts
 from dfx.explorer import Explorer, Slot
@@ -56,6 +57,23 @@ class ProgramElement(Element[T]):
             return {cls.name: bool(state.assumed)}
         is_number = isinstance(state.assumed, int) and not isinstance(cls.lattice, BitInteger)
         return {cls.name: state.assumed if is_number else str(state)}
+
+    @classmethod
+    def annotations(cls, facts: Facts) -> Iterable[Annotation]:
+        """What the page of `dfx report` shows. By default, the columns of `describe` at each value or op."""
+        keys = [key for key in cls.positions(facts) if isinstance(key, Value | Op | Block)]
+        facts.states(cls, keys)
+        for key in keys:
+            columns = cls.describe(facts, key)
+            lines = [[f"{name}: " * (name != cls.name), _worded(cell)] for name, cell in columns.items()]
+            subject = (key.ops[0] if key.ops else key.parent) if isinstance(key, Block) else key
+            yield Annotation(subject=subject, title=cls.name.replace("_", " "), lines=lines)
+
+
+def _worded(cell: object) -> str:
+    if isinstance(cell, list | tuple):
+        return ", ".join(map(str, cell)) or "-"
+    return "-" if cell is None else "yes" if cell is True else "no" if cell is False else str(cell)
 
 
 def _refuse(kind: type[ProgramElement[Any]], key: object, wanted: str) -> InputError:

@@ -17,7 +17,7 @@ from analyses.alias._terms import is_fixed, symbol
 from analyses.alias._views import own_window, viewed
 from analyses.alias._windows import Window
 from analyses.escape import Escape
-from dfx import Facts, ValueElement
+from dfx import Annotation, Facts, ValueElement
 from dfx.dialects import Flow, FlowKind, Node
 from dfx.explorer import Explorer
 from dfx.graphs import reachable
@@ -25,6 +25,13 @@ from dfx.ir import Op, Value
 from dfx.solver import ANYTHING, Explanation, Step
 
 MERGES = (FlowKind.BRANCH, FlowKind.REGION)
+_MARKS = {
+    "allocation": ("A", "Points into an allocation"),
+    "argument": ("P", "Points into memory that its function was passed"),
+    "global": ("G", "Points into a global"),
+    "mixed": ("M", "May point into memory of several kinds"),
+    "unknown": ("U", "Points into memory that cannot be named"),
+}
 
 
 def bases_of(facts: Facts, pointer: Value) -> Sequence[Base] | None:
@@ -137,6 +144,18 @@ class PointsTo(ValueElement[Any]):
     def describe(cls, facts: Facts, key: Any) -> dict[str, Any]:
         targets = facts[cls, key]
         return {"points_to": ["anything"] if targets is ANYTHING else list(map(str, in_order(targets)))}
+
+    @classmethod
+    def annotations(cls, facts: Facts) -> Iterator[Annotation]:
+        for value in filter(is_pointer, facts.program.values()):
+            targets = facts[cls, value]
+            listed = [] if targets is ANYTHING else in_order(targets)
+            lines = [[f"{base.kind} ", base.site, f" {window or 'anywhere'}"] for base, window in listed]
+            unlisted = "Anything." if targets is ANYTHING else "Nothing: no path that can run gives it a value."
+            kinds = {str(base.kind) for base, _ in listed}
+            word = "mixed" if len(kinds) > 1 else next(iter(kinds), "unknown")
+            mark = (_MARKS[word][0], word, _MARKS[word][1])
+            yield Annotation(subject=value, title="Points into", lines=lines or [[unlisted]], mark=mark)
 
     @classmethod
     def explain(cls, facts: Facts, key: Any, part: Any = None) -> Explanation:

@@ -14,8 +14,8 @@ from analyses.effects._own import ENDLESS, UNKNOWN, own_effects
 from analyses.effects._shadows import shadow_accesses
 from analyses.effects._summary import NOTHING, Access, Summaries, Summary, summary
 from analyses.escape import Escape
-from dfx import Facts, OpElement
-from dfx.dialects import AccessKind, Memory, Role, Row, Runs, Slot
+from dfx import Annotation, Facts, OpElement
+from dfx.dialects import AD_REGIONS, AccessKind, Memory, Role, Row, Runs, Slot
 from dfx.graphs import components
 from dfx.ir import Block, Op, Value
 from dfx.solver import ANYTHING, Explanation, Step
@@ -153,6 +153,18 @@ class Effects(DirectEffects):
         effects = facts[cls, key]
         subjects = {str(kind): list(dict.fromkeys(a.subject for a in effects.of_kind(kind))) for kind in AccessKind}
         return subjects | {"hazards": sorted(map(str, effects.hazards)), "speculatable": effects.is_safe_to_speculate}
+
+    @classmethod
+    def annotations(cls, facts: Facts) -> Iterator[Annotation]:
+        """None where there is neither a pointer nor an AD region, as in stream IR."""
+        if not (facts.explorer.ops(*AD_REGIONS) or any(map(is_pointer, facts.program.values()))):
+            return
+        for state in facts.states(cls):
+            effects = state.answer
+            accesses = (access for kind in AccessKind for access in effects.of_kind(kind))
+            lines: list[list[object]] = [[f"{each.kind.replace('_', ' ')} ", each.on] for each in accesses]
+            lines += ([hazard.replace("_", " ")] for hazard in sorted(effects.hazards))
+            yield Annotation(subject=state.op, title="Effects of the op", lines=lines or [["None."]])
 
     @classmethod
     def explain(cls, facts: Facts, key: Any, part: Any = None) -> Explanation:

@@ -32,6 +32,8 @@ BUILT_IN_ANALYSES = {
     "usage": "analyses.usage:ResourceUsage",
     "usage_favoring_transients": "analyses.usage:ResourceUsageFavoringTransients",
 }
+ANNOTATING = ("alias", "escape", "effects")
+"""Those whose annotations the page shows unasked."""
 # No plugin may take these names. A plugin hides any other built-in, so that adding one never breaks a plugin.
 _RESERVED_ANALYSES = (
     "activity",

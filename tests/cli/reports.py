@@ -35,10 +35,28 @@ AWKWARD = (
     "  return %x : memref<f32>\n"
     "}\n"
 )
+PLUGIN = f"""import dfx
+from dfx.solver import Boolean
+
+class IsIndex(dfx.ValueElement):
+    lattice = Boolean()
+
+    def initialize(self):
+        self.join(self.value.type.text == "index")
+
+class Frees(dfx.OpElement):
+    lattice = Boolean()
+
+    @classmethod
+    def annotations(cls, facts):
+        for op in facts.program.ops("memref.dealloc"):
+            lines = [["it frees ", op.operands[0], {MARKUP!r}]]
+            yield dfx.Annotation(subject=op, title="Freeing", lines=lines, mark=("F", "row current", {MARKUP!r}))
+"""
 
 
-def write_report(folder, text, name="input.mlir"):
+def write_report(folder, text, name="input.mlir", flags=()):
     source, page = folder / name, folder / "report.html"
     source.write_bytes(text.encode(errors="surrogateescape"))
-    assert main(["report", str(source), "-o", str(page)]) == 0
+    assert main(["report", str(source), "-o", str(page), *flags]) == 0
     return page

@@ -14,7 +14,7 @@ import dfx
 from analyses.usage import ResourceUsage, is_resource
 from benchmarks import shapes
 from dfx.cli import main
-from tests.cli.reports import AWKWARD, AWKWARD_NAME, KV_DECODE, LOOPS, MARKUP, write_report
+from tests.cli.reports import AWKWARD, AWKWARD_NAME, KV_DECODE, LOOPS, MARKUP, PLUGIN, write_report
 
 CASES = Path(__file__).parents[1] / "cases"
 STREAM_CASES = [path for path in sorted(CASES.glob("refine-usage/*.mlir")) if "// -----" not in path.read_text()]
@@ -49,6 +49,15 @@ class Page(HTMLParser):
         """The line of each mark, and the value that it stands for."""
         pieces = ((line, piece) for line, *pieces in self.contents["rows"] for piece in pieces)
         return [(line, self.contents["values"][p[2]]) for line, p in pieces if isinstance(p, list) and p[0] == role]
+
+    def sections(self, entry):
+        def text(piece):
+            if isinstance(piece, int):
+                return self.contents["strings"][piece]
+            values, ops = self.contents["values"], self.contents["ops"]
+            return values[piece["value"]]["name"] if "value" in piece else ops[piece["op"]].get("global", "an op")
+
+        return {text(title): ["".join(map(text, line)) for line in lines] for title, *lines in entry["sections"]}
 
     def chain(self, value, bit):
         hop = value["hops"].get(bit)
@@ -157,14 +166,21 @@ def test_memrefs_have_targets_effects_and_remarks(tmp_path):
     ops, strings = page.contents["ops"], page.contents["strings"]
     kinds = {name: page.values[f"@f/{name}"]["kind"] for name in ("out", "table", "either", "scratch")}
     assert kinds == {"out": "argument", "table": "global", "either": "mixed", "scratch": "allocation"}
-    assert sorted(target["kind"] for target in page.values["@f/either"]["targets"]) == ["argument", "global"]
-    assert page.values["@f/scratch"]["escape"] is None
+    either = page.sections(page.values["@f/either"])["Points into"]
+    assert sorted(line.split(" at ")[0] for line in either) == ["argument %out", "global @table"]
+    assert page.sections(page.values["@f/scratch"])["Escape"] == ["It stays in its region."]
     [copy] = [op for op in ops if op["line"] == 11]
-    accesses = [(each["kind"], page.contents["values"][each["on"]["value"]]["name"]) for each in copy["accesses"]]
-    assert accesses == [("read", "%scratch"), ("write", "%kept")]
-    remarks = {ops[remark["op"]]["line"]: remark for remark in page.contents["memory"]["remarks"]}
+    assert page.sections(copy)["Effects of the op"] == ["read %scratch", "write %kept", "may be undefined"]
+    remarks = {ops[remark["op"]]["line"]: remark for remark in page.contents["remarks"]}
     assert (remarks[8]["kind"], remarks[10]["kind"]) == ("hoisted", "stays")
     assert strings[ops[remarks[10]["op"]]["source"]] == "model.py:7:3"
+
+
+def test_a_plugins_elements_show_even_where_no_built_in_has_anything_to_say(tmp_path):
+    (tmp_path / "plugin.py").write_text(PLUGIN)
+    text = "func.func @f(%i: index, %x: f32) { return }"
+    page = Page(write_report(tmp_path, text, flags=["--plugin", str(tmp_path / "plugin.py")]))
+    assert [page.sections(page.values[f"@f/{name}"]) for name in "ix"] == [{"is index": ["yes"]}, {"is index": ["no"]}]
 
 
 def test_an_enzyme_region_without_memrefs_gets_its_remarks(tmp_path):
@@ -179,7 +195,7 @@ def test_an_enzyme_region_without_memrefs_gets_its_remarks(tmp_path):
       return %grad : f32
     }"""
     page = Page(write_report(tmp_path, text))
-    hoisted = [remark for remark in page.contents["memory"]["remarks"] if remark["kind"] == "hoisted"]
+    hoisted = [remark for remark in page.contents["remarks"] if remark["kind"] == "hoisted"]
     assert [page.contents["ops"][remark["op"]]["line"] for remark in hoisted] == [4]
     assert [value["name"] for line, value in page.marks("use") if line == 2] == ["%x", "%dx"]
 

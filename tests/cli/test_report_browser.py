@@ -1,11 +1,12 @@
 """The page of `dfx report` in Chromium, opened from a file."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 
 from benchmarks import shapes
-from tests.cli.reports import AWKWARD, AWKWARD_NAME, KV_DECODE, LOOPS, MARKUP, write_report
+from tests.cli.reports import AWKWARD, AWKWARD_NAME, KV_DECODE, LOOPS, MARKUP, PLUGIN, write_report
 
 pytestmark = pytest.mark.peers
 
@@ -34,9 +35,9 @@ def visit(browser, tmp_path):
     """Opens a program's report. The test fails if the page logs an error or asks for anything but itself."""
     complaints, pages = [], []
 
-    def visit(text=None, fragment="", name="input.mlir", width=1400, **options):
-        address = write_report(tmp_path, text or KV_DECODE.read_text(), name).as_uri()
-        page = browser.new_page(viewport={"width": width, "height": 850}, **options)
+    def visit(text=None, fragment="", name="input.mlir", width=1400, height=850, flags=(), **options):
+        address = write_report(tmp_path, text or KV_DECODE.read_text(), name, flags).as_uri()
+        page = browser.new_page(viewport={"width": width, "height": height}, **options)
         pages.append(page)
         page.on("console", lambda message: complaints.append(message.text))
         page.on("pageerror", lambda error: complaints.append(error.stack))
@@ -99,7 +100,118 @@ def test_links_survive_reloading_and_history_retraces_them(visit, expect):
 
 @pytest.mark.parametrize("fragment", ["#@main/none", "#%E0%A4", "#L99999&at=x"])
 def test_a_stale_link_says_so(fragment, visit, expect):
-    expect(visit(fragment=fragment).locator("#panel h2")).to_have_text("This link names nothing here")
+    title = visit(fragment=fragment, width=400).locator("#panel h2")
+    expect(title).to_have_text("This link names nothing here")
+    expect(title).to_be_in_viewport()
+
+
+def test_a_link_takes_the_names_that_why_takes(visit, expect):
+    expect(visit(fragment="#@main/47:433").locator("#panel h2 code")).to_have_text("%47")
+    expect(visit(fragment="#@main/stream.async.load:422").locator("#panel h2")).to_have_text("Line 422")
+    page = visit(fragment="#@main/arg9")
+    expect(page.locator("#panel h2")).to_have_text("This link could mean 2 things")
+    page.locator("#panel li a").last.click()
+    expect(page.locator("#panel h2 code")).to_have_text("%arg9")
+
+
+def type_keys(page, *keys):
+    for key in keys:
+        page.keyboard.press(key)
+
+
+def test_a_match_is_the_selection(visit, expect):
+    page = visit()
+    title, current = page.locator("#panel h2"), page.locator(".row.current")
+    type_keys(page, "j", "/")
+    page.keyboard.type("stream.async.dispatch")
+    type_keys(page, "Enter", "Escape", "d")
+    expect(page.locator("#panel")).to_be_focused()
+    for key in ("n", "n", "N"):
+        expect(current).to_contain_text("stream.async.dispatch")
+        expect(title.locator("code")).to_have_text(current.locator(".def").first.inner_text())
+        page.keyboard.press(key)
+    line = int(current.get_attribute("data-line"))
+    page.keyboard.press("j")
+    assert line < int(current.get_attribute("data-line")) < line + 5
+    page.locator("#search").fill("util.return")
+    expect(title).to_have_text(f"Line {current.get_attribute('data-line')}")
+    expect(current).to_contain_text("util.return")
+
+
+def test_a_match_is_scrolled_into_view_sideways(visit):
+    page = visit(width=900)
+    page.locator("#wrap").click()
+    page.locator("#search").fill("-> !hal.buffer_view")
+    assert page.locator("#listing").evaluate("listing => listing.scrollLeft") > 0
+
+
+def test_the_focus_goes_where_keys_work(visit, expect):
+    page = visit(fragment="#@main/47")
+    page.locator("#listing").focus()
+    page.keyboard.press("Tab")
+    expect(page.locator("#panel")).to_be_focused()
+    page = visit(LOOPS + LOOPS.partition("\n")[2].replace("@f", "@g"))
+    page.locator("#functions").focus()
+    page.locator("#functions").select_option(label="@g")
+    page.keyboard.press("j")
+    expect(page.locator("#panel h2 code")).to_have_text("%out")
+    expect(page.locator("#panel dd").first).to_have_text("@g")
+
+
+def test_back_restores_the_scroll_position_and_reloading_keeps_the_theme(visit, expect):
+    page = visit(fragment="#@main/47", color_scheme="light")
+    page.locator("#listing").evaluate("listing => listing.scrollBy(0, -900)")
+    page.wait_for_timeout(300)
+    seen = page.evaluate("document.elementFromPoint(300, 600).closest('.row').dataset.line")
+    page.locator(".chain .site a").last.click()
+    expect(row(page, seen)).not_to_be_in_viewport()
+    page.go_back()
+    expect(row(page, seen)).to_be_in_viewport()
+    page.locator("#theme").click()
+    page.reload()
+    expect(page.locator("html")).to_have_attribute("data-theme", "dark")
+
+
+def test_a_search_says_what_the_filter_hides(visit, expect):
+    page = visit()
+    page.keyboard.press("2")
+    page.locator("#search").fill("stream.async.load")
+    expect(page.locator("#found")).to_have_text("0 lines; the filter hides 4")
+
+
+@pytest.mark.parametrize(("width", "height"), [(1280, 800), (900, 700), (400, 800)])
+def test_the_summary_is_neither_cut_off_nor_most_of_the_window(width, height, visit):
+    page = visit(width=width, height=height)
+    assert page.locator(".scroller").evaluate_all("all => all.every(each => each.scrollWidth <= each.clientWidth)")
+    assert page.locator("#listing").bounding_box()["height"] > 0.4 * height
+
+
+def test_a_tag_leads_to_its_reason(visit, expect):
+    page = visit(LOOPS)
+    row(page, 10).locator(".notes a").click()
+    expect(section(page, "Hoisting")).to_contain_text("it outlives the iteration")
+    page = visit(fragment="#@main/35")
+    page.locator(".current a.tag").click()
+    expect(section(page, "Copy that will remain")).to_be_in_viewport()
+
+
+def test_a_named_op_does_not_define_the_arguments_of_its_unprinted_body(visit, expect):
+    text = (Path(__file__).parents[1] / "cases" / "hoist-loop-allocations" / "bufferized-tiles.mlir").read_text()
+    line = text[: text.index("linalg.matmul")].count("\n") + 1
+    page = visit(text, f"#L{line}")
+    expect(page.locator("#panel article")).to_have_count(1)
+    expect(section(page, "Defines")).to_have_count(0)
+
+
+def test_a_plugins_annotations(visit, expect, tmp_path):
+    (tmp_path / "plugin.py").write_text(PLUGIN)
+    page = visit(LOOPS, "#@f/c0", flags=["--plugin", str(tmp_path / "plugin.py"), "--analysis", "ranges"])
+    expect(section(page, "is index").locator("li")).to_have_text("yes")
+    expect(section(page, "ranges")).to_contain_text("range: 0")
+    page.locator('#legend [data-kind="row current"]').click()
+    page.keyboard.press("j")
+    expect(section(page, "Freeing").locator("li")).to_have_text(f"it frees %scratch{MARKUP}")
+    expect(page.locator(".current")).to_have_count(1)
 
 
 def test_the_filter_and_the_keys(visit, expect):
@@ -140,6 +252,8 @@ def test_a_fold_opens_and_closes(visit, expect):
     expect(row(page, 11)).to_contain_text("stream.executable.export")
     page.keyboard.press("Enter")
     expect(row(page, 11)).to_have_count(0)
+    page.keyboard.press("f")
+    expect(row(page, 11)).to_have_count(1)
 
 
 def test_each_lifetime_has_a_sign_and_a_colour_in_both_themes(visit):

@@ -12,7 +12,7 @@ from dfx._errors import Location, OutputError
 from dfx._files import STANDARD_STREAM, replacing
 from dfx.cli._inputs import add_input_arguments, load_facts
 from dfx.cli._progress import progress
-from dfx.cli._registry import Registry
+from dfx.cli._registry import ANNOTATING, Registry
 
 __all__ = ["configure", "run"]
 
@@ -20,6 +20,7 @@ __all__ = ["configure", "run"]
 def configure(parser: argparse.ArgumentParser) -> None:
     add_input_arguments(parser)
     parser.add_argument("-o", dest="output", required=True, metavar="OUT.html", help="- is standard output")
+    parser.add_argument("--analysis", action="append", default=[], metavar="NAME", help="also show this analysis")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -29,9 +30,11 @@ def run(args: argparse.Namespace) -> int:
     paths = args.file, args.output
     if STANDARD_STREAM not in paths and all(map(os.path.isfile, paths)) and os.path.samefile(*paths):
         raise OutputError("the page would replace the program", Location(args.output))
-    facts = load_facts(args, Registry(args.plugin))
+    registry = Registry(args.plugin)
+    analyses = dict.fromkeys(map(registry.analysis, (*ANNOTATING, *args.analysis, *registry.elements)))
+    facts = load_facts(args, registry)
     with progress("solving and making the page"):
-        page = render(contents(facts))
+        page = render(contents(facts, list(analyses)))
     with replacing(args.output) as file:
         file.write(page)
     return 0

@@ -23,6 +23,8 @@ class Index:
     def __init__(self, program: Program) -> None:
         self.program = program
         self.values: list[Entry] = []
+        self.marks: dict[str, Entry] = {}
+        """The words that annotations mark things with, each with its sign and its meaning."""
         self._strings: dict[str, int] = {}
         self._numbers: dict[Node, int] = {}
         self._links: set[str] = set()
@@ -56,6 +58,8 @@ class Index:
             entry["function"] = op.function.index
         if op.function is op:
             entry["symbol"] = shown(self._function_names[op])
+        elif op.function is None and op.symbol:
+            entry["global"] = shown(f"@{op.symbol}")
         if op.source:
             entry["source"] = self.string(op.source)
         return entry

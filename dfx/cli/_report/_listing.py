@@ -28,14 +28,14 @@ def listing(index: Index) -> dict[str, Any]:
 
     A piece is text; ["op", text, op]; ["use", text, value]; ["def", text, value, count]; or ["cut", bytes].
     """
-    text = index.program.original_text.encode(errors="surrogateescape").removesuffix(b"\n")
+    text = index.program._document.text
     marks = Marks(index.program, text)
     rows: list[list[Any]] = [[1]]
     done = 0
-    for span in (*sorted((*marks, *_cuts(text)), key=lambda span: span.start), None):
+    for span in (*sorted((*marks, *_cuts(text, marks)), key=lambda span: span.start), None):
         if span and span.start < done:
             continue
-        first, *others = text[done : span.start if span else None].split(b"\n")
+        first, *others = text[done : span.start if span else len(text) - text.endswith(b"\n")].split(b"\n")
         rows[-1] += _plain(first)
         line = bisect_right(marks.line_starts, done)
         rows += ([number, *_plain(other)] for number, other in enumerate(others, line + 1))
@@ -47,8 +47,9 @@ def listing(index: Index) -> dict[str, Any]:
     return {"rows": rows, "folds": sorted(fold for fold in folds if fold[1] > fold[0] + 1)}
 
 
-def _cuts(text: bytes) -> Iterator[_Cut]:
-    for literal in _LITERAL.finditer(text):
+def _cuts(text: bytes, marks: Marks) -> Iterator[_Cut]:
+    yield from (_Cut(_character_start(text, start + _KEPT), end - 1) for start, end in marks.weights)
+    for literal in marks.outside_weights(_LITERAL):
         start, end = literal.span()
         if end - start > _LONGEST_LITERAL and text.startswith((b'"0x', b"dense", b"sparse", b"array"), start):
             yield _Cut(_character_start(text, start + _KEPT), end - 1)

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from dfx.ir import Op, Program, Value
+from dfx.ir._document.weights import weights_in
 
 STRING = rb'"(?:[^"\\\n]++|\\.)*+"'
 COMMENT = rb"//[^\n]*+"
@@ -41,10 +42,11 @@ class _Open:
 
 class Marks:
     def __init__(self, program: Program, text: bytes) -> None:
-        self.line_starts = [0, *(match.end() for match in re.finditer(rb"\n", text))]
+        self._program, self._text = program, text
+        self.weights = list(weights_in(text))
+        self.line_starts = [0, *(match.end() for match in self.outside_weights(re.compile(rb"\n")))]
         self.executables: list[tuple[int, int]] = []
         """The offsets of the start and of the last brace of each executable. Their bodies are not analysed."""
-        self._program, self._text = program, text
         self._marks: list[Mark] = []
         self._open: list[_Open] = []
         self._names: list[re.Match[bytes]] = []
@@ -54,6 +56,11 @@ class Marks:
 
     def __iter__(self) -> Iterator[Mark]:
         return iter(sorted(self._marks, key=lambda mark: mark.start))
+
+    def outside_weights(self, pattern: re.Pattern[bytes]) -> Iterator[re.Match[bytes]]:
+        bounds = [0, *(offset for span in self.weights for offset in span), len(self._text)]
+        for start, end in zip(bounds[::2], bounds[1::2], strict=True):
+            yield from pattern.finditer(self._text, start, end)
 
     def _by_offset(self, subjects: Sequence[Op | Value]) -> dict[int, Op | Value]:
         """What the text only implies borrows its parent's place, so the first at each offset is the one written."""
@@ -65,7 +72,7 @@ class Marks:
 
     def _scan(self) -> None:
         ops = sorted(self._by_offset(self._program.ops()).items(), key=lambda item: -item[0])
-        for token in _TOKEN.finditer(self._text):
+        for token in self.outside_weights(_TOKEN):
             while ops and ops[-1][0] <= token.start():
                 self._enter(*ops.pop())
             first = self._text[token.start() : token.start() + 1]

@@ -7,11 +7,7 @@ const rowOfLine = new Map(rows.map(([line], row) => [line, row]));
 const usesOf = values.map(() => []);
 const definitions = [];
 const kindsOfRow = rows.map(([line, ...pieces]) => {
-  const kinds = new Set(
-    opsOnLine(line)
-      .flatMap(remarksOn)
-      .map((remark) => remarks[remark].kind),
-  );
+  const kinds = new Set(opsOnLine(line).flatMap(marksOn));
   for (const [role, , number, count] of pieces.filter(Array.isArray)) {
     if (role === "use" && usesOf[number].at(-1) !== line) usesOf[number].push(line);
     for (let value = number; role === "def" && value < number + count; value++) {
@@ -21,6 +17,8 @@ const kindsOfRow = rows.map(([line, ...pieces]) => {
   }
   return kinds;
 });
+
+const isWritten = new Set(definitions);
 
 const foldOfRow = new Map();
 for (const [first, last] of folds) {
@@ -83,9 +81,12 @@ function drawRow(row) {
   const indent = typeof pieces[0] === "string" ? pieces[0].search(/[^ ]|$/) : 0;
   text.style.setProperty("--hang", `${Math.min(indent, 24) + 4}ch`);
   const here = opsOnLine(line);
+  // A tag leads to its line's details, which open with the reason.
+  const toReason = (label, attributes = {}) =>
+    element("a", { href: address(`L${line}`), tabindex: -1, title: "Show why", ...attributes }, label);
   const notes = [
-    [...new Set(here.flatMap(remarksOn).map((remark) => remarks[remark].kind))].map(labelled),
-    here.some((op) => copiesAt(op).length) && element("span", { class: "tag" }, "copy"),
+    [...new Set(here.flatMap(marksOn))].map((kind) => toReason(labelled(kind))),
+    here.some((op) => copiesAt(op).length) && toReason("copy", { class: "tag" }),
     here.map(sourceOf).find(Boolean),
   ];
   const drawn = element(
@@ -128,12 +129,18 @@ function foldButton(row) {
   const fold = foldOfRow.get(row);
   if (fold?.head !== row) return null;
   const toggle = () => {
-    fold.open = !fold.open;
-    layOutAround(row);
+    toggleFold(fold);
     drawnRows.get(row).querySelector(".fold").focus({ preventScroll: true });
   };
   const label = `${fold.open ? "▾" : "▸"} ${plural(fold.hidden, "line")}`;
-  return button(label, toggle, { class: "fold", "aria-expanded": fold.open });
+  // Tab goes from the listing straight to the details; the key f works the folds.
+  return button(label, toggle, { class: "fold", tabindex: -1, "aria-expanded": fold.open });
+}
+
+function toggleFold(fold) {
+  if (!fold) return;
+  fold.open = !fold.open;
+  layOutAround(fold.head);
 }
 
 // The drawn row, or else the next one that is shown. Its neighbours are drawn too, so that it stays where it is put.
@@ -187,6 +194,20 @@ function select(value, row) {
   }
 }
 
+// Without wrapping, a match may lie beyond the edge of the listing.
+function showMatchOn(row) {
+  const drawn = drawnRows.get(row);
+  const found = [...(CSS.highlights?.get("match") ?? [])].find((range) => drawn?.contains(range.startContainer));
+  if (!found) return;
+  const range = new Range();
+  range.setStart(found.startContainer, found.startOffset);
+  range.setEnd(found.endContainer, found.endOffset);
+  const [match, frame] = [range, listing].map((box) => box.getBoundingClientRect());
+  if (match.left < frame.left || match.right > frame.left + listing.clientWidth) {
+    listing.scrollLeft += match.left - frame.left - listing.clientWidth / 3;
+  }
+}
+
 // The rows that hold `query`, in their text or in the model's line. A value's name matches only whole names.
 let searchable;
 function findRows(query) {
@@ -200,7 +221,7 @@ function findRows(query) {
     const text = pieces.map((piece) => (typeof piece === "string" ? piece : piece[0] === "cut" ? "…" : piece[1]));
     return [text.join(""), ...opsOnLine(line).map((op) => strings[ops[op].source])].join("\n");
   });
-  return [...rows.keys()].filter((row) => searchable[row].search(pattern) >= 0 && passesFilter(row));
+  return [...rows.keys()].filter((row) => searchable[row].search(pattern) >= 0);
 }
 
 function highlightMatches(text) {

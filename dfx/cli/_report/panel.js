@@ -38,7 +38,7 @@ function valuePanel(number, bit, lookAt) {
       facts.filter(Boolean).map(([term, text]) => [element("dt", {}, term), element("dd", {}, text)]),
     ),
     "group" in value && usageSections(number, bit, site),
-    "targets" in value && pointerSections(value, site),
+    annotations(value, site),
     !value.argument && opSections(value.op, site),
     uses.length > 0 &&
       section(
@@ -103,36 +103,23 @@ function chain(start, bit, site) {
   return hops.length > 0 && element("ol", { class: "chain" }, drawn);
 }
 
-function memoryLink({ value, op, text }) {
-  if (value != null) return valueLink(value);
-  return op == null
-    ? strings[text]
-    : element("a", { href: address(`L${ops[op].line}`) }, element("code", {}, strings[text]));
-}
-
-function pointerSections({ targets, escape }, site) {
-  const target = ({ kind, on, window }) => [
-    `${kind} `,
-    memoryLink(on),
-    " ",
-    element("span", { class: "faint" }, strings[window]),
-  ];
-  const unlisted = targets ? "Nothing: no path that can run gives it a value." : "Anything.";
-  return [
-    section("Points into", targets?.length ? list("lines", targets, target) : paragraph(unlisted)),
+// What analyses have declared about a value or an op. A piece of a line is a string's number, a value or an op.
+function annotations({ sections = [] }, site) {
+  const piece = (each) => {
+    if (typeof each === "number") return strings[each];
+    if ("value" in each) return valueLink(each.value);
+    const { global, line } = ops[each.op];
+    return global ? element("a", { href: address(`L${line}`) }, element("code", {}, global)) : site(each.op);
+  };
+  return sections.map(([title, ...lines]) =>
     section(
-      "Escape",
-      escape ? paragraph(`It ${strings[escape[0]]} by `, site(escape[1])) : paragraph("It stays in its region."),
+      strings[title],
+      list("lines", lines, (line) => line.map(piece)),
     ),
-  ];
+  );
 }
 
 function opSections(op, site) {
-  const { accesses, hazards } = ops[op];
-  const effects = accesses && [
-    ...accesses.map(({ kind, on }) => [`${kind.replaceAll("_", " ")} `, memoryLink(on)]),
-    ...hazards.map((hazard) => hazard.replaceAll("_", " ")),
-  ];
   const copy = (number) => {
     const { source, target, size, cause } = usage.copies[number];
     return [valueLink(source), " → ", valueLink(target), ", ", bytes(size), `: ${strings[cause]}.`];
@@ -150,29 +137,42 @@ function opSections(op, site) {
   return [
     copiesAt(op).length > 0 && section("Copy that will remain", list("lines", copiesAt(op), copy)),
     remarksOn(op).length > 0 && section("Hoisting", list("lines", remarksOn(op), remark)),
-    effects &&
-      section("Effects of the op", effects.length ? list("lines", effects, (effect) => effect) : nothing("None.")),
+    annotations(ops[op], site),
     decided.length > 0 && section("Hoisting that it decides", list("lines", decided, remark)),
   ];
 }
 
 function linePanel(line, lookAt) {
-  const describe = (op) =>
-    element(
+  const describe = (op) => {
+    // The body of a named op of linalg has arguments that the text does not show.
+    const defined = valuesOfOp(op).filter((value) => isWritten.has(value) || !values[value].argument);
+    return element(
       "article",
       {},
       paragraph(element("code", {}, strings[ops[op].name], ops[op].symbol && ` ${ops[op].symbol}`), " ", sourceOf(op)),
-      valuesOfOp(op).length > 0 &&
+      opSections(op, (other) => opLink(other, lookAt(ops[other].line))),
+      defined.length > 0 &&
         section(
           "Defines",
-          list("inline", valuesOfOp(op), (value) => valueLink(value)),
+          list("inline", defined, (value) => valueLink(value)),
         ),
-      opSections(op, (other) => opLink(other, lookAt(ops[other].line))),
     );
-  const here = opsOnLine(line);
+  };
+  const written = rows[rowOfLine.get(line)].filter((piece) => piece[0] === "op" && Array.isArray(piece));
+  const here = written.length ? written.map((piece) => piece[2]) : opsOnLine(line);
   return [
     heading(`Line ${line}`),
     here.length ? list("lines", here, describe) : nothing("No op that was analysed starts here."),
+  ];
+}
+
+function choicePanel(link, candidates) {
+  const choice = ({ link, line, text }) =>
+    element("a", { href: address(link) }, element("code", {}, text), ` line ${line}`);
+  return [
+    heading(`This link could mean ${candidates.length.toLocaleString("en")} things`),
+    paragraph(element("code", {}, link)),
+    list("lines", candidates, choice),
   ];
 }
 
@@ -183,6 +183,7 @@ function helpPanel(isStale) {
     [["/"], "Search, then Enter for the next match"],
     [["1", "9"], "Filter by an entry of the legend", " to "],
     [["d"], "Go to the details, then Tab through their links"],
+    [["f"], "Open or close the nearest fold"],
     [["Esc"], "Close"],
   ];
   const key = ([names, meaning, between = " "]) => [
@@ -193,9 +194,9 @@ function helpPanel(isStale) {
     ),
     element("dd", {}, meaning),
   ];
-  const meaning = (kind) => [element("dt", {}, labelled(kind)), element("dd", {}, KINDS[kind].meaning)];
+  const meaning = (kind) => [element("dt", {}, labelled(kind)), element("dd", {}, KINDS.get(kind).meaning)];
   return [
-    element("h2", {}, isStale ? "This link names nothing here" : "Pick a value"),
+    isStale ? heading("This link names nothing here") : element("h2", {}, "Pick a value"),
     paragraph(
       usage
         ? "Click a value to see how it is used, and why it has its lifetime."

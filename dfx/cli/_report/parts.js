@@ -2,25 +2,26 @@
 // These files run as one script. Users' text only ever becomes text nodes and attribute values.
 
 const byId = (id) => document.getElementById(id);
-const { version, rows, folds, ops, values, strings, usage, memory } = JSON.parse(byId("contents").textContent);
-const remarks = memory?.remarks ?? [];
+const contents = JSON.parse(byId("contents").textContent);
+const { version, rows, folds, ops, values, strings, usage, remarks, marks } = contents;
 
 // Each kind has a sign as well as a colour.
-const KINDS = {
-  external: { sign: "E", meaning: "Shared with code outside the module" },
-  staging: { sign: "S", meaning: "Read or written by the host" },
-  transient: { sign: "T", meaning: "Scratch memory within one call" },
-  variable: { sign: "V", meaning: "Kept in a global that changes" },
-  constant: { sign: "C", meaning: "Never written once it is made" },
-  unsolved: { sign: "?", meaning: "No lifetime was found" },
-  allocation: { sign: "A", meaning: "Points into an allocation" },
-  argument: { sign: "P", meaning: "Points into memory that its function was passed" },
-  global: { sign: "G", meaning: "Points into a global" },
-  mixed: { sign: "M", meaning: "May point into memory of several kinds" },
-  unknown: { sign: "U", meaning: "Points into memory that cannot be named" },
-  hoisted: { sign: "↑", meaning: "An op that hoisting would move" },
-  stays: { sign: "■", meaning: "An op that hoisting would leave, with a reason" },
-};
+const KINDS = new Map(
+  Object.entries({
+    external: { sign: "E", meaning: "Shared with code outside the module" },
+    staging: { sign: "S", meaning: "Read or written by the host" },
+    transient: { sign: "T", meaning: "Scratch memory within one call" },
+    variable: { sign: "V", meaning: "Kept in a global that changes" },
+    constant: { sign: "C", meaning: "Never written once it is made" },
+    unsolved: { sign: "?", meaning: "No lifetime was found" },
+    ...marks,
+    hoisted: { sign: "↑", meaning: "An op that hoisting would move" },
+    stays: { sign: "■", meaning: "An op that hoisting would leave, with a reason" },
+  }),
+);
+// The words that the style sheet has a colour for. A plugin's word never becomes a class.
+const COLOURED = "external staging transient variable constant unsolved allocation argument global mixed unknown";
+const colourOf = (kind) => (`${COLOURED} hoisted stays`.split(" ").includes(kind) ? kind : "marked");
 const BATCH = 100;
 
 function element(tag, attributes, ...children) {
@@ -55,6 +56,7 @@ const valuesOfOp = indexBy(values, (value) => value.op);
 const membersOf = indexBy(values, (value) => value.group);
 const remarksOn = indexBy(remarks, (remark) => remark.op);
 const remarksCausedBy = indexBy(remarks, (remark) => remark.cause);
+const marksOn = (op) => [ops[op].kind, ...remarksOn(op).map((remark) => remarks[remark].kind)].filter(Boolean);
 const copiesAt = indexBy(usage?.copies ?? [], (copy) => copy.op);
 
 const plural = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
@@ -78,7 +80,8 @@ function address(link, options = {}) {
   return ["#" + escaped, ...given.map((option) => option.join("="))].join("&");
 }
 
-const badge = (kind) => element("span", { class: `badge ${kind}`, "aria-hidden": "true" }, KINDS[kind].sign);
+const badge = (kind) =>
+  element("span", { class: `badge ${colourOf(kind)}`, "aria-hidden": "true" }, KINDS.get(kind).sign);
 const labelled = (kind) => element("span", { class: "labelled" }, badge(kind), kind);
 const functionOf = (op) => ops[ops[op].function]?.symbol;
 
@@ -89,9 +92,9 @@ function valueLink(number, text = values[number].name, count = 1) {
   const kinds = [...new Set(pack.map((value) => value.kind).filter(Boolean))];
   const attributes = {
     href: address(lead.link),
-    class: `value ${lead.kind ?? "plain"}`,
+    class: `value ${lead.kind ? colourOf(lead.kind) : "plain"}`,
     title: kinds.join(", ") || null,
-    "data-sign": kinds.map((kind) => KINDS[kind].sign).join("") || null,
+    "data-sign": kinds.map((kind) => KINDS.get(kind).sign).join("") || null,
   };
   return element("a", attributes, text);
 }

@@ -2,12 +2,8 @@
 
 // How many values, or remarks, there are of each kind that occurs.
 const kindCounts = (() => {
-  const ofKind = indexBy([...definitions.map((value) => values[value]), ...remarks], (item) => item.kind);
-  return new Map(
-    Object.keys(KINDS)
-      .map((kind) => [kind, ofKind(kind).length])
-      .filter(([, count]) => count),
-  );
+  const ofKind = indexBy([...definitions.map((value) => values[value]), ...ops, ...remarks], (item) => item.kind);
+  return new Map([...KINDS.keys()].map((kind) => [kind, ofKind(kind).length]).filter(([, count]) => count));
 })();
 
 // A column whose name starts with "#" holds numbers.
@@ -28,11 +24,16 @@ function card(title, columns, items, cellsOf, { wide = false } = {}) {
     inBatches(element("tbody", {}), items, row, { holder }),
   );
   const body = element("div", { class: "scroller" }, items.length ? table : nothing("None."));
-  return element("section", { class: wide ? "card wide" : "card" }, element("h2", {}, title), body);
+  return element(
+    "section",
+    { class: !items.length ? "card empty" : wide ? "card wide" : "card" },
+    element("h2", {}, title),
+    body,
+  );
 }
 
 function bar(kind, share) {
-  const filled = element("span", { class: kind });
+  const filled = element("span", { class: colourOf(kind) });
   filled.style.width = `${100 * share}%`;
   return element("span", { class: "bar" }, filled);
 }
@@ -73,25 +74,22 @@ function usageCards() {
   ];
 }
 
-function memoryCards() {
-  const pointers = indexBy(
-    values.filter((value) => "targets" in value),
-    (value) => value.kind,
-  );
-  const kinds = Object.keys(KINDS).filter((kind) => pointers(kind).length);
-  const most = Math.max(...kinds.map((kind) => pointers(kind).length));
+function markCard() {
+  const kinds = Object.keys(marks).filter((kind) => kindCounts.has(kind));
+  const most = Math.max(...kinds.map((kind) => kindCounts.get(kind)));
   const total = (kind) => [
     labelled(kind),
-    pointers(kind).length.toLocaleString("en"),
-    bar(kind, pointers(kind).length / most),
+    kindCounts.get(kind).toLocaleString("en"),
+    bar(kind, kindCounts.get(kind) / most),
   ];
+  return kinds.length > 0 && card("Marked in the IR", ["Mark", "#Count", ""], kinds, total);
+}
+
+function remarkCard() {
   const remark = ({ op, kind, message, cause }) => [
     labelled(kind),
     [opLink(op), " ", strings[message], cause != null && [": ", opLink(cause)]],
   ];
   const tally = `${kindCounts.get("hoisted") ?? 0} to move, ${kindCounts.get("stays") ?? 0} to stay`;
-  return [
-    card("Memrefs and pointers", ["Point into", "#Values", ""], kinds, total),
-    card(`Hoisting: ${tally}`, ["Decision", "Remark"], remarks, remark, { wide: true }),
-  ];
+  return remarks.length > 0 && card(`Hoisting: ${tally}`, ["Decision", "Remark"], remarks, remark, { wide: true });
 }
