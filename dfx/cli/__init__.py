@@ -13,6 +13,7 @@ from contextlib import suppress
 from importlib import import_module
 from typing import NoReturn
 
+from dfx import _siblings
 from dfx._errors import DfxError
 from dfx._version import __version__
 
@@ -37,6 +38,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: print(f"dfx: warning: {message}", file=sys.stderr)
+            _siblings.refuse_a_clash()
             status = _dispatch(arguments)
         sys.stdout.flush()
     except SystemExit as stop:
@@ -62,6 +64,7 @@ def run() -> NoReturn:
     from dfx import _startup
 
     gc.disable()
+    _siblings.prefer_ours()
     _stand_in_for_closed_streams()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that half-written files are removed
     _startup.lean(keep_numpy=any(argument.startswith("--plugin") for argument in sys.argv))

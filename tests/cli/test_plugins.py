@@ -201,3 +201,18 @@ def test_the_example_of_stack_use(run):
         "@leaf has a frame of 256 bytes",
     ]
     assert "@recursive kept changing" in run(plugin, "why", program, "@recursive", "--analysis", "stack_use")[1]
+
+
+@pytest.mark.parametrize("name", ["analyses", "rewrites"])
+def test_a_users_module_with_the_name_of_our_package(name, tmp_path):
+    """The command survives it. Within the user's own process, the clash is named."""
+    (tmp_path / f"{name}.py").write_text("MINE = True")
+    (tmp_path / "f.mlir").write_text("func.func @f() { return }")
+    arguments = ["opt", "--hoist-loop-allocations", "f.mlir"]
+
+    def python(*words):
+        return subprocess.run([sys.executable, *words], cwd=tmp_path, capture_output=True, text=True, timeout=120)
+
+    assert python("-m", "dfx", *arguments).returncode == 0
+    done = python("-c", f"import dfx.cli; dfx.cli.main({arguments})")
+    assert done.stderr.endswith(f"{name}.py: error: this module hides dfx's package `{name}`; give it another name\n")
