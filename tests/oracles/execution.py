@@ -1,0 +1,73 @@
+"""Runs a compiled module and compares it with a reference. Each run gets a process, as a wrong module can crash one."""
+
+import multiprocessing
+from dataclasses import dataclass
+
+import iree.runtime as runtime
+import numpy as np
+
+DRIVERS = ("local-sync", "local-task")
+_SECONDS = 60
+_PROCESSES = multiprocessing.get_context("forkserver")
+_PROCESSES.set_forkserver_preload([__name__])
+
+
+@dataclass(frozen=True)
+class Outcome:
+    fault: str | None = None
+    peak: int | None = None
+    """The most bytes that the first call allocated at a time. Only local-sync counts them."""
+
+
+def first_fault(module, calls):
+    """What goes wrong on either driver, or None."""
+    faults = (f"on {driver}, {fault}" for driver in DRIVERS if (fault := execute(module, calls, driver).fault))
+    return next(faults, None)
+
+
+def execute(module, calls, driver):
+    """`module` is a vmfb's bytes. Each call has a function with its name and donated indices, arguments and results."""
+    receiver, sender = _PROCESSES.Pipe(duplex=False)
+    process = _PROCESSES.Process(target=_report, args=(sender, module, calls, driver))
+    process.start()
+    sender.close()
+    try:
+        return receiver.recv() if receiver.poll(_SECONDS) else Outcome("a call does not end")
+    except EOFError:
+        return Outcome("a call crashes")
+    finally:
+        process.kill()
+        process.join()
+
+
+def _report(sender, *arguments):
+    try:
+        sender.send(_run(*arguments))
+    except (RuntimeError, ValueError, IndexError) as error:
+        sender.send(Outcome(f"a call fails: {str(error).splitlines()[0][:200]}"))
+
+
+def _run(module, calls, driver):
+    instance = runtime.VmInstance()
+    device = runtime.get_driver(driver).create_default_device()
+    program = runtime.VmModule.copy_buffer(instance, module)
+    context = runtime.VmContext(instance, modules=[runtime.create_hal_module(instance, device), program])
+    held, peak = [], None
+    for number, call in enumerate(calls, 1):
+        arguments = [runtime.asdevicearray(device, array.copy()) for array in call.arguments]
+        before = device.allocator.statistics
+        results = runtime.FunctionInvoker(context, device, program.lookup_function(call.function.name))(*arguments)
+        if peak is None:
+            in_use = before["device_bytes_allocated"] - before["device_bytes_freed"]
+            peak = device.allocator.statistics["device_bytes_peak"] - in_use
+        results = results if isinstance(results, tuple) else [results]
+        held += [(f"result {i} of call {number}", *pair) for i, pair in enumerate(zip(results, call.results, strict=True))]
+        held += [
+            (f"argument {i} of call {number}", *pair)
+            for i, pair in enumerate(zip(arguments, call.arguments, strict=True))
+            if i not in call.function.donated
+        ]
+        for name, found, right in held:  # what earlier calls took and gave must not change either
+            if not np.array_equal(runtime.DeviceArray(device, found._buffer_view).to_host(), right):
+                return Outcome(f"{name} is wrong after call {number}")
+    return Outcome(None, peak)
