@@ -8,7 +8,7 @@ the passes of that phase.
 """
 
 from dfx.pipeline._flags import FlagError
-from dfx.pipeline._split import compile_model, lower
+from dfx.pipeline._split import Edits, compile_model, compile_with_edits, lower
 from dfx.pipeline._tools import CompileError
 
-__all__ = ["CompileError", "FlagError", "compile_model", "lower"]
+__all__ = ["CompileError", "Edits", "FlagError", "compile_model", "compile_with_edits", "lower"]

@@ -1,4 +1,4 @@
-"""The passes of IREE 3.14's stream phase, before and after `iree-stream-refine-usage`.
+"""The passes of IREE 3.14's stream phase, in the stretches between the places where dfx reads or edits the IR.
 
 They are spelled out because IREE's own dump of its pipeline hides the per-function passes and cannot be replayed.
 A test compares them, pass by pass, with what the installed iree-compile runs.
@@ -8,47 +8,78 @@ from __future__ import annotations
 
 from dfx.pipeline._flags import FlagError, Flags
 
-_CLEANUP = "iree-stream-cleanup-pipeline"
+
+def _per_function(*passes: str) -> str:
+    return ",".join(f"{anchor}({','.join(passes)})" for anchor in ("func.func", "util.initializer", "util.func"))
 
 
-def before_refinement(flags: Flags) -> str:
-    return _pipeline(
-        "iree-util-verify-initialization-order",
-        "iree-stream-tensor-transformation-pipeline",
+CLEANUP = "iree-stream-cleanup-pipeline"
+COPY_ON_WRITE = (
+    _per_function("iree-stream-materialize-copy-on-write", "canonicalize"),
+    "iree-stream-elide-async-copies",
+    _per_function("canonicalize", "iree-stream-emplace-allocations"),
+)
+REFINE_USAGE = "iree-stream-refine-usage"
+ELIDE_COPIES = (_per_function("canonicalize"), "iree-stream-elide-async-copies", CLEANUP)
+_PLACE_WORK = ("iree-stream-verify-async-access-ranges", "iree-stream-place-transfer-executions")
+FORM_REGIONS = (*_PLACE_WORK, _per_function("iree-stream-schedule-execution"))
+FORM_REGIONS_AND_WAVES = (
+    *_PLACE_WORK,
+    _per_function("iree-stream-schedule-execution", "iree-stream-schedule-concurrency"),
+)
+FORM_WAVES = _per_function("iree-stream-schedule-concurrency")
+VERIFY_ASYNC = "iree-stream-verify-lowering-to-async"
+ALLOCATE = "iree-stream-schedule-allocation"
+LAY_OUT = (
+    "iree-stream-emplace-transients",
+    "iree-stream-materialize-transient-size-queries",
+    _per_function("iree-stream-pack-constants", "iree-stream-layout-slices", "canonicalize"),
+    "iree-util-propagate-subranges",
+    CLEANUP,
+    "iree-stream-automatic-reference-counting",
+    "iree-stream-annotate-constant-transient-size",
+    "iree-stream-verify-lowering-to-cmd",
+)
+FINISH = (CLEANUP, "symbol-dce")
+
+TO_TENSORS = ("iree-util-verify-initialization-order", "iree-stream-tensor-transformation-pipeline")
+
+
+def to_values(flags: Flags) -> list[str]:
+    """From stream's tensor ops to its asynchronous ones, where a tie does not yet mean a write to shared storage."""
+    return [
         "iree-stream-specialize-encodings",
         _per_function("iree-stream-encode-host-tensors"),
         "stream.executable(iree-stream-encode-device-tensors)",
         "iree-stream-materialize-encodings",
         _per_function("iree-stream-layout-slices"),
-        _CLEANUP,
+        CLEANUP,
         "iree-stream-verify-lowering-to-async-resources",
         *_parameter_encoder(flags),
-        _per_function("iree-stream-materialize-copy-on-write", "canonicalize"),
-        "iree-stream-elide-async-copies",
-        _per_function("canonicalize", "iree-stream-emplace-allocations"),
-    )
+    ]
 
 
-def after_refinement(flags: Flags) -> str:
+def add_timepoints(flags: Flags) -> list[str]:
     waits = flags.get("iree-scheduling-initialization-mode") != "async"
-    return _pipeline(
-        _per_function("canonicalize"),
-        "iree-stream-elide-async-copies",
-        _CLEANUP,
-        "iree-stream-verify-async-access-ranges",
-        "iree-stream-place-transfer-executions",
-        _per_function("iree-stream-schedule-execution", "iree-stream-schedule-concurrency"),
+    return [
         *(["iree-stream-sync-initializers"] if waits else []),
         "iree-stream-propagate-timepoints",
         "iree-stream-materialize-builtins",
-        _CLEANUP,
-        "iree-stream-verify-lowering-to-async",
-        "iree-stream-cmd-transformation-pipeline",
-        *_statistics(flags),
-        _with_options("iree-stream-optimization-pipeline", flags, "iree-scheduling-", ["optimize-bindings"]),
-        _CLEANUP,
-        "symbol-dce",
-    )
+    ]
+
+
+def optimize(flags: Flags) -> list[str]:
+    options = _with_options("iree-stream-optimization-pipeline", flags, "iree-scheduling-", ["optimize-bindings"])
+    return [*_statistics(flags), options]
+
+
+def before_refinement(flags: Flags) -> list[str]:
+    return [*TO_TENSORS, *to_values(flags), *COPY_ON_WRITE]
+
+
+def after_refinement(flags: Flags) -> list[str]:
+    scheduling = [*ELIDE_COPIES, *FORM_REGIONS_AND_WAVES, *add_timepoints(flags), CLEANUP, VERIFY_ASYNC]
+    return [*scheduling, ALLOCATE, *LAY_OUT, *optimize(flags), *FINISH]
 
 
 def _parameter_encoder(flags: Flags) -> list[str]:
@@ -75,11 +106,3 @@ def _with_options(name: str, flags: Flags, prefix: str, options: list[str], rena
                 raise FlagError(f"--{prefix}{option} cannot be honoured with quotes or braces in its value")
             settings.append(f'{rename}{option}="{value}"')
     return f"{name}{{{' '.join(settings)}}}" if settings else name
-
-
-def _per_function(*passes: str) -> str:
-    return ",".join(f"{anchor}({','.join(passes)})" for anchor in ("func.func", "util.initializer", "util.func"))
-
-
-def _pipeline(*passes: str) -> str:
-    return f"--pass-pipeline=builtin.module({','.join(passes)})"

@@ -1,29 +1,38 @@
-"""The steps of a split compile. They hand bytecode to each other, in a folder that is gone afterwards."""
+"""An IREE compile, split where dfx edits the IR."""
 
 from __future__ import annotations
 
-import gc
 import os
-import shutil
-import sys
-import tempfile
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from importlib.util import find_spec
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dfx import _files
-from dfx._errors import InputError, Location, OutputError
-from dfx._files import STANDARD_STREAM, display_name, read_bytes, replacing
+from dfx.pipeline import _passes as passes
 from dfx.pipeline._flags import FlagError, Flags
-from dfx.pipeline._passes import after_refinement, before_refinement
-from dfx.pipeline._tools import CompileError, outcome, run, tool_path
+from dfx.pipeline._steps import Progress, Steps, writing
 
 if TYPE_CHECKING:
     from dfx.ir import Program
 
-Progress = Callable[[str], AbstractContextManager[object]]
+
+@dataclass(frozen=True, kw_only=True)
+class Edits:
+    """What edits the program at each of four places, when IREE's own handling of copies is left out.
+
+    Between the first and the third, no pass runs that removes, merges or folds copies.
+    """
+
+    values: Callable[[Program], object]
+    """Gets `stream.async` ops that mean what tensors do. It must add the copies that writes need, and refine usage."""
+    regions: Callable[[Program], object]
+    """Gets them in `stream.async.execute` regions, which may have changed their order."""
+    commands: Callable[[Program], object]
+    """Gets `stream.cmd` ops in one sequence for each region, with scratch memory not yet laid out."""
+    timeline: Callable[[Program], object]
+    """Gets the finished stream IR, with `cf` branches, allocations and frees."""
 
 
 def lower(
@@ -40,8 +49,9 @@ def lower(
     form = _form(checked, output)
     if not form and not checked.only("mlir-print-debuginfo"):
         form = ["--mlir-print-debuginfo"]
-    with _steps(model, output, checked, progress) as (steps, result):
-        steps.lower(result, form)
+    lowering = passes.before_refinement(checked)
+    with writing(model, output, checked, progress) as (steps, result):
+        steps.opt("lowering to streams", steps.to_flow(), lowering, result, *form)
 
 
 def compile_model(
@@ -57,28 +67,44 @@ def compile_model(
     The other arguments are those of `lower`.
     """
     checked = Flags(flags)
-    passes = after_refinement(checked)
-    with _steps(model, output, checked, progress) as (steps, result):
-        lowered, refined, scheduled = (steps.folder / f"{name}.mlirbc" for name in ("lowered", "refined", "scheduled"))
-        steps.lower(lowered, ["--emit-bytecode"])
-        with progress("refining usage"):
-            _refine(lowered, refined, refine, f"{display_name(model)} (lowered)")
-            gc.collect()  # the program holds all the weights, and its nodes form cycles
-        if checked.get("compile-to") == "stream":
-            steps.opt("scheduling", refined, result, passes, *_form(checked, output))
-            return
-        steps.opt("scheduling", refined, scheduled, passes, "--emit-bytecode")
-        ending = checked.only("compile-to", "emit-mlir-bytecode", "emit-mlir-bytecode-version")
-        steps.compile("generating code", scheduled, result, "--compile-from=stream", *ending)
+    lowering, scheduling = passes.before_refinement(checked), passes.after_refinement(checked)
+    with writing(model, output, checked, progress) as (steps, result):
+        lowered = steps.opt("lowering to streams", steps.to_flow(), lowering)
+        _finish(steps, steps.edit("refining usage", lowered, "lowered", refine), scheduling, checked, output, result)
 
 
-def _refine(lowered: Path, refined: Path, refine: Callable[[Program], object], name: str) -> None:
-    from dfx.ir import parse
+def compile_with_edits(
+    model: _files.Path,
+    output: _files.Path,
+    edits: Edits,
+    *,
+    flags: Iterable[str] = (),
+    progress: Progress = nullcontext,
+) -> None:
+    """Like `compile_model`, but `edits` stand in for IREE's copy-on-write, copy elision, refinement and waves."""
+    checked = Flags(flags)
+    lowering = [*passes.TO_TENSORS, *passes.to_values(checked)]
+    with writing(model, output, checked, progress) as (steps, result):
+        values = steps.opt("lowering to streams", steps.to_flow(), lowering)
+        _finish(steps, edited(steps, values, edits, checked), passes.FINISH, checked, output, result)
 
-    program = parse(read_bytes(lowered), name)
-    lowered.unlink()
-    refine(program)
-    program.save(refined, bytecode=True)
+
+def edited(steps: Steps, values: _files.Path, edits: Edits, flags: Flags) -> Path:
+    """Take the IR from the first place of `edits` through the last."""
+    to_commands = [*passes.add_timepoints(flags), passes.VERIFY_ASYNC, passes.ALLOCATE]
+    to_timeline = [*passes.LAY_OUT, *passes.optimize(flags), passes.CLEANUP]
+    path = steps.edit("placing copies", values, "lowered", edits.values)
+    path = steps.edit("placing copies", steps.opt("scheduling", path, passes.FORM_REGIONS), "in regions", edits.regions)
+    path = steps.edit("planning memory", steps.opt("allocating", path, to_commands), "allocated", edits.commands)
+    return steps.edit("ordering work", steps.opt("laying out", path, to_timeline), "scheduled", edits.timeline)
+
+
+def _finish(steps: Steps, path: Path, rest: Sequence[str], flags: Flags, output: _files.Path, result: Path) -> None:
+    if flags.get("compile-to") == "stream":
+        steps.opt("scheduling", path, rest, result, *_form(flags, output))
+    else:
+        ending = flags.only("compile-to", "emit-mlir-bytecode", "emit-mlir-bytecode-version")
+        steps.compile("generating code", steps.opt("scheduling", path, rest), result, "--compile-from=stream", *ending)
 
 
 def _form(flags: Flags, output: _files.Path) -> list[str]:
@@ -87,75 +113,3 @@ def _form(flags: Flags, output: _files.Path) -> list[str]:
         return []
     version = flags.get("emit-mlir-bytecode-version")
     return ["--emit-bytecode", *([f"--emit-bytecode-version={version}"] if version else [])]
-
-
-class _Steps:
-    def __init__(self, model: str, folder: Path, flags: Flags, progress: Progress) -> None:
-        self.folder, self._model, self._flags, self._progress = folder, model, flags, progress
-
-    def lower(self, target: Path, form: list[str]) -> None:
-        passes = before_refinement(self._flags)
-        source: _files.Path = self._model
-        if self._model != STANDARD_STREAM and self._model.startswith(("-", "@")):  # a flag, or a file of flags
-            source = os.path.join(os.curdir, source)
-        if self._model.lower().endswith(".onnx"):
-            source = self._import_onnx(source)
-        if self._flags.get("compile-from") != "flow":
-            flow, start = self.folder / "flow.mlirbc", self._flags.only("compile-from")
-            self.compile("forming dispatches", source, flow, *start, "--compile-to=flow", "--emit-mlir-bytecode")
-            source = flow
-        self.opt("lowering to streams", source, target, passes, *form)
-
-    def compile(self, doing: str, source: _files.Path, target: Path, *own: str) -> None:
-        self._transform("iree-compile", doing, source, target, [*self._flags.for_compile(), *own])
-
-    def opt(self, doing: str, source: _files.Path, target: Path, *own: str) -> None:
-        self._transform("iree-opt", doing, source, target, [*self._flags.for_opt(), *own])
-
-    def _transform(self, tool: str, doing: str, source: _files.Path, target: Path, flags: list[str]) -> None:
-        self._run(tool, doing, [tool_path(tool), os.fspath(source), *flags, "-o", str(target)])
-        if isinstance(source, Path):  # ours, with a copy of the weights; the model is always a string
-            source.unlink()
-
-    def _import_onnx(self, source: _files.Path) -> Path:
-        if find_spec("onnx") is None:
-            raise InputError("reading ONNX needs an extra: pip install 'dfx[onnx]'", Location(self._model))
-        target = self.folder / "imported.mlirbc"
-        command = [sys.executable, "-P", "-m", "dfx.pipeline._onnx", os.fspath(source), str(target)]
-        self._run("the ONNX importer", "importing the model", command)
-        return target
-
-    def _run(self, tool: str, doing: str, command: list[str]) -> None:
-        # The linker's files go with our folder, even if it is interrupted, unless the user wants them.
-        temporary = None if self._flags.is_on("iree-llvmcpu-keep-linker-artifacts") else self.folder
-        path = self.folder / "messages"
-        with open(path, "wb") as log, self._progress(doing):
-            status = run(command, log, temporary)
-        with open(path, encoding="utf-8", errors="backslashreplace", newline="") as messages:
-            if status:
-                place = Location(display_name(self._model))
-                raise CompileError(f"{tool} {outcome(status)} while {doing}", place, messages.read())
-            shutil.copyfileobj(messages, sys.stderr)
-
-
-@contextmanager
-def _steps(model: _files.Path, output: _files.Path, flags: Flags, progress: Progress) -> Iterator[tuple[_Steps, Path]]:
-    """The steps, and the path that the last of them writes. Bad paths fail now, not after a long compile."""
-    _check_paths(os.fspath(model), os.fspath(output))
-    with tempfile.TemporaryDirectory(prefix="dfx-") as name, replacing(output) as file:
-        folder = Path(name).absolute()
-        is_draft = output != STANDARD_STREAM and os.path.isfile(file.name) and file.name != os.fspath(output)
-        result = Path(file.name) if is_draft else folder / "result"
-        yield _Steps(os.fspath(model), folder, flags, progress), result
-        if not is_draft:
-            with open(result, "rb") as written:
-                shutil.copyfileobj(written, file)
-
-
-def _check_paths(model: str, output: str) -> None:
-    if model == STANDARD_STREAM:
-        return
-    if not os.access(model, os.R_OK) or os.path.isdir(model):
-        read_bytes(model)  # raises, with the system's reason
-    if output != STANDARD_STREAM and os.path.isfile(output) and os.path.samefile(model, output):
-        raise OutputError("the output would replace the model", Location(output))

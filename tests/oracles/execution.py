@@ -61,7 +61,9 @@ def _run(module, calls, driver):
             in_use = before["device_bytes_allocated"] - before["device_bytes_freed"]
             peak = device.allocator.statistics["device_bytes_peak"] - in_use
         results = results if isinstance(results, tuple) else [results]
-        held += [(f"result {i} of call {number}", *pair) for i, pair in enumerate(zip(results, call.results, strict=True))]
+        held += [
+            (f"result {i} of call {number}", *pair) for i, pair in enumerate(zip(results, call.results, strict=True))
+        ]
         held += [
             (f"argument {i} of call {number}", *pair)
             for i, pair in enumerate(zip(arguments, call.arguments, strict=True))

@@ -110,10 +110,15 @@ class TensorProgram:
             if self.random.random() < 0.5 and (matches := [result for result in free if free[result] == rows]):
                 del free[donated.setdefault(index, self.random.choice(matches))]
         listed = ", ".join(
-            f"{each}: {self.type(each.rows)}" + f" {{iree.abi.output = {donated.get(index)} : index}}" * (index in donated)
+            f"{each}: {self.type(each.rows)}"
+            + f" {{iree.abi.output = {donated.get(index)} : index}}" * (index in donated)
             for index, each in enumerate(scope)
         )
-        head = f"public @{name}({listed}, %control: tensor<2xi32>)" if is_public else f"private @{name}({listed}, {_SCALARS})"
+        head = (
+            f"public @{name}({listed}, %control: tensor<2xi32>)"
+            if is_public
+            else f"private @{name}({listed}, {_SCALARS})"
+        )
         attributes = "" if is_public else "attributes {inlining_policy = #util.inline.never}"
         python = f"def {name}({', '.join(each.name for each in scope)}, p, n):"
         self.emit(f"util.func {head} -> ({self.types(results)}) {attributes} {{", python)
@@ -133,7 +138,9 @@ class TensorProgram:
         self.emit(f"%w = tensor.dim {first}, %c1 : {self.type(first.rows)}")
         if is_public:
             self.emit("%flag = tensor.extract %control[%c0] : tensor<2xi32>\n%p = arith.trunci %flag : i32 to i1")
-            self.emit("%trips = tensor.extract %control[%c1] : tensor<2xi32>\n%n = arith.index_cast %trips : i32 to index")
+            self.emit(
+                "%trips = tensor.extract %control[%c1] : tensor<2xi32>\n%n = arith.index_cast %trips : i32 to index"
+            )
         self.indices = [Tensor("n", 0)]
 
     # Choosing
@@ -172,8 +179,12 @@ class TensorProgram:
 
     def splat(self, *_, rows=None, number=None):
         rows, number = rows or self.random.choice(ROWS), self.random.randrange(3) if number is None else number
-        inputs = f"ins({self.scalar(f'arith.constant {number} : i32')} : i32) outs({self.empty(rows)} : {self.type(rows)})"
-        return [self.define(rows, f"linalg.fill {inputs} -> {self.type(rows)}", f"np.full(({rows}, w), {number}, np.int32)")]
+        inputs = (
+            f"ins({self.scalar(f'arith.constant {number} : i32')} : i32) outs({self.empty(rows)} : {self.type(rows)})"
+        )
+        return [
+            self.define(rows, f"linalg.fill {inputs} -> {self.type(rows)}", f"np.full(({rows}, w), {number}, np.int32)")
+        ]
 
     def constant(self, *_):
         if self.is_dynamic:
@@ -327,7 +338,9 @@ class TensorProgram:
     def for_loop(self, scope, depth):
         counter, limit, starts, carried = self.loop(scope)
         rows, pairs = [each.rows for each in carried], ", ".join(map("{} = {}".format, carried, starts))
-        made = self.results(rows, f"scf.for {counter} = %c0 to {limit} step %c1 iter_args({pairs}) -> ({self.types(rows)}) {{")
+        made = self.results(
+            rows, f"scf.for {counter} = %c0 to {limit} step %c1 iter_args({pairs}) -> ({self.types(rows)}) {{"
+        )
         self.emit("scf.yield {} : {}\n}}".format(*self.region(scope + carried, depth, carried, counter)))
         self.emit(python=f"{_names(made)} = {_names(carried)}")
         return made
@@ -339,7 +352,9 @@ class TensorProgram:
         before, types = [Tensor(self.name(), each) for each in (0, *rows)], f"index, {self.types(rows)}"
         pairs = ", ".join(map("{} = {}".format, before, ["%c0", *starts]))
         _, *made = self.results([0, *rows], f"scf.while ({pairs}) : ({types}) -> ({types}) {{")
-        self.emit(f"scf.condition({self.scalar_text(f'arith.cmpi slt, {before[0]}, {limit} : index')}) {_listed(before)} : {types}")
+        self.emit(
+            f"scf.condition({self.scalar_text(f'arith.cmpi slt, {before[0]}, {limit} : index')}) {_listed(before)} : {types}"
+        )
         self.emit(f"}} do {{\n^bb0({self.parameters(counter, carried)}):")
         values, _ = self.region(scope + carried, depth, carried, counter)
         step = self.scalar_text("arith.select %p, %c1, %c2 : index")

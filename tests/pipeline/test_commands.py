@@ -100,7 +100,7 @@ def test_onnx_without_the_extra_names_it(folder, monkeypatch, capsys):
     (folder / "model.onnx").touch()
     monkeypatch.setitem(sys.modules, "onnx", None)
     assert main(["lower", "model.onnx"]) == 1
-    assert "pip install 'dfx[onnx]'" in capsys.readouterr().err
+    assert "pip install onnx" in capsys.readouterr().err
 
 
 def test_a_failing_refinement_leaves_nothing(folder):
