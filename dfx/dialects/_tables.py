@@ -13,7 +13,8 @@ from dfx.ir import Op
 
 BUILT_IN = (
     *("affine", "arith", "bufferization", "builtin", "cf", "chlo", "complex", "enzyme", "enzymexla", "func", "gpu"),
-    *("index", "linalg", "llvm", "math", "memref", "scf", "stablehlo", "stream", "tensor", "ub", "util", "vector"),
+    *("hal", "index", "linalg", "llvm", "math", "memref", "scf", "stablehlo", "stream", "tensor", "ub"),
+    *("util", "vector"),
 )
 
 

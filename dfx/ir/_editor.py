@@ -98,7 +98,9 @@ class Editor:
 
     def _place_clone(self, op: Op, clone: Any, copies: dict[Any, Any]) -> None:
         ir.InsertionPoint.after(op._handle).insert(clone)
-        made = take_snapshot(clone, self._snapshot.types, self._document)
+        made = take_snapshot(
+            clone, self._snapshot.types, self._document, enters_executables=not self._snapshot.not_entered
+        )
         for source, copy in zip(op.walk(), made.ops, strict=True):
             for old, new in zip(_op_and_values(source), _op_and_values(copy), strict=True):
                 self._bind(copies[old], new._capsule)

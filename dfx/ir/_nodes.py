@@ -132,7 +132,7 @@ class Op:
     """Its place in the program's text order, nested ops included."""
     results: Sequence[Value]
     regions: Sequence[Sequence[Block]]
-    """The blocks of each region. The bodies of executables are left out."""
+    """The blocks of each region. The bodies of executables are left out, until `Program.enter_executables`."""
     _capsule: Any
     """The C pointer, from which a handle of the bindings is made; None for an op that a plan has yet to make."""
     _operands: Sequence[Value] | None
@@ -341,6 +341,8 @@ class Snapshot:
         self._owner = owner  # of the module that ops and values point into, which must outlive them
         self.types = types
         self.stale = False
+        self.not_entered: frozenset[str] = frozenset()
+        """The names of the ops whose regions are left out."""
         self.ops: list[Op] = []
         self.blocks: list[Block] = []
         self.values: list[Value] = []

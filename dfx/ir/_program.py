@@ -76,6 +76,7 @@ class Program:
         self._document = document
         self._types = TypeTable(document.context)
         self._snapshot: Snapshot | None = None
+        self._enters_executables = False
 
     @property
     def name(self) -> str:
@@ -162,6 +163,12 @@ class Program:
         """The attribute that `text` spells, such as `1 : index`, for a plan to put on an op."""
         return intern_attribute(_document.read_fragment(ir.Attribute, text, self._document.context), self._types)
 
+    def enter_executables(self) -> None:
+        """From now on, also list the device code in IREE's executables. Earlier ops, values and facts become stale."""
+        if not self._enters_executables:
+            self._current().stale = self._enters_executables = True
+            self._names = self._names.after_edit({})
+
     def apply(self, plan: Plan) -> None:
         """Carry out a plan and verify the result. Earlier ops, values and facts become stale."""
         if (editor := with_deep_stack(self._edit, plan)) is None:
@@ -215,7 +222,8 @@ class Program:
     def _take_snapshot(self) -> Snapshot:
         if self._snapshot and not self._snapshot.stale:  # another thread was first
             return self._snapshot
-        snapshot = take_snapshot(self._document.intact_module().operation, self._types, self._document)
+        root = self._document.intact_module().operation
+        snapshot = take_snapshot(root, self._types, self._document, enters_executables=self._enters_executables)
         if self._snapshot is None:
             self._names = Names(Originals(self._document, snapshot))
             self._types.index_width = index_width_of(snapshot.ops[0]) or self._types.index_width

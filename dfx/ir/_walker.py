@@ -16,9 +16,10 @@ from dfx.ir._types import TypeTable
 _NOT_ENTERED = frozenset(["stream.executable", "hal.executable", "flow.executable"])
 
 
-def take_snapshot(root: Any, types: TypeTable, owner: object) -> Snapshot:
+def take_snapshot(root: Any, types: TypeTable, owner: object, *, enters_executables: bool = False) -> Snapshot:
     """Of the op `root` and all that is in it. `owner` keeps them alive."""
     snapshot = Snapshot(types, owner)
+    snapshot.not_entered = frozenset() if enters_executables else _NOT_ENTERED
     with_deep_stack(_walk_in_python if C_WALKER is None else _walk_in_c, root, snapshot)
     _restore_real_names(snapshot)
     snapshot.function_names = frozenset(name for name, ops in snapshot.by_name.items() if _is_function(ops[0]))
@@ -43,7 +44,7 @@ def _walk_in_c(root: Any, snapshot: Snapshot) -> None:
         return snapshot.types.intern(ir.Type._CAPICreate(capsule).maybe_downcast())
 
     tables = snapshot.ops, snapshot.blocks, snapshot.values, snapshot.by_name, snapshot.ends
-    C_WALKER.walk(root._CAPIPtr, snapshot, *tables, new_type, _NOT_ENTERED, Op, Value, Block)
+    C_WALKER.walk(root._CAPIPtr, snapshot, *tables, new_type, snapshot.not_entered, Op, Value, Block)
 
 
 def _walk_in_python(root: Any, snapshot: Snapshot) -> None:
@@ -71,7 +72,7 @@ def _read_ops(snapshot: Snapshot, block: Block | None, handles: Any) -> Iterator
         by_name.setdefault(name, []).append(op)
         ops.append(op)
         members.append(op)
-        if len(handle.regions) and name not in _NOT_ENTERED:
+        if len(handle.regions) and name not in snapshot.not_entered:
             yield op
 
 

@@ -13,7 +13,8 @@ from dfx.dialects import AccessKind, MemoryEffect
 from dfx.dialects._tables import BUILT_IN, built_in
 
 NOT_IN_THE_WHEEL = ("enzyme", "enzymexla", "index")
-CLAIMED = [dialect for dialect in BUILT_IN if dialect not in NOT_IN_THE_WHEEL]
+IN_PART = ("hal",)  # its other ops count as unknown
+CLAIMED = [dialect for dialect in BUILT_IN if dialect not in (*NOT_IN_THE_WHEEL, *IN_PART)]
 ROOT = Path(__file__).parents[2]
 
 
@@ -99,7 +100,8 @@ def test_rows_cover_the_accesses_that_mlir_declares_on_real_ops():
 
 
 def test_no_op_is_named_outside_the_tables_that_own_it():
-    tables = "usage/|footprint/|alias/_cells|constants/_floats|ownership/_cells|ownership/_needed|_wrappers"
+    tables = "usage/|footprint/|storage/|_commands/|"
+    tables += "alias/_cells|constants/_floats|ownership/_cells|ownership/_needed|_wrappers"
     allowed = re.compile(rf"dfx/(dialects|ir|pipeline)/|analyses/({tables})|rewrites/")
     known = {name for dialect in BUILT_IN for name in built_in(dialect).ops}
     for package in ("dfx", "analyses"):

@@ -14,6 +14,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import takewhile
 
 from dfx.dialects._effects import (
     FENCE,
@@ -64,6 +65,12 @@ def _byte_sizes(layout: Sequence[str], op: Op) -> dict[Value, Value]:
     return sizes
 
 
+def _resource_indices(named: _Operands, name: str) -> list[int]:
+    """Where the resources of one group stand among all the operands."""
+    start = sum(len(named[earlier]) for earlier in takewhile(name.__ne__, named))
+    return [index for index, value in enumerate(named.get(name, ()), start) if _is_resource(value)]
+
+
 def _range(named: _Operands, name: str, number: int) -> tuple[Expression | None, Expression | None]:
     """The offset and length of one range of `name`; None for each if the op states none."""
     offsets, ends = named.get(f"{name}_offset", ()), named.get(f"{name}_end", ())
@@ -76,9 +83,9 @@ def _range(named: _Operands, name: str, number: int) -> tuple[Expression | None,
 def _effects(layout: Sequence[str], flows: Flows | None, fills: bool, op: Op) -> Iterator[Effect]:
     named = _named_operands(op, layout)
     for name, kind in _ACCESSED.items():
-        for resource in filter(_is_resource, named.get(name, ())):
+        for index in _resource_indices(named, name):
             for number in range(len(named.get(f"{name}_offset", ())) or 1):  # a gather or a scatter has many ranges
-                yield MemoryEffect(kind, resource, False, *_range(named, name, number))
+                yield MemoryEffect(kind, index, False, *_range(named, name, number))
     ties = {flow.target: flow for flow in flows(op)} if flows else {}
     if "binding" in named:
         yield from _binding_effects(op, named, {flow.operand for flow in ties.values()})
@@ -90,15 +97,13 @@ def _effects(layout: Sequence[str], flows: Flows | None, fills: bool, op: Op) ->
 def _binding_effects(op: Op, named: _Operands, tied_operands: set[int | None]) -> Iterator[Effect]:
     """A command states how it uses each binding. Before that, each is read, and written too if it is tied."""
     stated = op.attribute("resource_accesses") or op.attribute("resource_operand_accesses")
-    start = sum(len(named[name]) for name in list(named)[: list(named).index("binding")])
-    bindings = [(index, value) for index, value in enumerate(named["binding"], start) if _is_resource(value)]
-    for number, (index, resource) in enumerate(bindings):
+    for number, index in enumerate(_resource_indices(named, "binding")):
         access = _READ_BIT | _WRITE_BIT * (index in tied_operands or op.name.startswith("stream.cmd."))
         if stated and number < len(stated):
             access = stated[number]
         for kind, bit in ((READ, _READ_BIT), (WRITE, _WRITE_BIT)):
             if access & bit:
-                yield MemoryEffect(kind, resource, False, *_range(named, "binding", number))
+                yield MemoryEffect(kind, index, False, *_range(named, "binding", number))
 
 
 def _op(operands: str, flows: Flows | None = None, *also: Effect, fills: bool = True) -> Row:
@@ -184,7 +189,8 @@ TABLE = table(
     ("cmd.execute", _region("captured* captured_size*")),
     ("cmd.serial cmd.concurrent", Row(runs=Runs.ONCE, effects=())),
     ("cmd.fill", _op(f"{_TARGET} target_length value")),
-    ("cmd.discard cmd.flush cmd.invalidate", _op(f"{_TARGET} target_length")),
+    ("cmd.discard", _op(f"{_TARGET} target_length")),
+    ("cmd.flush cmd.invalidate", _op(f"{_SOURCE} source_length")),  # they change no byte, and must follow its writes
     ("cmd.copy", _op(f"{_SOURCE} {_TARGET} length")),
     ("cmd.dispatch", _op(f"_ _ {_BINDINGS} binding_length*")),
     ("cmd.collective", _op(f"channel count _ {_BINDINGS} binding_length*", None, *_COMMUNICATES)),
