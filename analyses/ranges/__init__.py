@@ -16,14 +16,17 @@ from analyses.ranges._element import IntegerRange
 from analyses.ranges._questions import division_cannot_trap, is_not_negative, range_of, runs_at_least_once
 from analyses.ranges._range import Range, width_of
 from analyses.ranges._rules import RangeRule
+from analyses.ranges._trips import Repeats, repeats
 
 __all__ = [
     "IntegerRange",
     "Range",
     "RangeRule",
+    "Repeats",
     "division_cannot_trap",
     "is_not_negative",
     "range_of",
+    "repeats",
     "runs_at_least_once",
     "width_of",
 ]

@@ -22,10 +22,12 @@ ENTRY_POINT_GROUP = "dfx.plugins"
 BUILT_IN_ANALYSES = {
     "activity": "analyses.activity:Activity",
     "alias": "analyses.alias:PointsTo",
+    "buffer_liveness": "analyses.liveness:LiveBuffers",
     "constants": "analyses.constants:Constant",
     "dominance": "analyses.dominance:BlockDominance",
     "effects": "analyses.effects:Effects",
     "escape": "analyses.escape:Escape",
+    "liveness": "analyses.liveness:LiveValues",
     "ownership": "analyses.ownership:Ownership",
     "ranges": "analyses.ranges:IntegerRange",
     "reachable": "analyses.constants:Reachable",

@@ -1,0 +1,30 @@
+"""What the commands of one `stream.cmd.execute` region do, byte by byte.
+
+    region = read_region(facts, op)
+    for piece in pieces(buffer, len(region.commands)):
+        print(piece.start, piece.end, piece.first, piece.last)
+
+A region is straight-line code, so its liveness is one backward scan. An access at an offset that is not a constant
+counts for the whole buffer, and the buffers that the region is given may be one if the sharing analysis says so.
+"""
+
+from analyses._commands._kernels import Kernel, kernel_of
+from analyses._commands._pieces import Piece, live_bytes, pieces, weight
+from analyses._commands._region import Buffer, BufferKind, Command, Region, Touch, read_region
+from analyses._commands._waves import waves
+
+__all__ = [
+    "Buffer",
+    "BufferKind",
+    "Command",
+    "Kernel",
+    "Piece",
+    "Region",
+    "Touch",
+    "kernel_of",
+    "live_bytes",
+    "pieces",
+    "read_region",
+    "waves",
+    "weight",
+]
