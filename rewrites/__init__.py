@@ -10,12 +10,33 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from rewrites._coalesce_copies import coalesce_copies
+    from rewrites._drop_copies import drop_copies
+    from rewrites._form_waves import form_waves
+    from rewrites._free_buffers import free_buffers
     from rewrites._hoist_enzyme_regions import hoist_enzyme_regions
     from rewrites._hoist_loop_allocations import hoist_loop_allocations
+    from rewrites._order_overwrites import order_overwrites
+    from rewrites._pack_scratch import pack_scratch
+    from rewrites._place_copies import place_copies
     from rewrites._refine_usage import refine_usage
+    from rewrites._reuse_buffers import reuse_buffers
     from rewrites._simplify_wrappers import simplify_wrappers
 
-__all__ = ["hoist_enzyme_regions", "hoist_loop_allocations", "refine_usage", "simplify_wrappers"]
+__all__ = [
+    "coalesce_copies",
+    "drop_copies",
+    "form_waves",
+    "free_buffers",
+    "hoist_enzyme_regions",
+    "hoist_loop_allocations",
+    "order_overwrites",
+    "pack_scratch",
+    "place_copies",
+    "refine_usage",
+    "reuse_buffers",
+    "simplify_wrappers",
+]
 
 if not TYPE_CHECKING:
 

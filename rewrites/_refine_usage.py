@@ -13,7 +13,7 @@ BARRIER, TIMEPOINT_BARRIER = "util.optimization_barrier", "stream.timepoint.barr
 
 
 @rewrite(repeat=False)
-def refine_usage(facts: Facts, *, favor_transients: bool = False) -> Plan:
+def refine_usage(facts: Facts, *, favor_transients: bool = False, protect_copies: bool = True) -> Plan:
     """Replace each unknown resource lifetime, and turn casts into transfers or nothing."""
     refinement = _Refinement(facts, ResourceUsageFavoringTransients if favor_transients else ResourceUsage)
     refinement.retype_values()
@@ -22,7 +22,7 @@ def refine_usage(facts: Facts, *, favor_transients: bool = False) -> Plan:
         refinement.separate(cut)
     for cast in facts.explorer.ops("stream.async.cast"):
         refinement.resolve(cast)
-    for copy, follows_copy, feeds_copy in endangered_copies(facts, refinement.lifetime):
+    for copy, follows_copy, feeds_copy in endangered_copies(facts, refinement.lifetime) if protect_copies else ():
         refinement.protect(copy, follows_copy=follows_copy, feeds_copy=feeds_copy)
     return refinement.plan
 

@@ -1,0 +1,34 @@
+"""Let the commands of a region run at the same time, where they touch no common byte and that needs no more memory.
+
+Slices that have their place in the slab already keep it, so that waves cost nothing. For the others a wave may not put
+more bytes in use than the region needs without waves.
+"""
+
+from __future__ import annotations
+
+from analyses._commands import waves
+from dfx import Facts, Plan, rewrite
+from rewrites._commands import regions, renumber, restate_lifetimes
+
+
+@rewrite(repeat=False)
+def form_waves(facts: Facts) -> Plan:
+    """Group independent commands into waves, unless that raises the peak."""
+    plan = Plan(facts.program)
+    for region in regions(facts, plan):
+        found = waves(region, keeps_peak=region.pack is not None)
+        if len(found) == len(region.commands):
+            continue
+        end = region.op.regions[0][0].ops[-1]
+        for wave in found:
+            if len(wave) == 1:
+                plan.move(wave[0].op, before=end)
+                continue
+            body = plan.add_block(plan.create("stream.cmd.concurrent", before=end, like=wave[0].op, regions=1))
+            for command in wave:
+                plan.move(command.op, into=body)
+            plan.create("stream.yield", into=body)
+        renumber(found)
+        restate_lifetimes(facts, plan, region)
+        plan.did(region.op, f"runs its {len(region.commands)} commands in {len(found)} waves")
+    return plan

@@ -1,0 +1,124 @@
+"""Keep the loads and stores of each global in their order while IREE forms execution regions.
+
+IREE puts a region where its last op was, and then sorts the block by the uses of values alone. An op that waits for the
+region drops behind later ones, whatever globals it touches. So the accesses are numbered before, and put back
+afterwards.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from dfx import Facts, Plan
+from dfx.dialects import Role
+from dfx.graphs import components, reachable
+from dfx.ir import Block, EditError, Op
+
+_BARRIER, _NUMBER = "util.optimization_barrier", "dfx.order"
+_OUT_OF_SIGHT = None
+_Accesses = dict[Op | None, bool]
+"""Each global that an op may touch, and whether it may change it."""
+
+
+def number_accesses(facts: Facts) -> Plan:
+    plan, own = Plan(facts.program), _accesses(facts)
+    for op in own:
+        plan.set_attribute(op, _NUMBER, op.index)
+    for earlier in _order_in_blocks(own, {op: op.index for op in own}).values():
+        # One region must not both make what is stored and use what is loaded later. IREE ends regions at a barrier.
+        for store in dict.fromkeys(
+            op for ops in earlier.values() for op in ops if facts.explorer.role(op) is Role.STORE
+        ):
+            plan.create(_BARRIER, after=store)
+    return plan
+
+
+def restore_order(facts: Facts) -> Plan:
+    plan = Plan(facts.program)
+    own = {op: found for op, found in _accesses(facts).items() if op.attribute(_NUMBER) is not None}
+    for block, earlier in _order_in_blocks(own, {op: op.attribute(_NUMBER) for op in own}).items():
+        if any(first.index > op.index for op, ops in earlier.items() for first in ops):
+            for op in _sorted(block, earlier):
+                plan.move(op, before=block.ops[-1])
+    for op in own:
+        plan.set_attribute(op, _NUMBER, None)
+    for op in facts.explorer.ops(_BARRIER):
+        if not op.operands:
+            plan.erase(op)
+    return plan
+
+
+def _accesses(facts: Facts) -> dict[Op, _Accesses]:
+    """Of each load and store of a global that changes, and of each call that leads to one or out of sight."""
+    explorer, found = facts.explorer, defaultdict[Op, _Accesses](dict)
+    for declaration in explorer.with_role(Role.GLOBAL):
+        slot = explorer.storage(declaration)
+        if declaration.attribute("is_mutable"):
+            found.update({flow.op: {declaration: False} for flow in explorer.flows_from(slot)})
+            found.update({flow.op: {declaration: True} for flow in explorer.flows_to(slot)})
+    for call in explorer.with_role(Role.CALL):
+        callee = explorer.callee(call)
+        if call.dialect != "stream" and not (callee and (callee.has_body or callee.attribute("nosideeffects"))):
+            found[call][_OUT_OF_SIGHT] = True
+    by_function = defaultdict[Op | None, _Accesses](dict)
+    for op, accesses in found.items():
+        _add(by_function[op.function], accesses)
+
+    def calls(function: Op | None) -> list[Op]:
+        return list(explorer.calls_to(function)) if function else []
+
+    for function, accesses in by_function.items():
+        for caller in reachable([function], lambda each: [call.function for call in calls(each)]):
+            for call in calls(caller):
+                _add(found[call], accesses)
+    return found
+
+
+def _add(accesses: _Accesses, more: _Accesses) -> None:
+    accesses.update({place: writes or accesses.get(place, False) for place, writes in more.items()})
+
+
+def _order_in_blocks(own: dict[Op, _Accesses], numbers: dict[Op, int]) -> dict[Block, dict[Op, list[Op]]]:
+    """For each op, those of its block that must come before it. An op with regions counts with all that is in them."""
+    in_block = defaultdict[Block, dict[Op, _Accesses]](dict)
+    for op in sorted(own, key=numbers.__getitem__):
+        for outer in (op, *op.ancestors):
+            if outer.block and outer is not op.function and outer.function:
+                _add(in_block[outer.block].setdefault(outer, {}), own[op])
+    return {block: dict(_conflicts(ops)) for block, ops in in_block.items()}
+
+
+def _conflicts(ops: dict[Op, _Accesses]) -> Iterator[tuple[Op, list[Op]]]:
+    writer, readers = defaultdict[Op | None, list[Op]](list), defaultdict[Op | None, list[Op]](list)
+    for op, accesses in ops.items():
+        earlier = []
+        for place, writes in accesses.items():
+            earlier += writer[place]
+            if writes:
+                earlier += readers.pop(place, ())
+                writer[place] = [op]
+            else:
+                readers[place].append(op)
+        yield op, earlier
+
+
+def _sorted(block: Block, earlier: dict[Op, list[Op]]) -> list[Op]:
+    """Its ops but the terminator, each as late as it is now or as the ops that need it allow."""
+
+    def needs(op: Op) -> list[Op]:
+        makers = (operand.defining_op for each in op.walk() for operand in each.operands)
+        return [*(each for each in makers if each and each.block is block), *earlier.get(op, ())]
+
+    if cycle := next((members for members, is_cycle in components(block.ops, needs) if is_cycle), None):
+        raise EditError(
+            "IREE formed an execution region across a store to a global that it depends on", cycle[0].location
+        )
+    placed: dict[Op, None] = {}
+    pending = list(reversed(block.ops[:-1]))
+    while pending:
+        if missing := [each for each in needs(pending[-1]) if each not in placed]:
+            pending += sorted(missing, key=lambda each: -each.index)
+        else:
+            placed[pending.pop()] = None
+    return list(placed)

@@ -1,0 +1,76 @@
+"""Give each write in place a buffer that nobody else needs.
+
+Every round asks the sharing analysis which writes may destroy something, and adds a copy for each. So where a copy goes
+is a matter of cost alone: the last round, which finds nothing, is the proof.
+"""
+
+from __future__ import annotations
+
+from analyses.storage import Arguments, Handles, Held, Overwrite, holders, overwrites
+from dfx import Facts, Plan, rewrite
+from dfx.dialects import FlowKind, Slot
+from dfx.ir import Op, Value
+from rewrites._place_copies._copying import Copier, tidy
+from rewrites._place_copies._edges import edges_to_copy_on
+from rewrites._place_copies._write_backs import save_old_values
+
+
+@rewrite
+def place_copies(facts: Facts) -> Plan:
+    """Copy before each write in place that would destroy a value, a global or an argument that is still needed."""
+    plan, handles = Plan(facts.program), facts.shared(Handles)
+    copier, found = Copier(facts, plan), overwrites(facts)
+    for overwrite in found:
+        if handles.is_write_back(overwrite.op):
+            save_old_values(facts, copier, overwrite)
+    if not plan:
+        _give_globals_their_own(facts, copier)
+    if not plan:  # the copies above may make some of these needless
+        for overwrite in found:
+            if not handles.is_write_back(overwrite.op):
+                _copy_for(facts, copier, overwrite)
+    if not plan:
+        tidy(facts, plan)
+    return plan
+
+
+def _copy_for(facts: Facts, copier: Copier, overwrite: Overwrite) -> None:
+    write, uses = overwrite.write, edges_to_copy_on(facts, copier, overwrite)
+    remedy = ""
+    if (argument := overwrite.argument) is not None and len(overwrite.holders) == 1:
+        remedy = f"; to write in place, donate it or pass --donate={argument}"
+    for op, operand in [(write.op, write.operand)] if uses is None else uses:
+        if copier.copy_operand(op, operand):
+            whose = "its buffer" if op is write.op else "the buffer of a later write"
+            copier.plan.did(op, f"gets a copy, as {whose} {overwrite.reason}{remedy}", overwrite.witness)
+
+
+def _give_globals_their_own(facts: Facts, copier: Copier) -> None:
+    """A global that changes shares no buffer with another or with a caller, or each later write would need a copy."""
+    explorer, lent = facts.explorer, facts.shared(Arguments).lent
+    for slot in facts.shared(Handles).globals:
+        for store in explorer.flows_to(slot):
+            value = store.op.operand(0)
+            others = [each for each in holders(facts, value, store.op) if each != slot]
+            states = [each for each in others if isinstance(each, Slot) and _is_mutable(each)]
+            foreign = [each for each in others if isinstance(each, Slot | Held) or each in lent]
+            if (states or (_is_mutable(slot) and foreign)) and copier.copy_operand(store.op, 0):
+                copier.plan.did(store.op, "gets a copy, as a global that changes needs a buffer of its own")
+    if copier.plan:
+        return
+    for export in explorer.ops("stream.tensor.export"):
+        if any(_is_state_at(facts, export.result, end) for end in _returns(facts, export.result)):
+            copier.copy_operand(export, 0, keeps_lifetimes_apart=True)
+            copier.plan.did(export, "gets a copy, as a later call may change the global that it is the value of")
+
+
+def _is_mutable(slot: Slot) -> bool:
+    return bool(slot.op.attribute("is_mutable"))
+
+
+def _returns(facts: Facts, view: Value) -> list[Op]:
+    return [flow.op for flow in facts.explorer.flows_from(view) if flow.kind is FlowKind.RETURN]
+
+
+def _is_state_at(facts: Facts, value: Value, op: Op) -> bool:
+    return any(isinstance(each, Slot) and _is_mutable(each) for each in holders(facts, value, op))

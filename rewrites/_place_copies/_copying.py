@@ -1,0 +1,88 @@
+"""Making a copy, in flat `stream.async` code or among execution regions, and removing those that are left over."""
+
+from __future__ import annotations
+
+from analyses.storage import Handles, device_of, size_of
+from dfx import Facts, Plan
+from dfx.ir import Op, Type, Value
+
+CAST, CLONE, TRANSFER = "stream.async.cast", "stream.async.clone", "stream.async.transfer"
+EXECUTE = "stream.async.execute"
+UNKNOWN = "!stream.resource<*>"
+_CHEAPER_TO_MAKE = ("stream.async.alloca", "stream.async.splat")
+
+
+class Copier:
+    def __init__(self, facts: Facts, plan: Plan) -> None:
+        self._facts, self.plan = facts, plan
+        self.copied: set[tuple[Op, int]] = set()
+        """The operands that this plan gives a copy."""
+        self._is_scheduled = bool(facts.explorer.ops(EXECUTE))
+
+    def copy_operand(self, op: Op, index: int, *, keeps_lifetimes_apart: bool = False) -> bool:
+        """False if it has one already."""
+        if (op, index) in self.copied:
+            return False
+        self.copied.add((op, index))
+        self.plan.set_operand(op, index, self.copy(op.operand(index), op, as_transfer=keeps_lifetimes_apart))
+        return True
+
+    def copy(self, value: Value, before: Op, *, type: Type | None = None, as_transfer: bool = False) -> Value:
+        """A buffer with the contents of `value`. Usage passes through a clone, but not always through a transfer."""
+        facts, plan, type = self._facts, self.plan, type or value.type
+        size = size_of(facts.explorer, value, before)
+        while value.home.name == CAST:  # refinement could make a second copy of the cast
+            value = value.home.operand(0)
+        if size is None:
+            size = plan.create("stream.resource.size", [value], [facts.program.type("index")], before=before).result
+        in_region = before.parent is not None and before.parent.name == EXECUTE
+        device = None if in_region else device_of(facts, value)
+        if self._is_scheduled and not in_region:
+            return self._copy_in_region(value, size, type, device, before)
+        maker = facts.shared(Handles).root(value).home
+        if maker.name in _CHEAPER_TO_MAKE and maker.function is before.function and "staging" not in type.text:
+            attributes = {**maker.attributes, "affinity": device}
+            return plan.create(maker.name, maker.operands, [type], attributes, before=before, like=maker).result
+        if as_transfer or "staging" in type.text:
+            devices = dict.fromkeys(("source_affinity", "target_affinity"), device)
+            return plan.create(TRANSFER, [value, size, size], [type], devices, before=before).result
+        return plan.create(CLONE, [value, size, size], [type], {"affinity": device}, before=before).result
+
+    def _copy_in_region(self, value: Value, size: Value, type: Type, device: object, before: Op) -> Value:
+        plan, timepoint = self.plan, self._facts.program.type("!stream.timepoint")
+        operands: list[list[Value]] = [[value], [size], [size], []]
+        region = plan.create(EXECUTE, operands, [type, timepoint], {"affinity": device}, before=before, regions=1)
+        body = plan.add_block(region, [value.type])
+        name = TRANSFER if "staging" in type.text else CLONE
+        copy = plan.create(name, [body.arguments[0], size, size], [type], into=body)
+        plan.create("stream.yield", [copy.result, size], into=body)
+        waited = [[region.result], [size], [region.results[1]]]
+        return plan.create("stream.timepoint.await", waited, [type], before=before).result
+
+
+def tidy(facts: Facts, plan: Plan) -> None:
+    """Erase the copies that nothing uses. Once lifetimes are known, make transfers within a device clones; and once the
+    order is final, drop the write-backs that have nothing to move.
+    """
+    explorer = facts.explorer
+    unused: set[Op] = set()
+    for op in reversed(explorer.ops(CAST, CLONE, TRANSFER, *_CHEAPER_TO_MAKE)):
+        if all(user in unused for user, _ in op.result.uses):
+            unused.add(op)
+            plan.erase(op)
+    if explorer.ops(EXECUTE):
+        for op in sorted(facts.shared(Handles).self_copies, key=lambda op: -op.index):
+            plan.replace_uses(op.result, op.operand(4))
+            plan.erase(op)
+            plan.did(op, "is dropped, as the value already lies in the argument")
+    elif not any(value.type.text == UNKNOWN for value in facts.program.values()):
+        for op in explorer.ops(TRANSFER):
+            is_local = (device := op.attribute("source_affinity")) == op.attribute("target_affinity")
+            if (
+                is_local
+                and op not in unused
+                and not any("staging" in each.type.text for each in (op.operand(0), op.result))
+            ):
+                clone = plan.create(CLONE, op.operands, [op.result.type], {"affinity": device}, before=op)
+                plan.replace_uses(op.result, clone.result)
+                plan.erase(op)

@@ -1,0 +1,67 @@
+"""A write-back has to reach the caller's buffer. So there it is the old value that gets the copy."""
+
+from __future__ import annotations
+
+from analyses.storage import Access, Arguments, Handles, Overwrite, later_uses
+from dfx import Facts
+from dfx.ir import Op, Value
+from rewrites._place_copies._copying import EXECUTE, Copier
+
+
+def save_old_values(facts: Facts, copier: Copier, overwrite: Overwrite) -> None:
+    write, plan = overwrite.write, copier.plan
+    uses = [use for each in overwrite.holders if isinstance(each, Value) for use in later_uses(facts, each, write.op)]
+    copies: dict[tuple[Value, Op], Value] = {}
+    for use in (*uses, *overwrite.reads):
+        op, operand = _last_name_before(facts, write.op, use.op, use.operand)
+        if (op, operand) not in copier.copied:
+            copier.copied.add((op, operand))
+            value = op.operand(operand)
+            place = _latest_place(facts, value, write.op, op)
+            if (value, place) not in copies:
+                copies[value, place] = _copy(facts, copier, value, place, write)
+                plan.did(write.op, "needs a copy of the old value, which is read afterwards", use.op)
+            plan.set_operand(op, operand, copies[value, place])
+
+
+def _last_name_before(facts: Facts, write: Op, op: Op, operand: int) -> tuple[Op, int]:
+    """Go back from a use, through its buffer's names after `write`, to the op that takes an earlier name."""
+    root = facts.shared(Handles).root(op.operand(operand))
+    while (value := op.operand(operand)) is not root and not _is_earlier(facts, value, write):
+        flows = [flow for flow in facts.explorer.flows_to(value) if flow.operand is not None]
+        op, operand = flows[0].op, flows[0].operand or 0
+    return op, operand
+
+
+def _is_earlier(facts: Facts, value: Value, op: Op) -> bool:
+    """An execution region sees only the resources that it captures, so those around it count by the region."""
+    is_outside = op.parent is not None and op.parent.name == EXECUTE and value.block is not op.block
+    return facts.explorer.dominance.is_available(value, op.parent if is_outside and op.parent else op)
+
+
+def _latest_place(facts: Facts, value: Value, write: Op, user: Op) -> Op:
+    """The last op before which a copy of `value` is in time for `write`, and on every way to `user`."""
+    dominance, block = facts.explorer.dominance, value.block
+    for op in (write, *write.ancestors):
+        is_beside = op.block is not None and (op.block.parent, op.block.region) == (block.parent, block.region)
+        if is_beside and (op is user or dominance.dominates(op, user)):
+            return op
+    after = [op for op in block.ops if op.index > value.home.index]
+    return next((op for op in after if op.regions or op is user or op is write), after[-1])
+
+
+def _copy(facts: Facts, copier: Copier, value: Value, place: Op, write: Access) -> Value:
+    source = value
+    if facts.shared(Handles).root(value) in facts.shared(Arguments).lent:
+        # The argument is sure to be ready only as the write-back has it, which is after the wait for it.
+        target = write.value
+        if place is not write.op and target.home.name == EXECUTE and target.defining_op is None:
+            target = target.home.operand(target.index)
+        source = target if facts.explorer.dominance.is_available(target, place) else value
+    if value.type.text.startswith("!stream.resource"):
+        return copier.copy(source, place, type=value.type)
+    # The program returns the argument's own buffer view.
+    taken = next(op for op, _ in value.uses if op.name == "stream.tensor.import")
+    attributes = {"source_encoding": taken.attribute("result_encoding"), "affinity": taken.attribute("affinity")}
+    operands = [copier.copy(taken.result if source is value else source, place), *taken.operands[1:]]
+    return copier.plan.create("stream.tensor.export", operands, [value.type], attributes, before=place).result
