@@ -1,0 +1,68 @@
+"""The writes of IREE's program that destroy something, as users are told of them."""
+
+from __future__ import annotations
+
+from analyses._commands import kernel_of
+from analyses.footprint._amounts import source_of
+from analyses.footprint._records import Fault
+from analyses.formulas import formula_of
+from analyses.storage import Handles, Overwrite, later_uses, overwrites
+from dfx import Facts
+from dfx.graphs import reachable
+from dfx.ir import Op
+
+DISPATCH = "stream.async.dispatch"
+
+
+def faults(facts: Facts) -> dict[str, tuple[Fault, ...]]:
+    """For each public function of a program of `stream.async` ops, the faults in it and its callees."""
+    explorer = facts.explorer
+    found: dict[str, list[Fault]] = {}
+    for overwrite in overwrites(facts):
+        if not _is_harmless(facts, overwrite):
+            needed_at = source_of(overwrite.witness) if overwrite.holders and overwrite.witness else None
+            message = f"this is computed in place, and the buffer {overwrite.reason}"
+            fault = Fault(
+                message=message, source=source_of(overwrite.op), needed_at=needed_at, argument=overwrite.argument
+            )
+            callers = reachable(
+                [overwrite.op.function],
+                lambda each: [call.function for call in explorer.calls_to(each)] if each else [],
+            )
+            for function in callers:
+                found.setdefault(facts.program.function_name(function), []).append(fault)
+    return {name: tuple(dict.fromkeys(each)) for name, each in found.items()}
+
+
+def _is_harmless(facts: Facts, overwrite: Overwrite) -> bool:
+    """IREE ties a result to its target by making the dispatch take that. Such a tie reads nothing, and the dispatch may
+    read the same range through another operand if it works element by element.
+    """
+    handles, write = facts.shared(Handles), overwrite.write
+    for holder in overwrite.holders:
+        if holder not in handles.uses_of or overwrite.argument is not None:
+            return False
+        if not all(_only_writes(facts, use.op, use.operand) for use in later_uses(facts, holder, write.op)):
+            return False
+    kernel = kernel_of(facts, write.op)
+    return all(
+        kernel is not None
+        and (read.start, read.length) == (write.start, write.length)
+        and kernel.can_write_over(_binding(read.op, read.operand), _binding(write.op, write.operand), within_rows=True)
+        for read in overwrite.reads
+    )
+
+
+def _only_writes(facts: Facts, op: Op, operand: int) -> bool:
+    kernel = kernel_of(facts, op)
+    if op.name != DISPATCH or kernel is None or not kernel.only_writes(binding := _binding(op, operand)):
+        return False
+    size, length = (formula_of(facts, op.operand(op.segment(segment)[binding])) for segment in (2, 5))
+    return size == length
+
+
+def _binding(dispatch: Op, operand: int) -> int:
+    return sum(
+        dispatch.operand(index).type.text.startswith("!stream.resource")
+        for index in range(dispatch.segment(1).start, operand)
+    )

@@ -1,0 +1,167 @@
+"""What a footprint says. A figure that is not known is None, and never 0."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from dfx import Location
+from dfx.ir import Op
+
+
+@dataclass(frozen=True, kw_only=True)
+class Amount:
+    """A number of bytes or of times."""
+
+    number: int | None
+    formula: str | None = None
+    """Where it depends on the arguments' dimensions: such as `512*arg0[1] + 64`."""
+    is_upper_bound: bool = False
+
+    def __str__(self) -> str:
+        text = self.formula or "unknown" if self.number is None else f"{self.number:,}"
+        return f"at most {text}" if self.is_upper_bound and text != "unknown" else text
+
+
+@dataclass(frozen=True, kw_only=True)
+class Buffer:
+    """A tensor, or other bytes, in an allocation of the call."""
+
+    size: Amount
+    shape: str | None
+    """With its element type: `128x64xf32`."""
+    op: Op
+    """The command that first writes it; for bytes that none writes, the allocation."""
+    source: Location | None
+    """The line of the model that `op` comes from."""
+    device: str | None
+    first: int
+    last: int
+    """The steps at which it is in use."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Share:
+    """A part of the peak. The shares add up to it."""
+
+    buffer: Buffer
+    size: Amount
+    is_in_use: bool
+    """False for bytes that are allocated at the peak, but that `buffer` uses only earlier or later."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Allocation:
+    size: Amount
+    op: Op
+    device: str | None
+    first: int
+    last: int
+    """The steps at which it is held. One that lasts into the next trip of a loop is listed again for those steps."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Step:
+    """A command, or a wave of them. The steps are in the order of the text, with each loop once and calls inlined."""
+
+    op: Op
+    allocated: Amount
+    in_use: Amount
+
+
+@dataclass(frozen=True, kw_only=True)
+class Copy:
+    size: Amount
+    times: Amount
+    """How often it runs in one call, on the path where it runs most."""
+    is_counted: bool
+    """Whether it is on the path that copies most, which is the one that the total is of."""
+    shape: str | None
+    cause: str
+    remedy: str | None
+    op: Op
+    source: Location | None
+    device: str | None
+    step: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Argument:
+    index: int
+    shape: str | None
+    size: Amount
+    is_overwritten: bool
+    donation: str | None
+    """For a donated or mutable argument: `in place`, `copied back` or `unused`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Weight:
+    """Storage that is there between calls."""
+
+    name: str
+    """A parameter's scope and key, or the globals that hold it."""
+    size: Amount
+    is_state: bool
+    """Whether calls may change it."""
+    device: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fault:
+    """A write that destroys a value that is still needed, or an argument that was not donated."""
+
+    message: str
+    source: Location | None
+    needed_at: Location | None
+    argument: int | None = None
+    """The index of the argument that it destroys."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeviceFootprint:
+    name: str
+    peak: Amount
+    copied: Amount
+    weight_size: Amount
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Footprint:
+    """Of one call of a public function."""
+
+    function: str
+    peak: Amount
+    """The most bytes that the call has allocated at a time, results included, on the worst path."""
+    live: tuple[Share, ...]
+    staging: Amount
+    """The most bytes that it has allocated at a time for the host to read or write."""
+    argument_size: Amount
+    weight_size: Amount
+    copied: Amount
+    copies: tuple[Copy, ...]
+    arguments: tuple[Argument, ...]
+    weights: tuple[Weight, ...]
+    devices: tuple[DeviceFootprint, ...]
+    warnings: tuple[Fault, ...] | None
+    """None if the IR is too late in the pipeline to tell."""
+    unknowns: tuple[str, ...]
+    """Why figures are missing."""
+    steps: tuple[Step, ...]
+    peak_step: int | None
+    allocations: tuple[Allocation, ...]
+    buffers: tuple[Buffer, ...]
+
+    @property
+    def peak_bytes(self) -> int | None:
+        return self.peak.number
+
+    @property
+    def copied_bytes(self) -> int | None:
+        return self.copied.number
+
+    @property
+    def overwritten_arguments(self) -> list[int]:
+        return [argument.index for argument in self.arguments if argument.is_overwritten]
+
+    def __repr__(self) -> str:
+        return f"<Footprint of {self.function}: peak {self.peak} bytes, copied {self.copied} bytes>"
