@@ -13,7 +13,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from analyses.relations import _memory, _numbers, _ownership, _usage
+from analyses.relations import _liveness, _memory, _numbers, _ownership, _usage
+from analyses.relations._phase import check_phase
 from dfx import Facts, InputError, ProgramElement
 from dfx.ir import Program
 from dfx.query import PROGRAM_RELATIONS, Answers, Query, Relation
@@ -22,7 +23,7 @@ __all__ = ["RELATIONS", "RULE_FILES", "query"]
 
 RELATIONS: tuple[Relation, ...] = tuple(
     each
-    for module in (_usage, _numbers, _memory, _ownership)
+    for module in (_usage, _numbers, _memory, _liveness, _ownership)
     for each in vars(module).values()
     if isinstance(each, Relation)
 )
@@ -40,7 +41,10 @@ def query(facts: Facts | Program, rules: str, *relations: Relation | type[Progra
     if rules in RULE_FILES:
         with open(RULE_FILES[rules], encoding="utf-8") as file:
             # Ours come last, so that none of the caller's can hide one that the file relies on.
-            return Query(file.read(), (*relations, *PROGRAM_RELATIONS, *RELATIONS), file.name).run(facts)
-    if re.fullmatch(r"[\w./-]+", rules):
+            checked = Query(file.read(), (*relations, *PROGRAM_RELATIONS, *RELATIONS), file.name)
+    elif re.fullmatch(r"[\w./-]+", rules):
         raise InputError(f"{rules} is neither rules nor one of the rule files: {', '.join(RULE_FILES)}")
-    return Query(rules, (*RELATIONS, *relations)).run(facts)
+    else:
+        checked = Query(rules, (*RELATIONS, *relations))
+    check_phase(facts.program if isinstance(facts, Facts) else facts, checked.mentioned, is_gate=rules in RULE_FILES)
+    return checked.run(facts)

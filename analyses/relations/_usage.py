@@ -12,7 +12,7 @@ from dfx.query import relation
 from dfx.solver import Explanation
 
 if TYPE_CHECKING:
-    from analyses.usage import ResourceUsage
+    from analyses.usage import ResourceUsage, Summary
 
 # Spelled out, so that the analysis is imported only if a rule needs it.
 _LIFETIMES = ("external", "staging", "transient", "variable", "constant")
@@ -42,7 +42,18 @@ def _why_lifetime(facts: Facts, value: Node, *_: object) -> Explanation:
 
 
 def _why_copy(facts: Facts, op: Op, source: Value, target: Node, cause: str) -> Explanation:
-    return _why_lifetime(facts, target)
+    from analyses.usage import explain_copy
+
+    explanation = explain_copy(facts, op)
+    assert explanation
+    return explanation._replace(steps=explanation.steps + _why_lifetime(facts, target).steps)
+
+
+def _summary(facts: Facts) -> Summary:
+    """An export lists every relation, also of a program that has nothing to do with streams."""
+    from analyses.usage import Summary, is_resource, summarize
+
+    return facts.shared(summarize) if any(map(is_resource, facts.program.values())) else Summary((), (), ())
 
 
 @relation(value="Value", bit=_BITS, why=_why_bit)
@@ -66,14 +77,12 @@ def lifetime(facts: Facts) -> Iterator[tuple[Any, ...]]:
 @relation(value="Value", op="Op")
 def buffer(facts: Facts) -> Iterator[tuple[Any, ...]]:
     """The resources that are new storage and not another's new name, with the op that makes or brings in each."""
-    from analyses.usage import summarize
-
-    return ((buffer.value, buffer.op) for buffer in facts.shared(summarize).buffers)
+    return ((buffer.value, buffer.op) for buffer in _summary(facts).buffers)
 
 
 @relation(op="Op", source="Value", target="Value", cause="symbol", why=_why_copy)
 def copy(facts: Facts) -> Iterator[tuple[Any, ...]]:
-    """The clones and transfers that refinement and IREE's clean-up will leave, and why."""
-    from analyses.usage import summarize
-
-    return ((copy.op, copy.source, copy.target, copy.cause) for copy in facts.shared(summarize).copies)
+    """The clones, transfers, slices, updates and copy commands that IREE will run, and why. If its passes fail on the
+    program, every op that may copy has a row, and the cause starts with "unknown".
+    """
+    return ((copy.op, copy.source, copy.target, copy.cause) for copy in _summary(facts).copies)

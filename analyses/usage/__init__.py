@@ -7,12 +7,11 @@ summarize(facts).copies                      # the copies that will remain, each
 """
 
 from analyses.usage._bits import Lifetime, Usage, is_resource
-from analyses.usage._copies import Copy
 from analyses.usage._elements import ResourceUsage, ResourceUsageFavoringTransients
 from analyses.usage._groups import Group, Storage
 from analyses.usage._rules import UsageRule
 from analyses.usage._sizes import static_size
-from analyses.usage._summary import Buffer, Summary, Total, summarize
+from analyses.usage._summary import Buffer, Copy, Summary, Total, explain_copy, summarize
 from analyses.usage._why import Causes, Hop
 
 __all__ = [
@@ -29,6 +28,7 @@ __all__ = [
     "Total",
     "Usage",
     "UsageRule",
+    "explain_copy",
     "is_resource",
     "static_size",
     "summarize",

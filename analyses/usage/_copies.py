@@ -1,139 +1,133 @@
-"""The clones and transfers that are left once refinement and IREE's clean-up after it have run, and why."""
+"""The copies that a program will run. Before scheduling, IREE's own passes are run to see which they leave."""
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from analyses.usage._bits import DECLARED, Lifetime, is_resource
 from analyses.usage._groups import Storage
-from analyses.usage._sharing import Sharing
 from analyses.usage._sizes import static_size
 from dfx import Facts
-from dfx.explorer import FlowKind, Node
+from dfx.explorer import Node
 from dfx.ir import Op, Value
+from dfx.pipeline import CompileError, after_elision
 
-CAST, CLONE, TRANSFER = COPYING_OPS = ("stream.async.cast", "stream.async.clone", "stream.async.transfer")
+CAST, CLONE, TRANSFER = WHOLE_COPIES = ("stream.async.cast", "stream.async.clone", "stream.async.transfer")
+SLICE, UPDATE, RANGE_COPY = ("stream.async.slice", "stream.async.update", "stream.async.copy")
+COMMAND = "stream.cmd.copy"
+_COPYING = (CLONE, TRANSFER, SLICE, UPDATE, RANGE_COPY)
+COPYING_OPS = (CAST, *_COPYING, COMMAND)
+_WRITING = ("stream.async.fill", "stream.async.dispatch", "stream.tensor.")
 
-_UNPLACED = "IREE could not tell which device it is on"
-_NEEDS = {
-    Lifetime.EXTERNAL: "it is shared with code outside the module",
-    Lifetime.VARIABLE: "it is kept in a global that changes",
-    Lifetime.CONSTANT: "it is wanted as a constant",
-    Lifetime.TRANSIENT: "it is wanted as scratch memory",
-}
+Lifetimes = Callable[[Node], Lifetime | None]
 
 
-class Copy(NamedTuple):
-    """Bytes that move from one buffer to another."""
+class Move(NamedTuple):
+    """A copy, before its cause is known."""
 
     op: Op
-    """The clone, transfer or cast; or the op that refinement gives a transfer."""
+    kind: str
+    """The name of the op that does the copying."""
     source: Value
     target: Node
-    source_lifetime: Lifetime | None
-    target_lifetime: Lifetime | None
+    lifetimes: tuple[Lifetime | None, Lifetime | None]
     size: int | None
-    cause: str
+    devices: tuple[object, object] = (None, None)
 
 
-class _Candidate(NamedTuple):
-    source: Value
-    devices: tuple[str, str]
-    is_clone: bool
-    """Whether it is one, or IREE makes it one: a transfer within a device that is not to or from the host."""
+class Left(NamedTuple):
+    moves: list[Move]
+    remade: list[Value]
+    """The results of the copies that IREE replaces by computing their source again."""
+    failure: str | None = None
+    """Why IREE could not be asked. `moves` then has all that may copy."""
 
 
-class Copies:
-    def __init__(self, facts: Facts, lifetime: Callable[[Node], Lifetime | None]) -> None:
-        self._facts, self._lifetime = facts, lifetime
-        self._same: dict[Value, Value] = {}
-        self._moved: dict[Op, Value] = {}
-        self._candidates: dict[Op | None, _Candidate] = {}
-        self.remade: set[Value] = set()
-        """The results that IREE computes afresh instead of copying them."""
-        ops = facts.explorer.ops(*COPYING_OPS)
-        for op in sorted(ops, key=lambda op: op.index):
-            self._consider(op)
-        self._sharing = Sharing(facts.explorer, self._same, self._moved)
-        self.remaining = sorted((*self._kept(), *self._added()), key=lambda copy: copy.op.index)
-
-    def _consider(self, op: Op) -> None:
-        """Do to one op what refinement and then IREE's canonicalizer do."""
-        source = self._same.get(op.operand(0), op.operand(0))
-        want = self._lifetime(op.result)
-        if op.name == CAST and self._lifetime(source) is want:
-            self._same[op.result] = source
-            return
-        names = ("source_affinity", "target_affinity") if op.name == TRANSFER else ("affinity", "affinity")
-        start, end = (str(op.attributes.get(name, "")) for name in names)
-        earlier = self._candidates.get(source.defining_op)
-        if op.name != CLONE and earlier and not earlier.is_clone and not self._is_local(source, op, start, end):
-            source, start = earlier.source, earlier.devices[0]
-            self._moved[op], earlier = source, self._candidates.get(source.defining_op)
-        is_clone = op.name == CLONE or self._is_local(source, op, start, end)
-        if is_clone and earlier and earlier.is_clone:
-            source = self._moved[op] = earlier.source
-        self._candidates[op] = _Candidate(source, (start, end), is_clone)
-
-    def _is_local(self, source: Value, op: Op, start: str, end: str) -> bool:
-        return start == end and Lifetime.STAGING not in (self._lifetime(source), self._lifetime(op.result))
-
-    def _kept(self) -> Iterator[Copy]:
-        needed = {candidate.source for candidate in self._candidates.values()}
-        for op, (source, (start, end), is_clone) in self._candidates.items():
-            assert op
-            if op.result not in needed and not self._is_used(op.result):
-                continue
-            if is_clone and _is_cheap_to_remake(source):
-                self.remade.add(op.result)
-                continue
-            have, want = self._lifetime(source), self._lifetime(op.result)
-            if start != end and Lifetime.STAGING not in (have, want) and not is_clone:
-                cause: str | None = "it moves to another device" if start and end else _UNPLACED
-            elif have is not want or have is None:
-                cause = self._change(have, want, op.result)
-            else:
-                cause = self._sharing.obstacle(op, source, have) if is_clone else None
-            if cause:
-                yield Copy(op, source, op.result, have, want, static_size(op.result), cause)
-
-    def _is_used(self, value: Value) -> bool:
-        pending = [value]
-        while pending:
-            for user, _ in pending.pop().uses:
-                if user.name not in COPYING_OPS:
-                    return True
-                if user.result in self._same:
-                    pending.append(user.result)
-        return False
-
-    def _added(self) -> Iterator[Copy]:
-        """Refinement puts a transfer where a value is passed to something of another lifetime."""
-        cuts = {(cut.op, cut.operand): cut for cut in self._facts.shared(Storage).cuts}
-        for source, target, kind, op, _ in cuts.values():
-            assert isinstance(source, Value)
-            have, want = self._lifetime(source), self._lifetime(target)
-            as_declared = (have, want) == (DECLARED[source.type.text], DECLARED[target.type.text])
-            if have is want or (kind is FlowKind.TIE and as_declared):
-                continue
-            if Lifetime.STAGING in (have, want) or not _is_cheap_to_remake(source):
-                yield Copy(op, source, target, have, want, static_size(source), self._change(have, want, target))
-
-    def _change(self, have: Lifetime | None, want: Lifetime | None, target: Node) -> str:
-        if have is None or want is None:
-            return "the budget ran out before its lifetimes were solved"
-        if want is Lifetime.STAGING:
-            return "the host reads or writes it"
-        if have is Lifetime.STAGING:
-            return "it comes from the host"
-        written = self._facts.shared(Storage).group_of(target).written
-        is_scratch = want is Lifetime.TRANSIENT or have is Lifetime.CONSTANT
-        return f"{'it is written in place' if written and is_scratch else _NEEDS[want]}, and its source is {have}"
+def left_by_iree(facts: Facts) -> Left:
+    explorer = facts.explorer
+    if commands := explorer.ops(COMMAND):
+        return Left([_command(op) for op in commands], [])
+    if not (candidates := list(_candidates(facts))):
+        return Left([], [])
+    try:
+        left = dict(after_elision(facts.program))
+    except CompileError as error:
+        return Left(candidates, [], "took too long" if "signal" in error.message else "failed on this program")
+    moves = sorted((_mapped(facts, op, left) for op in left if op.name in _COPYING), key=lambda move: move.op.index)
+    return Left(moves, list(_remade(left, {move.op for move in moves})))
 
 
-def _is_cheap_to_remake(value: Value) -> bool:
-    op = value.defining_op
-    if op and op.name == "stream.async.dispatch":
-        return not any(map(is_resource, op.operands))
-    return op is not None and op.name in ("stream.async.alloca", "stream.async.splat")
+def changing_lifetime(facts: Facts, lifetime: Lifetimes) -> Iterator[Move]:
+    """The copies that these lifetimes call for, which no clean-up removes."""
+    for move in _candidates(facts):
+        lifetimes = lifetime(move.source), lifetime(move.target)
+        if move.kind in WHOLE_COPIES and (lifetimes[0] is not lifetimes[1] or None in lifetimes):
+            yield move._replace(lifetimes=lifetimes)
+
+
+def _candidates(facts: Facts) -> Iterator[Move]:
+    """The ops that copy, the places where refinement adds a transfer, and the writes that may yet be given a clone."""
+    explorer = facts.explorer
+    yield from map(_move, sorted(explorer.ops(CAST, *_COPYING), key=lambda op: op.index))
+    writes = (
+        flow
+        for flow in explorer.flows
+        if flow.op.name.startswith(_WRITING) and flow.source.type.text == "!stream.resource<*>"
+    )
+    for flow in (*facts.shared(Storage).cuts, *(each for each in writes if _is_shared(each.source))):
+        assert isinstance(flow.source, Value)
+        yield Move(flow.op, TRANSFER, flow.source, flow.target, (None, None), static_size(flow.source))
+
+
+def _is_shared(node: Node) -> bool:
+    return isinstance(node, Value) and (len(node.uses) > 1 or node.defining_op is None)
+
+
+def _move(op: Op) -> Move:
+    source = op.operand(4 if op.name in (UPDATE, RANGE_COPY) else 0)
+    size = _number(op.operands[-1]) if op.name in (UPDATE, RANGE_COPY) else static_size(op.result)
+    devices = op.attribute("source_affinity"), op.attribute("target_affinity")
+    return Move(op, op.name, source, op.result, (_declared(source), _declared(op.result)), size, devices)
+
+
+def _command(op: Op) -> Move:
+    source, target = (each.home.operand(each.index) for each in op.operands if is_resource(each))
+    return Move(op, COMMAND, source, target, (_declared(source), _declared(target)), _number(op.operands[-1]))
+
+
+def _declared(value: Value) -> Lifetime | None:
+    return DECLARED.get(value.type.text)
+
+
+def _number(value: Value) -> int | None:
+    number = value.home.attribute("value") if value.home.name == "arith.constant" else None
+    return number if isinstance(number, int) else None
+
+
+def _mapped(facts: Facts, copy: Op, originals: dict[Op, Op | None]) -> Move:
+    """A copy that IREE left, at the user's op: the one that it comes from, or else one next to it."""
+    move = _move(copy)
+    near = (copy, *(user for user, _ in copy.result.uses), move.source.home)
+    op = next((each for op in near if (each := originals[op]) and _resources(each)), None)
+    if op is None:
+        op = next(_candidates(facts)).op
+    if op.name == move.kind or (op.name in WHOLE_COPIES and move.kind in WHOLE_COPIES):
+        return move._replace(op=op, source=_move(op).source, target=op.result)
+    values = sorted(_resources(op), key=lambda value: static_size(value) != move.size)
+    passed = ((value, flow.target) for value in values for flow in facts.explorer.flows_from(value) if flow.op is op)
+    source, target = next(passed, (values[0], values[0]))
+    return move._replace(op=op, source=source, target=target)
+
+
+def _resources(op: Op) -> list[Value]:
+    return list(filter(is_resource, (*op.operands, *op.results)))
+
+
+def _remade(originals: dict[Op, Op | None], copying: set[Op]) -> Iterator[Value]:
+    counts = Counter(original for op, original in originals.items() if original and original.name == op.name)
+    for original, count in counts.items():
+        if len(original.results) == 1 and original.name not in WHOLE_COPIES and is_resource(original.result):
+            users = [user for user, _ in original.result.uses if user.name in WHOLE_COPIES and user not in copying]
+            yield from (user.result for user in users[: count - 1])

@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 from analyses.usage._bits import Lifetime, is_resource
 from analyses.usage._groups import Storage
+from analyses.usage._reach import reached
 from analyses.usage._rules import READ_ONLY_TIES
-from analyses.usage._sharing import _reached
 from dfx import Facts
 from dfx.explorer import Explorer, FlowKind, Node, Role, Runs, Slot
 from dfx.ir import Op, Value
@@ -52,8 +52,8 @@ def endangered_copies(facts: Facts, lifetime: Callable[[Node], Lifetime]) -> lis
     buffer, merged = _components(shared), _components(shared + changes)
     # Folding sees through branches and selects, but not through calls and globals.
     local = [edge for edge in shared if _is_within_function(*edge)]
-    copied_to = _reached((target for _, target in changes), local)
-    copied_from = _reached((source for source, _ in changes), ((target, source) for source, target in local))
+    copied_to = reached((target for _, target in changes), local)
+    copied_from = reached((source for source, _ in changes), ((target, source) for source, target in local))
     source_lifetimes = {(merged(source)[0], lifetime(source)) for source, _ in changes}
     candidates = [Endangered(op, op.operand(0) in copied_to, op.result in copied_from) for op in copies]
     around: dict[Node, list[Op]] = defaultdict(list)

@@ -7,15 +7,43 @@ from functools import cache
 from typing import NamedTuple
 
 from analyses.usage._bits import Lifetime, is_resource
-from analyses.usage._copies import COPYING_OPS, Copies, Copy
+from analyses.usage._copies import (
+    CAST,
+    COPYING_OPS,
+    SLICE,
+    WHOLE_COPIES,
+    Lifetimes,
+    Move,
+    changing_lifetime,
+    left_by_iree,
+)
+from analyses.usage._copy_causes import CopyCauses
 from analyses.usage._elements import ResourceUsage
 from analyses.usage._groups import Storage
 from analyses.usage._sizes import static_size
 from dfx import Facts
 from dfx.explorer import Explorer, Node, Slot
 from dfx.ir import Op, Value
+from dfx.pipeline import require_stream_phase
+from dfx.solver import Explanation
 
+UNKNOWN = "unknown whether it stays, as IREE's passes "
+"""How the cause starts when IREE could not be asked."""
+_IMPORT = "stream.tensor.import"
 _NO_STORAGE = ("util.null", "ub.poison")
+
+
+class Copy(NamedTuple):
+    """Bytes that move from one buffer to another."""
+
+    op: Op
+    """The clone, transfer, cast, slice, update or copy command; or the op that IREE gives a copy."""
+    source: Value
+    target: Node
+    source_lifetime: Lifetime | None
+    target_lifetime: Lifetime | None
+    size: int | None
+    cause: str
 
 
 class Buffer(NamedTuple):
@@ -43,24 +71,65 @@ class Summary(NamedTuple):
     buffers: tuple[Buffer, ...]
     """The largest first, and those of dynamic size last."""
     copies: tuple[Copy, ...]
-    """The clones and transfers that refinement and IREE's clean-up will leave, in text order."""
+    """Those that IREE leaves, in text order. If its passes fail, all that may stay; each cause starts `unknown`."""
 
 
 def summarize(facts: Facts, kind: type[ResourceUsage] = ResourceUsage) -> Summary:
     """What the program will allocate and copy if it is refined by `kind`. An op in a loop counts once."""
-    storage = facts.shared(Storage)
-    states = facts.states(kind, storage.groups)
-    lifetimes = {group: state.lifetime for group, state in zip(storage.groups, states, strict=True)}
-
-    def lifetime(node: Node) -> Lifetime | None:
-        return lifetimes[storage.group_of(node)]
-
-    copies = Copies(facts, lifetime)
-    buffers = [Buffer(value, value.home, lifetime(value), size) for value, size in _origins(facts.explorer)]
-    buffers += (Buffer(value, value.home, lifetime(value), static_size(value)) for value in copies.remade)
-    buffers += (Buffer(copy.target, copy.op, copy.target_lifetime, copy.size) for copy in copies.remaining)
+    require_stream_phase(facts.program)
+    lifetime, left = _lifetimes(facts, kind), facts.shared(left_by_iree)
+    moves = _moves(facts, kind)
+    copies = [_copy(facts, move) for move in moves]
+    made = [(value, value.home, size) for value, size in _origins(facts.explorer)]
+    made += ((value, value.home, static_size(value)) for value in left.remade)
+    buffers = [Buffer(value, op, lifetime(value), size) for value, op, size in made]
+    copied = {move.target: move for move in moves if move.kind in (*WHOLE_COPIES, SLICE)}
+    buffers += (Buffer(move.target, move.op, move.lifetimes[1], move.size) for move in copied.values())
     buffers.sort(key=lambda buffer: (1 if buffer.size is None else -buffer.size, buffer.op.index))
-    return Summary(tuple(_totals(buffers)), tuple(buffers), tuple(copies.remaining))
+    return Summary(tuple(_totals(buffers)), tuple(buffers), tuple(copies))
+
+
+def explain_copy(facts: Facts, op: Op, kind: type[ResourceUsage] = ResourceUsage) -> Explanation | None:
+    """Why the copy at an op stays; None if there is none."""
+    if not op.name.startswith(COPYING_OPS) and not any(cut.op is op for cut in facts.shared(Storage).cuts):
+        return None
+    for move in _moves(facts, kind):
+        if move.op is op:
+            size = "" if move.size is None else f" of {move.size:,} bytes"
+            headline = f"{op} is a copy{size}: {_copy(facts, move).cause}"
+            return Explanation(headline, tuple(facts.shared(CopyCauses).steps(move)))
+    return None
+
+
+def _lifetimes(facts: Facts, kind: type[ResourceUsage]) -> Lifetimes:
+    storage = facts.shared(Storage)
+    states = dict(zip(storage.groups, facts.states(kind, storage.groups), strict=True))
+    return lambda node: states[storage.group_of(node)].lifetime
+
+
+def _moves(facts: Facts, kind: type[ResourceUsage]) -> list[Move]:
+    """What IREE leaves, and the copies that only dfx's refinement by `kind` calls for."""
+    left, lifetime = facts.shared(left_by_iree), _lifetimes(facts, kind)
+    if left.failure:
+        solved = (move._replace(lifetimes=(lifetime(move.source), lifetime(move.target))) for move in left.moves)
+        return [
+            move for move in solved if move.op.name != CAST or len(set(move.lifetimes)) > 1 or None in move.lifetimes
+        ]
+    # IREE's passes have judged the changes between its own lifetimes, but they never copy a constant that is written.
+    decided = {
+        move.op
+        for move in changing_lifetime(facts, _lifetimes(facts, ResourceUsage))
+        if None not in move.lifetimes and (move.op.name in WHOLE_COPIES or move.lifetimes[0] is not Lifetime.CONSTANT)
+    }
+    decided.update(move.op for move in left.moves)
+    added = [move for move in changing_lifetime(facts, lifetime) if move.op not in decided]
+    return sorted((*left.moves, *added), key=lambda move: move.op.index)
+
+
+def _copy(facts: Facts, move: Move) -> Copy:
+    failure = facts.shared(left_by_iree).failure
+    cause = UNKNOWN + failure if failure else facts.shared(CopyCauses).cause(move)
+    return Copy(move.op, move.source, move.target, *move.lifetimes, move.size, cause)
 
 
 def _origins(explorer: Explorer) -> Iterator[tuple[Value, int | None]]:
@@ -70,8 +139,12 @@ def _origins(explorer: Explorer) -> Iterator[tuple[Value, int | None]]:
     def is_fed(slot: Slot) -> bool:
         return bool(explorer.flows_to(slot))
 
+    first_imports = {_imported(op): op for op in reversed(explorer.ops(_IMPORT))}
     for value in filter(is_resource, explorer.program.values()):
-        if value.defining_op and value.defining_op.name in (*COPYING_OPS, *_NO_STORAGE):
+        op = value.defining_op
+        if op and op.name in (*WHOLE_COPIES, SLICE, *_NO_STORAGE):
+            continue
+        if op and op.name == _IMPORT and first_imports[_imported(op)] is not op:
             continue
         sources = [flow.source for flow in explorer.flows_to(value) if is_resource(flow.source)]
         if not sources or explorer.entries_at(value):
@@ -83,6 +156,11 @@ def _origins(explorer: Explorer) -> Iterator[tuple[Value, int | None]]:
             if not loads or loads[0].target is value:
                 sizes = (static_size(load.target) for load in loads if isinstance(load.target, Value))
                 yield value, next((size for size in sizes if size is not None), static_size(value))
+
+
+def _imported(op: Op) -> Value:
+    handle = op.operand(0)
+    return handle.home.operand(0) if handle.home.name == "hal.buffer_view.buffer" else handle
 
 
 def _totals(buffers: list[Buffer]) -> Iterator[Total]:

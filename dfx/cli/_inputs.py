@@ -8,8 +8,6 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
-from dfx._errors import InputError, Location
-
 if TYPE_CHECKING:
     from dfx._facts import Facts
     from dfx.cli._registry import Registry
@@ -75,8 +73,6 @@ def is_about_resources(kind: type) -> bool:
 
 def require_resources(program: Program) -> None:
     """Refuse to answer about usage where there is nothing to answer about, which is what a model looks like."""
-    from analyses.usage import is_resource
+    from dfx.pipeline import require_stream_phase
 
-    if not any(map(is_resource, program.values())):
-        advice = f"if it is a model, first run: dfx lower {program.name} -o lowered.mlir"
-        raise InputError(f"there are no stream resources in this file; {advice}", Location(program.name))
+    require_stream_phase(program)

@@ -9,11 +9,12 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any
 
-from analyses.relations import RELATIONS, RULE_FILES, _usage
+from analyses.relations import RELATIONS, RULE_FILES
+from analyses.relations._phase import check_phase
 from dfx._errors import InputError, Location, suggest
 from dfx._files import STANDARD_STREAM, display_name
 from dfx.cli._datalog import add_evaluation_arguments
-from dfx.cli._inputs import add_input_arguments, load_facts, require_resources
+from dfx.cli._inputs import add_input_arguments, load_facts
 from dfx.cli._progress import progress
 from dfx.cli._registry import Registry
 from dfx.cli._table import printable
@@ -70,8 +71,7 @@ def run(args: argparse.Namespace) -> int:
         raise InputError("there is nothing to print; mark a relation with .output", Location(name))
     facts = load_facts(args, registry)
     checked = [] if has_rules else [query.offered[name] for name in args.fail_on]
-    if any(relation.rows.__module__ == _usage.__name__ for relation in (*query.mentioned, *checked)):
-        require_resources(facts.program)
+    check_phase(facts.program, (*query.mentioned, *checked), is_gate=bool(args.fail_on) or path in RULE_FILES.values())
     read = [each.name for each in (query.mentioned if has_rules else query.offered.values()) if each.can_be_listed]
     with progress("running the rules"):
         answers = query.run(facts, fact_directory=args.fact_dir, max_tuples=args.max_tuples)

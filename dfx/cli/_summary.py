@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from analyses.usage._summary import UNKNOWN
 from dfx.cli._table import format_table
 from dfx.ir import Value
 
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from dfx.ir import Op, Program
 
 _LARGEST = 5
+_COPIES = "Copies that will remain"
 
 
 def format_summary(summary: Summary, program: Program) -> str:
@@ -31,10 +33,13 @@ def format_summary(summary: Summary, program: Program) -> str:
         | {"from": copy.source_lifetime, "to": copy.target_lifetime, "source": _source(copy.op), "cause": copy.cause}
         for copy in summary.copies
     ]
+    unknown = next(
+        (copy.cause.removeprefix(UNKNOWN) for copy in summary.copies if copy.cause.startswith(UNKNOWN)), None
+    )
     sections = [
         _section("Buffers", totals),
         _section("Largest buffers", largest) if largest else "",
-        _section("Copies that will remain", copies),
+        f"{_COPIES}: unknown, as IREE's passes {unknown}" if unknown else _section(_COPIES, copies),
     ]
     return "\n\n".join(filter(None, sections))
 

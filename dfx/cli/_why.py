@@ -48,13 +48,31 @@ def run(args: argparse.Namespace) -> int:
     program = facts.program
     if is_about_resources(kind):
         require_resources(program)
+    copy = _why_copy(facts, kind, args.function, args.value) if is_about_resources(kind) and not args.bit else []
+    if copy and _names_op(facts, args.value) and not program.op(args.function, args.value).results:
+        print("\n".join(map(printable, copy)))
+        return 0
     with blamed(kind.__name__):
         key = _key(facts, kind, args.function, args.value)
     with blamed(f"{kind.__name__} at {key}", getattr(key, "location", None)):
         lines = facts.why(kind, key, None if args.bit is None else _bit(kind, args.bit)).lines(fold=not args.full)
-    for line in lines:
+    for line in (*lines, *copy):
         print(printable(line))
     return 0
+
+
+def _why_copy(facts: Facts, kind: type[Any], function: str, name: str | None) -> list[str]:
+    from analyses.usage import explain_copy
+
+    if name is None:
+        return []
+    op = facts.program.op(function, name) if _names_op(facts, name) else facts.program.value(function, name).defining_op
+    explanation = explain_copy(facts, op, kind) if op else None
+    return explanation.lines() if explanation else []
+
+
+def _names_op(facts: Facts, name: str) -> bool:
+    return bool(re.fullmatch(PLACED_OP, name)) or name in facts.program.op_names()
 
 
 def _bit(kind: type[ProgramElement[Any]], name: str) -> Any:
@@ -77,7 +95,7 @@ def _key(facts: Facts, kind: type[ProgramElement[Any]], function: str, name: str
     program = facts.program
     if name is None:
         return kind.key_for(facts, program.function(function), None)
-    if not re.fullmatch(PLACED_OP, name) and name not in program.op_names():
+    if not _names_op(facts, name):
         value = program.value(function, name)
         return kind.key_for(facts, value.function, value)
     op = program.op(function, name)

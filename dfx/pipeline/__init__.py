@@ -8,7 +8,18 @@ the passes of that phase.
 """
 
 from dfx.pipeline._flags import FlagError
+from dfx.pipeline._phases import require_stream_phase
+from dfx.pipeline._resume import after_elision
 from dfx.pipeline._split import Edits, compile_model, compile_with_edits, lower
 from dfx.pipeline._tools import CompileError
 
-__all__ = ["CompileError", "Edits", "FlagError", "compile_model", "compile_with_edits", "lower"]
+__all__ = [
+    "CompileError",
+    "Edits",
+    "FlagError",
+    "after_elision",
+    "compile_model",
+    "compile_with_edits",
+    "lower",
+    "require_stream_phase",
+]

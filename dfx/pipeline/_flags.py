@@ -77,6 +77,9 @@ class Flags:
     def is_on(self, name: str) -> bool:
         return self.get(name) in ("true", "True", "TRUE", "1", "")
 
+    def given(self) -> list[str]:
+        return [_spelled(name, value) for name, value in self._given]
+
     def only(self, *names: str) -> list[str]:
         return [_spelled(name, value) for name, value in self._given if name in names]
 

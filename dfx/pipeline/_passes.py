@@ -28,6 +28,7 @@ FORM_REGIONS_AND_WAVES = (
     _per_function("iree-stream-schedule-execution", "iree-stream-schedule-concurrency"),
 )
 FORM_WAVES = _per_function("iree-stream-schedule-concurrency")
+TO_BRANCHES = _per_function("convert-scf-to-cf")
 VERIFY_ASYNC = "iree-stream-verify-lowering-to-async"
 ALLOCATE = "iree-stream-schedule-allocation"
 LAY_OUT = (
@@ -36,10 +37,9 @@ LAY_OUT = (
     _per_function("iree-stream-pack-constants", "iree-stream-layout-slices", "canonicalize"),
     "iree-util-propagate-subranges",
     CLEANUP,
-    "iree-stream-automatic-reference-counting",
-    "iree-stream-annotate-constant-transient-size",
-    "iree-stream-verify-lowering-to-cmd",
 )
+ADD_FREES = "iree-stream-automatic-reference-counting"
+VERIFY_COMMANDS = ("iree-stream-annotate-constant-transient-size", "iree-stream-verify-lowering-to-cmd")
 FINISH = (CLEANUP, "symbol-dce")
 
 TO_TENSORS = ("iree-util-verify-initialization-order", "iree-stream-tensor-transformation-pipeline")
@@ -79,7 +79,7 @@ def before_refinement(flags: Flags) -> list[str]:
 
 def after_refinement(flags: Flags) -> list[str]:
     scheduling = [*ELIDE_COPIES, *FORM_REGIONS_AND_WAVES, *add_timepoints(flags), CLEANUP, VERIFY_ASYNC]
-    return [*scheduling, ALLOCATE, *LAY_OUT, *optimize(flags), *FINISH]
+    return [*scheduling, ALLOCATE, *LAY_OUT, ADD_FREES, *VERIFY_COMMANDS, *optimize(flags), *FINISH]
 
 
 def _parameter_encoder(flags: Flags) -> list[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING
 from dfx import _files
 from dfx.pipeline import _passes as passes
 from dfx.pipeline._flags import FlagError, Flags
+from dfx.pipeline._phases import Phase, phase_of
 from dfx.pipeline._steps import Progress, Steps, writing
 
 if TYPE_CHECKING:
@@ -32,7 +34,11 @@ class Edits:
     commands: Callable[[Program], object]
     """Gets `stream.cmd` ops in one sequence for each region, with scratch memory not yet laid out."""
     timeline: Callable[[Program], object]
-    """Gets the finished stream IR, with `cf` branches, allocations and frees."""
+    """Gets the finished stream IR, with `cf` branches. Only scratch memory is freed."""
+
+
+class _TooLateError(Exception):
+    """The input was no model, but IR that IREE has scheduled."""
 
 
 def lower(
@@ -81,22 +87,43 @@ def compile_with_edits(
     flags: Iterable[str] = (),
     progress: Progress = nullcontext,
 ) -> None:
-    """Like `compile_model`, but `edits` stand in for IREE's copy-on-write, copy elision, refinement and waves."""
+    """Like `compile_model`, but `edits` stand in for IREE's copy-on-write, elision, refinement, waves and frees."""
     checked = Flags(flags)
     lowering = [*passes.TO_TENSORS, *passes.to_values(checked)]
     with writing(model, output, checked, progress) as (steps, result):
         values = steps.opt("lowering to streams", steps.to_flow(), lowering)
-        _finish(steps, edited(steps, values, edits, checked), passes.FINISH, checked, output, result)
+        try:
+            path, rest = edited(steps, steps.kept(values), edits, checked), list(passes.FINISH)
+        except _TooLateError:
+            warnings.warn(f"{steps.name} is scheduled already, so IREE's copies and memory plan stay", stacklevel=2)
+            path, rest = values, passes.after_refinement(checked)
+        _finish(steps, path, rest, checked, output, result)
 
 
 def edited(steps: Steps, values: _files.Path, edits: Edits, flags: Flags) -> Path:
     """Take the IR from the first place of `edits` through the last."""
     to_commands = [*passes.add_timepoints(flags), passes.VERIFY_ASYNC, passes.ALLOCATE]
-    to_timeline = [*passes.LAY_OUT, *passes.optimize(flags), passes.CLEANUP]
-    path = steps.edit("placing copies", values, "lowered", edits.values)
-    path = steps.edit("placing copies", steps.opt("scheduling", path, passes.FORM_REGIONS), "in regions", edits.regions)
+    to_timeline = [*passes.LAY_OUT, *passes.VERIFY_COMMANDS, *passes.optimize(flags), passes.CLEANUP]
+
+    def edit_values(program: Program) -> None:
+        if program.ops("stream.async.execute", "stream.cmd.execute") or phase_of(program) is Phase.LATER:
+            raise _TooLateError
+        edits.values(program)
+
+    def edit_regions(program: Program) -> None:
+        edits.regions(program)
+        if _hides_symbols_in_regions(program):
+            to_commands.insert(0, passes.TO_BRANCHES)
+
+    path = steps.edit("placing copies", values, "lowered", edit_values)
+    path = steps.edit("placing copies", steps.opt("scheduling", path, passes.FORM_REGIONS), "in regions", edit_regions)
     path = steps.edit("planning memory", steps.opt("allocating", path, to_commands), "allocated", edits.commands)
     return steps.edit("ordering work", steps.opt("laying out", path, to_timeline), "scheduled", edits.timeline)
+
+
+def _hides_symbols_in_regions(program: Program) -> bool:
+    """IREE's passes for timepoints, subranges and globals can overlook a call or a store inside an `scf` op."""
+    return any(op.parent is not op.function for op in program.ops("util.call", "util.global.store"))
 
 
 def _finish(steps: Steps, path: Path, rest: Sequence[str], flags: Flags, output: _files.Path, result: Path) -> None:

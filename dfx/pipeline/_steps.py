@@ -27,9 +27,11 @@ Progress = Callable[[str], AbstractContextManager[object]]
 
 
 class Steps:
-    def __init__(self, model: str, folder: Path, flags: Flags, progress: Progress) -> None:
+    def __init__(
+        self, model: str, folder: Path, flags: Flags, progress: Progress, name: str, cpu_seconds: int | None = None
+    ) -> None:
         self._folder, self._model, self._flags, self._progress = folder, model, flags, progress
-        self.name, self._numbers = display_name(model), count()
+        self.name, self._numbers, self._cpu_seconds = name, count(), cpu_seconds
 
     def to_flow(self) -> _files.Path:
         """The model, with its dispatches formed."""
@@ -99,12 +101,13 @@ class Steps:
         temporary = None if self._flags.is_on("iree-llvmcpu-keep-linker-artifacts") else self._folder
         path = self._folder / "messages"
         with open(path, "wb") as log, self._progress(doing):
-            status = run(command, log, temporary)
+            status = run(command, log, temporary, self._cpu_seconds)
         with open(path, encoding="utf-8", errors="backslashreplace", newline="") as messages:
             if status:
                 place = Location(self.name)
                 raise CompileError(f"{tool} {outcome(status)} while {doing}", place, messages.read())
-            shutil.copyfileobj(messages, sys.stderr)
+            if self._cpu_seconds is None:  # otherwise the user did not ask for this run
+                shutil.copyfileobj(messages, sys.stderr)
 
 
 def _discard(source: _files.Path) -> None:
@@ -120,7 +123,7 @@ def writing(model: _files.Path, output: _files.Path, flags: Flags, progress: Pro
         folder = Path(name).absolute()
         is_draft = output != STANDARD_STREAM and os.path.isfile(file.name) and file.name != os.fspath(output)
         result = Path(file.name) if is_draft else folder / "result"
-        yield Steps(os.fspath(model), folder, flags, progress), result
+        yield Steps(os.fspath(model), folder, flags, progress, display_name(model)), result
         if not is_draft:
             with open(result, "rb") as written:
                 shutil.copyfileobj(written, file)

@@ -7,6 +7,7 @@ import re
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,6 +15,11 @@ from typing import BinaryIO
 
 from dfx._children import tie_to_this_thread
 from dfx._errors import DfxError, Location
+
+if sys.platform == "linux":
+    import resource
+
+_WALL_SECONDS_PER_CPU_SECOND = 10
 
 
 class CompileError(DfxError):
@@ -48,12 +54,20 @@ def known_flags(tool: str) -> Mapping[str, bool]:
     return {name: bool(value) for name, value in listed}
 
 
-def run(command: Sequence[str], log: BinaryIO, temporary_folder: Path | None) -> int:
+def run(command: Sequence[str], log: BinaryIO, temporary_folder: Path | None, cpu_seconds: int | None = None) -> int:
     """Run a tool with its messages going to `log`. An interrupt ends the tool before it goes on to the caller."""
     environment = {**os.environ, "TMPDIR": str(temporary_folder)} if temporary_folder else None
     sys.stdout.flush()
     with subprocess.Popen(command, stderr=log, env=environment, preexec_fn=tie_to_this_thread()) as process:
         try:
+            if cpu_seconds is None:
+                return process.wait()
+            if sys.platform == "linux":  # time on the processor does not depend on what else is running
+                with suppress(ProcessLookupError):
+                    resource.prlimit(process.pid, resource.RLIMIT_CPU, (cpu_seconds, cpu_seconds))
+            return process.wait(cpu_seconds * _WALL_SECONDS_PER_CPU_SECOND)
+        except subprocess.TimeoutExpired:
+            process.kill()
             return process.wait()
         except BaseException:
             process.kill()
