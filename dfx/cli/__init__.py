@@ -28,7 +28,8 @@ _COMMANDS = {
     "datalog": "run Datalog over fact files, as Souffle does",
     "report": "write a page for exploring the results",
     "lower": "take a model to the IR that usage analysis reads",
-    "compile": "compile a model with dfx's refinement in place of IREE's",
+    "memory": "say what a model needs and copies on the device, and which lines are to blame",
+    "compile": "compile a model with dfx's copies and memory plan in place of IREE's",
 }
 
 

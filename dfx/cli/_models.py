@@ -1,8 +1,9 @@
-"""What `dfx lower` and `dfx compile` share: a model, iree-compile's flags among our own, and a tidy end."""
+"""What the commands that take a model share: a model, iree-compile's flags among our own, and a tidy end."""
 
 from __future__ import annotations
 
 import argparse
+import re
 import signal
 import threading
 from collections.abc import Iterator
@@ -11,9 +12,23 @@ from contextlib import contextmanager
 from dfx.pipeline._flags import FlagError, Flags, expand_files, flag_name, takes_next
 
 
-def add_model_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="what iree-compile takes, or an .onnx file; - is standard input")
+def add_model_argument(
+    parser: argparse.ArgumentParser, summary: str = "what iree-compile takes, or an .onnx file"
+) -> None:
+    parser.add_argument("model", metavar="MODEL", help=f"{summary}; - is standard input")
     parser.epilog = "Other flags, and @FILEs of flags, are iree-compile's. The target is the local CPU by default."
+
+
+def add_donate_argument(parser: argparse.ArgumentParser) -> None:
+    summary = "the arguments that a call may overwrite: indices, or @function:index"
+    parser.add_argument("--donate", type=_donations, action="extend", default=[], metavar="ARG,...", help=summary)
+
+
+def _donations(text: str) -> list[str]:
+    listed = [re.sub(r"(^|:)(%?arg|%?input)", r"\1", each.strip()) for each in text.split(",")]
+    if not all(re.fullmatch(r"(@?[^:+]+:)?[0-9]+", each) for each in listed):
+        raise argparse.ArgumentTypeError(f"{text!r} is no list of arguments, such as 1,2 or @step:1")
+    return listed
 
 
 def parse(parser: argparse.ArgumentParser, arguments: list[str]) -> argparse.Namespace:

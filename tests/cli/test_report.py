@@ -238,7 +238,7 @@ def test_a_budget_that_runs_out_gives_pessimistic_answers(text, tmp_path):
     ("text", "output", "message"),
     [
         ("func.func @f(%x: tensor<f32>) { return }", "old.html", "first run: dfx lower"),
-        ("", "old.html", "first run: dfx lower"),
+        ("", "old.html", "this file has no functions"),
         ("func.func @f(", "old.html", "input.mlir:1:"),
         (LOOPS, "input.mlir", "the page would replace the program"),
         (LOOPS, "missing/new.html", "cannot write the file"),

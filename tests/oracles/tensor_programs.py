@@ -1,6 +1,7 @@
 """Random tensor programs, each written twice: as MLIR for a compiler, and as Python on NumPy for a reference.
 
 The tensors hold integers, so that results compare exactly. They have 8, 4 or 1 rows of one width, which may be dynamic.
+IREE's front end loses a dynamic width at a branch or a call, so such programs have neither.
 """
 
 import random
@@ -46,7 +47,7 @@ class TensorProgram:
         self.lines, self.python, self.indent, self.count = [], [], 0, 0
         self.globals = [] if self.is_dynamic else [self.declare() for _ in range(self.random.choice([0, 0, 1, 2]))]
         self.helpers = []
-        for number in range(self.random.choice([0, 0, 1, 2])):
+        for number in range(0 if self.is_dynamic else self.random.choice([0, 0, 1, 2])):
             self.helpers.append(self.function(f"helper{number}", is_public=False))
         self.public = [self.function(name, is_public=True) for name in ("main", "other")[: 1 + bool(self.globals)]]
         self.text = "\n".join(self.lines)
@@ -124,9 +125,9 @@ class TensorProgram:
         self.emit(f"util.func {head} -> ({self.types(results)}) {attributes} {{", python)
         self.indent += 1
         self.prologue(scope[0], is_public=is_public)
-        if self.random.random() < 0.15:
+        if self.random.random() < 0.15 and not self.is_dynamic:
             scope += self.branch_loop(scope)
-        self.statements(scope, 2, most=9 if is_public else 4)
+        self.statements(scope, 0 if self.is_dynamic else 2, most=9 if is_public else 4)
         returned = self.pick_all(scope, results)
         self.emit(f"util.return {_listed(returned)} : {self.types(results)}\n}}", f"return {_names(returned)}")
         self.indent -= 1
@@ -141,7 +142,7 @@ class TensorProgram:
             self.emit(
                 "%trips = tensor.extract %control[%c1] : tensor<2xi32>\n%n = arith.index_cast %trips : i32 to index"
             )
-        self.indices = [Tensor("n", 0)]
+        self.indices, self.usable, self.stored, self.accessed = [Tensor("n", 0)], list(self.globals), set(), set()
 
     # Choosing
 
@@ -165,12 +166,12 @@ class TensorProgram:
         return start, start.name
 
     def statements(self, scope, depth, most=4):
-        kinds = [self.splat, self.constant, self.slice, self.concatenate, self.select, self.mix, self.set_element]
+        kinds = [self.splat, self.constant, self.slice, self.concatenate, self.select, self.mix, self.spread_element]
         kinds += [self.elementwise, self.update] * 3 + [self.edit_part, self.set_column]
-        kinds += [self.call] * 2 * bool(self.helpers) + [self.load, self.store, self.advance] * bool(self.globals)
+        kinds += [self.call] * 2 * bool(self.helpers)
         kinds += [self.branch, self.for_loop, self.for_loop, self.while_loop] * (depth > 0)
         for _ in range(self.random.randint(most // 4, most)):
-            scope += self.random.choice(kinds)(scope, depth)
+            scope += self.random.choice(kinds + [self.load, self.store, self.advance] * bool(self.usable))(scope, depth)
 
     # Statements. Each gives the tensors that it defines.
 
@@ -198,8 +199,9 @@ class TensorProgram:
         x, y, z, k, product, total = (f"%{self.name()}" for _ in range(6))
         traits = f'indexing_maps = [{", ".join([_SAME_PLACE] * 3)}], iterator_types = ["parallel", "parallel"]'
         body = f"^bb0({x}: i32, {y}: i32, {z}: i32):\n{k} = arith.constant {factor} : i32\n"
-        body += f"{product} = arith.muli {x}, {k} : i32\n{total} = arith.subi {product}, {y} : i32\nlinalg.yield {total} : i32"
-        mlir = f"linalg.generic {{{traits}}} ins({a}, {b} : {type}, {type}) outs({self.empty(a.rows)} : {type}) {{\n{body}\n}}"
+        body += f"{product} = arith.muli {x}, {k} : i32\n{total} = arith.subi {product}, {y} : i32\n"
+        operands = f"ins({a}, {b} : {type}, {type}) outs({self.empty(a.rows)} : {type})"
+        mlir = f"linalg.generic {{{traits}}} {operands} {{\n{body}linalg.yield {total} : i32\n}}"
         return [self.define(a.rows, f"{mlir} -> {type}", f"{a.name} * {factor} - {b.name}")]
 
     def mix(self, scope, _):
@@ -254,10 +256,11 @@ class TensorProgram:
         source = self.pick(scope)
         return self.scalar(f"tensor.extract {source}[%c0, %c2] : {self.type(source.rows)}", f"int({source.name}[0, 2])")
 
-    def set_element(self, scope, _):
-        number, whole = self.element(scope), self.pick(scope)
-        mlir = f"tensor.insert {number} into {whole}[%c0, %c1] : {self.type(whole.rows)}"
-        return [self.define(whole.rows, mlir, f"put({whole.name}, (0, 1), {number.name})")]
+    def spread_element(self, scope, _):
+        """Not `tensor.insert`, which IREE lowers to a fill of the wrong length."""
+        number, rows = self.element(scope), self.random.choice(ROWS)
+        mlir = f"linalg.fill ins({number} : i32) outs({self.empty(rows)} : {self.type(rows)}) -> {self.type(rows)}"
+        return [self.define(rows, mlir, f"np.full(({rows}, w), {number.name}, np.int32)")]
 
     def concatenate(self, scope, _):
         parts = self.pick_all(scope, self.random.choice([[4, 4], [4, 4], [1] * 4]))
@@ -278,12 +281,13 @@ class TensorProgram:
         return [self.define(a.rows, mlir, f"{a.name} if {flag.name} else {b.name}")]
 
     def load(self, *_, state=None):
-        state = state or self.random.choice(self.globals)
+        self.accessed.add(state := state or self.random.choice(self.usable))
         return [self.define(state.rows, f"util.global.load @{state.name} : {self.type(state.rows)}", state.name)]
 
     def store(self, scope, _, state=None):
         """What it stores is computed, as IREE's front end drops the store of a value that was loaded from there."""
-        state = state or self.random.choice(self.globals)
+        self.stored.add(state := state or self.random.choice(self.usable))
+        self.accessed.add(state)
         (value,) = self.random.choice([self.update] * (state.rows > 1) + [self.elementwise])(
             scope, 0, self.pick(scope, state.rows)
         )
@@ -291,7 +295,7 @@ class TensorProgram:
         return [value]
 
     def advance(self, scope, _):
-        state = self.random.choice(self.globals)
+        state = self.random.choice(self.usable)
         return self.store(scope + self.load(state=state) * 2, 0, state)
 
     def results(self, rows, mlir):
@@ -312,7 +316,11 @@ class TensorProgram:
         self.indent += 1
         scope, indices = list(scope), self.indices
         self.indices = [*indices, index, index] if index else indices
+        # IREE's front end moves a block's loads up and its stores down, even past a region that uses the same global.
+        usable, accessed, self.accessed = self.usable, self.accessed, set()
+        self.usable = [each for each in usable if each not in self.stored]
         self.statements(scope, depth - 1)
+        self.usable, self.accessed = [each for each in usable if each not in self.accessed], accessed | self.accessed
         values = self.pick_all(scope, [each.rows for each in targets])
         self.emit(python=f"{_names(targets)} = {_names(values)}")
         self.indent, self.indices = self.indent - 1, indices
@@ -352,9 +360,8 @@ class TensorProgram:
         before, types = [Tensor(self.name(), each) for each in (0, *rows)], f"index, {self.types(rows)}"
         pairs = ", ".join(map("{} = {}".format, before, ["%c0", *starts]))
         _, *made = self.results([0, *rows], f"scf.while ({pairs}) : ({types}) -> ({types}) {{")
-        self.emit(
-            f"scf.condition({self.scalar_text(f'arith.cmpi slt, {before[0]}, {limit} : index')}) {_listed(before)} : {types}"
-        )
+        goes_on = self.scalar_text(f"arith.cmpi slt, {before[0]}, {limit} : index")
+        self.emit(f"scf.condition({goes_on}) {_listed(before)} : {types}")
         self.emit(f"}} do {{\n^bb0({self.parameters(counter, carried)}):")
         values, _ = self.region(scope + carried, depth, carried, counter)
         step = self.scalar_text("arith.select %p, %c1, %c2 : index")

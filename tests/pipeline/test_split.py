@@ -67,7 +67,7 @@ def test_lower_writes_what_irees_pass_is_given(folder):
 
 
 def test_the_module_equals_irees(folder):
-    assert main(["compile", "model.mlir", "-o", "ours.vmfb"]) == 0
+    compile_model("model.mlir", "ours.vmfb", refine_usage)
     assert (folder / "ours.vmfb").read_bytes() == iree_compile("model.mlir").stdout
 
 
@@ -109,8 +109,9 @@ def test_a_flag_has_the_effect_that_it_has_in_iree(flags):
 def test_the_whole_output_equals_irees(flags, folder):
     theirs = iree_compile("model.mlir", *flags.split())
     assert theirs.returncode == 0
-    assert main(["compile", "model.mlir", "-o", "ours", *flags.split()]) == 0
+    compile_model("model.mlir", "ours", refine_usage, flags=flags.split())
     assert (folder / "ours").read_bytes() == theirs.stdout
+    assert main(["compile", "model.mlir", "-o", "planned", *flags.split()]) == 0
 
 
 def test_statistics_are_irees(folder):

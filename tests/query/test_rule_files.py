@@ -143,7 +143,7 @@ def export(name):
 
 
 TO_HOST = f"%h = stream.async.transfer %in : {EXTERNAL} -> {STAGING}"
-READ = f"%r = stream.async.load %h[%c0] : {STAGING} -> i32"
+READ = f"%r = stream.async.load %h[%c0] : {STAGING} -> i32 util.optimization_barrier %r : i32"
 HELP = "util.call @helper(%in) : (!stream.resource<external>) -> ()"
 SPLAT = f"%s = stream.async.splat %x : i32 -> {ANY}"
 

@@ -1,0 +1,188 @@
+"""`dfx memory`: what a model needs and copies on the device, and which of its lines are to blame."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+from typing import TYPE_CHECKING, Any
+
+from dfx._errors import DfxError
+from dfx._files import read_bytes
+from dfx.cli._models import add_donate_argument, add_model_argument, parse, running_tools
+from dfx.cli._progress import progress
+from dfx.cli._table import format_table, printable
+
+if TYPE_CHECKING:
+    from dfx.device import MemoryReport
+    from dfx.device._saved import Figures
+
+__all__ = ["configure", "parse", "run"]
+
+_MOST_LINES = 12
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "dfx memory MODEL_OR_IR [options] [IREE-COMPILE FLAGS]"
+    add_model_argument(parser, "what iree-compile takes, an .onnx file, or IR of IREE's stream phase")
+    parser.add_argument("--compiler", choices=("iree", "dfx"), default="iree", help="whose module to describe")
+    parser.add_argument("--json", action="store_true", help="print a list with one object for each public function")
+    summary = "give an argument's dynamic dimensions their values, as in 0=8x128"
+    parser.add_argument("--shape", type=_shape, action="append", default=[], metavar="ARG=DIMS", help=summary)
+    parser.add_argument("--against", metavar="OTHER", help="show what changed since another model, or saved --json")
+    for figure, summary in (("peak", "the peak"), ("copied", "what a call copies")):
+        summary = f"exit with 1 if {summary} is above SIZE, such as 64MiB, or is unknown"
+        parser.add_argument(f"--max-{figure}", type=_size, metavar="SIZE", help=summary)
+    add_donate_argument(parser)
+
+
+def _shape(text: str) -> tuple[int, list[int]]:
+    if not (found := re.fullmatch(r"%?(?:arg|input)?([0-9]+)=([0-9]+(?:[x,][0-9]+)*)?(?:x[a-z]\w*)?", text)):
+        raise argparse.ArgumentTypeError(f"{text!r} is not an argument's index with its dimensions, such as 0=8x128")
+    return int(found[1]), [int(each) for each in re.findall(r"\d+", found[2] or "")]
+
+
+def _size(text: str) -> int:
+    if not (found := re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) ?(?:([KMGT])(i?))?B?", text.strip(), re.IGNORECASE)):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of bytes, such as 4096, 64MiB or 1.5GB")
+    unit: int = (1024 if found[3] else 1000) ** ("KMGT".index(found[2].upper()) + 1 if found[2] else 0)
+    return int(Fraction(found[1]) * unit)
+
+
+def run(args: argparse.Namespace) -> int:
+    from dfx.device._changes import change
+    from dfx.device._memory import with_saving
+    from dfx.device._models import Named
+    from dfx.device._saved import figures_of, is_saved, read_saved
+
+    def analyse(path: str, *, wants_saving: bool = False) -> tuple[MemoryReport, MemoryReport | DfxError | None]:
+        shapes = dict(args.shape)
+        return with_saving(
+            Named(path), args.compiler, args.flags, shapes, args.donate, progress, wants_saving=wants_saving
+        )
+
+    with running_tools(args):
+        earlier: dict[str, Figures] | None = None
+        if args.against is not None:
+            is_model = os.path.isfile(args.against) and not is_saved(read_bytes(args.against))
+            earlier = (
+                figures_of(analyse(args.against)[0].to_json())
+                if is_model
+                else read_saved(read_bytes(args.against), args.against)
+            )
+        report, planned = analyse(args.model, wants_saving=not args.json)
+    objects = report.to_json()
+    if earlier is not None:
+        for each, figures in zip(objects, figures_of(objects).values(), strict=True):
+            each["against"] = change(earlier.get(each["function"]), figures)
+    if args.json:
+        print(json.dumps(objects, indent=2))
+    else:
+        gone = [name for name in earlier or () if name not in {each["function"] for each in objects}]
+        print("\n".join(map(printable, _text(report, objects, gone, planned))))
+    failures = list(_failures(report, args))
+    for failure in failures:
+        print(f"dfx: error: {printable(failure)}", file=sys.stderr)
+    return int(bool(failures))
+
+
+def _text(
+    report: MemoryReport,
+    objects: Sequence[dict[str, Any]],
+    gone: Sequence[str],
+    planned: MemoryReport | DfxError | None,
+) -> Iterator[str]:
+    from dfx.device._tables import headline, sections, shown
+
+    by_name = {each["function"]: each for each in objects}
+    for footprint in shown(report.footprints):
+        yield headline(footprint)
+        for title, rows in sections(footprint):
+            yield from _section(title, rows)
+        if "against" in by_name[footprint.function]:
+            yield from _changes(by_name[footprint.function])
+        yield ""
+    yield from (f"{name} is gone." for name in gone)
+    yield "An asynchronous driver can need more, as the host may run ahead of the device."
+    if isinstance(planned, DfxError):
+        yield f"What `dfx compile` would save is unknown: {planned.message}"
+    elif planned:
+        yield from _savings(report, planned)
+
+
+def _section(title: str, rows: Sequence[dict[str, str]]) -> Iterator[str]:
+    yield f"  {title}:" if rows else f"  {title}"
+    yield from (f"    {line}" for line in format_table(rows).splitlines())
+
+
+def _changes(now: dict[str, Any]) -> Iterator[str]:
+    from dfx.device._tables import byte_text
+
+    def text(size: int | None) -> str:
+        return "unknown" if size is None else byte_text(size)
+
+    def difference(before: int | None, after: int | None) -> str:
+        return "unknown" if before is None or after is None else "+" * (after > before) + byte_text(after - before)
+
+    if (earlier := now["against"]) is None:
+        yield "  This function is new."
+        return
+    for name in ("peak", "copied"):
+        before, after, lines = earlier[f"{name}_bytes"], now[f"{name}_bytes"], earlier[f"{name}_by_line"]
+        rows = [
+            {
+                "change": difference(row["before"], row["after"]),
+                "before": text(row["before"]),
+                "after": text(row["after"]),
+            }
+            | {"line": row["source"].removeprefix(os.getcwd() + os.sep)}
+            for row in lines[:_MOST_LINES]
+        ]
+        rows += [{"change": "", "before": "", "after": "", "line": f"{len(lines) - _MOST_LINES} more"}] * (
+            len(lines) > _MOST_LINES
+        )
+        yield from _section(
+            f"Change of {name}, from {text(before)} to {text(after)} ({difference(before, after)})", rows
+        )
+
+
+def _savings(report: MemoryReport, planned: MemoryReport) -> Iterator[str]:
+    from dfx.device._tables import shown, size_text
+
+    for before in shown(report.footprints):
+        after, parts = planned[before.function], []
+        for name, old, new in (("peak", before.peak, after.peak), ("copied", before.copied, after.copied)):
+            parts.append(f"{name} {size_text(new)}{'' if before.warnings else _ratio(old.number, new.number)}")
+        yield f"With `dfx compile`, {before.function}: {', '.join(parts)}{', and no warning' * bool(before.warnings)}."
+        if destroyed := sorted({each.argument for each in before.warnings or () if each.argument is not None}):
+            yield f"That keeps the arguments as they were; with --donate={','.join(map(str, destroyed))} it need not."
+
+
+def _ratio(old: int | None, new: int | None) -> str:
+    if not old or new is None:
+        return ""
+    return " (<0.01x)" if new * 100 < old else f" ({new / old:.2f}x)"
+
+
+def _failures(report: MemoryReport, args: argparse.Namespace) -> Iterator[str]:
+    for footprint in report:
+        gates = (
+            ("has a peak of", footprint.peak, "peak", args.max_peak),
+            ("copies", footprint.copied, "copied", args.max_copied),
+        )
+        for verb, amount, flag, limit in gates:
+            if limit is None:
+                continue
+            if amount.number is None:
+                reason = (
+                    "give its dimensions with --shape"
+                    if amount.formula
+                    else "; ".join(footprint.unknowns) or "it depends on data"
+                )
+                yield f"--max-{flag} cannot be checked for {footprint.function}, as the figure is unknown: {reason}"
+            elif amount.number > limit:
+                yield f"{footprint.function} {verb} {amount.number:,} bytes, and --max-{flag} is {limit:,}"

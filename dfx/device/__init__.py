@@ -1,0 +1,11 @@
+"""Whole models on a device: what they need and copy, and a compile that makes that less.
+
+print(dfx.device.memory(jax.jit(step).lower(weights, cache, token)))
+dfx.device.compile("model.mlir", "model.vmfb", donate=[1])
+"""
+
+from dfx.device._compile import compile
+from dfx.device._memory import memory
+from dfx.device._report import MemoryReport
+
+__all__ = ["MemoryReport", "compile", "memory"]

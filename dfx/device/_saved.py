@@ -1,0 +1,146 @@
+"""The JSON of `dfx memory`, which is also a stored format: `--against` reads it. docs/device-memory.md describes it.
+
+Later versions may add keys. One that changes what a key means must raise `FORMAT`, and go on reading the earlier ones.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from collections import Counter
+from typing import Any, NamedTuple
+
+from analyses.footprint import Amount, Footprint
+from dfx._errors import InputError, Location
+
+FORMAT = 1
+
+
+def to_object(footprint: Footprint, compiler: str) -> dict[str, Any]:
+    warnings = footprint.warnings and [
+        {"message": each.message, "source": _place(each.source), "needed_at": _place(each.needed_at)}
+        | {"argument": each.argument}
+        for each in footprint.warnings
+    ]
+    return {
+        "format": FORMAT,
+        "function": footprint.function,
+        "compiler": compiler,
+        **_amount("peak_", footprint.peak),
+        **_amount("argument_", footprint.argument_size),
+        **_amount("weight_", footprint.weight_size),
+        **_amount("staging_", footprint.staging),
+        **_amount("copied_", footprint.copied),
+        "live": [
+            _amount("", each.size)
+            | {"shape": each.buffer.shape, "source": _place(each.buffer.source), "op": each.buffer.op.name}
+            | {"device": each.buffer.device, "in_use": each.is_in_use}
+            for each in footprint.live
+        ],
+        "copies": [
+            _amount("", each.size)
+            | _amount("times_", each.times, "times")
+            | {"counted": each.is_counted, "shape": each.shape, "source": _place(each.source), "device": each.device}
+            | {"cause": each.cause, "remedy": each.remedy}
+            for each in footprint.copies
+        ],
+        "overwritten_arguments": footprint.overwritten_arguments,
+        "arguments": [
+            {"index": each.index, "shape": each.shape, **_amount("", each.size), "donation": each.donation}
+            for each in footprint.arguments
+        ],
+        "weights": [
+            {"name": each.name, **_amount("", each.size), "mutable": each.is_state, "device": each.device}
+            for each in footprint.weights
+        ],
+        "devices": [
+            {"device": each.name}
+            | _amount("peak_", each.peak)
+            | _amount("copied_", each.copied)
+            | _amount("weight_", each.weight_size)
+            for each in footprint.devices
+        ],
+        "warnings": None if warnings is None else list(warnings),
+        "unknowns": list(footprint.unknowns),
+    }
+
+
+def _amount(prefix: str, amount: Amount, key: str = "") -> dict[str, Any]:
+    found: dict[str, Any] = {key or f"{prefix}bytes": amount.number}
+    if amount.formula:
+        found[f"{prefix}formula"] = amount.formula
+    if amount.is_upper_bound:
+        found[f"{prefix}is_upper_bound"] = True
+    return found
+
+
+def _place(source: Location | None) -> str | None:
+    return None if source is None else str(source)
+
+
+class Figures(NamedTuple):
+    """What is compared of one function: each total, and its parts by source line."""
+
+    totals: dict[str, int | None]
+    lines: dict[str, dict[str, int | None]]
+
+
+def is_saved(data: bytes) -> bool:
+    """MLIR never starts with a bracket."""
+    return data[:256].lstrip(b"\0\xef\xbb\xbf\xfe\xff \t\r\n").startswith(
+        (b"[", b"{")
+    ) and not data.lstrip().startswith(b"{-#")
+
+
+def read_saved(data: bytes, name: str) -> dict[str, Figures]:
+    try:
+        return figures_of(json.loads(data))
+    except json.JSONDecodeError as error:
+        raise InputError(f"this is no JSON: {error.msg}", Location(name, error.lineno, error.colno)) from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"this is not what `dfx memory --json` writes: {error}", Location(name)) from None
+
+
+def figures_of(objects: Any) -> dict[str, Figures]:
+    """By function. Raises ValueError."""
+    if not (isinstance(objects, list) and objects):
+        raise ValueError("it is no list of functions")
+    found = {}
+    for each in objects:
+        if _field(each, "format", int) > FORMAT:
+            raise ValueError(f"it has format {each['format']}, which only a later dfx reads")
+        live = [(part, _size(part, "bytes")) for part in _field(each, "live", list)]
+        copies = [
+            (part, None if None in (sizes := (_size(part, "bytes"), _size(part, "times"))) else sizes[0] * sizes[1])  # type: ignore[operator]
+            for part in _field(each, "copies", list)
+            if _field(part, "counted", bool)
+        ]
+        totals = {"peak": _size(each, "peak_bytes"), "copied": _size(each, "copied_bytes")}
+        found[_field(each, "function", str)] = Figures(totals, {"peak": _by_line(live), "copied": _by_line(copies)})
+    return found
+
+
+def _field(holder: Any, key: str, kind: Any) -> Any:
+    if not (isinstance(holder, dict) and key in holder):
+        raise ValueError(f'an object has no "{key}"')
+    if not isinstance(holder[key], kind) or (isinstance(holder[key], bool) and kind is not bool):
+        raise ValueError(f'"{key}" has the wrong type')
+    return holder[key]
+
+
+def _size(holder: Any, key: str) -> int | None:
+    size: int | None = _field(holder, key, int | None)
+    if size is not None and not 0 <= size < 1 << 128:
+        raise ValueError(f'"{key}" is out of range')
+    return size
+
+
+def _by_line(parts: list[tuple[Any, int | None]]) -> dict[str, int | None]:
+    sums: Counter[str] = Counter()
+    unknown = []
+    for part, size in parts:
+        place = _field(part, "source", str | None) or "unknown"
+        line = place.rpartition(":")[0] if re.search(r":\d+:\d+$", place) else place
+        sums[line] += size or 0
+        unknown += [line] * (size is None)
+    return {**sums, **dict.fromkeys(unknown)}

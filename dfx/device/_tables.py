@@ -1,0 +1,153 @@
+"""A footprint for people to read: a headline and a few short tables, for a terminal or a notebook."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from analyses.footprint import Amount, Copy, DeviceFootprint, Footprint, Share
+from dfx._errors import Location
+
+Rows = list[dict[str, str]]
+_MOST_ROWS = 12
+_UNITS = ("B", "KiB", "MiB", "GiB", "TiB")
+
+
+def shown(footprints: Sequence[Footprint]) -> list[Footprint]:
+    """A torch export has each function twice, and the one only waits for the other."""
+    names = {each.function for each in footprints}
+    return [each for each in footprints if not (each.function.endswith("$async") and each.function[:-6] in names)]
+
+
+def byte_text(number: int) -> str:
+    power = min(max(abs(number).bit_length() - 1, 0) // 10, len(_UNITS) - 1)
+    return f"{number / 1024**power:.1f} {_UNITS[power]}" if power else f"{number} B"
+
+
+def size_text(size: Amount) -> str:
+    if size.number is None:
+        return f"{size} B" if size.formula else "unknown"
+    return "at most " * size.is_upper_bound + byte_text(size.number)
+
+
+def headline(footprint: Footprint) -> str:
+    count = len(footprint.warnings or ())
+    warnings = f", {count} warning{'s' * (count > 1)}" if count else ""
+    return f"{footprint.function}: peak {size_text(footprint.peak)}, copied {size_text(footprint.copied)}{warnings}"
+
+
+def line_text(source: Location | None) -> str:
+    """Relative to the working folder, if it lies in it."""
+    if source is None:
+        return "unknown"
+    return f"{source.file.removeprefix(os.getcwd() + os.sep)}:{source.line}"
+
+
+def sections(footprint: Footprint) -> Iterator[tuple[str, Rows]]:
+    """Titles, each with its rows; or a sentence, with none."""
+    beside = {"arguments": footprint.argument_size, "weights": footprint.weight_size, "staging": footprint.staging}
+    yield "Beside the peak: " + ", ".join(f"{name} {size_text(size)}" for name, size in beside.items()) + ".", []
+    for reason in footprint.unknowns:
+        yield f"Unknown: {reason}.", []
+    if footprint.peak.formula or footprint.copied.formula:
+        yield "argN[i] is dimension i of argument N; --shape N=DIMS gives them values.", []
+    if len(footprint.devices) > 1:
+        yield "Devices", list(map(_device, footprint.devices))
+    if footprint.live:
+        yield "Live at the peak", _live(footprint.live, several_devices=len(footprint.devices) > 1)
+    if footprint.copies:
+        yield "Copies", _copies(footprint.copies)
+        for remedy, count in Counter(copy.remedy for copy in footprint.copies if copy.remedy).most_common(3):
+            yield f"To remove {count} of them: {remedy}.", []
+    if named := sorted(
+        (each for each in footprint.weights if each.name.startswith("parameter")),
+        key=lambda each: -(each.size.number or 0),
+    ):
+        yield (
+            "Largest parameters",
+            [{"size": size_text(each.size), "name": each.name.removeprefix("parameter ")} for each in named[:3]],
+        )
+    yield from ((sentence, []) for sentence in _arguments(footprint))
+    if footprint.warnings is None:
+        yield "Whether a write destroys a value cannot be told from scheduled IR; give the model.", []
+    for fault in footprint.warnings or ():
+        needed = f" (read at {line_text(fault.needed_at)})" if fault.needed_at else ""
+        yield f"{line_text(fault.source)}: warning: {fault.message}{needed}", []
+
+
+def _device(device: DeviceFootprint) -> dict[str, str]:
+    sizes = {"peak": device.peak, "copied": device.copied, "weights": device.weight_size}
+    return {"device": device.name} | {name: size_text(size) for name, size in sizes.items()}
+
+
+def _live(shares: Sequence[Share], *, several_devices: bool) -> Rows:
+    used = [share for share in shares if share.is_in_use]
+    alike = Counter(
+        (share.size, share.buffer.shape, line_text(share.buffer.source), share.buffer.device) for share in used
+    )
+    ranked = sorted(alike.items(), key=lambda item: -(item[0][0].number or 0) * item[1])
+    rows = [
+        {"size": f"{count} x " * (count > 1) + size_text(size), "tensor": shape or "-", "line": line}
+        | ({"device": device or "-"} if several_devices else {})
+        for (size, shape, line, device), count in ranked[:_MOST_ROWS]
+    ]
+    rest = [size for (size, *_), count in ranked[_MOST_ROWS:] for _ in range(count)]
+    idle = [share.size for share in shares if not share.is_in_use]
+    for sizes, text in ((rest, f"{len(rest)} more"), (idle, "not in use")):
+        if sizes:
+            rows.append(
+                {"size": _total(sizes), "tensor": text, "line": ""} | ({"device": ""} if several_devices else {})
+            )
+    return rows
+
+
+def _total(sizes: Iterable[Amount]) -> str:
+    listed = list(sizes)
+    if any(each.number is None for each in listed):
+        return size_text(listed[0]) if len(listed) == 1 else "dynamic"
+    return byte_text(sum(each.number or 0 for each in listed))
+
+
+def _copies(copies: Sequence[Copy]) -> Rows:
+    alike = Counter(
+        (copy.size, copy.times, copy.shape, line_text(copy.source), copy.cause, copy.is_counted) for copy in copies
+    )
+
+    def rank(item: tuple[tuple[Amount, Amount, str | None, str, str, bool], int]) -> float:
+        (size, times, *_), count = item
+        return -(size.number or 1 << 40) * (times.number or 1 << 10) * count
+
+    ranked = sorted(alike.items(), key=rank)
+    rows = [
+        {
+            "size": f"{count} x " * (count > 1) + size_text(size),
+            "times": str(times),
+            "tensor": shape or "-",
+            "line": line,
+        }
+        | {"cause": cause + ("" if is_counted else " (on another path)")}
+        for (size, times, shape, line, cause, is_counted), count in ranked[:_MOST_ROWS]
+    ]
+    if rest := sum(count for _, count in ranked[_MOST_ROWS:]):
+        rows.append({"size": "", "times": "", "tensor": f"{rest} more", "line": "", "cause": "--json lists them all"})
+    return rows
+
+
+def _arguments(footprint: Footprint) -> Iterator[str]:
+    outcomes = {
+        "in place": "donated, and updated in place",
+        "copied back": "donated, but the result is computed elsewhere and copied back",
+        "unused": "donated, but not used",
+        None: "overwritten, though not donated",
+    }
+    for donation, outcome in outcomes.items():
+        found = [
+            each.index
+            for each in footprint.arguments
+            if each.donation == donation and (donation or each.is_overwritten)
+        ]
+        if found:
+            yield f"Argument{'s' * (len(found) > 1)} {', '.join(map(str, found))}: {outcome}."
+    if not footprint.overwritten_arguments:
+        yield "No argument is overwritten."
