@@ -177,6 +177,10 @@ class _Returned(ValueElement[int]):
 
     lattice = Bits()
 
+    @classmethod
+    def shortcut(cls, facts: Facts, key: Any) -> int | None:
+        return None if _onward(facts, key) else 0
+
     def initialize(self) -> None:
         for flow in _onward(self.facts, self.value):
             if isinstance(flow.target, Slot):

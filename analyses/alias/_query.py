@@ -39,7 +39,7 @@ class Verdict(NamedTuple):
 
 def alias(facts: Facts, a: Value, b: Value) -> Verdict:
     """How two values of one function lie to each other, at any point where both can be used."""
-    first, second = (anchored(facts, require_pointer("alias", value)) for value in (a, b))
+    first, second = anchored(facts, require_pointer("alias", a)), anchored(facts, require_pointer("alias", b))
     if a.function is not b.function:
         return Verdict(Alias.MAY, ("they are in different functions",))
     if first.anchor is second.anchor and (kind := compare(first.window, second.window)) is not Alias.MAY:

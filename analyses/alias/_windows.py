@@ -53,6 +53,8 @@ def compare(a: Window | None, b: Window | None) -> Alias:
     """How two windows on the same memory lie. None is a window that is not known."""
     if a is None or b is None:
         return Alias.MAY
+    if a is b:
+        return Alias.MUST
     if a.width is None or b.width is None:
         return Alias.MUST if a.width is b.width and a.start == b.start else Alias.MAY
     (first, first_axes), (second, second_axes) = _normal_form(a, a.width), _normal_form(b, b.width)

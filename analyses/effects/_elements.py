@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from analyses._pointers import ALLOCATIONS, is_pointer
-from analyses.alias import BaseKind, PointsTo, Target
+from analyses.alias import BaseKind, PointsTo, Target, bases_of
 from analyses.alias._views import own_window
 from analyses.alias._windows import is_inside
 from analyses.effects._own import ENDLESS, UNKNOWN, own_effects
@@ -72,6 +72,8 @@ def _seen_by_callers(facts: Facts, function: Op, inner: Summary) -> Summary:
             continue
         if not isinstance(access.on, Value):
             accesses.append(access)
+        elif (bases := bases_of(facts, access.on)) and all(base.kind is not BaseKind.ARGUMENT for base in bases):
+            accesses += [seen for base in bases for seen in _as_seen(facts, function, access, Target(base, None))]
         elif (targets := facts[PointsTo, access.on]) is ANYTHING:
             accesses.append(Access(access.kind, Memory.ANY))
         else:
@@ -92,6 +94,19 @@ def _as_seen(facts: Facts, function: Op, access: Access, target: Target) -> Iter
         yield from (Access(kind, slots[n], kind not in ALLOCATIONS) for n in span.returned_as if is_pointer(slots[n]))
 
 
+def _unless_it_calls(facts: Facts, op: Op) -> Summary | None:
+    """The direct effects of an op that has no callee."""
+    if (found := (known := facts.shared(_known_effects)).get(op)) is None:
+        row = facts.explorer.row(op)
+        if not _callee(facts, op, row):
+            found = known[op] = _with_shadows(facts, op, own_effects(facts, op, row))
+    return found
+
+
+def _known_effects(facts: Facts) -> dict[Op, Summary]:
+    return {}
+
+
 class DirectEffects(OpElement[Summary]):
     """The effects of an op without those of its regions."""
 
@@ -100,8 +115,7 @@ class DirectEffects(OpElement[Summary]):
     @classmethod
     def shortcut(cls, facts: Facts, key: Any) -> Summary | None:
         cls.locate(facts, key)
-        row = facts.explorer.row(key)
-        return None if _callee(facts, key, row) else _with_shadows(facts, key, own_effects(facts, key, row))
+        return _unless_it_calls(facts, key)
 
     def initialize(self) -> None:
         facts, op, row = self.facts, self.op, self.explorer.row(self.op)
@@ -140,9 +154,14 @@ class Effects(DirectEffects):
         if function in self.shared(_recursive):
             self.join(ENDLESS, "may call itself")
         transfer = partial(_seen_by_callers, facts, function)
-        for op in function.walk()[1:]:
-            if op.function is function:
-                self.inherit(DirectEffects, op, transfer, because="holds an op that does")
+        found = NOTHING
+        for op in (op for op in function.walk()[1:] if op.function is function):
+            # An op that calls nothing has its answer already. Most add nothing, and those need no element.
+            if (own := _unless_it_calls(facts, op)) is not None:
+                found, before = self.lattice.join(found, transfer(own)), found
+                if found is before:
+                    continue
+            self.inherit(DirectEffects, op, transfer, because="holds an op that does")
 
     @classmethod
     def positions(cls, facts: Facts) -> list[Op]:

@@ -115,8 +115,8 @@ def _summaries(facts: Facts) -> Iterator[tuple[Op, Any]]:
     from analyses.effects import DirectEffects, Effects
 
     ops = [op for op in facts.explorer.ops() if facts.explorer.runs(op) is not Runs.NEVER]
-    states = (*facts.states(DirectEffects, ops), *facts.states(Effects, facts.program.functions()))
-    return ((state.op, state.answer) for state in states)
+    yield from ((op, facts[DirectEffects, op]) for op in ops)
+    yield from ((state.op, state.answer) for state in facts.states(Effects, facts.program.functions()))
 
 
 def _why_effect(facts: Facts, op: Op, kind: str, on: object = None) -> Explanation:
