@@ -18,7 +18,7 @@ from dfx.cli._inputs import add_input_arguments, load_facts
 from dfx.cli._progress import progress
 from dfx.cli._registry import Registry
 from dfx.cli._table import printable
-from dfx.datalog._lexer import read_text
+from dfx.datalog._syntax.lexer import read_text
 from dfx.query import PROGRAM_RELATIONS, Answers, Query, Relation
 
 _FAILURES_SHOWN = 10

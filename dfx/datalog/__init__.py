@@ -15,8 +15,8 @@ Text is parsed to rules, flattened to clauses and checked. Each stratum is then 
 are planned from the sizes of the tables and compiled to Python.
 """
 
-from dfx.datalog._database import MAX_TUPLES, LimitError
-from dfx.datalog._proof import Proof
+from dfx.datalog._evaluation.database import MAX_TUPLES, LimitError
+from dfx.datalog._evaluation.proofs import Proof
 from dfx.datalog._relations import Column, HostRelation
 from dfx.datalog._results import Results
 from dfx.datalog._rules import Rules, load, parse

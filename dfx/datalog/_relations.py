@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from dfx.datalog._syntax import Cell, Row
+from dfx.datalog._syntax.tree import Cell, Row
 
 
 class Column(NamedTuple):

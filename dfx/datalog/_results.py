@@ -10,16 +10,16 @@ from itertools import chain, islice
 
 from dfx._errors import InputError, Location, OutputError
 from dfx._files import STANDARD_STREAM, Path, replacing
-from dfx.datalog._checker import check_arity, unknown_relation
-from dfx.datalog._database import Database
-from dfx.datalog._fact_files import Format, format_rows
-from dfx.datalog._formulas import RESERVED
-from dfx.datalog._operators import encode
-from dfx.datalog._parser import QUALIFIERS, parse_fact
-from dfx.datalog._proof import Proof, Prover, show
+from dfx.datalog._checking.inference import check_arity, unknown_relation
+from dfx.datalog._evaluation.database import Database
+from dfx.datalog._evaluation.functions import encode
+from dfx.datalog._evaluation.proofs import Proof, Prover, show
+from dfx.datalog._evaluation.stores import Table, no_garbage_collection
+from dfx.datalog._io.delimited import Format, format_rows
 from dfx.datalog._relations import Column
-from dfx.datalog._syntax import Cell, Row
-from dfx.datalog._tables import Table, no_garbage_collection
+from dfx.datalog._syntax.formulas import RESERVED
+from dfx.datalog._syntax.parser import QUALIFIERS, parse_fact
+from dfx.datalog._syntax.tree import Cell, Row
 
 _RULE = "=" * 15 + "\n"
 # What a plain file would lose: the separators, and whatever a reader would take for a mark of the encoding.

@@ -8,16 +8,16 @@ from types import MappingProxyType
 
 from dfx._errors import InputError
 from dfx._files import STANDARD_STREAM, Path, display_name
-from dfx.datalog._checker import unknown_relation
-from dfx.datalog._database import MAX_TUPLES, Database
-from dfx.datalog._fact_files import read_rows
-from dfx.datalog._lexer import read_text
-from dfx.datalog._parser import parse_program
-from dfx.datalog._program import Program
+from dfx.datalog._checking.inference import unknown_relation
+from dfx.datalog._checking.program import Program
+from dfx.datalog._evaluation.database import MAX_TUPLES, Database
+from dfx.datalog._evaluation.stores import no_garbage_collection
+from dfx.datalog._io.delimited import read_rows
 from dfx.datalog._relations import Column, HostRelation
 from dfx.datalog._results import Results
-from dfx.datalog._syntax import Row
-from dfx.datalog._tables import no_garbage_collection
+from dfx.datalog._syntax.lexer import read_text
+from dfx.datalog._syntax.parser import parse_program
+from dfx.datalog._syntax.tree import Row
 
 
 class Rules:

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 
 from dfx._errors import suggest
 from dfx.datalog import Rules
-from dfx.datalog._clauses import Atom, Constant, Term, variables, walk
-from dfx.datalog._lexer import spell
+from dfx.datalog._checking.clauses import Atom, Constant, Term, variables, walk
+from dfx.datalog._syntax.lexer import spell
 from dfx.query._relation import Relation
 
 _EXAMPLES = {"Value": "@main %2", "Op": "@main scf.for:12", "Block": "@main scf.if:9 ^1.0"}

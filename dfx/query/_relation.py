@@ -6,8 +6,8 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from dfx.datalog._formulas import RESERVED
-from dfx.datalog._parser import QUALIFIERS
+from dfx.datalog._syntax.formulas import RESERVED
+from dfx.datalog._syntax.parser import QUALIFIERS
 from dfx.solver import Explanation
 
 Rows = Iterable[Sequence[Any]]

@@ -183,12 +183,12 @@ def test_the_limit_counts_only_new_derived_rows():
     ],
 )
 def test_a_runaway_that_gains_few_tuples_for_its_work_stops_too(text, monkeypatch):
-    monkeypatch.setattr("dfx.datalog._effort.PER_TUPLE", 1)
+    monkeypatch.setattr("dfx.datalog._evaluation.effort.PER_TUPLE", 1)
     with pytest.raises(datalog.LimitError, match=r"<rules>:2:1: error: `r` still grows .*--max-tuples"):
         datalog.parse(text, infer=True).run()["r"]
 
 
 def test_a_recursion_that_makes_no_new_values_may_work_as_long_as_it_needs(monkeypatch):
-    monkeypatch.setattr("dfx.datalog._effort.PER_TUPLE", 0)
+    monkeypatch.setattr("dfx.datalog._evaluation.effort.PER_TUPLE", 0)
     text = "r(x, x + 1) :- x = range(0, 20). r(x, w) :- r(x, y), r(y, z), w = z, x + 1 <= z."
     assert len(rows(text)) == 210

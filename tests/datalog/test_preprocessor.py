@@ -63,6 +63,6 @@ def test_an_include_guard(tmp_path):
     ids=lambda text: text[:20],
 )
 def test_faults(text, message, monkeypatch):
-    monkeypatch.setattr("dfx.datalog._macros.MAX_EXPANDED_TOKENS", 10_000)
+    monkeypatch.setattr("dfx.datalog._syntax.macros.MAX_EXPANDED_TOKENS", 10_000)
     with pytest.raises(InputError, match=message):
         numbers(text)

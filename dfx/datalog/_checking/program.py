@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 
 from dfx._errors import InputError, Location
-from dfx.datalog import _syntax as syntax
-from dfx.datalog._checker import Schema, check, unknown_relation
-from dfx.datalog._clauses import Atom, Clause, Constant, flatten, walk
-from dfx.datalog._fact_files import Format, file_format
-from dfx.datalog._formulas import RESERVED
-from dfx.datalog._planner import check_grounded
+from dfx.datalog._checking.clauses import Atom, Clause, Constant, flatten, walk
+from dfx.datalog._checking.inference import Schema, check, unknown_relation
+from dfx.datalog._checking.strata import check_stratified, dependencies
+from dfx.datalog._checking.type_declarations import Types
+from dfx.datalog._evaluation.planner import check_grounded
+from dfx.datalog._io.delimited import Format, file_format
 from dfx.datalog._relations import Column, HostRelation
-from dfx.datalog._strata import check_stratified, dependencies
-from dfx.datalog._syntax import Name, Row
-from dfx.datalog._types import Types
+from dfx.datalog._syntax import tree as syntax
+from dfx.datalog._syntax.formulas import RESERVED
+from dfx.datalog._syntax.tree import Name, Row
 
 _HOST = Location("<host>")
 

@@ -9,10 +9,22 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable
 
 from dfx._errors import InputError, Location, suggest
-from dfx.datalog._clauses import Atom, Clause, Compute, Constant, Fold, Goal, Term, Test, Variable, variables, walk
-from dfx.datalog._lexer import spell
+from dfx.datalog._checking.clauses import (
+    Atom,
+    Clause,
+    Compute,
+    Constant,
+    Fold,
+    Goal,
+    Term,
+    Test,
+    Variable,
+    variables,
+    walk,
+)
+from dfx.datalog._checking.type_declarations import PRIMITIVES, Extent, Types
 from dfx.datalog._relations import Column
-from dfx.datalog._types import PRIMITIVES, Extent, Types
+from dfx.datalog._syntax.lexer import spell
 
 Schema = dict[str, tuple[Column, ...]]
 

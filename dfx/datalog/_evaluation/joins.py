@@ -20,12 +20,12 @@ from functools import cache
 from itertools import count
 from typing import Any, Protocol
 
-from dfx.datalog import _effort
-from dfx.datalog import _operators as operators
-from dfx.datalog._clauses import Atom, Compute, Constant, Fold, Goal, Term, Test, Variable, variables
-from dfx.datalog._effort import Effort
-from dfx.datalog._syntax import Row
-from dfx.datalog._tables import Columns, Groups, layout, pack
+from dfx.datalog._checking.clauses import Atom, Compute, Constant, Fold, Goal, Term, Test, Variable, variables
+from dfx.datalog._evaluation import effort as _effort
+from dfx.datalog._evaluation import functions as operators
+from dfx.datalog._evaluation.effort import Effort
+from dfx.datalog._evaluation.stores import Columns, Groups, layout, pack
+from dfx.datalog._syntax.tree import Row
 
 _MAX_BLOCKS = 14  # Python compiles at most 20 nested loops
 

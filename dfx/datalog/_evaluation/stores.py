@@ -15,7 +15,7 @@ from operator import itemgetter
 from typing import Any
 
 from dfx.datalog._relations import HostRelation
-from dfx.datalog._syntax import Row
+from dfx.datalog._syntax.tree import Row
 
 Groups = dict[Any, set[Any]]
 Columns = tuple[int, ...]

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from dfx._errors import InputError, Location
-from dfx.datalog._lexer import Token, number_value
-from dfx.datalog._syntax import unsupported
+from dfx.datalog._syntax.lexer import Token, number_value
+from dfx.datalog._syntax.tree import unsupported
 
 MAX_DEPTH = 100
 MAX_EXPANDED_TOKENS = 2_000_000

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from dfx._errors import InputError
-from dfx.datalog import _syntax as syntax
-from dfx.datalog._lexer import Token, number_value, string_value
-from dfx.datalog._syntax import Expression, Formula, Name, unsupported
+from dfx.datalog._syntax import tree as syntax
+from dfx.datalog._syntax.lexer import Token, number_value, string_value
+from dfx.datalog._syntax.tree import Expression, Formula, Name, unsupported
 
 MAX_NESTING = 120
 _AGGREGATE_NESTING = 5  # an aggregate takes this many times the stack that a parenthesis does

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from dfx._errors import InputError, Location
 from dfx._files import Path, display_name, normalize_text, read_bytes
-from dfx.datalog._syntax import Cell, unsupported
+from dfx.datalog._syntax.tree import Cell, unsupported
 
 FAULTS = frozenset({"place", "float", "unclosed", "stray"})
 """The kinds of token that are errors, unless an `#if` leaves them out."""

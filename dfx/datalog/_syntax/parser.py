@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from dfx._errors import InputError, suggest
-from dfx.datalog import _syntax as syntax
-from dfx.datalog._formulas import FormulaParser
-from dfx.datalog._lexer import string_value
-from dfx.datalog._preprocessor import tokenize
-from dfx.datalog._syntax import Name, Statement, unsupported
+from dfx.datalog._syntax import tree as syntax
+from dfx.datalog._syntax.formulas import FormulaParser
+from dfx.datalog._syntax.lexer import string_value
+from dfx.datalog._syntax.preprocessor import tokenize
+from dfx.datalog._syntax.tree import Name, Statement, unsupported
 
 _ACTIONS = ("input", "output", "printsize")
 _DIRECTIVES = ("decl", "type", *_ACTIONS, "include", "pragma", "plan")

@@ -5,9 +5,21 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from dfx._errors import InputError
-from dfx.datalog._clauses import WILDCARD, Atom, Clause, Compute, Constant, Fold, Goal, Term, Test, Variable, variables
+from dfx.datalog._checking.clauses import (
+    WILDCARD,
+    Atom,
+    Clause,
+    Compute,
+    Constant,
+    Fold,
+    Goal,
+    Term,
+    Test,
+    Variable,
+    variables,
+)
 from dfx.datalog._relations import HostRelation, lookup_keys
-from dfx.datalog._syntax import unsupported
+from dfx.datalog._syntax.tree import unsupported
 
 # What to run next, best first. An operation that can fail waits for every condition that might guard it.
 _FILTER, _COMPUTE, _JOIN, _HOST_LOOKUP, _GENERATE_KEY, _RISK_KEY, _PRODUCT, _GENERATE, _RISK, _LAST_RESORT = range(10)

@@ -6,9 +6,9 @@ import os
 from collections.abc import Iterator
 
 from dfx._errors import InputError, Location
-from dfx.datalog._lexer import FAULTS, Token, read_text, refusal, scan
-from dfx.datalog._macros import Macros
-from dfx.datalog._syntax import unsupported
+from dfx.datalog._syntax.lexer import FAULTS, Token, read_text, refusal, scan
+from dfx.datalog._syntax.macros import Macros
+from dfx.datalog._syntax.tree import unsupported
 
 MAX_INCLUDE_DEPTH = 50
 

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 
 from dfx._errors import InputError
-from dfx.datalog._clauses import Atom, Clause, Fold, walk
+from dfx.datalog._checking.clauses import Atom, Clause, Fold, walk
 
 Graph = dict[str, list[str]]
 

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from dfx._errors import InputError, Location, suggest
 from dfx._files import display_name
-from dfx.datalog._lexer import read_text, spell
+from dfx.datalog._evaluation.stores import Table
 from dfx.datalog._relations import Column
-from dfx.datalog._syntax import Cell, Directive, Row, unsupported
-from dfx.datalog._tables import Table
+from dfx.datalog._syntax.lexer import read_text, spell
+from dfx.datalog._syntax.tree import Cell, Directive, Row, unsupported
 
 _PARAMETERS = ["IO", "filename", "delimiter", "headers", "rfc4180", "columns"]
 _NUMBER = re.compile(r" *[-+]?(?:(0x[0-9a-fA-F]{1,99}|0b[01]{1,99})|[0-9]{1,99}) *")

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
 
 from dfx._errors import InputError, suggest
-from dfx.datalog._syntax import Name, TypeDeclaration, unsupported
+from dfx.datalog._syntax.tree import Name, TypeDeclaration, unsupported
 
 PRIMITIVES = ("number", "unsigned", "symbol")
 

@@ -8,16 +8,16 @@ from functools import partial
 from typing import Any
 
 from dfx._errors import DfxError, InputError
-from dfx.datalog._clauses import Atom, Clause, Goal, Variable, variables
-from dfx.datalog._effort import NEW_GROUP, Effort, Exhausted, invents_values, is_recursive
-from dfx.datalog._joins import Join, compile_join, compile_search
-from dfx.datalog._operators import SymbolsTooLong, concatenation
-from dfx.datalog._planner import detached, plan
-from dfx.datalog._program import Program
+from dfx.datalog._checking.clauses import Atom, Clause, Goal, Variable, variables
+from dfx.datalog._checking.program import Program
+from dfx.datalog._checking.strata import strata
+from dfx.datalog._evaluation.effort import NEW_GROUP, Effort, Exhausted, invents_values, is_recursive
+from dfx.datalog._evaluation.functions import SymbolsTooLong, concatenation
+from dfx.datalog._evaluation.joins import Join, compile_join, compile_search
+from dfx.datalog._evaluation.planner import detached, plan
+from dfx.datalog._evaluation.stores import Columns, Groups, OnDemand, Table, no_garbage_collection
 from dfx.datalog._relations import lookup_keys
-from dfx.datalog._strata import strata
-from dfx.datalog._syntax import Row
-from dfx.datalog._tables import Columns, Groups, OnDemand, Table, no_garbage_collection
+from dfx.datalog._syntax.tree import Row
 
 MAX_TUPLES = 5_000_000
 _CHARACTERS_PER_TUPLE = 64  # what long symbols may take, for each tuple of the limit

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sized
 from typing import TypeVar
 
-from dfx.datalog._clauses import Atom, Clause, Compute, Fold, Test, variables
+from dfx.datalog._checking.clauses import Atom, Clause, Compute, Fold, Test, variables
 
 # Rough costs, where a character of a symbol is 1.
 ROW_OF_A_SET = 8  # moved along with the rest of its set

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from functools import lru_cache
 
 from dfx._errors import InputError, Location
-from dfx.datalog._lexer import spell
-from dfx.datalog._syntax import unsupported
+from dfx.datalog._syntax.lexer import spell
+from dfx.datalog._syntax.tree import unsupported
 
 # Python source for each operator. `{all}` is the list of arguments, `{at}` the operator's location, and `{mask}` and
 # `{shift}` the masks of a word and of a shift count.

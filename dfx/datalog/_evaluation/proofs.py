@@ -6,13 +6,25 @@ from collections.abc import Iterator, Sequence
 from itertools import count, islice
 
 from dfx._errors import Location
-from dfx.datalog._clauses import WILDCARD, Atom, Clause, Constant, Fold, Goal, Term, Test, Variable, variables, walk
-from dfx.datalog._database import Database
-from dfx.datalog._joins import Search, compile_search
-from dfx.datalog._lexer import spell
-from dfx.datalog._strata import strata
-from dfx.datalog._syntax import Cell, Row
-from dfx.datalog._tables import Groups, ungroup
+from dfx.datalog._checking.clauses import (
+    WILDCARD,
+    Atom,
+    Clause,
+    Constant,
+    Fold,
+    Goal,
+    Term,
+    Test,
+    Variable,
+    variables,
+    walk,
+)
+from dfx.datalog._checking.strata import strata
+from dfx.datalog._evaluation.database import Database
+from dfx.datalog._evaluation.joins import Search, compile_search
+from dfx.datalog._evaluation.stores import Groups, ungroup
+from dfx.datalog._syntax.lexer import spell
+from dfx.datalog._syntax.tree import Cell, Row
 
 _MAX_INDENT = 32
 _CANDIDATES = 1000

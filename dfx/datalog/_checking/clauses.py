@@ -8,8 +8,8 @@ from math import prod
 from typing import NamedTuple
 
 from dfx._errors import InputError, Location
-from dfx.datalog import _syntax as syntax
-from dfx.datalog._syntax import Cell, unsupported
+from dfx.datalog._syntax import tree as syntax
+from dfx.datalog._syntax.tree import Cell, unsupported
 
 MAX_ALTERNATIVES = 4096
 MAX_GOALS = 300

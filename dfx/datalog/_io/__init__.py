@@ -1,0 +1,1 @@
+"""Rows to and from files, in Soufflé's formats."""

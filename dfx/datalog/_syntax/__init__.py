@@ -1,0 +1,1 @@
+"""Text to statements: the C preprocessor, a recursive-descent parser, and the expansion of components."""
