@@ -32,13 +32,19 @@ def read_bytes(path: Path) -> bytes:
         raise InputError(f"cannot read the file: {error.strerror}", Location(display_name(path))) from None
 
 
-def normalize_text(data: bytes, name: str) -> bytes:
-    """Text with LF line ends and no byte order mark, UTF-16 and UTF-32 turned into UTF-8. Other bytes stay."""
+def to_utf8(data: bytes, name: str) -> bytes:
+    """Text with no byte order mark, UTF-16 and UTF-32 turned into UTF-8. Other bytes stay."""
     if (encoding := json.detect_encoding(data)) != "utf-8":
         try:
             data = data.decode(encoding, "surrogateescape").encode(errors="surrogateescape")
         except UnicodeError:
             raise InputError(f"the file starts as {encoding.upper()} text but is not", Location(name)) from None
+    return data
+
+
+def normalize_text(data: bytes, name: str) -> bytes:
+    """The same with LF line ends."""
+    data = to_utf8(data, name)
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n") if b"\n" in data else data.replace(b"\r", b"\n")
     return data

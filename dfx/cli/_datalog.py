@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Iterable
+from types import ModuleType
 
 from dfx import datalog
 from dfx._files import STANDARD_STREAM, replacing
+from dfx.cli._registry import load_plugins
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -18,6 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="where .output writes NAME.csv, or - for standard output (default: .)",
     )
     add_evaluation_arguments(parser)
+    parser.add_argument("--plugin", action="append", default=[], metavar="FILE.py", help="add functors and lattices")
     parser.add_argument("--word-size", type=int, choices=(32, 64), default=32, help="bits in a number (default: 32)")
 
 
@@ -25,6 +29,23 @@ def add_evaluation_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-F", "--fact-dir", metavar="DIR", default=".", help="where .input reads NAME.facts (default: .)"
     )
+    parser.add_argument(
+        "-I",
+        "--include-dir",
+        metavar="DIR",
+        action="append",
+        default=[],
+        help="where to look for included files; may be repeated",
+    )
+    parser.add_argument(
+        "-M",
+        "--macro",
+        metavar="'NAME[=TEXT] ...'",
+        action="append",
+        default=[],
+        help="define macros for the preprocessor; may be repeated",
+    )
+    parser.add_argument("--check", action="store_true", help="only check the rules: read no facts, and write nothing")
     parser.add_argument(
         "--explain",
         metavar="FACT",
@@ -41,8 +62,30 @@ def add_evaluation_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def environment(args: argparse.Namespace, plugins: Iterable[ModuleType]) -> datalog.Environment:
+    """A plugin's public lattices can be columns, and its other public callables can be functors."""
+    functors, lattices = {}, {}
+    for plugin in plugins:
+        from dfx.solver import Lattice
+
+        for name, item in vars(plugin).items():
+            if name.startswith("_"):
+                continue
+            if isinstance(item, Lattice) or (isinstance(item, type) and issubclass(item, Lattice)):
+                lattices[name] = item
+            elif callable(item):
+                functors[name] = item
+    definitions = (word.partition("=") for words in args.macro for word in words.split())
+    macros = {name: text if equals else "1" for name, equals, text in definitions}
+    return datalog.Environment(
+        functors=functors, lattices=lattices, macros=macros, include_directories=args.include_dir
+    )
+
+
 def run(args: argparse.Namespace) -> int:
-    rules = datalog.load(args.rules, word_size=args.word_size)
+    rules = environment(args, load_plugins(args.plugin)).load(args.rules, word_size=args.word_size)
+    if args.check:
+        return 0
     results = rules.run(fact_directory=args.fact_dir, max_tuples=args.max_tuples)
     results.write(args.output_dir)
     for fact in args.explain:

@@ -13,7 +13,7 @@ from analyses.relations import RELATIONS, RULE_FILES
 from analyses.relations._phase import check_phase
 from dfx._errors import InputError, Location, suggest
 from dfx._files import STANDARD_STREAM, display_name
-from dfx.cli._datalog import add_evaluation_arguments
+from dfx.cli._datalog import add_evaluation_arguments, environment
 from dfx.cli._inputs import add_input_arguments, load_facts
 from dfx.cli._progress import progress
 from dfx.cli._registry import Registry
@@ -40,8 +40,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def parse(parser: argparse.ArgumentParser, arguments: list[str]) -> argparse.Namespace:
     args = parser.parse_intermixed_args(arguments)
+    if args.check and not (args.rules or args.text):  # no FILE is needed, so a lone name is that of the rules
+        args.file, args.rules = None, args.file
     if not args.list:
-        if args.file is None:
+        if args.file is None and not args.check:
             parser.error("name a FILE")
         if not (args.rules or args.text or args.json or args.export is not None or args.explain or args.fail_on):
             parser.error("give RULES.dl or -e TEXT; --list shows what rules can use")
@@ -59,7 +61,7 @@ def run(args: argparse.Namespace) -> int:
     added: list[Any] = [*registry.elements.values(), *registry.relations]
     # A plugin's relation hides ours of the same name, unless our own rules run.
     offered = (*added, *PROGRAM_RELATIONS, *RELATIONS) if path in RULE_FILES.values() else (*RELATIONS, *added)
-    query = Query(text, offered, name)
+    query = Query(text, (*offered, environment(args, registry.modules)), name)
     if args.list:
         print(_json_listing(query) if args.json else _listing(query))
         return 0
@@ -69,6 +71,8 @@ def run(args: argparse.Namespace) -> int:
     has_rules = bool(args.rules or args.text)
     if has_rules and not (query.outputs or query.counted or args.fail_on or args.explain):
         raise InputError("there is nothing to print; mark a relation with .output", Location(name))
+    if args.check:
+        return 0
     facts = load_facts(args, registry)
     checked = [] if has_rules else [query.offered[name] for name in args.fail_on]
     check_phase(facts.program, (*query.mentioned, *checked), is_gate=bool(args.fail_on) or path in RULE_FILES.values())
@@ -125,7 +129,7 @@ def _print_rows(answers: Answers, outputs: Sequence[str], counted: Sequence[str]
         print(f"{name}\t{len(answers.printed(name))}")
 
 
-def _line(row: Sequence[int | str]) -> str:
+def _line(row: Sequence[object]) -> str:
     return "\t".join([printable(str(cell)) for cell in row]) if row else "()"
 
 

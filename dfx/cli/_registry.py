@@ -59,7 +59,8 @@ class Registry:
         self.dialects: list[Dialect] = []
         self.relations: list[Relation] = []
         self._incomplete: dict[str, Location] = {}
-        for module in (*_installed(), *map(_run_file, plugins)):
+        self.modules = load_plugins(plugins)
+        for module in self.modules:
             self._adopt(module)
 
     def analysis(self, name: str) -> type[ProgramElement[Any]]:
@@ -116,6 +117,11 @@ class Registry:
         elif not (kind.name in self.elements and _is_same(self.elements[kind.name], kind)):
             _check_free(kind.name, [*_RESERVED_ANALYSES, *self.elements], place)
             self.elements[kind.name] = kind
+
+
+def load_plugins(paths: Iterable[str]) -> list[ModuleType]:
+    """The installed plugins, then those in these files."""
+    return [*_installed(), *map(_run_file, paths)]
 
 
 def _is_ours(item: Any) -> bool:

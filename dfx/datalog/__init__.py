@@ -1,4 +1,4 @@
-"""A Datalog engine for the core of Soufflé's language. It knows nothing of MLIR.
+"""A Datalog engine for Soufflé's language, with lattices. It knows nothing of MLIR.
 
     from dfx import datalog
 
@@ -11,14 +11,28 @@
     print(results["path"])
     print(results.explain("path(1, 3)"))
 
-Text is parsed to rules, flattened to clauses and checked. Each stratum is then evaluated semi-naively, by joins that
-are planned from the sizes of the tables and compiled to Python.
+Text is parsed to rules (`_syntax`), which are flattened to clauses and checked (`_checking`). Each stratum is then
+evaluated semi-naively, by joins that are planned from the sizes of the relations and compiled to Python
+(`_evaluation`). A rule that asks about few values gets only their rows, by magic sets. A column may be a lattice, whose
+values are joined and widened. It runs on one thread and in memory, and does not read or write SQLite.
 """
 
-from dfx.datalog._evaluation.database import MAX_TUPLES, LimitError
-from dfx.datalog._evaluation.proofs import Proof
-from dfx.datalog._relations import Column, HostRelation
+from dfx.datalog._evaluation.runtime import MAX_TUPLES, LimitError
+from dfx.datalog._proof import Proof
+from dfx.datalog._relations import Branch, Column, HostRelation
 from dfx.datalog._results import Results
-from dfx.datalog._rules import Rules, load, parse
+from dfx.datalog._rules import Environment, Rules, load, parse
 
-__all__ = ["MAX_TUPLES", "Column", "HostRelation", "LimitError", "Proof", "Results", "Rules", "load", "parse"]
+__all__ = [
+    "MAX_TUPLES",
+    "Branch",
+    "Column",
+    "Environment",
+    "HostRelation",
+    "LimitError",
+    "Proof",
+    "Results",
+    "Rules",
+    "load",
+    "parse",
+]

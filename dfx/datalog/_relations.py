@@ -1,25 +1,35 @@
-"""What a relation looks like from outside, and how a host program supplies one."""
+"""What a relation and its rows look like from outside, and how a host program supplies one."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from dfx.datalog._syntax.tree import Cell, Row
+Row = tuple[Any, ...]
 
 
 class Column(NamedTuple):
-    """A column: its name, its declared type, and that type's base (`symbol`, `number` or `unsigned`)."""
+    """A column: its name, its declared type, and that type's base.
+
+    The base is `symbol`, `number`, `unsigned` or `float`, or the name of a record, an algebraic type or a lattice.
+    """
 
     name: str
     type: str
     base: str
 
 
+class Branch(NamedTuple):
+    """A value of an algebraic type: `$Add(1, 2)` is `Branch("Add", (1, 2))`."""
+
+    name: str
+    fields: Row = ()
+
+
 class HostRelation(NamedTuple):
     """A relation that rules can read with no `.decl`. Its callables run only if a rule needs it.
 
-    `columns` maps each column's name to its type. `rows()` gives every row, as tuples of `int` and `str`.
+    `columns` maps each column's name to its type. `rows()` gives every row, as a tuple.
 
     A relation too large to list gives `lookup` instead, which is called once for each combination of bound columns,
     as in `lookup({"a": "%0"})`, and returns the rows that have those values; it may return others too. `needs` lists
@@ -32,7 +42,7 @@ class HostRelation(NamedTuple):
     name: str
     columns: Mapping[str, str]
     rows: Callable[[], Iterable[Row]] | None = None
-    lookup: Callable[[dict[str, Cell]], Iterable[Row]] | None = None
+    lookup: Callable[[dict[str, Any]], Iterable[Row]] | None = None
     needs: Sequence[Sequence[str]] = ()
     causes: Callable[[Row], Iterable[str]] | None = None
 

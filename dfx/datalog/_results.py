@@ -2,32 +2,39 @@
 
 from __future__ import annotations
 
-import os
-import re
-from collections.abc import Iterable, Iterator, Sequence
+import math
+from collections.abc import Iterable, Sequence
 from functools import cached_property
-from itertools import chain, islice
+from itertools import chain
+from typing import TYPE_CHECKING, Any
 
-from dfx._errors import InputError, Location, OutputError
-from dfx._files import STANDARD_STREAM, Path, replacing
+from dfx._errors import InputError, Location
+from dfx._files import STANDARD_STREAM, Path
+from dfx.datalog._checking.constants import is_constant, python_value
+from dfx.datalog._checking.directives import Format
 from dfx.datalog._checking.inference import check_arity, unknown_relation
-from dfx.datalog._evaluation.database import Database
-from dfx.datalog._evaluation.functions import encode
-from dfx.datalog._evaluation.proofs import Proof, Prover, show
-from dfx.datalog._evaluation.stores import Table, no_garbage_collection
-from dfx.datalog._io.delimited import Format, format_rows
-from dfx.datalog._relations import Column
-from dfx.datalog._syntax.formulas import RESERVED
-from dfx.datalog._syntax.parser import QUALIFIERS, parse_fact
-from dfx.datalog._syntax.tree import Cell, Row
+from dfx.datalog._evaluation.database import Database, no_garbage_collection
+from dfx.datalog._evaluation.groups import sort_key
+from dfx.datalog._io import delimited
+from dfx.datalog._io.files import path_in, write
+from dfx.datalog._proof import Proof
+from dfx.datalog._relations import Column, Row
+from dfx.datalog._syntax.parser import parse_fact
+from dfx.datalog._syntax.preprocessor import tokenize
+from dfx.datalog._syntax.tree import WILDCARD, is_wildcard
+from dfx.datalog._types import BaseType, Cell, publish, spell
+
+if TYPE_CHECKING:
+    from dfx.datalog._evaluation.proofs import Prover
 
 _RULE = "=" * 15 + "\n"
-# What a plain file would lose: the separators, and whatever a reader would take for a mark of the encoding.
-_NEEDS_QUOTES = re.compile("[\t\n\r\0\ufeff]")
 
 
 class Results:
-    """The relations of one run, from `Rules.run`. One that the outputs did not need is computed when asked for."""
+    """The relations of one run, from `Rules.run`. One that the outputs did not need is computed when asked for.
+
+    A record is a tuple, nil is None, and a value of an algebraic type is a Branch. A lattice exports its own values.
+    """
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -36,7 +43,9 @@ class Results:
     def __getitem__(self, relation: str) -> list[Row]:
         """The rows of `relation`, sorted."""
         with no_garbage_collection():
-            return list(self._table(relation).sorted_rows())
+            bases = self._types(relation)
+            rows = self._database.store(relation).sorted_rows(bases)
+            return list(rows) if all(base.python for base in bases) else [publish(bases, row) for row in rows]
 
     def columns(self, relation: str) -> tuple[Column, ...]:
         """The columns of `relation`."""
@@ -44,83 +53,93 @@ class Results:
             raise unknown_relation(relation, self._program.schema, None)
         return self._program.schema[relation]
 
-    def explain(self, fact: str, row: Sequence[Cell] | None = None) -> Proof:
+    def explain(self, fact: str, row: Sequence[Any] | None = None) -> Proof:
         """Why a row holds: `explain("path", (1, 3))`, or `explain("path(1, _)")` for the least row that matches."""
-        at = None
-        cells: Sequence[Cell | None]
-        if row is None:
-            predicate, cells = parse_fact(fact, "<fact>")
-            relation, at = predicate.relation, predicate.at
-        else:
-            relation, cells = fact, row
-        columns = self.columns(relation)
-        check_arity(relation, [column.name for column in columns], len(cells), at)
-        for column, cell in zip(columns, cells, strict=True):
-            if cell is not None and isinstance(cell, str) != (column.base == "symbol"):
-                raise InputError(f"wrong type: column `{column.name}` of `{relation}` is of type {column.type}", at)
-        if (match := min(self._matching(relation, cells), default=None)) is None:
-            raise InputError(f"{show(relation, cells)} does not hold, so it has no proof")
-        return self._prover.prove(relation, match)
+        relation, values, at = self._parse(fact) if row is None else (fact, list(row), None)
+        columns, bases = self.columns(relation), self._types(relation)
+        check_arity(relation, [column.name for column in columns], len(values), at)
+        if row is not None:
+            values = [
+                ... if value is None and base.kind != "record" else value
+                for base, value in zip(bases, values, strict=True)
+            ]
+        known, texts = {}, []
+        for number, (column, base, value) in enumerate(zip(columns, bases, values, strict=True)):
+            if value is ... or base.kind == "lattice":
+                texts.append(WILDCARD if value is ... else spell(value))
+                continue
+            try:
+                known[number] = value if type(value) is base.python else base.accept(value)
+            except ValueError:
+                raise InputError(
+                    f"wrong type: column `{column.name}` of `{relation}` is of type {column.type}", at
+                ) from None
+            texts.append(base.spell(known[number]))
+
+        def fits(found: Row) -> bool:  # a lattice's value is known to users only as it is exported or shown
+            others = (each for each in zip(bases, values, found, strict=True) if each[0].kind == "lattice")
+            return all(value is ... or value in (base.publish(cell), base.format(cell)) for base, value, cell in others)
+
+        part, rows = self._database.matching(relation, known)
+        if (match := min(filter(fits, rows), key=sort_key(bases), default=None)) is None:
+            raise InputError(f"{relation}({', '.join(texts)}) does not hold, so it has no proof")
+        return self._prover.prove(part, match)
 
     def write(self, directory: Path = ".") -> None:
         """Carry out the `.output` and `.printsize` directives. The directory `-` is standard output."""
-        for name, form in self._program.files["output"]:
-            header = form.delimiter.join(column.name for column in self.columns(name)) + "\n"
-            header *= form.headers or directory == STANDARD_STREAM
-            rows = format_rows(self._table(name), form, quote='\\""')  # Soufflé's spelling, though not RFC 4180's
-            if form.filename is None or directory == STANDARD_STREAM:
-                _write(STANDARD_STREAM, chain(["-" * 15 + f"\n{name}\n{header}{_RULE}"], rows, [_RULE]))
-            else:
-                _write(os.path.join(_made(directory), form.filename), chain([header], rows))
-        for name, _ in self._program.files["printsize"]:
-            _write(STANDARD_STREAM, iter([f"{name}\t{self._table(name).size}\n"]))
+        directory = self._program.pragmas.get("output-dir", ".") if directory == "." else directory
+        for name, form in self._program.outputs:
+            if directory == STANDARD_STREAM:
+                form = form._replace(filename=None, headers=True, compressed=False)
+            path = path_in(directory, form.filename) if form.filename else STANDARD_STREAM
+            write(path, self._text(name, form), form.compressed)
+        for name in self._program.printed_sizes:
+            write(STANDARD_STREAM, [f"{name}\t{self._database.store(name).size}\n"])
 
     def export(self, directory: Path, relations: Iterable[str]) -> None:
         """Write each relation to `NAME.facts`, and `relations.dl` with the declarations that read them back."""
-        tables = {name: self._table(name) for name in relations}
-        source = self._program.types.source(column.type for name in tables for column in self.columns(name))
-        for name, table in tables.items():
-            quoted = any(
-                isinstance(cell, str) and _NEEDS_QUOTES.search(cell) for row in table.sorted_rows() for cell in row
-            )
-            _write(os.path.join(_made(directory), f"{name}.facts"), format_rows(table, Format(None, quoted=quoted)))
-            columns = ", ".join(f"{_column_name(column)}: {column.type}" for column in self.columns(name))
-            parameters = '(rfc4180=true, delimiter="\\t")' * quoted
-            source += f"\n.decl {name}({columns})\n.input {name}{parameters}\n"
-        _write(os.path.join(_made(directory), "relations.dl"), iter([source]))
+        from dfx.datalog._io.export import export
+
+        export(self._database, directory, relations)
+
+    def _printed(self, relation: str) -> list[Row]:
+        """The sorted rows, with text for whatever JSON has no number or string for."""
+        bases = self._types(relation)
+        if all(base.python for base in bases):
+            return self[relation]
+        return [tuple(map(_printed, bases, row)) for row in self._database.store(relation).sorted_rows(bases)]
+
+    def _types(self, relation: str) -> list[BaseType]:
+        return [self._database.runtime.bases[column.base] for column in self.columns(relation)]
+
+    def _text(self, name: str, form: Format) -> Iterable[str]:
+        store, columns, bases = self._database.store(name), self.columns(name), self._types(name)
+        if form.json:
+            from dfx.datalog._io import json_rows
+
+            return json_rows.format_rows(store, columns, bases, form)
+        header = (form.delimiter.join(column.name for column in columns) + "\n") * form.headers
+        rows = delimited.format_rows(store, bases, form)
+        if form.filename:
+            return chain([header], rows)
+        return chain(["-" * 15 + f"\n{name}\n{header}{_RULE}"], rows, [_RULE])
+
+    def _parse(self, fact: str) -> tuple[str, list[Any], Location]:
+        """Read `relation(constant, ...)`, where `_` stands for any cell and gives an ellipsis."""
+        (relation, at), arguments, _ = parse_fact(tokenize(fact, "<fact>", {}, ()))
+        for argument in arguments:
+            if not (is_constant(argument) or is_wildcard(argument)):
+                raise InputError(
+                    "expected a number, a symbol in double quotes, a record or branch of those, or `_`", argument.at
+                )
+        return relation, [... if is_wildcard(argument) else python_value(argument) for argument in arguments], at
 
     @cached_property
     def _prover(self) -> Prover:
+        from dfx.datalog._evaluation.proofs import Prover
+
         return Prover(self._database)
 
-    def _table(self, relation: str) -> Table:
-        self.columns(relation)
-        return self._database.table(relation)
 
-    def _matching(self, relation: str, cells: Sequence[Cell | None]) -> Iterable[Row]:
-        known = {number: cell for number, cell in enumerate(cells) if cell is not None}
-        key, values = tuple(known), tuple(known.values())
-        if self._database.can_look_up(relation, key):
-            return self._database.on_demand[relation].matching(key, values[0] if len(key) == 1 else values)
-        return (
-            row for row in self._table(relation).sorted_rows() if all(row[number] == known[number] for number in key)
-        )
-
-
-def _column_name(column: Column) -> str:
-    """A name that Soufflé can read: it reserves `min`, `input` and more, which a host or a rule may have used."""
-    return column.name + "_" * (column.name in RESERVED or column.name in QUALIFIERS)
-
-
-def _made(directory: Path) -> Path:
-    try:
-        os.makedirs(directory or ".", exist_ok=True)
-    except OSError as error:
-        raise OutputError(f"cannot create the directory: {error.strerror}", Location(os.fspath(directory))) from None
-    return directory
-
-
-def _write(path: str, pieces: Iterator[str]) -> None:
-    with no_garbage_collection(), replacing(path) as file:
-        while batch := list(islice(pieces, 1024)):
-            file.write(encode("".join(batch)))
+def _printed(base: BaseType, cell: Cell) -> Any:
+    return base.export(cell) if base.python or (base.kind == "float" and math.isfinite(cell)) else base.format(cell)

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from dfx._errors import suggest
 from dfx.datalog import Rules
 from dfx.datalog._checking.clauses import Atom, Constant, Term, variables, walk
-from dfx.datalog._syntax.lexer import spell
+from dfx.datalog._types import spell
 from dfx.query._relation import Relation
 
 _EXAMPLES = {"Value": "@main %2", "Op": "@main scf.for:12", "Block": "@main scf.if:9 ^1.0"}
@@ -16,7 +16,7 @@ _EXAMPLES = {"Value": "@main %2", "Op": "@main scf.for:12", "Block": "@main scf.
 
 def doubts(rules: Rules, offered: Mapping[str, Relation]) -> Iterator[str]:
     program = rules._program
-    for clause in (clause for clauses in program.clauses.values() for clause in clauses):
+    for clause in (clause for relation in program.relations.values() for clause in relation.clauses):
         goals = list(walk(clause.body))
         uses: Counter[Term] = Counter(variable for goal in (clause.head, *goals) for variable in variables(goal))
         for atom in goals:

@@ -26,13 +26,22 @@ _Row = tuple[int | str, ...]
 class Query:
     """Checked rules over the program's relations and `relations`, where an element stands for its own.
 
-    Of two relations with one name, the later hides the earlier. `name` is the file that errors cite.
+    Of two relations with one name, the later hides the earlier. `name` is the file that errors cite. A
+    `datalog.Environment` among `relations` gives the rules functors, lattices, macros and folders to include from.
     """
 
     def __init__(
-        self, rules: str, relations: Iterable[Relation | type[ProgramElement[Any]]] = (), name: str = "<rules>"
+        self,
+        rules: str,
+        relations: Iterable[Relation | type[ProgramElement[Any]] | datalog.Environment] = (),
+        name: str = "<rules>",
     ) -> None:
-        offered = (one for each in relations for one in ([each] if isinstance(each, Relation) else relations_of(each)))
+        self._environment, offered = datalog.Environment(), []
+        for each in relations:
+            if isinstance(each, datalog.Environment):
+                self._environment = each
+            else:
+                offered += [each] if isinstance(each, Relation) else relations_of(each)
         self.offered: Mapping[str, Relation] = {each.name: each for each in (*PROGRAM_RELATIONS, *offered)}
         """Every relation that the rules could use undeclared."""
         self._text, self._name = rules, name
@@ -61,7 +70,7 @@ class Query:
         hosts = [_host(each, facts) for each in self.offered.values()]
         types = dict.fromkeys(TYPES, "symbol")
         try:
-            return datalog.parse(self._text, self._name, host=hosts, types=types, infer=True, word_size=64)
+            return self._environment.parse(self._text, self._name, host=hosts, types=types, infer=True, word_size=64)
         except ValueError as error:  # a relation that is badly described
             raise InputError(str(error)) from None
 
@@ -87,12 +96,15 @@ class Answers:
         return len(self[self._only_output()])
 
     def printed(self, relation: str) -> list[_Row]:
-        """The same rows as symbols and numbers, sorted."""
-        return self._results[relation]
+        """The same rows as symbols and numbers, sorted. A record or a lattice's value is its text."""
+        return self._results._printed(relation)
 
     def explain(self, fact: str, row: Sequence[Any] | None = None) -> datalog.Proof:
         """Why a row holds: `explain("big", (value,))`, or `explain('big(_)')` for the least row that matches."""
-        cells = None if row is None else [cell if isinstance(cell, int) else self._symbols.symbol(cell) for cell in row]
+        if row is None:
+            return self._results.explain(fact)
+        symbols = {number for number, column in enumerate(self._results.columns(fact)) if column.base == "symbol"}
+        cells = [self._symbols.symbol(cell) if number in symbols else cell for number, cell in enumerate(row)]
         return self._results.explain(fact, cells)
 
     def export(self, directory: Path, relations: Iterable[str]) -> None:
@@ -102,7 +114,7 @@ class Answers:
     def _things(self, relation: str) -> list[tuple[Any, ...]]:
         thing = self._symbols.thing
         return [
-            tuple([thing(cell) if isinstance(cell, str) else cell for cell in row]) for row in self.printed(relation)
+            tuple([thing(cell) if isinstance(cell, str) else cell for cell in row]) for row in self._results[relation]
         ]
 
     def _only_output(self) -> str:

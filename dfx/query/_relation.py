@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from dfx.datalog._syntax.formulas import RESERVED
+from dfx.datalog._operators import RESERVED
 from dfx.datalog._syntax.parser import QUALIFIERS
 from dfx.solver import Explanation
 

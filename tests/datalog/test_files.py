@@ -2,9 +2,13 @@
 
 import argparse
 import codecs
+import gzip
+import json
+import math
 
 import pytest
 
+from dfx import datalog
 from dfx._errors import DfxError
 from dfx.cli import _datalog
 
@@ -50,8 +54,14 @@ def test_line_ends_and_encodings(folder, line_end, encoding):
         (b"name,n\n[a,b],1\n", '(delimiter=",", headers=true)', b"[a,b]\t1\n"),
         (b"1\tx\ta\n", '(columns="2:0")', b"a\t1\n"),
         (b'"a,""b""",1\nc,"2"', "(rfc4180=true)", b'a,"b"\t1\nc\t2\n'),
+        (b'"a\r\n\r\nb",1\r\n"c\rd",2\r\n', "(rfc4180=true)", b"a\r\n\r\nb\t1\nc\rd\t2\n"),
+        (b'"a"\t1\n', "", b'"a"\t1\n'),
+        (b'"a",1\n', '(delimiter=",", rfc4180=false)', b'"a"\t1\n'),
+        (gzip.compress(b"a\t1\r\n", mtime=0), "", b"a\t1\n"),
+        (b'[["a", 1], {"n": 2.0, "name": "\\u00e9"}]', '(IO=jsonfile, filename="r.facts")', "a\t1\né\t2\n".encode()),
     ],
 )
+@pytest.mark.filterwarnings("error")
 def test_fact_file(folder, facts, parameters, written):
     assert copy(folder, facts, parameters) == written
 
@@ -64,6 +74,7 @@ def test_fact_file(folder, facts, parameters, written):
         (b"name\tn\n", "headers=true"),
         (b'"a"\t"1"\n', "rfc4180=true"),
         (b"a,1\n", 'r.facts:1:1: .*found 1.*delimiter=","'),
+        (gzip.compress(b"a\t1\n", mtime=0)[:-5], "cannot decompress"),
     ],
 )
 def test_bad_facts_leave_the_old_output(folder, facts, message):
@@ -109,3 +120,93 @@ def test_includes(folder):
     (folder / "lib/b.dl").write_text('\n#include "a.dl"')
     with pytest.raises(DfxError, match=r"lib/b\.dl:2:1: error: includes nest"):
         command()
+
+
+@pytest.mark.parametrize(
+    ("facts", "delimiter", "message"),
+    [
+        ('x,y\n"Smith, J",ann\n', ",", 'r.facts:2:1: the quoted field "Smith, J" is split at ",".*rfc4180=true'),
+        ('x;"ann"\n', ";", 'r.facts:1:3: the quoted field "ann" keeps its quotes.*rfc4180=true'),
+        ('"a\tb"\tann\n', "\\t", "r.facts:1:1: .* is split"),
+    ],
+)
+def test_a_quoted_field_that_is_read_as_plain_gets_a_warning(folder, facts, delimiter, message):
+    (folder / "r.facts").write_text(facts)
+    with pytest.warns(UserWarning, match=message):
+        datalog.parse(f'.decl r(a: symbol, b: symbol) .input r(delimiter="{delimiter}")').run()["r"]
+
+
+EVERY_TYPE = """
+.type List = [head: symbol, tail: List] .type Tree = Leaf {} | Fork {left: Tree, weight: float, names: List}
+.type Boxed = [tree: Tree] .decl r(text: symbol, n: unsigned, x: float, list: List, tree: Tree, boxed: Boxed)
+"""
+AWKWARD = ['say "hi"', 'back\\"slash\\', "a,b]), c", " two\r\nlines\n", "", "nil", "caf\udce9", "100%s"]
+
+
+@pytest.mark.parametrize(
+    "parameters",
+    [
+        "rfc4180=true",
+        'rfc4180=true, delimiter="%;", headers=true, compress=true',
+        "IO=jsonfile",
+        "IO=jsonfile, format=object",
+    ],
+)
+def test_what_is_written_reads_back(parameters):
+    tree = datalog.Branch("Fork", (datalog.Branch("Leaf"), 0.5, (AWKWARD[1], None)))
+    numbers = [1e-3, -1e20, math.inf, math.nan] * 2
+    rows = [(text, 2**32 - 1, x, (text, ("z", None)), tree, (tree,)) for text, x in zip(AWKWARD, numbers, strict=True)]
+    written = datalog.parse(f'{EVERY_TYPE} .output r(filename="r.data", {parameters})').run({"r": rows})
+    written.write()
+    assert datalog.parse(f'{EVERY_TYPE} .input r(filename="r.data", {parameters})').run()["r"] == written["r"]
+    assert len(written["r"]) == len(rows)
+
+
+def test_souffles_spelling_of_every_type(folder):
+    fact = 'r("a\\"", 1, 0.1, ["x", nil], $Fork($Leaf(), 2, nil), [$Leaf()]).'
+    outputs = '.output r .output r(compress=true) .output r(IO=jsonfile) .output r(filename="q", rfc4180=true)'
+    datalog.parse(EVERY_TYPE + fact + outputs).run().write()
+    plain = b'a"\t1\t0.100000001\t[x, nil]\t$Fork($Leaf, 2, nil)\t[$Leaf]\n'
+    assert (folder / "r.csv").read_bytes() == gzip.decompress((folder / "r.csv.gz").read_bytes()) == plain
+    assert (folder / "q").read_text() == '"a""",1,0.100000001,"[""x"", nil]","$Fork($Leaf, 2, nil)","[$Leaf]"\n'
+    assert json.loads((folder / "r.json").read_text()) == [
+        ['a"', 1, 0.1, ["x", None], "$Fork($Leaf, 2, nil)", ["$Leaf"]]
+    ]
+    (folder / "r.facts").write_bytes(plain)
+    assert datalog.parse(EVERY_TYPE + ".input r").run()["r"] == datalog.parse(EVERY_TYPE + fact).run()["r"]
+
+
+@pytest.mark.parametrize(
+    ("parameters", "facts", "message"),
+    [
+        ("", "1_0\tnil", 'r.facts:1:1: error: column `x` takes a 32-bit float, not "1_0"'),
+        ("", "1e39\tnil", "32-bit float"),
+        ("", "1\t[1, nil", "r.facts:1:3: .*expected `]` at character 8"),
+        ("", "1\t[1, nil]]", "more follows"),
+        ("", "1\t[a, nil]", "expected a 32-bit number, found 'a'"),
+        ("IO=jsonfile", "[[1, null],\n[", "r.facts:2:2: error: this is not JSON"),
+        ("IO=jsonfile", "{}", "a JSON list of rows"),
+        ("IO=jsonfile", "[[1]]", "row 1 must be a list of 2"),
+        ("IO=jsonfile", "[[1, null], [1, [0.5, null]]]", "row 2, column `l`: expected a 32-bit number, found 0.5"),
+        ("IO=jsonfile", "[" * 100_000, "cannot read the JSON"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_bad_floats_records_and_json(folder, parameters, facts, message):
+    (folder / "r.facts").write_text(facts)
+    parameters = ", ".join(filter(None, ['filename="r.facts"', parameters]))
+    with pytest.raises(DfxError, match=message):
+        datalog.parse(f".type L = [n: number, rest: L] .decl r(x: float, l: L) .input r({parameters})").run()["r"]
+
+
+def test_a_faulty_input_is_an_error_even_if_no_rule_gets_to_it():
+    with pytest.raises(DfxError, match=r"b\.facts"):
+        datalog.parse(".decl a, b, r(x: number) .input b .output r r(x) :- a(x), b(x).").run()
+
+
+def test_pragmas_give_the_default_folders(folder):
+    (folder / "in").mkdir()
+    (folder / "in/r.facts").write_text("a\t1\n")
+    (folder / "rules.dl").write_text('.pragma "fact-dir" "in" .pragma "output-dir" "out"\n' + RULES.format(""), "utf-8")
+    command()
+    assert (folder / "out/r.csv").read_text() == "a\t1\n"

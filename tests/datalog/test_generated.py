@@ -2,54 +2,94 @@
 
 import random
 import re
+from collections import Counter, defaultdict
 from contextlib import suppress
+from functools import cache, reduce
 
+import networkx
 import pytest
 
 from dfx import datalog
 from dfx._errors import DfxError
-from tests.oracles.datalog_programs import declaration, generate
-from tests.oracles.naive_datalog import evaluate
+from tests.oracles.datalog_programs import ENVIRONMENT, declaration, generate
+from tests.oracles.naive_datalog import derive, evaluate
 
 
-def run_declared(program):
-    declarations = "\n".join(declaration(name, program.arities[name]) for name in program.facts)
-    return datalog.parse(f"{declarations}\n{program.text}").run(program.facts)
+def run_declared(program, monkeypatch):
+    declarations = " ".join(declaration(name, program.types[name]) for name in program.facts)
+    return ENVIRONMENT.parse(f"{program.text}\n{declarations}").run(program.facts)
 
 
-def run_on_demand(program):
+def run_as_if_large(program, monkeypatch):
+    """What happens only to large relations: new plans and layouts, and demand that is given up."""
+    monkeypatch.setattr("dfx.datalog._evaluation.fixpoint._FIRST_REPLAN", 1)
+    monkeypatch.setattr("dfx.datalog._evaluation.layouts._LEAST_GAIN", 0)
+    monkeypatch.setattr("dfx.datalog._evaluation.demand.LEAST_ALLOWANCE", 3)
+    monkeypatch.setattr("dfx.datalog._evaluation.demand.ROWS_PER_INPUT", 0)
+    return run_declared(program, monkeypatch)
+
+
+def run_on_demand(program, monkeypatch):
     def hosted(name, rows):
         def lookup(bound):
             return [row for row in rows if all(row[int(column[1:])] == cell for column, cell in bound.items())]
 
-        columns = {f"c{number}": "number" for number in range(program.arities[name])}
+        columns = {f"c{number}": type for number, type in enumerate(program.types[name])}
         return datalog.HostRelation(name, columns, rows=lambda: rows, lookup=lookup)
 
-    return datalog.parse(program.text, host=[hosted(*fact) for fact in program.facts.items()]).run()
+    return ENVIRONMENT.parse(program.text, host=[hosted(*fact) for fact in program.facts.items()]).run()
 
 
-@pytest.mark.parametrize("run", [run_declared, run_on_demand])
-@pytest.mark.parametrize("batch", range(4))
-def test_rows_and_proofs_agree_with_the_naive_evaluator(run, batch):
-    derived = 0
-    for seed in range(batch * 50, batch * 50 + 50):
+@pytest.mark.parametrize(("run", "first_seed"), [(run_declared, 100), (run_as_if_large, 1000), (run_on_demand, 2000)])
+def test_rows_and_proofs_agree_with_the_naive_evaluator(run, first_seed, monkeypatch):
+    steps = Counter()
+    for seed in range(first_seed, first_seed + 60):
         program = generate(seed)
-        expected, results = evaluate(program.strata, program.facts), run(program)
-        for name in program.arities.keys() - program.facts.keys():
-            assert results[name] == sorted(expected[name]), f"{name} of seed {seed}:\n{program.text}"
-            derived += len(expected[name])
-            for row in sorted(expected[name])[-2:]:
-                check_proof(results.explain(name, row), expected, program.facts, [])
-    assert derived > 500
+        steps += check_program(program, run(program, monkeypatch), f"seed {seed}:\n{program.text}")
+    assert steps["rule"] > 300
+    assert min(steps["joined"] + steps["widened"], steps["equivalence"]) > 0
 
 
-def check_proof(proof, rows, facts, above):
+def check_program(program, results, description):
+    """The last relations are read first, so that the others are still computed on demand."""
+    derived = [name for name in reversed(program.types) if name not in program.facts]
+    found = cache(lambda name: results[program.prefix + name])
+    proofs = [results.explain(program.prefix + name, row) for name in derived for row in found(name)[-4:]]
+    expected = evaluate(list(program.rules.values()), program.kinds, program.facts, found)
+    for name in derived:
+        if name in program.counters:
+            assert Counter(row[:-1] for row in found(name)) == Counter(row[:-1] for row in expected[name]), description
+            assert sorted(row[-1] for row in found(name)) == list(range(len(found(name)))), description
+        else:
+            assert Counter(found(name)) == Counter(expected[name]), f"{name} of {description}"
+    return Counter(step for proof in proofs for step in check_proof(proof, program, expected, []))
+
+
+def check_proof(proof, program, complete, above):
+    """Yield the kind of each step, once its premises are seen to be enough for it."""
     assert proof not in above
-    if proof.relation:
-        assert proof.row in rows[proof.relation]
-        assert (proof.location is None) == (proof.relation in facts)
-    for premise in proof.premises:
-        check_proof(premise, rows, facts, [*above, proof])
+    name, row = proof.relation.removeprefix(program.prefix), proof.row
+    premises = defaultdict(set)
+    for premise in filter(lambda premise: premise.relation, proof.premises):
+        premises[premise.relation.removeprefix(program.prefix)].add(premise.row)
+        yield from check_proof(premise, program, complete, [*above, proof])
+    if name in program.facts:
+        assert row in program.facts[name]
+        assert proof.location is None
+    elif proof.location.line in program.rules:
+        relation, head, body = program.rules[proof.location.line]
+        length = -1 if name in program.counters else None
+        rows = [each[:length] for round in (0, 1) for each in derive(head, body, premises, complete, round)]
+        assert (name, row[:length]) in [(relation, each) for each in rows]
+        yield "rule"
+    elif program.kinds[name].is_equivalence:
+        assert networkx.has_path(networkx.Graph((each[:1], each[1:]) for each in premises[name]), row[:1], row[1:])
+        yield "equivalence"
+    else:
+        assert {each[:-1] for each in premises[name]} == {row[:-1]}
+        is_join = reduce(program.kinds[name].join, [each[-1] for each in premises[name]]) == row[-1]
+        assert str(proof).partition("\n")[0].endswith("[joined]" if is_join else "[widened]")
+        yield "joined" if is_join else "widened"
 
 
 SAMPLE = """
@@ -60,12 +100,19 @@ edge("a", "b", 0x10). edge("b", "c\\t", -2). size(3u). .output same(delimiter=",
 same(a, b), same(b, a) :- edge(a, b, _), !(edge(b, a, _); a = b). .plan 0:(1)
 out(cat(a, to_string(w)), strlen(b) / w ^ 2) :- edge(a, b, w), match("[a-z]+", a), !contains("x", substr(b, 0, 1)).
 out(as(a, symbol), n) :- edge(a, _, _), n = sum w : { edge(a, _, w), w < max(1, 20) } + count : size(_).
+.type List = [head: float, tail: List] .type Tree = Leaf {} | Fork {left: Tree, size: unsigned}
+.comp Base<T> { .decl r(x: T, y: number) overridable choice-domain y r(x, 1) <= r(x, 2) :- true. }
+.comp Part : Base<List> { .override r r([1.5, nil], autoinc()) :- size(_). } .init part = Part
+.lattice Tree<> { Bottom -> $Leaf(), Top -> $Fork($Leaf(), 0) } .limitsize best(n=4)
+.decl best(a: Node, tree: Tree<>, low: float<min>, seen: PotentialValues<>) .decl near(x: number, y: number) inline
+near(x, x + 1). best(b, $Fork(t, 1), f + 0.5, @singleton(a)) :- best(a, t, f, _), edge(a, b, w), !near(w, ord(b)).
+best(a, $Leaf(), m, @worst()) :- _ = max w : edge(a, _, w), m = mean h : part.r([h, _], _).
 out("r", to_number(u) bshl i) :- size(u), i = range(0, 3), _ = min x : edge(_, _, x).
 """
 
 
 def mangle(rng):
-    words = re.findall(r'"[^"]*"|\.?\w+|:-|<:|!=|\S', SAMPLE)
+    words = re.findall(r'"[^"]*"|\d\.\d|choice-domain|\.?\w+|:-|<:|!=|<=|->|\S', SAMPLE)
     spare = [*words, *"\"\\#$@[]'\0\u00e9", "/*", "//", "1.5", "9" * 5000, "4294967295", "true", "false", "0", '"("']
     for _ in range(rng.choice([1, 1, 1, 2, 4])):
         at = rng.randrange(len(words))
@@ -81,21 +128,27 @@ def run_and_explain(text, infer):
 
 
 def test_mangled_programs_run_or_get_an_error_of_ours():
-    assert len(run_and_explain(SAMPLE, False)) == 7
+    assert len(run_and_explain(SAMPLE, False)) == 10
     rng, accepted = random.Random(0), 0
-    for number in range(1000):
+    for number in range(600):
         with suppress(DfxError):
             accepted += bool(run_and_explain(mangle(rng), infer=number % 2))
-    assert 10 < accepted < 500
+    assert 10 < accepted < 300
 
 
+@pytest.mark.filterwarnings("ignore:.*quoted field")
 def test_mangled_fact_files_are_read_or_get_an_error_of_ours(tmp_path):
     rng, accepted = random.Random(0), 0
     pieces = [b"a\t1\n", b'"b",2\n', b"\t", b",", b'"', b"\r", b"\n", b"-", b"0x", b"7", b"\xff\xfe", b"\0", b"[", b" "]
-    for parameters in ("", 'delimiter=","', "rfc4180=true", 'headers=true, columns="1:0"'):
-        rules = datalog.parse(f".decl r(s: symbol, n: number) .input r({parameters})")
-        for _ in range(200):
-            (tmp_path / "r.facts").write_bytes(b"".join(rng.choices(pieces, k=rng.randrange(6))))
-            with suppress(DfxError):
-                accepted += len(rules.run(fact_directory=tmp_path)["r"])
+    pieces += [b"]", b"nil", b"a\t[1, nil]\n", b'[["a", 1]]', b"\x1f\x8b", b"$", b"null", b"1e", b"."]
+    for parameters in ("", 'delimiter=","', "rfc4180=true", 'headers=true, columns="1:0"', 'IO=jsonfile, name="r"'):
+        for type in ("number", "float", "L"):
+            rules = datalog.parse(
+                f".type L = [n: number, rest: L] .decl r(s: symbol, n: {type}) .input r({parameters})"
+            )
+            for _ in range(60):
+                path = tmp_path / ("r.json" if "json" in parameters else "r.facts")
+                path.write_bytes(b"".join(rng.choices(pieces, k=rng.randrange(5))))
+                with suppress(DfxError):
+                    accepted += len(rules.run(fact_directory=tmp_path)["r"])
     assert accepted > 10

@@ -159,3 +159,37 @@ def test_reserved_words_as_a_hosts_names(tmp_path):
     assert datalog.load(tmp_path / "relations.dl").run(fact_directory=tmp_path)["bounds"] == [(0, 7)]
     with pytest.raises(ValueError, match="reserved word"):
         datalog.parse("", host=[bounds._replace(name="range")])
+
+
+def test_a_host_is_not_read_for_a_rule_that_cannot_hold(parse, calls):
+    assert parse(".decl none(v: Value) r(n) :- size(v, n), none(v).").run()["r"] == []
+    assert not calls
+
+
+def test_a_host_can_give_floats_records_and_lattice_values():
+    rows = [("%a", 0.5, (1, 4), frozenset("x")), ("%b", 2, None, frozenset("y"))]
+    columns = {"value": "Value", "share": "float", "span": "Span", "tags": "PotentialValues"}
+    asked = []
+    host = [
+        HostRelation("about", columns, lambda: rows),
+        HostRelation(
+            "inside", {"span": "Span", "n": "number"}, lookup=lambda bound: asked.append(bound) or [((1, 4), 2)]
+        ),
+    ]
+    text = """.decl tags(all: PotentialValues<>) tags(t) :- about(_, _, _, t).
+        r(v, share * 2, high, n) :- about(v, share, span, _), span = [_, high], inside(span, n)."""
+    results = datalog.parse(text, host=host, types=TYPES | {"Span": "[low: number, high: number]"}, infer=True).run()
+    assert results["r"] == [("%a", 1.0, 4, 2)]
+    assert results["tags"] == [({"x", "y"},)]
+    assert asked == [{"span": (1, 4)}]
+    assert results.columns("about")[2] == Column("span", "Span", "Span")
+
+
+def test_an_export_of_components_records_and_lattices_reads_back(tmp_path):
+    text = """.comp C { .type T = Leaf {} | Node {name: symbol} .decl r(t: T, tags: PotentialValues<>) } .init c = C
+        c.r($c.Node("a, b"), @singleton(1)). s([t, 1.5]) :- c.r(t, _)."""
+    results = datalog.parse(text, infer=True).run()
+    results.export(tmp_path, ["c.r", "s"])
+    again = datalog.load(tmp_path / "relations.dl").run(fact_directory=tmp_path)
+    assert again["c.r"] == [(datalog.Branch("c.Node", ("a, b",)), "{1}")]
+    assert again["s"] == results["s"] == [((datalog.Branch("c.Node", ("a, b",)), 1.5),)]

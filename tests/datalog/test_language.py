@@ -1,5 +1,7 @@
 """What programs mean."""
 
+import math
+
 import pytest
 
 from dfx import datalog
@@ -48,6 +50,22 @@ def rows(text, relation="r", **options):
         ('to_number("12 px")', 12),
         (r'"a\"\\\n"', 'a"\\\n'),
         ("1.0.0.2", 2**24 + 2),
+        ("1.5 * 3 - 2.0 ^ -1", 4.0),
+        ("16777216.0 + 1", 2.0**24),
+        ("0.1 + 0.0", 0.10000000149011612),
+        ("-1.0 / 0", -math.inf),
+        ("1e38 * 10", math.inf),
+        ('to_string(to_float("-nan"))', "-nan"),
+        ("to_number(-2.9)", -2),
+        ("to_number(1e30)", -(2**31)),
+        ("to_float(16777217)", 2.0**24),
+        ('to_float(" 2.5e1 px")', 25.0),
+        ("to_string(3.14)", "3.140000"),
+        ("as(1.0, unsigned)", 0x3F800000),
+        ("as(2, float)", 2.0),
+        ("ord(-3)", -3),
+        ('"nan"', "nan"),
+        ('max("é", substr("é", 1, 1))', "é"),
     ],
 )
 def test_expression(expression, value):
@@ -68,6 +86,18 @@ def test_words_can_have_64_bits():
         ('contains("b", "abc")', True),
         ('contains("abc", "b")', False),
         ('"B" < "a"', True),
+        ('substr("é", 1, 1) < "é"', True),
+        ('contains(substr("é", 1, 1), "café")', True),
+        ('match("..", "é")', True),
+        (r'match("end$\\s*", "end\n")', False),
+        (r'match("a.", "a\r")', False),
+        (r'match("a[^]", "a\n")', True),
+        (r'match("[[:upper:]_]\\u0061\\cJ", "Xa\n")', True),
+        ('ord("b") < ord("a"), ord("a") = ord(cat("", "a"))', True),
+        ("x = 0.0 / 0, x != x, y = (-8.0) ^ 0.5, y != y", True),
+        ("0.0 / 0 = 0.0 / 0", False),
+        ("x = -1.0 * 0, x = 0.0, !(x != 0.0)", True),
+        ("[1, 2] != [1, 3], [x, 1] = [2, y], x > y", True),
         ("(1 + 1) = 2, (1 = 2; 2 = 2)", True),
         ("!(1 < 2, 2 < 3)", False),
         ("!false, !!true", True),
@@ -79,7 +109,8 @@ def test_condition(condition, holds):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "values"), [("0, 3", [0, 1, 2]), ("3, 1", [2, 3]), ("0, 5, 2", [0, 2, 4]), ("1, 5, 0", [1])]
+    ("arguments", "values"),
+    [("0, 3", [0, 1, 2]), ("3, 1", [2, 3]), ("0, 5, 2", [0, 2, 4]), ("1, 5, 0", [1]), ("1.0, 0, -0.5", [0.5, 1])],
 )
 def test_range(arguments, values):
     assert rows(f"r(range({arguments})).") == [(value,) for value in values]
@@ -94,11 +125,96 @@ def test_range(arguments, values):
         ("sum x : { a(k, x), b(k) }", [10]),
         ("sum x : a(9, x)", [0]),
         ("min x : a(9, x)", []),
+        ("mean x : a(x, _)", [1.5]),
+        ("mean x : a(9, x)", []),
+        ("sum 0.25 * to_float(x) : b(x)", [0.75]),
+        ("max v : b(v)", [2]),
+        ("count : b(v)", [2]),
+        ("count : { a(_, x), x > min y : b(y) }", [1]),  # as in Soufflé
         ("max n : { b(k), n = count : { a(j, _), j <= k } }", [2]),
     ],
 )
 def test_aggregate(aggregate, values):
     assert rows(f"a(1, 5). a(2, 5). b(1). b(2). r(v) :- v = {aggregate}.") == [(value,) for value in values]
+
+
+@pytest.mark.parametrize(
+    ("rule", "expected"),
+    [
+        ("r(f, t) :- size(f, n), t = sum n : { size(f, n) }.", [("f", 7), ("g", 11), ("h", 10)]),
+        ('r(t) :- size("h", k), t = sum x * k : size("f", x).', [(70,)]),
+        ('r(t) :- size("h", k), t = sum k : { size("f", x), k = x + 1 }.', [(9,)]),
+        ('r(t) :- size("h", k), t = sum k : size(_, k - 9).', [(10,)]),
+        ("r(f, most) :- most = max n : size(f, n).", [("g", 10), ("h", 10)]),
+        ("r(f, n) :- _ = min n * -1 : { size(f, n), n < 5 }.", [("f", 4)]),
+        ("r(f, rows) :- _ = min n : size(f, n), rows = count : size(f, _).", [("g", 2)]),
+        ("r(f, rows) :- rows = count : { size(g, x), x > min n : size(f, n) }.", [("g", 4)]),
+    ],
+)
+def test_which_variables_are_an_aggregates_own(rule, expected):
+    assert rows(f'size("f", 3). size("f", 4). size("g", 10). size("g", 1). size("h", 10). {rule}') == expected
+
+
+def test_floats_can_have_64_bits():
+    assert rows("r(0.1 + 0.2).", word_size=64) == [(0.1 + 0.2,)]
+
+
+def test_rows_of_floats_are_the_same_if_their_bits_are():
+    text = 'r(to_float("nan")). r(1.0). r(0.0). r(-0.0). r(x * 1) :- r(x). s(x, y) :- r(x), r(y), y = x.'
+    results = datalog.parse(text + "zero(x) :- r(x), x = 0.", infer=True).run()
+    assert repr(results["s"]) == "[(-0.0, -0.0), (0.0, 0.0), (1.0, 1.0), (nan, nan)]"
+    assert results["zero"] == [(0,), (0,)]
+    assert results.explain("s", [float("nan")] * 2).premises[0].text == "r(nan)"
+
+
+def test_an_invalid_pattern_that_is_data_matches_nothing():
+    with pytest.warns(UserWarning, match="not a regular expression"):
+        assert rows('p("("). p("a"). r(p) :- p(p), (match(p, "a"); !match(p, "a")).') == [("a",)]
+
+
+def test_a_cast_can_bind_its_argument():
+    assert rows('.type T <: symbol .decl t(x: T) t("a"). r(x) :- t(as(x, T)).') == [("a",)]
+
+
+def test_autoinc_numbers_each_solution_once():
+    results = datalog.parse('a("y", 1). a("x", 1). a("x", 2). r(s, autoinc()) :- a(s, _). r("z", $).', infer=True).run()
+    assert results["r"] == [("x", 1), ("x", 2), ("y", 0), ("z", 3)]
+    assert results.explain('r("x", 2)').premises[0].row == ("x", 2)
+
+
+def test_limitsize_ends_a_recursion():
+    assert rows("r(1). r(x + 1) :- r(x). .limitsize r(n=3)") == [(1,), (2,), (3,)]
+
+
+def test_rounds_are_souffles():
+    text = ".decl a(x: number) .decl r = debug_delta(a) a(5). a(x + 1) :- a(x), recursive_iteration_cnt() < 3."
+    results = datalog.parse(text).run()
+    assert results["r"] == [(5, 0), (6, 1), (7, 2)]
+    assert [line.split()[0] for line in str(results.explain("r(6, 1)")).splitlines()] == ["r(6,", "a(6)", "a(5)", "1"]
+
+
+@pytest.mark.parametrize(
+    ("rule", "expected"),
+    [
+        ("r(y) :- a(x), size(x, y).", [1, 2, 3]),
+        ("r(x) :- a(x), !size(x, 2).", [1, 3]),
+        ("r(x) :- a(x), !small(x).", [-2, 3]),
+        ("r(n) :- n = sum y : { a(x), twice(x, y) }.", [4]),
+        ("r(1). r(y) :- r(x), twice(x, y), y < 9.", [1, 2, 4, 8]),
+    ],
+)
+def test_inline_relations_that_only_their_callers_ground(rule, expected):
+    text = """.decl size, twice(x: number, y: number) inline .decl small(x: number) inline
+        a(1). a(-2). a(3).
+        size(x, x) :- x >= 0. size(x, -x) :- x < 0. twice(x, x * 2). small(x) :- size(x, y), y < 2."""
+    assert rows(f"{text} {rule}") == [(value,) for value in expected]
+
+
+def test_an_inline_product_is_never_built():
+    text = ".decl pair(x: number, y: number) inline n(range(0, 100)). pair(x, y) :- n(x), n(y). r(x) :- pair(x, x)."
+    rules = datalog.parse(text, infer=True)
+    assert len(rules.run({"pair": [(-1, -1)]}, max_tuples=200)["r"]) == 101
+    assert rules.unused == ["r"]
 
 
 def test_a_division_waits_for_its_guards():
@@ -112,12 +228,9 @@ def test_a_part_that_shares_no_variable_is_only_tested():
     assert rows(text.format(1000)) == []
 
 
-def test_equivalence_relation():
-    assert len(rows(".decl r(a: number, b: number) eqrel r(1, 2). r(3, 2). r(7, 7).")) == 10
-
-
 def test_hints_change_nothing():
-    text = '.pragma "magic-transform" "*" .decl r(a: number) brie inline r(1). r(2) :- r(1). .plan 0:(1)'
+    text = '.pragma "magic-transform" "*" .decl r(a: number) brie inline '
+    text += '@[doc = "]"] r(1). r(2) :- @![x] r(1). .plan 0:(1)'
     assert rows(text) == [(1,), (2,)]
 
 
@@ -155,6 +268,7 @@ def test_a_large_recursion_survives_replanning():
         "\nr(range(0, 2000000000)).",
         "a(range(0, 900)).\nr(x, y, z, w) :- a(x), a(y), a(z), a(w).",
         'r("a").\nr(cat(x, x)) :- r(x).',
+        "r(nil).\nr([1, x]) :- r(x).",
     ],
 )
 def test_a_runaway_stops_and_names_the_relation(text):
@@ -179,6 +293,8 @@ def test_the_limit_counts_only_new_derived_rows():
         "r(1).\nr(x + 1) :- r(x), r(y), y >= x.",
         "r(1).\nr(x + 1) :- r(x), x = count : { y = range(0, x) }.",
         'r("a").\nr(cat(x, y)) :- r(x), r(y).',
+        ".decl r(d: number<min>) r(0).\nr(d - 1) :- r(d).",
+        "r(0). r(x) <= r(y) :- x < y.\nr(x + 1) :- r(x).",
         "r(0). a(x) :- r(x). b(x) :- a(x).\nr(x + 1) :- b(x).",
     ],
 )

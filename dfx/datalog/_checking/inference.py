@@ -1,12 +1,10 @@
-"""Type checking, and inference for relations that have no `.decl`.
-
-It takes two passes. Unification finds the base of each term: number, unsigned or symbol. Then each variable gets the
-intersection of the types of the columns that bind it, which must fit wherever the head puts it.
-"""
+"""Finds the base type of every term by unification, and the columns of the relations that have no `.decl`."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+import math
+from collections.abc import Hashable, Iterable, Sequence
+from typing import NamedTuple
 
 from dfx._errors import InputError, Location, suggest
 from dfx.datalog._checking.clauses import (
@@ -14,56 +12,77 @@ from dfx.datalog._checking.clauses import (
     Clause,
     Compute,
     Constant,
+    Construct,
     Fold,
     Goal,
     Term,
     Test,
     Variable,
-    variables,
     walk,
 )
-from dfx.datalog._checking.type_declarations import PRIMITIVES, Extent, Types
+from dfx.datalog._checking.type_declarations import Types
+from dfx.datalog._operators import ANY, CAST, Operator, T
+from dfx.datalog._records import NIL, RECORD, Compound
 from dfx.datalog._relations import Column
-from dfx.datalog._syntax.lexer import spell
+from dfx.datalog._types import INTEGERS, KINDS, NUMERIC, PRIMITIVES, BaseType, spell
 
 Schema = dict[str, tuple[Column, ...]]
 
-_ANY = frozenset(PRIMITIVES)
-_NUMERIC = frozenset({"number", "unsigned"})
-_SYMBOL, _NUMBER, _UNSIGNED = frozenset({"symbol"}), frozenset({"number"}), frozenset({"unsigned"})
-# The arguments, then the result. Any other operator takes and gives values of one base.
-_SIGNATURES = {
-    "strlen": (_SYMBOL, _NUMBER),
-    "substr": (_SYMBOL, _NUMBER, _NUMBER, _SYMBOL),
-    "to_number": (_ANY, _NUMBER),
-    "to_unsigned": (_ANY, _UNSIGNED),
-    "to_string": (_ANY, _SYMBOL),
-}
-_UNIFORM = {"+": _ANY, "min": _ANY, "max": _ANY, "cat": _SYMBOL}
+
+class _Options(NamedTuple):
+    """What a term can still be: of any of `kinds`, and if there is a `name`, of that base type."""
+
+    kinds: frozenset[str]
+    name: str = ""
+    has_floats: bool = False
+    """Whether something says float. An integer does not become one just because it is too large for a word."""
+
+    def meet(self, other: _Options) -> _Options | None:
+        kinds = self.kinds & other.kinds
+        clash = self.name and other.name and self.name != other.name
+        return (
+            _Options(kinds, self.name or other.name, self.has_floats or other.has_floats)
+            if kinds and not clash
+            else None
+        )
+
+    @property
+    def first(self) -> str:
+        return next(kind for kind in KINDS if kind in self.kinds)
+
+    def __str__(self) -> str:
+        return f"a value of {self.name}" if self.name else KINDS[self.first]
 
 
-def check(clauses: list[Clause], schema: Schema, types: Types, word_size: int, infer: bool) -> None:
-    """Check `clauses` and set the base of each variable. With `infer`, add undeclared heads to `schema`."""
+_ANYTHING = _Options(frozenset(KINDS))
+_RECORD = _Options(frozenset(["record"]))
+
+
+def _exactly(base: BaseType) -> _Options:
+    return _Options(frozenset([base.kind]), "" if base.name in PRIMITIVES else base.name, base.kind == "float")
+
+
+def infer_bases(clauses: list[Clause], schema: Schema, types: Types, infer: bool) -> set[str]:
+    """Set the base of each term. With `infer`, add the undeclared heads to `schema`; the result is their names."""
     inferred: dict[str, list[str]] = {}
     for clause in sorted(clauses, key=lambda clause: not clause.body) if infer else ():  # rules name columns best
         if clause.head.relation not in schema and clause.head.relation not in inferred:
             inferred[clause.head.relation] = _column_names(clause.head)
-    bases = _Bases(schema, inferred, types, word_size)
-    for clause in clauses:
-        for goal in (*walk(clause.body), clause.head):
-            bases.constrain(goal)
-    rules = [clause for clause in clauses if clause.body]
-    for clause in rules:
-        for goal in walk(clause.body):
-            for variable in variables(goal):
-                variable.base = bases.decide(variable)
+    unifier = _Unifier(schema, inferred, types)
+    goals = [goal for clause in clauses for goal in (*walk(clause.body), clause.head)]
+    for goal in goals:
+        unifier.constrain(goal)
+    unifier.settle()
+    for goal in goals:
+        for term in _terms(goal):
+            term.base = unifier.decide(term, term.at)
+            if isinstance(term, Constant) and term.base == "float":
+                term.value = types.bases["float"].accept(term.value)
+    heads = {clause.head.relation: clause.head for clause in clauses}
     for name, names in inferred.items():
-        decided = [bases.decide((name, number)) for number in range(len(names))]
-        schema[name] = tuple(map(Column, names, decided, decided))
-    _narrow([clause for clause in clauses if clause.head.relation in inferred], schema, types)
-    columns = _column_extents(schema, types)
-    for clause in rules:
-        _check_subtypes(clause, columns, schema, types)
+        bases = [term.base for term in heads[name].terms]
+        schema[name] = tuple(map(Column, names, bases, bases))
+    return set(inferred)
 
 
 def unknown_relation(name: str, known: Iterable[str], at: Location | None) -> InputError:
@@ -76,6 +95,23 @@ def check_arity(name: str, columns: list[str], given: int, at: Location | None) 
         raise InputError(f"`{name}({', '.join(columns)})` takes {takes}, not {given}", at)
 
 
+def describe(term: Term) -> str:
+    if isinstance(term, Constant):
+        return spell(term.value)
+    return f"`{term.name}`" if term.name and " " not in term.name else "this expression"
+
+
+def arguments(goal: Test | Compute | Fold) -> Sequence[Term]:
+    """The terms that the parameters of the goal's operator stand for."""
+    return [term for term in (goal.initial, goal.target) if term] if isinstance(goal, Fold) else goal.terms
+
+
+def _terms(goal: Goal) -> Sequence[Term]:
+    if isinstance(goal, Atom | Test):
+        return goal.terms
+    return *(arguments(goal) if isinstance(goal, Fold) else goal.terms), goal.result
+
+
 def _column_names(head: Atom) -> list[str]:
     names: list[str] = []
     for number, term in enumerate(head.terms, 1):
@@ -86,42 +122,78 @@ def _column_names(head: Atom) -> list[str]:
     return names
 
 
-def _describe(term: Term) -> str:
-    if isinstance(term, Constant):
-        return spell(term.value)
-    return f"`{term.name}`" if term.name else "this expression"
+class _Unifier:
+    """Union-find over terms and inferred columns; each class keeps the options that are left to it."""
 
-
-def _article(bases: frozenset[str]) -> str:
-    return "a number" if "number" in bases else "an unsigned" if "unsigned" in bases else "a symbol"
-
-
-class _Bases:
-    """Union-find over terms and inferred columns; each class keeps the bases that it can still have."""
-
-    def __init__(self, schema: Schema, inferred: dict[str, list[str]], types: Types, word_size: int) -> None:
-        self._schema, self._inferred, self._types, self._word_size = schema, inferred, types, word_size
+    def __init__(self, schema: Schema, inferred: dict[str, list[str]], types: Types) -> None:
+        self._schema, self._inferred, self._types = schema, inferred, types
         self._parents: dict[Hashable, Hashable] = {}
-        self._possible: dict[Hashable, frozenset[str]] = {}
-
-    def decide(self, slot: Hashable) -> str:
-        return min(self._options(slot), key=PRIMITIVES.index)
+        self._options: dict[Hashable, _Options] = {}
+        self._records: list[Construct] = []  # those whose type is not known yet
+        self._casts: list[Compute] = []
 
     def constrain(self, goal: Goal) -> None:
         if isinstance(goal, Atom):
             self._atom(goal)
-        elif isinstance(goal, Test):
-            left, right = goal.terms
-            if goal.operator.lstrip("!") in ("match", "contains"):
-                self._require(left, _SYMBOL, f"`{goal.operator}`", goal.at)
-            self._unify(right, left, _describe(left), goal.at)
-        elif isinstance(goal, Fold):
-            self._require(goal.result, _NUMERIC if goal.value else _NUMBER, f"`{goal.operator}`", goal.at)
-            if goal.value:
-                self._require(goal.value, _NUMERIC, f"`{goal.operator}`", goal.at)
-                self._unify(goal.value, goal.result, "the result", goal.at)
+        elif isinstance(goal, Construct):
+            self._construct(goal)
+        elif isinstance(goal, Compute) and goal.operator.name == CAST.name:
+            self._cast(goal)
         else:
-            self._compute(goal)
+            self._apply(goal.operator, arguments(goal), None if isinstance(goal, Test) else goal.result, goal.at)
+        if isinstance(goal, Fold) and goal.initial:
+            self._unify(goal.initial, goal.result, "the result of the aggregate", goal.at)
+
+    def settle(self) -> None:
+        """Type the records, whose types come from where they are used, and then the constants that are cast."""
+        while self._records:
+            waiting, self._records, before = self._records, [], (len(self._records), len(self._parents))
+            first: dict[Hashable, Construct] = {}
+            for record in waiting:
+                if name := self._possible(record.result).name:
+                    self._fields(record, self._types.bases[name])
+                    continue
+                self._records.append(record)
+                if record.branch.text == RECORD:
+                    self._unify_fields(record, first.setdefault(self._find(record.result), record))
+            if before == (len(self._records), len(self._parents)):
+                self._name_records(first)
+                break
+        for cast in self._casts:
+            if both := self._possible(cast.terms[0]).meet(self._possible(cast.result)):
+                self._options[self._find(cast.terms[0])] = both
+
+    def decide(self, term: Term, at: Location) -> str:
+        options = self._possible(term)
+        if not options.name and options.first not in PRIMITIVES:
+            raise InputError(f"nothing says what type {describe(term)} has; write as(..., TYPE)", at)
+        if (
+            options.first == "float"
+            and not options.has_floats
+            and isinstance(term, Constant)
+            and "number" not in self._fitting(term).kinds
+        ):
+            raise InputError(f"{term.value} is {self._found(term, _exactly(self._types.bases['number']))}", at)
+        return options.name or options.first
+
+    def _name_records(self, examples: dict[Hashable, Construct]) -> None:
+        """Give a type of their own to the records that meet no declared one, as in `[x, y] != [1, 2]`."""
+        branches = {}
+        for record in self._records:
+            if (root := self._find(record.result)) not in branches:
+                name, branches[root] = self._types.add_record(record.at)
+                self._options[root] = _RECORD._replace(name=name)
+        for root, record in examples.items():
+            bases = [self.decide(term, term.at) for term in record.terms]
+            branches[root][RECORD] = [Column(f"field{number}", base, base) for number, base in enumerate(bases, 1)]
+
+    def _unify_fields(self, record: Construct, other: Construct) -> None:
+        if len(record.terms) != len(other.terms):
+            raise InputError(
+                f"this record has {len(record.terms)} field(s), but meets one of {len(other.terms)}", record.at
+            )
+        for term, twin in zip(record.terms, other.terms, strict=True):
+            self._unify(term, twin, "the same field elsewhere", term.at)
 
     def _atom(self, atom: Atom) -> None:
         name = atom.relation
@@ -134,46 +206,79 @@ class _Bases:
             if name in self._inferred:
                 self._unify(term, (name, number), column, at)
             else:
-                self._require(term, frozenset({self._schema[name][number].base}), column, at)
+                self._require(term, _exactly(self._types.bases[self._schema[name][number].base]), column, at)
 
-    def _compute(self, goal: Compute) -> None:
-        user, count = f"`{'-' if goal.operator == 'negate' else goal.operator}`", len(goal.terms)
-        if goal.type:
-            base = self._types.base(goal.type)
-            signature: tuple[frozenset[str], ...] = (_SYMBOL if base == "symbol" else _NUMERIC, frozenset({base}))
+    def _construct(self, goal: Construct) -> None:
+        branch, at = goal.branch
+        if branch in (NIL, RECORD):
+            self._require(goal.result, _RECORD, "a record", at)
+            self._records.append(goal)
+        elif branch not in self._types.branches:
+            raise InputError(f"unknown branch `${branch}`{suggest(branch, list(self._types.branches))}", at)
         else:
-            signature = _SIGNATURES.get(goal.operator, ())
-        if signature and count != len(signature) - 1:
-            raise InputError(f"{user} takes {len(signature) - 1} argument(s), not {count}", goal.at)
-        if (goal.operator == "range" and count not in (2, 3)) or not count:
-            raise InputError(f"{user} takes {'2 or 3' if goal.operator == 'range' else 'some'} arguments", goal.at)
-        for number, term in enumerate((*goal.terms, goal.result)):
-            self._require(
-                term, signature[number] if signature else _UNIFORM.get(goal.operator, _NUMERIC), user, goal.at
-            )
-            if not signature:
-                self._unify(term, goal.terms[0], _describe(goal.terms[0]), goal.at)
+            self._require(goal.result, _exactly(self._types.branches[branch]), f"`${branch}`", at)
+            self._fields(goal, self._types.branches[branch])
 
-    def _require(self, term: Term, allowed: frozenset[str], user: str, at: Location) -> None:
-        options = self._options(term)
-        if not options & allowed:
-            message = f"{user} takes {_article(allowed)}, but {_describe(term)} is {self._found(term)}"
-            raise InputError(f"wrong type: {message}", at)
-        if options - allowed:
-            self._possible[self._find(term)] = options & allowed
+    def _fields(self, goal: Construct, base: BaseType) -> None:
+        assert isinstance(base, Compound)
+        owner, fields = f"${goal.branch.text}" if goal.branch.text else base.name, base.branches[goal.branch.text]
+        check_arity(owner, [field.name for field in fields], len(goal.terms), goal.at)
+        for term, field in zip(goal.terms, fields, strict=True):
+            at = term.at if isinstance(term, Constant) else goal.at
+            self._require(term, _exactly(self._types.bases[field.base]), f"field `{field.name}` of `{owner}`", at)
+
+    def _cast(self, goal: Compute) -> None:
+        base = self._types.base(goal.operator.result)
+        self._require(goal.result, _exactly(base), "`as`", goal.at)
+        self._require(
+            goal.terms[0], _Options(frozenset(CAST.code)) if base.kind in CAST.code else _exactly(base), "`as`", goal.at
+        )
+        if isinstance(goal.terms[0], Constant) or base.kind == "float":
+            self._casts.append(goal)
+
+    def _apply(self, operator: Operator, terms: Sequence[Term], result: Variable | None, at: Location) -> None:
+        user, parameters = f"`{operator.name}`", operator.parameters
+        arities = operator.arities or range(len(parameters), len(parameters) + 1)
+        if len(terms) not in arities:
+            takes = " or ".join(map(str, arities)) if len(arities) < 3 else f"at least {arities[0]}"
+            raise InputError(f"{user} takes {takes} argument{'s' * (arities[-1] != 1)}, not {len(terms)}", at)
+        typed = [(term, parameters[min(number, len(parameters) - 1)]) for number, term in enumerate(terms)]
+        first = None
+        for term, parameter in [*typed, (result, operator.result)] if result else typed:
+            if parameter == T:
+                first = first or term
+                self._unify(term, first, describe(first), at)
+                self._require(term, _Options(frozenset(operator.code)), user, at)
+            elif parameter != ANY:
+                self._require(term, _exactly(self._types.base(parameter)), user, at)
+
+    def _require(self, term: Term, allowed: _Options, user: str, at: Location) -> None:
+        if not (options := self._possible(term).meet(allowed)):
+            raise InputError(
+                f"wrong type: {user} takes {allowed}, but {describe(term)} is {self._found(term, allowed)}", at
+            )
+        self._options[self._find(term)] = options
 
     def _unify(self, term: Term, other: Hashable, described: str, at: Location) -> None:
-        options = self._options(term) & self._options(other)
-        if not options:
-            message = f"{described} is {_article(self._options(other))}, but {_describe(term)} is {self._found(term)}"
-            raise InputError(f"wrong type: {message}", at)
-        root = self._parents[self._find(term)] = self._find(other)
-        self._possible[root] = options
+        wanted = self._possible(other)
+        if not (options := self._possible(term).meet(wanted)):
+            raise InputError(
+                f"wrong type: {described} is {wanted}, but {describe(term)} is {self._found(term, wanted)}", at
+            )
+        if (own := self._find(term)) != (root := self._find(other)):
+            self._parents[own] = root
+        self._options[root] = options
 
-    def _found(self, term: Term) -> str:
-        if isinstance(term, Constant) and self._options(term) == _UNSIGNED and not term.unsigned:
-            return f"too large for a signed {self._word_size}-bit number"
-        return _article(self._options(term))
+    def _found(self, term: Term, wanted: _Options) -> str:
+        bits = self._types.word_size
+        if not (isinstance(term, Constant) and isinstance(term.value, int) and not term.unsigned):
+            return str(self._possible(term))
+        if wanted.first not in INTEGERS or wanted.first in self._fitting(term).kinds:
+            return str(self._possible(term))
+        advice = "; --word-size 64 gives more" * (bits == 32 and abs(term.value) >= 1 << 31)
+        if self._fitting(term).kinds.isdisjoint(INTEGERS):
+            return f"too long, and does not fit in {bits} bits{advice}"
+        return "negative" if term.value < 0 else f"too large for a signed {bits}-bit number{advice}"
 
     def _find(self, slot: Hashable) -> Hashable:
         while (parent := self._parents.get(slot, slot)) != slot:
@@ -181,84 +286,22 @@ class _Bases:
             slot = parent
         return slot
 
-    def _options(self, slot: Hashable) -> frozenset[str]:
+    def _possible(self, slot: Hashable) -> _Options:
         root = self._find(slot)
-        if root in self._possible or not isinstance(root, Constant):
-            return self._possible.get(root, _ANY)
-        if isinstance(root.value, str):
-            return _SYMBOL
-        half = 1 << self._word_size - 1
-        fits = {"number": -half <= root.value < half and not root.unsigned, "unsigned": 0 <= root.value < 2 * half}
-        if not any(fits.values()):
-            raise InputError(f"{root.value} does not fit in {self._word_size} bits", root.at)
-        return frozenset(base for base in fits if fits[base])
+        if root not in self._options and isinstance(root, Constant):
+            self._options[root] = self._fitting(root)
+        return self._options.get(root, _ANYTHING)
 
-
-def _column_extents(schema: Schema, types: Types) -> dict[str, list[Extent]]:
-    return {name: [types.extents[column.type] for column in columns] for name, columns in schema.items()}
-
-
-def _extents(body: tuple[Goal, ...], columns: dict[str, list[Extent]], types: Types) -> dict[Term, Extent]:
-    """The types of those variables that take their values from a column or a cast."""
-    extents: dict[Term, Extent] = {}
-    equal: list[tuple[Term, ...]] = []
-    for goal in walk(body):
-        if isinstance(goal, Atom) and not goal.negated:
-            for term, extent in zip(goal.terms, columns[goal.relation], strict=True):
-                extents[term] = extents.get(term, extent) & extent
-        elif isinstance(goal, Compute) and goal.type:
-            extents[goal.result] = extents.get(goal.result, types.extents[goal.type.text])
-        elif isinstance(goal, Test) and goal.operator == "=":
-            equal += [goal.terms, goal.terms[::-1]]
-    while narrower := {
-        left: extents.get(left, extents[right]) & extents[right]
-        for left, right in equal
-        if right in extents and not (left in extents and extents[left] <= extents[right])
-    }:
-        extents |= narrower
-    return extents
-
-
-def _narrow(clauses: list[Clause], schema: Schema, types: Types) -> None:
-    """Give each inferred column the smallest type that covers what the rules put in it."""
-    columns = _column_extents(schema, types)
-    inferred = {clause.head.relation for clause in clauses}
-    columns |= {name: [frozenset()] * len(schema[name]) for name in inferred}
-    # A constant suits any subtype, so it decides the type only of a column that nothing else fills.
-    for constants_count in (False, True):
-        changed = True
-        while changed:
-            changed = False
-            for head, body in clauses:
-                extents, current = _extents(body, columns, types), columns[head.relation]
-                for number, term in enumerate(head.terms):
-                    if isinstance(term, Variable) or (constants_count and not current[number]):
-                        extent = extents.get(term, types.extents[schema[head.relation][number].base])
-                        changed |= not extent <= current[number]
-                        current[number] |= extent
-    for name in inferred:
-        schema[name] = tuple(
-            column._replace(type=types.narrowest(extent)) if extent else column
-            for column, extent in zip(schema[name], columns[name], strict=True)
-        )
-
-
-def _check_subtypes(clause: Clause, columns: dict[str, list[Extent]], schema: Schema, types: Types) -> None:
-    extents = _extents(clause.body, columns, types)
-    for term, extent in extents.items():
-        if not extent and isinstance(term, Variable):
-            used = dict.fromkeys(
-                column.type
-                for goal in walk(clause.body)
-                if isinstance(goal, Atom)
-                for argument, column in zip(goal.terms, schema[goal.relation], strict=True)
-                if argument is term
-            )
-            conflict = " and ".join(used) if len(used) > 1 else "two types"
-            raise InputError(f"wrong type: {_describe(term)} is used as {conflict}, which share no values", term.at)
-    head = clause.head
-    for term, at, column in zip(head.terms, head.places, schema[head.relation], strict=True):
-        if term in extents and not extents[term] <= types.extents[column.type]:
-            found = f"{_describe(term)} is of type {types.narrowest(extents[term])}"
-            message = f"column `{column.name}` of `{head.relation}` takes {column.type}, but {found}"
-            raise InputError(f"wrong type: {message}; convert it with as(..., {column.type})", at)
+    def _fitting(self, constant: Constant) -> _Options:
+        if isinstance(constant.value, str):
+            return _exactly(self._types.bases["symbol"])
+        kinds = set()
+        for kind in ("unsigned",) if constant.unsigned else NUMERIC:
+            try:
+                self._types.bases[kind].accept(constant.value)
+            except ValueError:
+                continue
+            kinds.add(kind)
+        if not kinds or constant.value in (math.inf, -math.inf):
+            raise InputError(f"{constant.value} does not fit in {self._types.word_size} bits", constant.at)
+        return _Options(frozenset(kinds), has_floats=isinstance(constant.value, float))

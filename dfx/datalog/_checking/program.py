@@ -2,21 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
 
 from dfx._errors import InputError, Location
-from dfx.datalog._checking.clauses import Atom, Clause, Constant, flatten, walk
-from dfx.datalog._checking.inference import Schema, check, unknown_relation
-from dfx.datalog._checking.strata import check_stratified, dependencies
+from dfx.datalog._checking.clauses import Clause, Compute, atoms, walk
+from dfx.datalog._checking.constants import is_constant, python_value, shape
+from dfx.datalog._checking.declarations import check_one_store_fits, declare_relations
+from dfx.datalog._checking.directives import Format, file_format, size_limit
+from dfx.datalog._checking.equations import settle_equations
+from dfx.datalog._checking.flatten import Flattener
+from dfx.datalog._checking.functors import Functors
+from dfx.datalog._checking.grounding import bind_counters, check_grounded
+from dfx.datalog._checking.hosts import HostLinker, host_types
+from dfx.datalog._checking.inference import Schema, infer_bases, unknown_relation
+from dfx.datalog._checking.inlining import Inliner, given_part
+from dfx.datalog._checking.lattices import Lattices
+from dfx.datalog._checking.relations import Relation
+from dfx.datalog._checking.strata import check_stratified, strata_of
+from dfx.datalog._checking.subtypes import check_subtypes, narrow_columns
 from dfx.datalog._checking.type_declarations import Types
-from dfx.datalog._evaluation.planner import check_grounded
-from dfx.datalog._io.delimited import Format, file_format
-from dfx.datalog._relations import Column, HostRelation
-from dfx.datalog._syntax import tree as syntax
-from dfx.datalog._syntax.formulas import RESERVED
-from dfx.datalog._syntax.tree import Name, Row
+from dfx.datalog._relations import HostRelation, Row
+from dfx.datalog._syntax import tree
 
-_HOST = Location("<host>")
+_Statement = TypeVar("_Statement")
+_Facts = dict[str, list[tuple[Row, Location]]]
 
 
 class Program:
@@ -24,185 +35,143 @@ class Program:
 
     def __init__(
         self,
-        statements: list[syntax.Statement],
+        statements: Sequence[tree.Statement],
         hosts: Iterable[HostRelation],
-        host_types: Mapping[str, str],
+        host_definitions: Mapping[str, str],
+        functions: Mapping[str, Callable[..., Any]],
+        lattices: Mapping[str, Any],
         infer: bool,
         word_size: int,
     ) -> None:
-        if word_size not in (32, 64):
-            raise ValueError(f"the word size is 32 or 64, not {word_size}")
-        self.word_size = word_size
-        self.types = _declare_types(statements, host_types)
-        self.schema: Schema = {}
-        self._inline: set[str] = set()
-        rules = [statement for statement in statements if isinstance(statement, syntax.Rule)]
-        for statement in statements:
-            if isinstance(statement, syntax.Declaration):
-                self._declare(statement)
-                rules += _equivalence_rules(statement) if "eqrel" in statement.qualifiers else ()
-                if "inline" in statement.qualifiers:
-                    self._inline.add(statement.name.text)
-        self.facts: dict[str, dict[Row, Location]] = {}
-        rules = self._take_facts(rules)
-        clauses = [clause for rule in rules for clause in flatten(rule)]
-        self.hosts: dict[str, HostRelation] = {}
-        # A program's own relation wins, so that a host can gain relations without breaking anyone's rules.
-        filled = {rule.head.relation for rule in rules} | _inputs(statements)
-        for host in hosts:
-            if host.name in self.schema:
-                if host.name not in filled:
-                    self._restate(host, host_types)
-            elif not (infer and host.name in filled and _is_another(host, clauses)):
-                self._declare_host(host, host_types)
-        for rule in rules:
-            self._check_not_hosted(rule.head.relation, rule.head.at)
+        def every(kind: type[_Statement]) -> list[_Statement]:
+            return [statement for statement in statements if isinstance(statement, kind)]
 
-        check(clauses, self.schema, self.types, word_size, infer)
-        self.clauses: dict[str, list[Clause]] = {}
-        for clause in clauses:
-            self._add(clause)
-        self.graph = dependencies(self.schema, clauses)
-        check_stratified(self.graph, clauses)
+        self.pragmas = dict(every(tree.Pragma))
+        own_types = every(tree.TypeDeclaration)
+        self.types = Types([*host_types(host_definitions, own_types), *own_types], word_size, lattices)
+        functors = Functors(every(tree.FunctorDeclaration), functions, self.types)
+        known_lattices = Lattices(every(tree.LatticeDeclaration), self.types, functors)
+        declarations, directives = every(tree.Declaration), every(tree.Directive)
+        self.relations = declare_relations(declarations, self.types, known_lattices)
+        self.schema: Schema = {name: relation.columns for name, relation in self.relations.items()}
+        inline = [each.name.text for each in declarations if "inline" in each.qualifiers]
 
-        self.files: dict[str, list[tuple[str, Format]]] = {"input": [], "output": [], "printsize": []}
-        for statement in statements:
-            if isinstance(statement, syntax.Directive):
-                self._direct(statement)
+        facts, rules, samples = _take_facts(every(tree.Rule), set(inline), word_size)
+        flattener = Flattener(functors, {name: each.lattices for name, each in self.relations.items() if each.lattices})
+        clauses = [clause for rule in rules for clause in flattener.clauses(rule)]
+        checked = [*clauses, *(clause for fact in samples for clause in flattener.clauses(fact))]
 
-    def checked(self, name: str, rows: Iterable[Row]) -> list[Row]:
-        """`rows` from Python, which must suit the columns of `name`."""
-        classes = tuple(str if column.base == "symbol" else int for column in self.schema[name])
-        result = list(map(tuple, rows))
-        for row in result:
-            if tuple(map(type, row)) != classes:
-                wanted = ", ".join(wanted.__name__ for wanted in classes)
-                raise InputError(f"a row of `{name}` must be ({wanted}), but one is {row!r}")
-        return result
+        heads = [rule.head.relation for rule in (*rules, *samples)]
+        filled = {name for name, _ in (*heads, *(each.relation for each in directives if each.action == "input"))}
+        filled |= {name for name, relation in self.relations.items() if not relation.is_plain or relation.rounds_of}
+        self.hosts = HostLinker(self.schema, self.types, host_definitions).link(hosts, filled, checked, infer)
+        for head in heads:
+            self.check_can_be_filled(*head)
 
-    def _declare(self, declaration: syntax.Declaration) -> None:
-        name = declaration.name
-        if name.text in self.schema:
-            raise InputError(f"the relation `{name.text}` is already declared", name.at)
-        columns: dict[str, Column] = {}
-        for column, type_name in declaration.columns:
-            if column.text in columns:
-                raise InputError(f"`{name.text}` already has a column `{column.text}`", column.at)
-            columns[column.text] = Column(column.text, type_name.text, self.types.base(type_name))
-        self.schema[name.text] = tuple(columns.values())
+        inferred = infer_bases(checked, self.schema, self.types, infer)
+        narrow_columns(checked, inferred, self.schema, self.types)
+        check_subtypes(checked, self.schema, self.types, "legacy" in self.pragmas)
 
-    def _restate(self, host: HostRelation, host_types: Mapping[str, str]) -> None:
-        """A `.decl` that nothing fills, with columns like the host's, means the host's relation."""
-        bases = [self.types.bases[self._host_type(name, host_types)] for name in host.columns.values()]
-        if bases == [column.base for column in self.schema[host.name]]:
-            self.hosts[host.name] = host
-
-    def _host_type(self, name: str, host_types: Mapping[str, str]) -> str:
-        """`name`, or the nearest type above it that the program has not declared as something else."""
-        while name in host_types and self.types.bases[name] != self.types.bases[host_types[name]]:
-            name = host_types[name]
-        return name
-
-    def _declare_host(self, host: HostRelation, host_types: Mapping[str, str]) -> None:
-        if host.name in RESERVED:
-            raise ValueError(f"no rule could mention a relation called {host.name}, which is a reserved word")
-        if not host.rows and not (host.lookup and host.columns):
-            raise ValueError(f"the host relation {host.name} has neither rows nor a lookup")
-        if not all(need and set(need) <= host.columns.keys() for need in host.needs):
-            raise ValueError(f"each need of {host.name} must list some of its columns; with none bound, rows is used")
-        columns = tuple(
-            (Name(name, _HOST), Name(self._host_type(type_name, host_types), _HOST))
-            for name, type_name in host.columns.items()
+        self._define(
+            [each._replace(body=settle_equations(each.body, (), self.hosts)) for each in clauses], facts, inline
         )
-        self.hosts[host.name] = host
-        self._declare(syntax.Declaration(Name(host.name, _HOST), columns))
+        self.strata = strata_of(self.relations)
+        check_stratified(self.relations, self.strata)
 
-    def _check_not_hosted(self, name: str, at: Location) -> None:
+        self.outputs: list[tuple[str, Format]] = []
+        self.printed_sizes: list[str] = []
+        for directive in directives:
+            self._direct(directive)
+
+        self.read = {
+            atom.relation for head, body, _ in clauses for atom in atoms(body) if atom.relation != head.relation
+        }
+        """The relations that the rules of another mention."""
+        used = {goal.operator.name for each in clauses for goal in walk(each.body) if isinstance(goal, Compute)}
+        self.uses_ord = "ord" in used
+        is_ordered = self.uses_ord or "autoinc" in used or any(each.choice_domains for each in declarations)
+        self.ordered_symbols = _symbols(every(tree.Rule)) if is_ordered else None
+        """The symbols of the text, if the rows depend on the order in which symbols appear."""
+
+    @property
+    def wanted(self) -> list[str]:
+        """The relations that a run must compute in full."""
+        return [*(name for name, _ in self.outputs), *self.printed_sizes]
+
+    def check_can_be_filled(self, name: str, at: Location | None) -> None:
         if name in self.hosts:
-            raise InputError(
-                f"`{name}` is built in, so nothing can be added to it; choose another name, or hide it with a .decl", at
-            )
+            advice = "; choose another name, or hide it with a .decl" if at else ""
+            raise InputError(f"`{name}` is built in, so nothing can be added to it{advice}", at)
+        if name in self.relations and self.relations[name].is_inlined:
+            self.check_can_be_listed(name, at)
+        if name in self.relations and self.relations[name].rounds_of:
+            raise InputError(f"`{name}` is a `debug_delta`, so nothing can be added to it", at)
 
-    def _take_facts(self, rules: list[syntax.Rule]) -> list[syntax.Rule]:
-        """Store the plain facts. The result is what needs checking: the rules, and one fact of each shape."""
-        left, shapes = [], set()
-        for rule in rules:
-            relation, arguments, at = rule.head
-            literals = [argument for argument in arguments if isinstance(argument, syntax.Literal)]
-            if rule.body is syntax.TRUE and len(literals) == len(arguments):
-                self.facts.setdefault(relation, {}).setdefault(tuple([literal.value for literal in literals]), at)
-                shape = relation, *map(self._shape, literals)
-                if shape in shapes:
-                    continue
-                shapes.add(shape)
-            left.append(rule)
-        return left
-
-    def _shape(self, literal: syntax.Literal) -> object:
-        """All that decides which columns take a constant: for a number, its suffix and which words it fits."""
-        return None if isinstance(literal.value, str) else (literal.unsigned, literal.value >> self.word_size - 1)
-
-    def _add(self, clause: Clause) -> None:
-        head = clause.head
-        row = tuple(term.value for term in head.terms if isinstance(term, Constant))
-        if not clause.body and len(row) == len(head.terms):
-            self.facts.setdefault(head.relation, {}).setdefault(row, head.at)
-            return
-        try:
-            check_grounded(clause, self.hosts)
-        except InputError as error:
-            if head.relation in self._inline:
-                feature = "`inline` relations that only their callers ground"
-                raise syntax.unsupported(feature, head.at, error.message) from None
-            raise
-        self.clauses.setdefault(head.relation, []).append(clause)
-
-    def _direct(self, directive: syntax.Directive) -> None:
-        name, at = directive.relation
+    def check_can_be_listed(self, name: str, at: Location | None) -> None:
         if name not in self.schema:
             raise unknown_relation(name, self.schema, at)
-        if directive.action == "input":
-            self._check_not_hosted(name, at)
-        elif name in self.hosts and not self.hosts[name].rows:
+        if name in self.hosts and not self.hosts[name].rows:
             raise InputError(f"`{name}` is computed on demand and cannot be listed; use it in a rule", at)
-        entry = (name, file_format(directive, len(self.schema[name])))
-        if entry not in self.files[directive.action]:
-            self.files[directive.action].append(entry)
+        if self.relations[name].is_inlined:
+            raise InputError(f"`{name}` is `inline`, and has no rows of its own, since only its callers ground it", at)
+
+    def _define(self, clauses: list[Clause], facts: _Facts, inline: list[str]) -> None:
+        """Give each relation of the schema its rules, facts and host."""
+        inliner = Inliner(clauses, [name for name in inline if self.relations[name].is_plain], self.hosts)
+        by_head = defaultdict(list)
+        for clause in inliner.expand(clauses):
+            check_grounded(clause, self.hosts)
+            by_head[clause.head.relation].append(bind_counters(clause, self.hosts))
+        for name, columns in self.schema.items():
+            self.relations[name] = self.relations.get(name, Relation(name, columns))._replace(
+                clauses=by_head[name],
+                facts=facts.get(name, ()),
+                host=self.hosts.get(name),
+                is_inlined=name in inliner.ungrounded,
+            )
+            check_one_store_fits(self.relations[name])
+        for name in inliner.products:
+            self.relations[given_part(name)] = Relation(given_part(name), self.schema[name], origin=name)
+
+    def _direct(self, directive: tree.Directive) -> None:
+        name, at = directive.relation
+        self.check_can_be_listed(name, at)
+        relation = self.relations[name]
+        if directive.action == "limitsize":
+            self.relations[name] = relation._replace(size_limit=size_limit(directive))
+            return
+        form = file_format(directive, len(relation.columns))
+        if directive.action == "input":
+            self.check_can_be_filled(name, at)
+            self.relations[name] = relation._replace(inputs=list(dict.fromkeys([*relation.inputs, form])))
+        elif directive.action == "printsize":
+            self.printed_sizes += [name] * (name not in self.printed_sizes)
+        elif (name, form) not in self.outputs:
+            self.outputs.append((name, form))
 
 
-def _inputs(statements: list[syntax.Statement]) -> set[str]:
-    directives = (statement for statement in statements if isinstance(statement, syntax.Directive))
-    return {directive.relation.text for directive in directives if directive.action == "input"}
+def _take_facts(
+    rules: list[tree.Rule], inline: set[str], word_size: int
+) -> tuple[_Facts, list[tree.Rule], list[tree.Rule]]:
+    """The plain facts, the other rules, and one fact of each shape, which is all that needs checking."""
+    facts: _Facts = defaultdict(list)
+    others, samples = [], dict[Hashable, tree.Rule]()
+    for rule in rules:
+        (relation, at), arguments, _ = rule.head
+        if rule.body is None and relation not in inline and all(map(is_constant, arguments)):
+            facts[relation].append((tuple(map(python_value, arguments)), at))
+            samples.setdefault((relation, *[shape(argument, word_size) for argument in arguments]), rule)
+        else:
+            others.append(rule)
+    return facts, others, list(samples.values())
 
 
-def _is_another(host: HostRelation, clauses: list[Clause]) -> bool:
-    """Whether undeclared rules for the name of `host` cannot be an attempt to add to it."""
-    atoms = (goal for clause in clauses for goal in walk(clause.body) if isinstance(goal, Atom))
-    is_read = any(atom.relation == host.name and len(atom.terms) == len(host.columns) for atom in atoms)
-    return not is_read and any(clause.head.relation == host.name for clause in clauses)
-
-
-def _declare_types(statements: list[syntax.Statement], host_types: Mapping[str, str]) -> Types:
-    own = [statement for statement in statements if isinstance(statement, syntax.TypeDeclaration)]
-    taken = {declaration.name.text for declaration in own}
-    hosted = [
-        syntax.TypeDeclaration(Name(name, _HOST), (Name(parent, _HOST),), True)
-        for name, parent in host_types.items()
-        if name not in taken
-    ]
-    return Types([*hosted, *own])
-
-
-def _equivalence_rules(declaration: syntax.Declaration) -> list[syntax.Rule]:
-    """What `eqrel` means: symmetry and transitivity, from which reflexivity follows."""
-    name, at = declaration.name
-    if len(declaration.columns) != 2:
-        raise InputError(f"the equivalence relation `{name}` must have two columns", at)
-
-    def related(pair: str) -> syntax.Predicate:
-        return syntax.Predicate(name, tuple(Name(variable, at) for variable in pair), at)
-
-    return [
-        syntax.Rule(related("xy"), related("yx")),
-        syntax.Rule(related("xz"), syntax.All((related("xy"), related("yz")))),
-    ]
+def _symbols(rules: list[tree.Rule]) -> list[str]:
+    found = []
+    waiting: list[object] = [tuple(rules)]
+    while waiting:
+        if isinstance(node := waiting.pop(), tree.Literal):
+            found += [node.value] if isinstance(node.value, str) else []
+        elif isinstance(node, tuple):
+            waiting += reversed(node)
+    return found

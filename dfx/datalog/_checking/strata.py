@@ -2,71 +2,41 @@
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Mapping
 
 from dfx._errors import InputError
-from dfx.datalog._checking.clauses import Atom, Clause, Fold, walk
+from dfx.datalog._checking.clauses import Clause, Fold, atoms, positive_atoms
+from dfx.datalog._checking.grounding import is_counter
+from dfx.datalog._checking.relations import Relation
+from dfx.datalog._graphs import components, shortest_path
+from dfx.datalog._operators import EXISTS
 
-Graph = dict[str, list[str]]
-
-
-def dependencies(relations: Iterable[str], clauses: list[Clause]) -> Graph:
-    """For each relation, those that its rules read."""
-    graph: Graph = {name: [] for name in relations}
-    for head, body in clauses:
-        graph[head.relation] += (goal.relation for goal in walk(body) if isinstance(goal, Atom))
-    return graph
+Stratum = tuple[str, ...]
 
 
-def strata(graph: Graph, roots: Iterable[str]) -> Iterator[list[str]]:
-    """The strongly connected components that `roots` reach, by Tarjan's method.
-
-    Importing networkx for this would take longer than most programs run.
-    """
-    low: dict[str, float] = {}
-    open_nodes: list[str] = []
-    path: list[tuple[str, int, Iterator[str]]] = [("", -1, iter(roots))]
-    while path:
-        node, position, successors = path[-1]
-        if successor := next((successor for successor in successors if successor not in low), None):
-            low[successor] = len(open_nodes)
-            path.append((successor, len(open_nodes), iter(graph[successor])))
-            open_nodes.append(successor)
-            continue
-        path.pop()
-        if path:
-            low[node] = min(low[other] for other in (node, *graph[node]))
-            if low[node] == position:
-                component, open_nodes[position:] = open_nodes[position:], []
-                low.update(dict.fromkeys(component, float("inf")))
-                yield component
+def strata_of(relations: Mapping[str, Relation]) -> dict[str, Stratum]:
+    """The stratum of each of `relations`, lowest first. Any other relation that they read is taken to be below."""
+    graph = {name: [other for other in relation.reads if other in relations] for name, relation in relations.items()}
+    return {name: stratum for stratum in map(tuple, components(graph, graph.__getitem__)) for name in stratum}
 
 
-def check_stratified(graph: Graph, clauses: list[Clause]) -> None:
-    """Refuse a negation or an aggregate that reads a relation still being computed."""
-    stratum = {name: number for number, names in enumerate(strata(graph, graph)) for name in names}
-    for head, body in clauses:
-        for goal in body:
-            for atom in walk((goal,)):
-                if not isinstance(atom, Atom) or stratum[atom.relation] != stratum[head.relation]:
-                    continue
-                if atom.negated or isinstance(goal, Fold):
-                    what, mark = ("aggregate", f"{goal.operator} ") if isinstance(goal, Fold) else ("negation", "!")
-                    cycle = " -> ".join(_shortest_path(graph, atom.relation, head.relation))
-                    raise InputError(f"{what} in a cycle: {head.relation} -> {mark}{cycle}", atom.at)
+def is_recursive(clause: Clause, stratum: Collection[str]) -> bool:
+    return any(atom.relation in stratum for atom in positive_atoms(clause.body))
 
 
-def _shortest_path(graph: Graph, start: str, end: str) -> list[str]:
-    previous = {start: start}
-    queue = deque([start])
-    while end not in previous:
-        node = queue.popleft()
-        for successor in graph[node]:
-            if successor not in previous:
-                previous[successor] = node
-                queue.append(successor)
-    path = [end]
-    while path[-1] != start:
-        path.append(previous[path[-1]])
-    return path[::-1]
+def check_stratified(relations: Mapping[str, Relation], strata: Mapping[str, Stratum]) -> None:
+    """Refuse what needs a relation to be complete while it is still being computed."""
+    for name, relation in relations.items():
+        if relation.rounds_of in strata[name]:
+            raise InputError(f"`{relation.rounds_of}` cannot depend on its own `debug_delta`", relation.at)
+        for clause in relation.clauses:
+            for goal in clause.body:
+                if is_counter(goal) and is_recursive(clause, strata[name]):
+                    raise InputError("`autoinc` cannot stand in a recursive rule", goal.at)
+                for atom in atoms([goal]):
+                    if strata[atom.relation] is strata[name] and (atom.negated or isinstance(goal, Fold)):
+                        what, mark = "negation", "!"
+                        if isinstance(goal, Fold) and goal.operator is not EXISTS:
+                            what, mark = "aggregate", f"{goal.operator.name} "
+                        cycle = " -> ".join(shortest_path(atom.relation, name, lambda each: relations[each].reads))
+                        raise InputError(f"{what} in a cycle: {name} -> {mark}{cycle}", atom.at)

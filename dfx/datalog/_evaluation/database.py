@@ -1,201 +1,178 @@
-"""Semi-naive evaluation, one stratum at a time."""
+"""The relations of one run. Each is computed when it is first needed."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
-from typing import Any
+import gc
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from itertools import chain
+from typing import TYPE_CHECKING, TypeVar
 
-from dfx._errors import DfxError, InputError
-from dfx.datalog._checking.clauses import Atom, Clause, Goal, Variable, variables
+from dfx._errors import Location
 from dfx.datalog._checking.program import Program
-from dfx.datalog._checking.strata import strata
-from dfx.datalog._evaluation.effort import NEW_GROUP, Effort, Exhausted, invents_values, is_recursive
-from dfx.datalog._evaluation.functions import SymbolsTooLong, concatenation
-from dfx.datalog._evaluation.joins import Join, compile_join, compile_search
-from dfx.datalog._evaluation.planner import detached, plan
-from dfx.datalog._evaluation.stores import Columns, Groups, OnDemand, Table, no_garbage_collection
-from dfx.datalog._relations import lookup_keys
-from dfx.datalog._syntax.tree import Row
+from dfx.datalog._checking.relations import Relation
+from dfx.datalog._checking.strata import Stratum
+from dfx.datalog._evaluation.context import Context
+from dfx.datalog._evaluation.demand import Demand, Needs
+from dfx.datalog._evaluation.fixpoint import Fixpoint, Given, Observer
+from dfx.datalog._evaluation.groups import packer
+from dfx.datalog._evaluation.lookups import Lookup
+from dfx.datalog._evaluation.runtime import LimitError, Runtime
+from dfx.datalog._evaluation.stores import Store
+from dfx.datalog._graphs import components
+from dfx.datalog._relations import Row
+from dfx.datalog._types import NUMERIC, Cell
 
-MAX_TUPLES = 5_000_000
-_CHARACTERS_PER_TUPLE = 64  # what long symbols may take, for each tuple of the limit
-_FIRST_REPLAN = 1000  # below this many rows, any join order costs less than compiling another
+if TYPE_CHECKING:
+    from dfx.datalog._evaluation.history import Histories
 
-Observer = Callable[[str, Groups], None]
-
-
-class LimitError(DfxError):
-    """The rules derive more than the limit allows, most likely because a recursion never ends."""
+_Result = TypeVar("_Result")
 
 
 class Database:
-    """The tables of one run. Each is computed when it is first needed."""
-
-    def __init__(self, program: Program, inputs: Callable[[str], Iterable[Row]], max_tuples: int) -> None:
-        self.program = program
-        self.word_size = program.word_size
-        self.max_tuples = max_tuples
-        self.concatenate = concatenation(max_tuples * _CHARACTERS_PER_TUPLE)
-        self.tables: dict[str, Table] = {}
-        self.given: dict[str, list[Row]] = {}  # of each relation with rules, the rows that no rule derived
-        self._inputs = inputs
-        self.on_demand = {
-            name: OnDemand(host, partial(program.checked, name)) for name, host in program.hosts.items() if host.lookup
+    def __init__(
+        self, program: Program, runtime: Runtime, rows: Mapping[str, list[Row]], read: Callable[[Relation], list[Row]]
+    ) -> None:
+        """A relation's inputs are its `rows` if it has any there, or else what `read` gives."""
+        self.program, self.runtime, self._rows, self._read = program, runtime, rows, read
+        self.relations = dict(program.relations)
+        """Once a relation is computed, it is here with the clauses that really ran."""
+        self.strata = dict(program.strata)
+        lookups = {
+            name: Lookup(relation, runtime) for name, relation in self.relations.items() if relation.is_on_demand
         }
+        self.context = Context(runtime, program.hosts, lookups, {})
+        self.demand = Demand(self.context, self.relations, self.strata, self._compute, self._count_given)
+        self.demand.expect(program.wanted)
+        self._given: dict[str, Given] = {}
+        self._overflows: dict[Stratum, tuple[str, Location | None]] = {}
+        for symbol in program.ordered_symbols or ():
+            runtime.ordinal(runtime.bases["symbol"], symbol)
 
-    def table(self, name: str) -> Table:
-        if name in self.on_demand and name not in self.tables:
-            self.tables[name] = Table(len(self.program.schema[name]), self._host_rows(name))
-        if name not in self.tables:
-            with no_garbage_collection():
-                for stratum in strata(self.program.graph, [name]):
-                    if stratum[0] not in self.tables and stratum[0] not in self.on_demand:
-                        self.evaluate(stratum)
-        return self.tables[name]
+    def store(self, name: str) -> Store:
+        """Every row of a relation."""
+        self.program.check_can_be_listed(name, None)
+        if name in self.context.lookups:
+            return self.context.lookups[name].whole
+        if name not in self.context.stores:
+            self.demand.expect([name])
+            self._answer(name, lambda: self._compute(name))
+        return self.context.stores[name]
 
-    def order(self, body: Sequence[Goal], bound: Sequence[Variable]) -> list[Goal]:
-        return plan(body, set(bound), lambda name: self.table(name).size, self.program.hosts)
+    def matching(self, name: str, known: dict[int, Cell], *, for_proof: bool = False) -> tuple[str, Iterable[Row]]:
+        """The rows that have the `known` cells, and the relation that they are from: `name`, or a part of it."""
+        key = tuple(known)
+        packed = packer(key)(known)  # type: ignore[arg-type]
+        if (lookup := self.context.lookups.get(name)) and lookup.can_answer(key):
+            return name, lookup.answers(key)(packed)
+        self.program.check_can_be_listed(name, None)
+        if not lookup:
+            name = self._answer(name, lambda: self.demand.part_with(name, known, for_proof=for_proof))
+        return name, (lookup.whole if lookup else self.context.stores[name]).matching(key, packed)
 
-    def finder(self, relation: str, key: Columns, value: Columns) -> Callable[[Any], Any]:
-        if self.can_look_up(relation, key):
-            return self.on_demand[relation].finder(key, value)
-        return self.table(relation).index(key, value).get
+    def given(self, name: str) -> Given:
+        name = self.relations[name].origin or name
+        if name not in self._given:
+            relation = self.relations[name]
+            accept = self.runtime.acceptor(relation)
+            if relation.host and relation.host.rows:
+                inputs = accept(relation.host.rows())
+            else:
+                inputs = self._rows[name] if name in self._rows else self._read(relation)
+            self._given[name] = Given(accept(row for row, _ in relation.facts), inputs)
+            if self.program.ordered_symbols is not None:
+                self._number(relation, inputs)
+        return self._given[name]
 
-    def can_look_up(self, relation: str, key: Columns) -> bool:
-        return relation in self.on_demand and any(map(set(key).issuperset, lookup_keys(self.program.hosts[relation])))
+    def replay(self, name: str) -> Histories:
+        """Compute the stratum of `name` again, and record how."""
+        from dfx.datalog._evaluation.history import Histories, new_history
 
-    def stored(self, relation: str) -> Groups | None:
-        return None if relation in self.on_demand else self.table(relation).groups
+        self._compute(name)
+        relations = [self.relations[each] for each in self.strata[name]]
+        histories = Histories(
+            {each.name: new_history(each, self.runtime, [*chain(*self.given(each.name))]) for each in relations}
+        )
+        with no_garbage_collection():
+            self._evaluate(relations, histories)
+        return histories
 
-    def evaluate(self, stratum: list[str], observe: Observer | None = None) -> None:
-        """Compute the relations of `stratum` from the start, telling `observe` each round's new rows."""
+    def _count_given(self, name: str) -> int:
+        return sum(map(len, self.given(name)))
+
+    def _answer(self, name: str, compute: Callable[[], _Result]) -> _Result:
+        """Run `compute`, which needs `name` or a part of it."""
+        with no_garbage_collection():
+            # A missing or faulty file is an error even if no rule gets as far as reading it.
+            for names in components([name], self.demand.unknown_reads):
+                for each in names:
+                    if self.relations[each].inputs:
+                        self.given(each)
+            try:
+                return compute()
+            except LimitError:
+                if not self.demand.lift_limits():
+                    raise
+            return compute()
+
+    def _compute(self, name: str) -> None:
+        """There may be thousands of strata, one on another, so this keeps a stack of its own."""
+        stack: list[Iterator[str]] = [iter([name])]
+        while stack:
+            if (needed := next(stack[-1], None)) is None:
+                stack.pop()
+            elif needed not in self.context.stores:
+                stack.append(self._stratum(self.strata[needed]))
+
+    def _stratum(self, stratum: Stratum) -> Needs:
+        if stratum in self._overflows:
+            raise LimitError(*self._overflows[stratum])
+        relations = []
+        for name in stratum:
+            relations.append((yield from self.demand.prepare(self.relations[name])))
+        first = relations[0]
+        if first.rounds_of:
+            yield first.rounds_of
+            history = self.replay(first.rounds_of)[first.rounds_of]
+            rows = [
+                (*row, history.since(row)) for row in history.ever_held(self.context.stores[first.rounds_of]).rows()
+            ]
+            stores = {first.name: Store.of(rows, len(first.columns))}
+        elif len(relations) == 1 and first.is_plain and not first.clauses:
+            stores = {first.name: Store.of([*chain(*self.given(first.name))], len(first.columns))}
+        else:
+            stores = self._evaluate(relations, None)
+        self.context.stores.update(stores)
+        for relation in relations:
+            self.relations[relation.name] = relation
+            if self.program.uses_ord:
+                self._number(relation, stores[relation.name].sorted_rows(self.runtime.column_types(relation)))
+
+    def _evaluate(self, relations: list[Relation], observer: Observer | None) -> dict[str, Store]:
+        name = relations[0].name
         try:
-            for name in stratum:
-                rows = self.given[name] if name in self.given else self._given_rows(name)
-                if name in self.program.clauses:
-                    self.given[name] = rows
-                self.tables[name] = Table(len(self.program.schema[name]), rows)
-            _Fixpoint(self, stratum).run(observe)
-        except BaseException as error:
-            for name in stratum:  # half a relation must never pass for the whole
-                self.tables.pop(name, None)
-            if isinstance(error, SymbolsTooLong):
-                characters = self.max_tuples * _CHARACTERS_PER_TUPLE
-                raise self.overflow(stratum, f"builds more than {characters:,} characters of long symbols") from None
-            if isinstance(error, Exhausted):
-                tuples = max(self.max_tuples, MAX_TUPLES)
-                raise self.overflow(
-                    stratum, f"still grows after the work that a limit of {tuples:,} tuples allows"
-                ) from None
+            allowance = None if observer else self.demand.allowances.get(name)
+            return Fixpoint(self.context, relations, allowance, observer).run(self.given)
+        except LimitError as error:
+            self._overflows[self.strata[name]] = error.message, error.location
             raise
 
-    def overflow(self, names: list[str], excess: str) -> LimitError:
-        """The error for going past a limit, at the rule for one of `names` that is most likely to blame."""
-        clauses = [clause for name in names for clause in self.program.clauses[name]]
-        stratum = next(stratum for stratum in strata(self.program.graph, names) if names[0] in stratum)
-        head = max(clauses, key=lambda clause: (invents_values(clause, stratum), is_recursive(clause, stratum))).head
-        return LimitError(
-            f"`{head.relation}` {excess}; if its rules do end, raise the limit with --max-tuples", head.at
-        )
-
-    def _given_rows(self, name: str) -> list[Row]:
-        if name in self.program.hosts:
-            return self._host_rows(name)
-        return [*self.program.facts.get(name, ()), *self._inputs(name)]
-
-    def _host_rows(self, name: str) -> list[Row]:
-        if (rows := self.program.hosts[name].rows) is None:
-            raise InputError(f"`{name}` is computed on demand and cannot be listed; use it in a rule")
-        return self.program.checked(name, rows())
+    def _number(self, relation: Relation, rows: Iterable[Row]) -> None:
+        """Give out the ordinals of `ord` as values appear, in an order that is the same in every run."""
+        bases = self.runtime.column_types(relation)
+        for row in rows:
+            for base, cell in zip(bases, row, strict=True):
+                if base.kind not in NUMERIC:
+                    self.runtime.ordinal(base, cell)
 
 
-class _Fixpoint:
-    """The evaluation of one stratum."""
-
-    def __init__(self, database: Database, stratum: list[str]) -> None:
-        self._database = database
-        self._tables = {name: database.tables[name] for name in stratum}
-        self._ceilings = {name: table.size + database.max_tuples for name, table in self._tables.items()}
-        clauses = (clause for name in stratum for clause in database.program.clauses.get(name, ()))
-        self._clauses = [simpler for clause in clauses if (simpler := self._simplified(clause))]
-        self._compiled: dict[tuple[int, ...], Join] = {}
-        may_not_end = any(invents_values(clause, self._tables) for clause in self._clauses)
-        # A low limit on tuples says nothing of how much work an honest program needs.
-        self._effort = Effort(max(database.max_tuples, MAX_TUPLES)) if may_not_end else None
-
-    def run(self, observe: Observer | None) -> None:
-        tables, ceilings, effort = self._tables, self._ceilings, self._effort
-        derived: dict[str, Groups] = {}
-        for clause in self._clauses:
-            if not any(self._is_empty(goal) for goal in clause.body):
-                self._join(clause, None)({}, derived.setdefault(clause.head.relation, defaultdict(set)))
-        # After that, a clause runs once for each of its recursive atoms, which reads only the last round's rows.
-        readers: dict[str, list[tuple[str, Join]]] = {}
-        replan_at = dict.fromkeys(tables, _FIRST_REPLAN)
-        while derived:
-            deltas = []
-            for name, groups in derived.items():
-                table = tables[name]
-                if delta := table.merge(groups):
-                    deltas.append((name, delta))
-                    if table.size > ceilings[name]:
-                        raise self._overflow(name)
-                    if table.size > replan_at[name]:
-                        replan_at[name] = table.size * 4
-                        readers.clear()
-                    if effort:
-                        effort.spend(delta, NEW_GROUP)
-                    if observe:
-                        observe(name, delta)
-            derived = {}
-            for name, delta in deltas:
-                if name not in readers:
-                    readers[name] = list(self._readers(name))
-                for head, join in readers[name]:
-                    if head not in derived:
-                        derived[head] = defaultdict(set)
-                    join(delta, derived[head])
-
-    def _simplified(self, clause: Clause) -> Clause | None:
-        """`clause` without the parts that can be decided once for all its rows, or None if one of those fails."""
-        decided: set[int] = set()
-        for goals in detached(clause):
-            reads = {goal.relation for goal in goals if isinstance(goal, Atom)}
-            if reads and reads.isdisjoint(self._tables):
-                if next(compile_search(self._database, goals, [], [])(), None) is None:
-                    return None
-                decided.update(map(id, goals))
-        return clause._replace(body=tuple(goal for goal in clause.body if id(goal) not in decided))
-
-    def _is_empty(self, goal: Goal) -> bool:
-        return isinstance(goal, Atom) and not goal.negated and self._database.stored(goal.relation) == {}
-
-    def _readers(self, name: str) -> Iterator[tuple[str, Join]]:
-        for clause in self._clauses:
-            for goal in clause.body:
-                if isinstance(goal, Atom) and goal.relation == name:
-                    yield clause.head.relation, self._join(clause, goal)
-
-    def _join(self, clause: Clause, delta: Atom | None) -> Join:
-        rest = [goal for goal in clause.body if goal is not delta]
-        order = self._database.order(rest, variables(delta) if delta else [])
-        key = tuple(map(id, (clause, delta, *order)))
-        if key not in self._compiled:
-            name = clause.head.relation
-            self._compiled[key] = compile_join(
-                self._database, clause.head, delta, order, lambda out: self._audit(name, out), self._effort
-            )
-        return self._compiled[key]
-
-    def _audit(self, name: str, out: Groups) -> int:
-        """Stop a single round that goes past the limit; else say how much it may add before it asks again."""
-        table = self._tables[name]
-        new = sum(len(lasts.difference(table.groups.get(key, ()))) for key, lasts in out.items())
-        if table.size + new > self._ceilings[name]:
-            raise self._overflow(name)
-        return max(self._ceilings[name] - table.size - new, self._database.max_tuples // 4)
-
-    def _overflow(self, name: str) -> LimitError:
-        return self._database.overflow([name], f"grew past the limit of {self._database.max_tuples:,} tuples")
+@contextmanager
+def no_garbage_collection() -> Iterator[None]:
+    """Stores hold no cycles, and the collector would walk their millions of cells again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -6,10 +6,14 @@ a faster machine gives the same answer. A recursion that only moves existing val
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Collection, Sized
-from typing import TypeVar
+from functools import partial
 
-from dfx.datalog._checking.clauses import Atom, Clause, Compute, Fold, Test, variables
+from dfx.datalog._checking.clauses import Atom, Clause, Construct, Test, positive_atoms, variables
+from dfx.datalog._checking.strata import is_recursive
+from dfx.datalog._evaluation.planner import flowing_from, matched_variables
+from dfx.datalog._evaluation.runtime import Excess
 
 # Rough costs, where a character of a symbol is 1.
 ROW_OF_A_SET = 8  # moved along with the rest of its set
@@ -17,39 +21,29 @@ GOAL = 16  # one goal of a rule, for one turn of a loop
 NEW_GROUP = 600  # mostly for the memory that it holds
 PER_TUPLE = 1000  # what a recursion may spend for each tuple of the limit
 
-_Items = TypeVar("_Items", bound=Sized)
-
-
-class Exhausted(Exception):
-    """The recursion has done all the work that it may."""
-
 
 class Effort:
+    """Compiled loops pay by taking from `left` themselves, which is faster than a call."""
+
+    __slots__ = ("excess", "left")
+
     def __init__(self, max_tuples: int) -> None:
-        self._left = max_tuples * PER_TUPLE
-
-    def spend(self, items: _Items, each: int) -> _Items:
-        """Pay for going through `items`, and give them back."""
-        try:
-            self._left -= len(items) * each + GOAL
-        except OverflowError:  # a range that is too long to have a length
-            raise Exhausted from None
-        if self._left < 0:
-            raise Exhausted
-        return items
+        self.left = max_tuples * PER_TUPLE
+        self.excess = partial(Excess, f"still grows after the work that a limit of {max_tuples:,} tuples allows")
 
 
-def is_recursive(clause: Clause, stratum: Collection[str]) -> bool:
-    return any(isinstance(goal, Atom) and goal.relation in stratum for goal in clause.body)
+def length(values: Sized) -> int:
+    """`len`, which a range can be too long for."""
+    try:
+        return len(values)
+    except OverflowError:
+        return sys.maxsize
 
 
 def invents_values(clause: Clause, stratum: Collection[str]) -> bool:
     """Whether `clause` is recursive and can put a value in its head that no relation held."""
-    if not (is_recursive(clause, stratum) and any(isinstance(goal, Compute | Fold) for goal in clause.body)):
+    if not is_recursive(clause, stratum) or all(isinstance(goal, Atom | Test) for goal in clause.body):
         return False
-    atoms = [goal for goal in clause.body if isinstance(goal, Atom) and not goal.negated]
-    held = {variable for atom in atoms for variable in variables(atom)}
-    for goal in clause.body:
-        if isinstance(goal, Test) and goal.operator == "=" and not held.isdisjoint(goal.terms):
-            held.update(variables(goal))
+    constants = {goal.result for goal in clause.body if isinstance(goal, Construct) and not goal.terms}
+    held = flowing_from(matched_variables(positive_atoms(clause.body)) | constants, clause.body)
     return not held.issuperset(variables(clause.head))

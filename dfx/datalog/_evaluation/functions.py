@@ -1,65 +1,19 @@
-"""What the operators and functions compute, which is what Soufflé's do: machine words, and strings of bytes."""
+"""What the source of the operators calls. The results are those of Soufflé's C++ on x86."""
 
 from __future__ import annotations
 
+import math
 import re
+import struct
 import warnings
-from collections.abc import Callable
-from functools import lru_cache
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 
 from dfx._errors import InputError, Location
-from dfx.datalog._syntax.lexer import spell
-from dfx.datalog._syntax.tree import unsupported
+from dfx.datalog._evaluation.patterns import compile_pattern
+from dfx.datalog._types import FLOAT, Float, Integer, spell
 
-# Python source for each operator. `{all}` is the list of arguments, `{at}` the operator's location, and `{mask}` and
-# `{shift}` the masks of a word and of a shift count.
-WRAPPING = {
-    "+": "{0} + {1}",
-    "-": "{0} - {1}",
-    "*": "{0} * {1}",
-    "/": "divide({0}, {1}, {at})",
-    "^": "power({0}, {1}, {mask}, {signed})",
-    "negate": "-{0}",
-    "bnot": "~{0}",
-    "bshl": "{0} << ({1} & {shift})",
-    "bshru": "({0} & {mask}) >> ({1} & {shift})",
-    "as": "{0}",
-    "to_number": "{0}",
-    "to_unsigned": "{0}",
-}
-EXACT = {
-    "%": "{0} - {1} * divide({0}, {1}, {at})",
-    "band": "{0} & {1}",
-    "bor": "{0} | {1}",
-    "bxor": "{0} ^ {1}",
-    "bshr": "{0} >> ({1} & {shift})",
-    "land": "1 if {0} and {1} else 0",
-    "lor": "1 if {0} or {1} else 0",
-    "lxor": "1 if bool({0}) != bool({1}) else 0",
-    "lnot": "0 if {0} else 1",
-    "min": "min({all})",
-    "max": "max({all})",
-    "range": "steps({all})",
-    "copy": "{0}",
-    "cat": "concatenate({all})",
-    "strlen": "len(encode({0}))",
-    "substr": "substring({0}, {1}, {2})",
-    "to_string": "str({0})",
-    "parse": "parse_number({0}, {mask}, {signed}, {at})",
-}
-TESTS = {
-    **{operator: f"{{0}} {operator} {{1}}" for operator in ("!=", "<", "<=", ">", ">=")},
-    "=": "{0} == {1}",
-    "contains": "{0} in {1}",
-    "!contains": "{0} not in {1}",
-    "match": "matches({0}, {1}, {at})",
-    "!match": "not matches({0}, {1}, {at})",
-}
-
-_LEADING_NUMBER = re.compile(r"-?0x[0-9a-fA-F]{1,99}|-?0b[01]{1,99}|\s*[-+]?[0-9]{1,99}", re.ASCII)
-# Soufflé's patterns are ECMAScript's. What Python would read in another way is refused.
-_PLAIN_PARTS = re.compile(r"\\[^AZac]|\[\^?+(?:\\.|[^]\\])++\]|\{[0-9]+(?:,[0-9]*)?\}", re.DOTALL)
-_NOT_ECMASCRIPT = re.compile(r"\\[AZac]|[\[{]|\(\?[^:=!]|[*+?]\+")
+_LEADING_INTEGER = re.compile(r"-?0x[0-9a-fA-F]{1,99}|-?0b[01]{1,99}|\s*[-+]?[0-9]{1,99}", re.ASCII)
 
 
 def encode(symbol: str) -> bytes:
@@ -72,14 +26,35 @@ def divide(dividend: int, divisor: int, at: Location) -> int:
     return dividend // divisor if (dividend < 0) == (divisor < 0) else -(-dividend // divisor)
 
 
-def power(base: int, exponent: int, mask: int, signed: bool) -> int:
-    """C++ computes a double and truncates it; one that is out of range becomes the least number."""
-    least = -(mask + 1) // 2
+def divide_floats(dividend: float, divisor: float) -> float:
+    return dividend / divisor if divisor else dividend * math.copysign(math.inf, divisor)
+
+
+def power(base: float, exponent: float) -> float:
     try:
-        result = int(float(base) ** exponent)
-    except (OverflowError, ZeroDivisionError):
-        return least if signed else 0
-    return least if signed and not least <= result < -least else result
+        return math.pow(base, exponent)
+    except (OverflowError, ValueError):
+        if base < 0 and exponent % 1:
+            return math.inf - math.inf  # the NaN that the processor gives for an invalid operation
+        return math.copysign(math.inf, base) if exponent % 2 == 1 else math.inf
+
+
+def truncate(number: float, result: Integer) -> int:
+    """A float that is out of range becomes the least number."""
+    fits = math.isfinite(number) and (result.name == "unsigned" or result.least <= int(number) <= result.greatest)
+    return int(number) if fits else result.least
+
+
+def float_bits(number: float, type: Float) -> int:
+    return int.from_bytes(struct.pack(">f" if type.bits == 32 else ">d", number))
+
+
+def reinterpret(number: float, type: Integer | Float, result: Integer | Float) -> float:
+    """`as` keeps the bits of a word."""
+    word = float_bits(number, type) if isinstance(type, Float) else int(number) % (1 << type.bits)
+    if isinstance(result, Integer):
+        return word
+    return float(struct.unpack(">f" if result.bits == 32 else ">d", word.to_bytes(result.bits // 8))[0])
 
 
 def steps(start: int, stop: int, step: int | None = None) -> range:
@@ -88,60 +63,54 @@ def steps(start: int, stop: int, step: int | None = None) -> range:
     return range(start, stop, step or (1 if start <= stop else -1))
 
 
+def float_steps(type: Float, start: float, stop: float, step: float | None = None) -> Iterator[float]:
+    step = (1.0 if start <= stop else -1.0) if step is None else step
+    if not (step > 0 or step < 0):
+        yield from [start] * (float(start) != float(stop))
+        return
+    while start < stop if step > 0 else stop < start:
+        yield start
+        start = type.round(start + step)
+
+
+def float_sum(values: Iterable[float], type: Float) -> float:
+    total = 0.0
+    for value in values:
+        total = type.round(total + value)
+    return total
+
+
+def numbers(floats: Sequence[float]) -> Sequence[float]:
+    """Without the NaNs, unless there is nothing else."""
+    return [number for number in floats if number == number] or floats
+
+
 def substring(symbol: str, start: int, length: int) -> str:
     if start < 0:
         return ""
     return encode(symbol)[start : start + length if length >= 0 else None].decode(errors="surrogateescape")
 
 
-def parse_number(symbol: str, mask: int, signed: bool, at: Location) -> int:
-    if match := _LEADING_NUMBER.match(symbol):
-        number = int(match[0], 0 if "x" in match[0] or "b" in match[0] else 10)
-        if 0 <= number + signed * (mask + 1) // 2 <= mask:
-            return number
-    raise InputError(f"{spell(symbol[:60])} is not a {mask.bit_length()}-bit {'number' if signed else 'unsigned'}", at)
+def parse_integer(symbol: str, result: Integer, at: Location) -> int:
+    with suppress(ValueError):
+        if match := _LEADING_INTEGER.match(symbol):
+            return result.accept(int(match[0], 0 if "x" in match[0] or "b" in match[0] else 10))
+    raise InputError(f"{spell(symbol[:60])} is not {result.description}", at)
 
 
-def matches(pattern: str, symbol: str, at: Location) -> bool:
-    return _pattern(pattern, at).fullmatch(encode(symbol)) is not None
+def parse_float(symbol: str, result: Float, at: Location) -> float:
+    with suppress(ValueError):
+        if match := re.match(rf"\s*({FLOAT})", symbol):
+            return result.parse(match[1])
+    raise InputError(f"{spell(symbol[:60])} is not {result.description}", at)
 
 
-@lru_cache(maxsize=1024)
-def _pattern(pattern: str, at: Location) -> re.Pattern[bytes]:
-    if re.search(r"\[:[a-z]+:\]", pattern):
-        raise unsupported("POSIX character classes", at, "write a range such as [a-z]")
-    try:
-        if odd := _NOT_ECMASCRIPT.search(_PLAIN_PARTS.sub("x", pattern)):
-            raise re.error(f"`{odd[0]}` is unclosed, or not valid here in ECMAScript")
-        with warnings.catch_warnings(action="ignore"):  # of syntax that a later Python may give a meaning
-            return re.compile(encode(pattern))
-    except (re.error, OverflowError, RecursionError) as error:
-        raise InputError(f"{spell(pattern[:60])} is not a regular expression: {error}", at) from None
-
-
-def concatenation(max_characters: int) -> Callable[..., str]:
-    """`cat`, with a budget: a recursion that grows a symbol fills memory long before it has many tuples."""
-    long_symbols: dict[str, str] = {}
-    spent = 0
-
-    def concatenate(*pieces: str) -> str:
-        nonlocal spent
-        symbol = "".join(pieces)
-        if not symbol.isascii():  # the pieces may be halves of a character
-            symbol = encode(symbol).decode(errors="surrogateescape")
-        if len(symbol) < 256:
-            return symbol
-        if symbol not in long_symbols and (spent := spent + len(symbol)) > max_characters:
-            raise SymbolsTooLong
-        return long_symbols.setdefault(symbol, symbol)
-
-    return concatenate
-
-
-class SymbolsTooLong(Exception):
-    """`cat` has spent its budget."""
-
-
-FUNCTIONS = {
-    function.__name__: function for function in (encode, divide, power, steps, substring, parse_number, matches)
-}
+def matches(pattern: str, symbol: str, at: Location, is_constant: bool) -> bool | None:
+    """An invalid pattern in a rule is an error. As in Soufflé, one that is data neither matches nor fails to."""
+    if isinstance(compiled := compile_pattern(pattern), re.Pattern):
+        return compiled.fullmatch(encode(symbol)) is not None
+    problem = f"{spell(pattern[:60])} is not a regular expression: {compiled}"
+    if is_constant:
+        raise InputError(problem, at)
+    warnings.warn(f"{at}: {problem}", stacklevel=1)
+    return None

@@ -1,10 +1,7 @@
 """Compiles an ordered list of goals to nested Python loops.
 
-The source holds only our own templates and numbered names. Constants, indexes and locations reach it through its
-namespace, so no text from rules or facts ever becomes code.
-
-A variable that an index gives as a set stays a set until some goal needs its values one by one. If none does, the set
-goes into the head whole. `path(x, z) :- path(x, y), edge(y, z)` becomes:
+The variables that an index gives as a set stay a set until some goal needs their values one by one. If none does, the
+set goes into the head whole. `path(x, z) :- path(x, y), edge(y, z)` becomes:
 
     for v0, s1 in delta.items():
         for v2 in s1:
@@ -14,18 +11,35 @@ goes into the head whole. `path(x, z) :- path(x, y), edge(y, z)` becomes:
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
-from itertools import count
-from typing import Any, Protocol
+from functools import cache, reduce
+from itertools import islice
+from typing import Any
 
-from dfx.datalog._checking.clauses import Atom, Compute, Constant, Fold, Goal, Term, Test, Variable, variables
-from dfx.datalog._evaluation import effort as _effort
-from dfx.datalog._evaluation import functions as operators
-from dfx.datalog._evaluation.effort import Effort
-from dfx.datalog._evaluation.stores import Columns, Groups, layout, pack
-from dfx.datalog._syntax.tree import Row
+from dfx.datalog._checking.clauses import (
+    Atom,
+    Compute,
+    Constant,
+    Construct,
+    Fold,
+    Goal,
+    Term,
+    Test,
+    Variable,
+    is_equation,
+    variables,
+)
+from dfx.datalog._evaluation.context import Context
+from dfx.datalog._evaluation.effort import GOAL, ROW_OF_A_SET, Effort, length
+from dfx.datalog._evaluation.expressions import Namespace, compile_operator
+from dfx.datalog._evaluation.groups import Groups, Layout, pack, sort_key
+from dfx.datalog._evaluation.planner import plan
+from dfx.datalog._evaluation.stores import Store
+from dfx.datalog._operators import EQUALS, EXISTS, SELECTORS
+from dfx.datalog._records import Compound
+from dfx.datalog._relations import Row
 
 _MAX_BLOCKS = 14  # Python compiles at most 20 nested loops
 
@@ -33,37 +47,26 @@ Join = Callable[[Groups, Groups], None]
 Search = Callable[..., Iterator[Row]]
 
 
-class Context(Protocol):
-    """What compiled code reads."""
-
-    word_size: int
-    max_tuples: int
-    concatenate: Callable[..., str]
-
-    def order(self, body: Sequence[Goal], bound: Sequence[Variable]) -> list[Goal]: ...
-    def finder(self, relation: str, key: Columns, value: Columns) -> Callable[[Any], Any]: ...
-    def stored(self, relation: str) -> Groups | None: ...
-
-
 def compile_join(
     context: Context,
     head: Atom,
     delta: Atom | None,
     order: list[Goal],
+    room: int,
     audit: Callable[[Groups], int],
     effort: Effort | None,
 ) -> Join:
-    """A function `(delta, out)` that adds the rows of `head` to `out`.
+    """A function `(delta, out)` that adds the rows of `head` to `out`. Both have the layouts of their relations.
 
-    Whenever it may have gone past the limit on tuples it calls `audit(out)`, which says how many more it may add.
+    When it has added more than there is `room` for, it calls `audit(out)`, which says how many more it may add.
     If there is an `effort`, every loop is paid for from that.
     """
     writer = _Writer(context, [head, *order, *([delta] if delta else [])], [], "delta, out", effort)
     if delta:
-        writer.scan(delta, "delta")
+        writer.scan(delta, "delta", context.stores[delta.relation].layout)
     writer.goals(order)
     writer.insert(head, audit)
-    return writer.finish(f"room = {context.max_tuples:d}")
+    return writer.finish(f"room = {room:d}")
 
 
 def compile_search(
@@ -76,21 +79,35 @@ def compile_search(
     """A generator of the values of `wanted`, as tuples, that takes the values of `given`."""
     writer = _Writer(context, body, [*given, *wanted], ", ".join(f"g{number}" for number in range(len(given))), effort)
     writer.names |= {variable: f"g{number}" for number, variable in enumerate(given)}
-    writer.goals(context.order(body, given))
+    writer.goals(plan(body, given, context))
     writer.line(f"yield ({''.join(f'{writer.value(term)}, ' for term in wanted)})")
     return writer.finish()
 
 
-def _aggregator(context: Context, fold: Fold, effort: Effort | None) -> Callable[..., int | None]:
-    search = compile_search(context, fold.body, fold.terms, [fold.value or Constant(1, fold.at), *fold.counted], effort)
+def _aggregator(context: Context, fold: Fold, effort: Effort | None) -> Callable[..., Any]:
+    """A function from the values of the outer variables to that of the aggregate, or to None if it has none."""
+    runtime, operator, target = context.runtime, fold.operator, fold.target or Constant(1, fold.at)
+    wanted = [*(() if operator.name in SELECTORS else fold.counted), target]
+    search = compile_search(context, fold.body, fold.terms, wanted, effort)
+    bases = [term.base for term in (fold.initial, target, fold.result) if term]
+    combine = compile_operator(runtime, operator, bases, fold.at)
+    order_matters = fold.initial or fold.result.base == "float"
+    row_key = sort_key([runtime.bases[term.base] for term in wanted])
 
     @cache  # what an aggregate reads is complete
-    def aggregate(*given: Any) -> int | None:
-        if fold.operator in ("count", "sum"):
-            return sum(int(row[0]) for row in set(search(*given)))
-        return (min if fold.operator == "min" else max)((int(row[0]) for row in search(*given)), default=None)
+    def aggregate(*given: Any) -> Any:
+        solutions = set(islice(search(*given), 1 if operator is EXISTS else None))
+        values = [row[-1] for row in (sorted(solutions, key=row_key) if order_matters else solutions)]
+        return reduce(combine, values, given[fold.terms.index(fold.initial)]) if fold.initial else combine(values)
 
     return aggregate
+
+
+class _Set:
+    """The values of `variables`, packed, in the set that the source calls `name`."""
+
+    def __init__(self, variables: tuple[Variable, ...], name: str) -> None:
+        self.variables, self.name = variables, name
 
 
 class _Writer:
@@ -98,14 +115,14 @@ class _Writer:
         self, context: Context, goals: Sequence[Goal], kept: Sequence[Term], parameters: str, effort: Effort | None
     ) -> None:
         self.names: dict[Variable, str] = {}
-        self._sets: dict[Variable, str] = {}  # the variables not yet looped over
+        self._sets: dict[Term, _Set] = {}  # the variables not yet looped over
         self._uses = Counter([*kept, *(variable for goal in goals for variable in variables(goal))])
         self._context = context
         self._parameters = parameters
-        self._effort = effort
-        self._turn_cost = len(goals) * _effort.GOAL
-        self._numbers = count()
-        self._namespace: dict[str, Any] = {**operators.FUNCTIONS, "concatenate": context.concatenate}
+        self._turn_cost = len(goals) * GOAL
+        self._namespace = Namespace(context.runtime)
+        self._share, self._fresh = self._namespace.share, self._namespace.fresh
+        self._effort, self._account = effort, effort and self._share(effort)
         self._stages: list[str] = []
         self._lines: list[str] = []
         self._depth = 1
@@ -114,16 +131,16 @@ class _Writer:
         self._lines.append(" " * self._depth + text)
 
     def finish(self, prologue: str = "") -> Callable[..., Any]:
-        source = [*self._stages, f"def run({self._parameters}):", f" {prologue}", *self._lines]
-        exec("\n".join(source), self._namespace)
-        return self._namespace.pop("run")  # type: ignore[no-any-return]
+        return self._namespace.define([*self._stages, f"def main({self._parameters}):", f" {prologue}", *self._lines])
 
     def value(self, term: Term) -> str:
         if isinstance(term, Constant):
             return self._share(term.value)
-        if term in self._sets:
+        if waiting := self._sets.get(term):
             self._bound_depth()
-            self._loop(self._bind(term), self._sets.pop(term))
+            self._loop(pack([self._bind(variable) for variable in waiting.variables]), waiting.name)
+            for variable in waiting.variables:
+                del self._sets[variable]
         return self.names[term]
 
     def goals(self, order: list[Goal]) -> None:
@@ -135,129 +152,152 @@ class _Writer:
                 self._test(goal)
             elif isinstance(goal, Compute):
                 self._compute(goal)
+            elif isinstance(goal, Construct):
+                self._construct(goal)
             else:
-                given = ", ".join(map(self.value, goal.terms))
-                total = Variable("", goal.at)
-                call = f"{self._share(_aggregator(self._context, goal, self._effort))}({given})"
-                self._block(f"if ({self._bind(total)} := {call}) is not None")
-                self._assign(goal.result, self._wrap(self.names[total], goal.result))
+                given, total = ", ".join(map(self.value, goal.terms)), self._fresh("v")
+                aggregate = self._share(_aggregator(self._context, goal, self._effort))
+                self._block(f"if ({total} := {aggregate}({given})) is not None")
+                self._match([goal.result], [total])
 
     def insert(self, head: Atom, audit: Callable[[Groups], int]) -> None:
-        key = pack([self.value(term) for term in head.terms[:-1]])
-        last = head.terms[-1] if head.terms else None
-        if isinstance(last, Variable) and last in self._sets:
-            lasts = self._paid(self._sets[last], _effort.ROW_OF_A_SET)
-            self.line(f"out[{key}].update({lasts}); room -= len({self._sets[last]})")
+        layout = self._context.stores[head.relation].layout
+        key = self._packed(head, layout.key)
+        if whole := self._whole_set(head, layout.value):
+            self._pay(f"len({whole.name})", ROW_OF_A_SET)
+            self.line(f"out[{key}].update({whole.name}); room -= len({whole.name})")
         else:
-            self.line(f"out[{key}].add({self.value(last) if last else '()'}); room -= 1")
+            self.line(f"out[{key}].add({self._packed(head, layout.value)}); room -= 1")
         self.line(f"if room < 0: room = {self._share(audit)}(out)")
 
-    def scan(self, atom: Atom, groups: str) -> None:
+    def scan(self, atom: Atom, groups: str, layout: Layout) -> None:
         """Loop over whole groups, testing the columns that are already known."""
-        cells, lasts = [self._fresh("v") for _ in atom.terms[:-1]], self._fresh("s")
-        self._loop(f"{pack(cells)}, {lasts}", f"{groups}.items()")
-        self._match(atom.terms[:-1], cells)
-        if atom.terms:
-            last = atom.terms[-1]
-            if isinstance(last, Variable) and not self._knows(last):
-                self._sets[last] = lasts
-            else:
-                self._block(f"if {self.value(last)} in {lasts}")
+        cells, values = [self._fresh("v") for _ in layout.key], self._fresh("s")
+        self._pay(f"len({groups})", self._turn_cost)
+        self._block(f"for {pack(cells)}, {values} in {groups}.items()")
+        self._match([atom.terms[number] for number in layout.key], cells)
+        self._members([atom.terms[number] for number in layout.value], values)
 
     def _atom(self, atom: Atom) -> None:
-        terms, whole = atom.terms, layout(len(atom.terms))
+        terms, store = atom.terms, self._context.stores.get(atom.relation)
         key = tuple(number for number, term in enumerate(terms) if self._knows(term))
         value = tuple(number for number, term in enumerate(terms) if number not in key and self._uses[term] > 1)
-        stored = self._context.stored(atom.relation) is not None
-        if stored and not key and len(value) == len(terms) > 1:
-            self.scan(atom, self._share(self._context.stored(atom.relation)))
+        if store and terms and len(key) == len(terms):
+            self._membership(atom, store)
             return
-        if stored and terms and len(key) == len(terms):
-            self._membership(atom)
+        if store and not key and len(value) == len(terms) and store.layout.key:
+            self.scan(atom, self._share(store.groups), store.layout)
             return
-        if stored and key == whole[0]:
-            value = whole[1]  # no index is cheaper than the one that exists
-        cells = pack([self.value(terms[number]) for number in key])
-        find = f"{self._share(self._context.finder(atom.relation, key, value))}({cells})"
-        free = [term for term in (terms[number] for number in value) if isinstance(term, Variable)]
-        if atom.negated or not free:
+        layout = store.index_for(key, value) if store else Layout(key, value)
+        finder = store.index(layout).get if store else self._context.lookups[atom.relation].finder(layout)
+        find = f"{self._share(finder)}({self._packed(atom, key)})"
+        if atom.negated or not value:
             self._block(f"if {'not ' * atom.negated}{find}")
-        elif len(free) == 1:
-            found = self._sets[free[0]] = self._fresh("s")
-            self._block(f"if ({found} := {find})")
         else:
-            names = [self._fresh("v") for _ in free]
-            self._loop(pack(names), f"{find} or ()")
-            self._match(free, names)
+            self._block(f"if ({(values := self._fresh('s'))} := {find})")
+            self._members([terms[number] for number in layout.value], values)
 
-    def _membership(self, atom: Atom) -> None:
-        *prefix, last = atom.terms
-        key = pack([self.value(term) for term in prefix])
-        lasts = f"{self._share(self._context.stored(atom.relation))}.get({key}, {self._share(frozenset())})"
-        if isinstance(last, Variable) and last in self._sets:
-            before, self._sets[last] = self._sets[last], self._fresh("s")
-            self._block(f"if ({self._sets[last]} := {before} {'-' if atom.negated else '&'} {lasts})")
+    def _membership(self, atom: Atom, store: Store) -> None:
+        """Test a row whose columns are all known. If some of them are still a set, filter that set in one step."""
+        layout = store.layout
+        if not layout.key and not store.loses_rows:  # it has no grouping of its own to respect
+            for waiting in filter(None, map(self._sets.get, atom.terms)):
+                if all(atom.terms.count(variable) == 1 for variable in waiting.variables):
+                    layout = Layout.around(map(atom.terms.index, waiting.variables), len(atom.terms))
+        key = self._packed(atom, layout.key)
+        values = f"{self._share(store.index(layout))}.get({key}, {self._share(frozenset())})"
+        if whole := self._whole_set(atom, layout.value):
+            before, whole.name = whole.name, self._fresh("s")
+            self._block(f"if ({whole.name} := {before} {'-' if atom.negated else '&'} {values})")
         else:
-            self._block(f"if {self.value(last)} {'not ' * atom.negated}in {lasts}")
+            self._block(f"if {self._packed(atom, layout.value)} {'not ' * atom.negated}in {values}")
 
-    def _match(self, terms: Sequence[Term], cells: list[str]) -> None:
+    def _members(self, terms: Sequence[Term], values: str) -> None:
+        """Match `terms` with the members of the set `values`, which is not empty."""
+        free = tuple(dict.fromkeys(term for term in terms if isinstance(term, Variable) and not self._knows(term)))
+        if len(free) == len(terms):
+            self._sets |= dict.fromkeys(free, _Set(free, values))
+        elif not free:
+            self._block(f"if {pack([self.value(term) for term in terms])} in {values}")
+        else:
+            cells = [self._fresh("v") for _ in terms]
+            self._loop(pack(cells), values)
+            self._match(terms, cells)
+
+    def _whole_set(self, atom: Atom, columns: Sequence[int]) -> _Set | None:
+        terms = tuple(atom.terms[number] for number in columns)
+        waiting = self._sets.get(terms[0]) if terms else None
+        return waiting if waiting and waiting.variables == terms else None
+
+    def _packed(self, atom: Atom, columns: Sequence[int]) -> str:
+        return pack([self.value(atom.terms[number]) for number in columns])
+
+    def _match(self, terms: Sequence[Term], cells: Sequence[str]) -> None:
         """Name the variables that `cells` bind, and test the rest."""
-        tests = []
+        known = []
         for term, cell in zip(terms, cells, strict=True):
             if isinstance(term, Variable) and not self._knows(term):
                 self.names[term] = cell
             else:
-                tests.append(f"{cell} == {self.value(term)}")
-        if tests:
+                known.append((term, cell))
+        if tests := [
+            self._namespace.apply(EQUALS, [term], [cell, self.value(term)], None, term.at) for term, cell in known
+        ]:
             self._block(f"if {' and '.join(tests)}")
 
     def _test(self, test: Test) -> None:
-        for term, other in (test.terms, test.terms[::-1]):
+        for term, other in (test.terms, test.terms[::-1]) if is_equation(test) else ():
             if isinstance(term, Variable) and not self._knows(term):
                 self._assign(term, self.value(other))
                 return
         cells = [self.value(term) for term in test.terms]
-        self._block("if " + operators.TESTS[test.operator].format(*cells, at=self._share(test.at)))
+        self._block("if " + self._namespace.apply(test.operator, test.terms, cells, None, test.at))
 
     def _compute(self, goal: Compute) -> None:
-        operator, first = goal.operator, goal.terms[0]
-        if isinstance(first.value, str) if isinstance(first, Constant) else first.base == "symbol":
-            operator = {"+": "cat", "as": "copy", "to_number": "parse", "to_unsigned": "parse"}.get(operator, operator)
-        cells, bits = [self.value(term) for term in goal.terms], self._context.word_size
-        source = (operators.WRAPPING.get(operator) or operators.EXACT[operator]).format(
-            *cells,
-            all=", ".join(cells),
-            at=self._share(goal.at),
-            mask=(1 << bits) - 1,
-            shift=bits - 1,
-            signed=goal.result.base == "number",
-        )
-        if operator in ("cat", "substr"):
-            source = self._paid(source, 1)
-        if operator != "range":
-            self._assign(goal.result, self._wrap(source, goal.result) if operator in operators.WRAPPING else source)
-        elif self._knows(goal.result):
-            self._block(f"if {self.value(goal.result)} in {source}")
-        else:
-            self._loop(self._bind(goal.result), source)
+        operator, result = goal.operator, goal.result
+        source = self._namespace.apply(operator, goal.terms, [self.value(term) for term in goal.terms], result, goal.at)
+        source = self._namespace.wrapped(source, operator, result)
+        self.line(f"{(computed := self._fresh('v'))} = {source}")
+        if operator.generates:
+            if self._knows(result):
+                self._block(f"if {self.value(result)} in {computed}")
+            else:
+                self._loop(self._bind(result), computed, self._share(length))
+            return
+        if result.base == "symbol":
+            self._pay(f"len({computed})", 1)
+        self._match([result], [computed])
 
-    def _wrap(self, source: str, result: Variable) -> str:
-        half = 1 << self._context.word_size - 1
-        if result.base == "unsigned":
-            return f"({source}) & {2 * half - 1}"
-        return f"(({source}) + {half} & {2 * half - 1}) - {half}"
+    def _construct(self, goal: Construct) -> None:
+        base = self._context.runtime.bases[goal.result.base]
+        assert isinstance(base, Compound)
+        tag = base.tags[goal.branch.text]
+        if not self._knows(goal.result):
+            known = tuple(number for number, term in enumerate(goal.terms) if self._knows(term))
+            cells = [self.value(goal.terms[number]) for number in known]
+            if len(known) == len(goal.terms):
+                self._assign(goal.result, f"{self._share(base.numbers)}[{tag:d}, {', '.join(cells)}]")
+                return
+            found = self._fresh("s")
+            self.line(f"{found} = {self._share(base.having)}({tag:d}, {self._share(known)}, {pack(cells)})")
+            self._loop(self._bind(goal.result), found)
+        content, cells = self._fresh("v"), [self._fresh("v") for _ in goal.terms]
+        self._block(f"if ({content} := {self._share(base.contents)}[{self.value(goal.result)}])[0] == {tag:d}")
+        self.line(f"_, {', '.join(cells)} = {content}")
+        self._match(goal.terms, cells)
 
     def _assign(self, variable: Variable, source: str) -> None:
-        if self._knows(variable):
-            self._block(f"if {self.value(variable)} == ({source})")
-        else:
-            self.line(f"{self._bind(variable)} = {source}")
+        self.line(f"{(cell := self._fresh('v'))} = {source}")
+        self._match([variable], [cell])
 
-    def _loop(self, targets: str, items: str) -> None:
-        self._block(f"for {targets} in {self._paid(items, self._turn_cost)}")
+    def _loop(self, targets: str, items: str, measure: str = "len") -> None:
+        self._pay(f"{measure}({items})", self._turn_cost)
+        self._block(f"for {targets} in {items}")
 
-    def _paid(self, items: str, each: int) -> str:
-        return f"{self._share(self._effort.spend)}({items}, {each:d})" if self._effort else items
+    def _pay(self, count: str, each: int) -> None:
+        if self._effort:
+            self.line(f"{self._account}.left -= {count} * {each:d} + {GOAL:d}")
+            self.line(f"if {self._account}.left < 0: raise {self._account}.excess()")
 
     def _block(self, header: str) -> None:
         self.line(f"{header}:")
@@ -266,7 +306,7 @@ class _Writer:
     def _bound_depth(self) -> None:
         """Past a depth, turn the loops so far into a generator and go on in a loop over that."""
         if self._depth > _MAX_BLOCKS:
-            state = pack([*self.names.values(), *self._sets.values()])
+            state = pack(list(dict.fromkeys(re.findall(r"\b[vs][0-9]+\b", " ".join(self._lines)))))  # every local
             stage = f"{self._fresh('stage')}({self._parameters})"
             self.line(f"yield {state}")
             self._stages += [f"def {stage}:", *self._lines]
@@ -278,11 +318,3 @@ class _Writer:
     def _bind(self, variable: Variable) -> str:
         self.names[variable] = self._fresh("v")
         return self.names[variable]
-
-    def _share(self, value: object) -> str:
-        name = self._fresh("k")
-        self._namespace[name] = value
-        return name
-
-    def _fresh(self, prefix: str) -> str:
-        return f"{prefix}{next(self._numbers)}"

@@ -1,177 +1,179 @@
-"""Proof trees, rebuilt when someone asks: evaluation itself records nothing."""
+"""Proof trees. Each row is derived again from rows that earlier rounds found, so that no proof is circular."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from itertools import count, islice
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 
-from dfx._errors import Location
+from dfx._errors import DfxError, Location
 from dfx.datalog._checking.clauses import (
-    WILDCARD,
     Atom,
     Clause,
+    Compute,
     Constant,
     Fold,
     Goal,
     Term,
     Test,
     Variable,
+    atoms,
+    is_equation,
+    positive_atoms,
     variables,
-    walk,
 )
-from dfx.datalog._checking.strata import strata
+from dfx.datalog._checking.grounding import runnable
+from dfx.datalog._checking.relations import Relation
+from dfx.datalog._checking.strata import Stratum, is_recursive
+from dfx.datalog._evaluation.context import Context
 from dfx.datalog._evaluation.database import Database
+from dfx.datalog._evaluation.groups import sort_key
+from dfx.datalog._evaluation.history import Combination, History
 from dfx.datalog._evaluation.joins import Search, compile_search
-from dfx.datalog._evaluation.stores import Groups, ungroup
-from dfx.datalog._syntax.lexer import spell
-from dfx.datalog._syntax.tree import Cell, Row
+from dfx.datalog._operators import EQUALS, EXISTS
+from dfx.datalog._proof import Proof
+from dfx.datalog._relations import Row
+from dfx.datalog._syntax.tree import WILDCARD
+from dfx.datalog._types import Cell, publish
 
-_MAX_INDENT = 32
 _CANDIDATES = 1000
 
-
-class Proof:
-    """Why `text` holds: because all its `premises` do. `str()` draws the tree.
-
-    A node for a row has its `relation` and `row`; `location` is the rule or fact that gave it, or None for an input.
-    Other nodes (a negation, a comparison, an aggregate, a host's cause) have only text. A row that is used twice is
-    one shared node. `premises` is a plain list, which the caller may extend.
-    """
-
-    __slots__ = ("location", "premises", "relation", "row", "text")
-
-    def __init__(self, text: str, relation: str | None = None, row: Row = ()) -> None:
-        self.text = text
-        self.relation = relation
-        self.row = row
-        self.location: Location | None = None
-        self.premises: list[Proof] = []
-
-    def __repr__(self) -> str:
-        return f"<Proof of {self.text}>"
-
-    def __str__(self) -> str:
-        lines, shown, stack = [], set(), [(self, 0)]
-        while stack:
-            node, depth = stack.pop()
-            indent = "  " * min(depth, _MAX_INDENT) + f"({depth}) " * (depth > _MAX_INDENT)
-            if node in shown and node.premises:
-                note = "  [proved above]"
-            else:
-                note = f"  [{node.location}]" if node.location else "  [input]" if node.relation else ""
-                stack += [(premise, depth + 1) for premise in reversed(node.premises)]
-            shown.add(node)
-            lines.append(indent + node.text + note)
-        return "\n".join(lines)
-
-
-def show(relation: str, cells: Sequence[Cell | None]) -> str:
-    return f"{relation}({', '.join(WILDCARD if cell is None else spell(cell) for cell in cells)})"
+_Values = dict[Variable, Cell]
 
 
 class Prover:
-    """Derives each row again from rows that earlier rounds found, so that no proof is circular."""
-
     def __init__(self, database: Database) -> None:
-        self._database = database
-        self._program = database.program
-        self._strata = {name: names for names in strata(self._program.graph, self._program.graph) for name in names}
-        self._rounds: dict[str, dict[Row, int]] = {}
+        self._database, self._relations, self._runtime = database, database.relations, database.runtime
+        self._histories: dict[str, History] = {}
+        self._contexts: dict[Stratum, Context] = {}
+        self._given: dict[str, dict[Row, Location | None]] = {}
         self._searches: dict[int, tuple[Search, list[Variable]]] = {}
 
-    def prove(self, relation: str, row: Row) -> Proof:
+    def prove(self, name: str, row: Row) -> Proof:
         nodes: dict[tuple[str, Row], Proof] = {}
-        unproved: list[tuple[str, Proof]] = []
+        unproved: list[tuple[str, Row, Proof]] = []
 
-        def node_for(relation: str, row: Row) -> Proof:
-            if (relation, row) not in nodes:
-                nodes[relation, row] = Proof(show(relation, row), relation, row)
-                unproved.append((relation, nodes[relation, row]))
-            return nodes[relation, row]
+        def node_for(name: str, row: Row) -> Proof:
+            if (name, row) not in nodes:
+                relation = self._relations[self._relations[name].origin or name]
+                bases = self._runtime.column_types(relation)
+                cells = ", ".join(base.spell(cell) for base, cell in zip(bases, row, strict=True))
+                nodes[name, row] = Proof(f"{relation.name}({cells})", relation.name, publish(bases, row))
+                unproved.append((name, row, nodes[name, row]))
+            return nodes[name, row]
 
-        root = node_for(relation, row)
+        root = node_for(name, row)
         while unproved:
-            relation, node = unproved.pop()
-            if self._round(relation, node.row):
-                clause, values = self._derivation(relation, node.row)
-                node.location = clause.head.at
-                for goal in clause.body:
-                    if isinstance(goal, Atom) and not goal.negated:
-                        node.premises.append(node_for(goal.relation, _cells(goal.terms, values)))
-                    elif text := _condition(goal, values):
-                        node.premises.append(Proof(text))
-            elif (host := self._program.hosts.get(relation)) and host.causes:
-                node.premises += map(Proof, host.causes(node.row))
-            else:
-                node.location = self._program.facts.get(relation, {}).get(node.row)
+            name, row, node = unproved.pop()
+            if name in self._database.demand.factored:
+                name, _ = self._database.matching(str(node.relation), dict(enumerate(row)), for_proof=True)
+            self._justify(self._relations[name], row, node, node_for)
         return root
 
-    def _round(self, relation: str, row: Row) -> int:
-        """When evaluation found the row, or 0 if it was given."""
-        if relation not in self._program.clauses:
-            return 0
-        if relation not in self._rounds:
-            stratum, clock = self._strata[relation], count(1)
-            rounds: dict[str, dict[Row, int]] = {name: {} for name in stratum}
-
-            def record(name: str, new: Groups) -> None:
-                rounds[name].update(dict.fromkeys(ungroup(new.items(), len(self._program.schema[name])), next(clock)))
-
-            self._database.evaluate(stratum, record)
-            self._rounds |= rounds
-        return self._rounds[relation].get(row, 0)
-
-    def _derivation(self, relation: str, row: Row) -> tuple[Clause, dict[Variable, Cell]]:
-        found = self._round(relation, row)
-        for clause in self._program.clauses[relation]:
-            stratum = self._strata[relation]
-            recursive = [goal for goal in clause.body if isinstance(goal, Atom) and goal.relation in stratum]
-            timely = (
-                values
-                for values in self._bindings(clause, row)
-                if all(self._round(atom.relation, _cells(atom.terms, values)) < found for atom in recursive)
+    def _justify(self, relation: Relation, row: Row, node: Proof, node_for: Callable[[str, Row], Proof]) -> None:
+        if relation.host:
+            values = tuple(
+                base.export(cell) for base, cell in zip(self._runtime.column_types(relation), row, strict=True)
             )
-            # The least of the first few, since the order of a set of strings differs from run to run.
+            node.premises += map(Proof, relation.host.causes(values) if relation.host.causes else ())
+            return
+        history = self._history(relation)
+        source = Combination("round", [row[:-1]]) if relation.rounds_of else history.source(row) if history else 0
+        if isinstance(source, Combination):
+            node.location, node._how = relation.at, source.how
+            node.premises += (node_for(relation.rounds_of or relation.name, part) for part in source.rows)
+        elif row in (given := self._given_rows(relation)):
+            node.location = given[row]
+        else:
+            clause, solution = self._derivation(relation, row, int(source), node.text)
+            node.location = clause.head.at
+            for goal in clause.body:
+                if isinstance(goal, Atom) and not goal.negated:
+                    if self._relations[goal.relation].origin != "":
+                        node.premises.append(node_for(goal.relation, _cells(goal.terms, solution)))
+                elif text := self._condition(goal, solution):
+                    node.premises.append(Proof(text))
+
+    def _given_rows(self, relation: Relation) -> dict[Row, Location | None]:
+        if relation.name not in self._given:
+            facts, inputs = self._database.given(relation.name)
+            places = [(row, at) for row, (_, at) in zip(facts, relation.facts, strict=True)]
+            self._given[relation.name] = dict.fromkeys(inputs) | dict(reversed(places))
+        return self._given[relation.name]
+
+    def _history(self, relation: Relation) -> History | None:
+        """None if the order in which the rows were found does not matter."""
+        stratum, context = self._database.strata[relation.name], self._database.context
+        if relation.name not in self._histories:
             if (
-                values := min(islice(timely, _CANDIDATES), key=lambda values: list(values.values()), default=None)
-            ) is not None:
-                return clause, values
-        raise AssertionError(f"no rule derives {show(relation, row)}")
+                relation.is_plain
+                and len(stratum) == 1
+                and not any(is_recursive(each, stratum) for each in relation.clauses)
+            ):
+                return None
+            self._histories |= self._database.replay(relation.name)
+            stores = {name: self._histories[name].ever_held(context.stores[name]) for name in stratum}
+            self._contexts[stratum] = context.with_stores(stores)
+        return self._histories[relation.name]
 
-    def _bindings(self, clause: Clause, row: Row) -> Iterator[dict[Variable, Cell]]:
+    def _derivation(self, relation: Relation, row: Row, round: int, text: str) -> tuple[Clause, _Values]:
+        stratum = self._database.strata[relation.name]
+        try:
+            for clause in (clause for clause in relation.clauses if not clause.is_subsumption):
+                recursive = [atom for atom in positive_atoms(clause.body) if atom.relation in stratum]
+                self._runtime.round = round if recursive else 0
+                timely = (
+                    values
+                    for values in self._solutions(clause, stratum, row)
+                    if all(
+                        self._histories[atom.relation].since(_cells(atom.terms, values)) < round for atom in recursive
+                    )
+                )
+                # The least of the first few, since the order of a set of strings differs from run to run.
+                if found := list(islice(timely, _CANDIDATES)):
+                    key = sort_key([self._runtime.bases[variable.base] for variable in found[0]]) or tuple
+                    return clause, min(found, key=lambda values: key(values.values()))
+        finally:
+            self._runtime.round = 0
+        raise DfxError(f"{text} cannot be derived a second time; a functor must always give the same result")
+
+    def _solutions(self, clause: Clause, stratum: Stratum, row: Row) -> Iterator[_Values]:
         if id(clause) not in self._searches:
-            head = clause.head
-            given = [Variable("", head.at) for _ in head.terms]
-            body = [*(Test("=", pair, head.at) for pair in zip(given, head.terms, strict=True)), *clause.body]
-            mentions = (
-                variable
-                for goal in clause.body
-                for variable in variables(goal)
-                if variable.name != WILDCARD or (isinstance(goal, Atom) and not goal.negated)
-            )
-            wanted = list(dict.fromkeys(mentions))
-            self._searches[id(clause)] = compile_search(self._database, body, given, wanted), wanted
+            head, context = clause.head, self._contexts.get(stratum, self._database.context)
+            given = [Variable("", head.at, term.base) for term in head.terms]
+            body = [*(Test(EQUALS, pair, head.at) for pair in zip(given, head.terms, strict=True)), *clause.body]
+            runnable(clause.body, bound := set[Variable](), context.hosts)
+            wanted = list(dict.fromkeys(each for goal in clause.body for each in variables(goal) if each in bound))
+            self._searches[id(clause)] = compile_search(context, body, given, wanted), wanted
         search, wanted = self._searches[id(clause)]
         return (dict(zip(wanted, cells, strict=True)) for cells in search(*row))
 
+    def _condition(self, goal: Goal, values: _Values) -> str | None:
+        """A goal other than a positive atom, with its values filled in; None if it says nothing."""
 
-def _cells(terms: Sequence[Term], values: dict[Variable, Cell]) -> Row:
+        def spell(term: Term) -> str:
+            is_known = isinstance(term, Constant) or term in values
+            return self._runtime.bases[term.base].spell(*_cells([term], values)) if is_known else WILDCARD
+
+        def call(name: str, terms: Sequence[Term]) -> str:
+            return f"{name}({', '.join(map(spell, terms))})"
+
+        def show(atom: Atom) -> str:
+            return "!" * atom.negated + call(self._relations[atom.relation].origin or atom.relation, atom.terms)
+
+        if isinstance(goal, Atom):
+            return show(goal)
+        if isinstance(goal, Fold):
+            read = ", ".join(map(show, atoms(goal.body)))
+            if goal.operator is EXISTS:
+                return f"no match in {read}" if read else None
+            return f"{spell(goal.result)} = {goal.operator.name} over {read or 'a range'}"
+        if isinstance(goal, Compute) and goal.operator.name.startswith("@"):
+            return f"{spell(goal.result)} = {call(goal.operator.name, goal.terms)}"
+        if not isinstance(goal, Test) or is_equation(goal):
+            return None
+        name = goal.operator.name
+        return call(name, goal.terms) if name[-1].isalpha() else f" {name} ".join(map(spell, goal.terms))
+
+
+def _cells(terms: Sequence[Term], values: _Values) -> Row:
     return tuple(term.value if isinstance(term, Constant) else values[term] for term in terms)
-
-
-def _partial(atom: Atom, values: dict[Variable, Cell]) -> str:
-    cells = [term.value if isinstance(term, Constant) else values.get(term) for term in atom.terms]
-    return "!" * atom.negated + show(atom.relation, cells)
-
-
-def _condition(goal: Goal, values: dict[Variable, Cell]) -> str | None:
-    """A goal other than a positive atom, with its values filled in; None if it says nothing."""
-    if isinstance(goal, Atom):
-        return _partial(goal, values)
-    if isinstance(goal, Fold):
-        atoms = ", ".join(_partial(inner, values) for inner in walk(goal.body) if isinstance(inner, Atom))
-        return f"{values[goal.result]} = {goal.operator} over {atoms or 'a range'}"
-    if not isinstance(goal, Test) or goal.operator == "=":
-        return None
-    left, right = map(spell, _cells(goal.terms, values))
-    return f"{goal.operator}({left}, {right})" if goal.operator[-1].isalpha() else f"{left} {goal.operator} {right}"

@@ -1,144 +1,286 @@
-"""How the rows of a relation are stored and indexed.
+"""Where the rows of one relation are kept.
 
-Rows are grouped by all their columns but the last: `{(a, b): {c, ...}}`. A join can then move a whole set of last
-columns in one call, which is what makes it fast in Python. One column is packed as a bare cell, and none as `()`.
+Joins read every store through `layout`, `groups` and `index`, and evaluation adds to it through `merge`. The kinds
+differ in what a merge keeps: every row, one row for each key or each choice, or the classes of an equivalence.
 """
 
 from __future__ import annotations
 
-import gc
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import cache
-from operator import itemgetter
+from functools import lru_cache
 from typing import Any
 
-from dfx.datalog._relations import HostRelation
-from dfx.datalog._syntax.tree import Row
+from dfx.datalog._checking.relations import Columns
+from dfx.datalog._evaluation.groups import (
+    Groups,
+    Layout,
+    adder,
+    count_rows,
+    group,
+    packer,
+    regroup,
+    remover,
+    sort_key,
+    ungroup,
+)
+from dfx.datalog._relations import Row
+from dfx.datalog._types import BaseType
 
-Groups = dict[Any, set[Any]]
-Columns = tuple[int, ...]
-
-
-def pack(names: Sequence[str]) -> str:
-    """Python source that packs, or unpacks, the cells called `names`."""
-    return names[0] if len(names) == 1 else f"({', '.join(names)})"
-
-
-def layout(arity: int) -> tuple[Columns, Columns]:
-    """The columns in the keys and in the sets of a relation's groups."""
-    columns = tuple(range(arity))
-    return columns[:-1], columns[-1:]
-
-
-def _packer(columns: Columns) -> Callable[[Row], Any]:
-    return itemgetter(*columns) if columns else lambda row: ()
+_SMALL_GROUP = 4  # with fewer rows to a group, it is faster to group them anew than to sort and write so many keys
 
 
-def group(rows: Iterable[Row], key: Columns, value: Columns) -> Groups:
-    groups: Groups = defaultdict(set)
-    key_of, value_of = _packer(key), _packer(value)
-    for row in rows:
-        groups[key_of(row)].add(value_of(row))
-    return groups
+class _OrderedSet(set[Any]):
+    """It iterates in the order of the input. Related rows tend to be near each other there, which suits the caches."""
+
+    def __init__(self, members: Sequence[Any]) -> None:
+        super().__init__(members)
+        self._order = members if len(members) == len(self) else list(dict.fromkeys(members))
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._order)
 
 
-def ungroup(groups: Iterable[tuple[Any, Iterable[Any]]], arity: int) -> Iterator[Row]:
-    if arity == 0:
-        return (() for _ in groups)
-    if arity == 2:
-        return ((first, last) for first, lasts in groups for last in lasts)
-    return ((*prefix, last) for prefix, lasts in groups for last in lasts)
+class Store:
+    """A set of rows."""
 
+    def __init__(self, layout: Layout, loses_rows: bool = False) -> None:
+        self.layout, self.loses_rows = layout, loses_rows
+        self.groups: Groups = {}
+        self.size = 0
+        self._indexes: dict[Layout, tuple[Groups, Callable[[Groups, Groups], None]]] = {}
 
-class Table:
-    """The rows of one relation. No set in its groups or indexes is empty."""
+    @staticmethod
+    def of(rows: Sequence[Row], arity: int) -> Store:
+        """A store that never changes. Its rows stay in one group, and only the indexes that joins need are built."""
+        store = Store(Layout.flat(arity))
+        if rows:
+            store.merge({(): _OrderedSet([cell for (cell,) in rows] if arity == 1 else rows)})
+        return store
 
-    def __init__(self, arity: int, rows: Iterable[Row] = ()) -> None:
-        self.arity = arity
-        self.groups = dict(group(rows, *layout(arity)))
-        self.size = sum(map(len, self.groups.values()))
-        self._indexes: dict[tuple[Columns, Columns], tuple[Groups, Callable[[Groups, Groups], None]]] = {}
+    @property
+    def weight(self) -> int:
+        """How many rows it takes memory for, which is what the limit on tuples counts."""
+        return self.size
 
-    def sorted_groups(self) -> Iterator[tuple[Any, list[Any]]]:
-        return ((key, sorted(self.groups[key])) for key in sorted(self.groups))
+    def rows(self) -> Iterator[Row]:
+        return ungroup(self.groups, self.layout)
 
-    def sorted_rows(self) -> Iterator[Row]:
-        return ungroup(self.sorted_groups(), self.arity)
+    def matching(self, key: Columns, packed: Any) -> Iterator[Row]:
+        """The rows whose `key` columns hold the packed cells."""
+        layout = Layout(key, Layout.around(key, self.layout.arity).key)
+        if len(key) == self.layout.arity:
+            row = packed if len(key) != 1 else (packed,)
+            key_of, value_of = map(packer, self.layout)
+            return iter([row] * (value_of(row) in self.groups.get(key_of(row), ())))
+        return ungroup({packed: self.index(layout).get(packed, set())}, layout) if key else self.rows()
 
-    def index(self, key: Columns, value: Columns) -> Groups:
-        """The `value` columns of the rows, by their `key` columns. It stays up to date."""
-        if (key, value) == layout(self.arity):
+    def in_order(self, bases: Sequence[BaseType]) -> tuple[Layout, Iterator[tuple[Any, list[Any]]]]:
+        """The rows as sorted groups whose keys are their first columns, and the layout of those."""
+        layout = Layout.by_last(len(bases))
+        if len(bases) > 2 and (layout != self.layout or self.size < _SMALL_GROUP * len(self.groups)):
+            layout = Layout.around(range(1, len(bases)), len(bases))
+        groups = self.groups if layout == self.layout else regroup(self.groups, self.layout, layout)
+        by_key, by_value = (sort_key([bases[number] for number in columns], packed=True) for columns in layout)
+        return layout, ((key, sorted(groups[key], key=by_value)) for key in sorted(groups, key=by_key))
+
+    def sorted_rows(self, bases: Sequence[BaseType]) -> Iterator[Row]:
+        layout, groups = self.in_order(bases)
+        return ungroup(dict(groups), layout)  # type: ignore[arg-type]
+
+    def index_for(self, key: Columns, wanted: Columns) -> Layout:
+        """The layout of the index that gives at least the `wanted` columns by `key`."""
+        if self.loses_rows or (key == self.layout.key and not wanted):
+            return Layout(key, Layout.around(key, self.layout.arity).key)
+        return Layout(key, wanted)
+
+    def index(self, layout: Layout) -> Groups:
+        """The rows in a layout that `index_for` gave. It stays up to date."""
+        if layout == self.layout:
             return self.groups
-        if (key, value) not in self._indexes:
-            index, extend = self._indexes[key, value] = defaultdict(set), _indexer(self.arity, key, value)
-            extend(index, self.groups)
-        return self._indexes[key, value][0]
+        if layout not in self._indexes:
+            index, add = self._indexes[layout] = defaultdict(set), adder(self.layout, layout)
+            add(index, self.groups)
+        return self._indexes[layout][0]
+
+    def load(self, facts: Sequence[Row], inputs: Sequence[Row]) -> None:
+        """Add the rows that the text of the program gives, and those that come from outside."""
+        self.merge(group([*facts, *inputs], self.layout))
 
     def merge(self, derived: Groups) -> Groups:
-        """Add `derived`, taking over its sets. The result is what was new, and is valid until the next merge."""
+        """Add `derived`, taking over its sets. The result is what was new, and is valid until the next change."""
         groups, new, added = self.groups, {}, 0
-        for key, lasts in derived.items():
+        for key, values in derived.items():
             if (known := groups.get(key)) is None:
-                groups[key] = lasts
-            elif lasts := lasts - known:
-                known |= lasts
+                groups[key] = values
+            elif known.isdisjoint(values) or (values := values - known):  # the first spares making a set
+                known |= values
             else:
                 continue
-            new[key] = lasts
-            added += len(lasts)
+            new[key] = values
+            added += len(values)
         self.size += added
-        for index, extend in self._indexes.values():
-            extend(index, new)
+        if self._indexes:
+            self._index(new)
         return new
 
+    def prune(self, derived: Groups) -> int:
+        """Drop from `derived` what a merge would not keep. The result is how much weight it may still add."""
+        for key in derived.keys() & self.groups.keys():
+            derived[key] -= self.groups[key]
+            if not derived[key]:
+                del derived[key]
+        return count_rows(derived)
 
-@cache
-def _indexer(arity: int, key: Columns, value: Columns) -> Callable[[Groups, Groups], None]:
-    prefix, last, key_source, value_source = (
-        pack([f"c{number}" for number in columns]) for columns in (*layout(arity), key, value)
-    )
-    if value == (arity - 1,):
-        action = f"index[{key_source}].update(lasts)"
-    else:
-        action = f"for {last} in lasts: index[{key_source}].add({value_source})"
-    namespace: dict[str, Any] = {}
-    exec(f"def extend(index, groups):\n for {prefix}, lasts in groups.items():\n  {action}", namespace)
-    return namespace["extend"]  # type: ignore[no-any-return]
+    def remove(self, rows: Groups) -> None:
+        self._unindex(rows)
+        remover(self.layout, self.layout)(self.groups, rows)
+        self.size -= count_rows(rows)
 
+    def change_layout(self, layout: Layout) -> None:
+        """This makes every compiled join that reads the store stale."""
+        self.groups, self.layout = dict(regroup(self.groups, self.layout, layout)), layout
+        self._indexes.clear()
 
-class OnDemand:
-    """A host's relation that is computed piece by piece, and each piece once."""
+    def _index(self, rows: Groups) -> None:
+        for index, add in self._indexes.values():
+            add(index, rows)
 
-    def __init__(self, host: HostRelation, checked: Callable[[Iterable[Row]], list[Row]]) -> None:
-        self._host, self._checked = host, checked
-        self._answers: dict[tuple[Columns, Any], list[Row]] = {}
-
-    def matching(self, key: Columns, packed: Any) -> list[Row]:
-        """The rows whose `key` columns hold the packed cells."""
-        if (key, packed) not in self._answers:
-            assert self._host.lookup
-            names, key_of = list(self._host.columns), _packer(key)
-            bound = dict(zip((names[number] for number in key), [packed] if len(key) == 1 else packed, strict=True))
-            self._answers[key, packed] = [
-                row for row in self._checked(self._host.lookup(bound)) if key_of(row) == packed
-            ]
-        return self._answers[key, packed]
-
-    def finder(self, key: Columns, value: Columns) -> Callable[[Any], set[Any]]:
-        """What `Table.index(key, value).get` is for a stored relation."""
-        value_of = _packer(value)
-        return cache(lambda packed: set(map(value_of, self.matching(key, packed))))
+    def _unindex(self, rows: Groups) -> None:
+        for layout, (index, _) in self._indexes.items():
+            remover(self.layout, layout)(index, rows)
 
 
-@contextmanager
-def no_garbage_collection() -> Iterator[None]:
-    """Tables hold no cycles, and the collector would walk their millions of cells again and again."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
+class LatticeStore(Store):
+    """One row for each key, whose value is the join of all that were derived for it."""
+
+    def __init__(
+        self, layout: Layout, join: Callable[[Iterable[Any]], Any], widen: Callable[[Any, Any, int], Any] | None
+    ) -> None:
+        """`widen(old, new, changes)` is the value to keep, given how often that of the key has now changed."""
+        super().__init__(layout, loses_rows=True)
+        self.join, self._widen = join, widen
+        self.is_in_recursion = False
+        self._changes: dict[Any, int] = {}
+        # Keys with equal values share one set, which saves most of the memory of a relation of small numbers.
+        self._singleton: Callable[[Any], Any] = lru_cache(4096)(lambda value: frozenset([value]))
+
+    def merge(self, derived: Groups) -> Groups:
+        groups, join, singleton = self.groups, self.join, self._singleton
+        widen, is_indexed = self._widen if self.is_in_recursion else None, bool(self._indexes)
+        new, replaced = {}, {}
+        for key, values in derived.items():
+            if held := groups.get(key):
+                values |= held
+            value = join(values)
+            if held:
+                if value in held:
+                    continue
+                if is_indexed:
+                    replaced[key] = held
+                if widen:
+                    self._changes[key] = changes = self._changes.get(key, 1) + 1
+                    value = widen(next(iter(held)), value, changes)
+            groups[key] = new[key] = singleton(value)
+        self.size = len(groups)
+        self._unindex(replaced)
+        self._index(new)
+        return new
+
+    def prune(self, derived: Groups) -> int:
+        for key, values in derived.items():
+            if len(values) > 1:
+                derived[key] = set(self.needed(values))
+        return len(derived.keys() - self.groups.keys())
+
+    def needed(self, values: Iterable[Any]) -> list[Any]:
+        """Some of `values` that have the same join: those that add to the ones before, forwards and then backwards."""
+        for _ in range(2):
+            first, *rest = values
+            total, kept = self.join([first]), [first]
+            for value in rest:
+                if (more := self.join([total, value])) not in (total,):
+                    total = more
+                    kept.append(value)
+            values = kept[::-1]
+        return kept[::-1]
+
+
+class ChoiceStore(Store):
+    """A row is kept only if no other agrees with it on one of the `domains`. A merge tries rows in `order`."""
+
+    def __init__(
+        self, arity: int, domains: Sequence[Columns], order: Callable[[Row], Any] | None, loses_rows: bool
+    ) -> None:
+        super().__init__(Layout.by_last(arity), loses_rows)
+        self._order = order
+        self._taken = [(packer(domain), self.index(self.index_for(domain, ()))) for domain in domains]
+
+    def load(self, facts: Sequence[Row], inputs: Sequence[Row]) -> None:
+        super().merge(group(inputs, self.layout))  # Soufflé does not choose among inputs
+        super().merge(self._chosen(facts))
+
+    def merge(self, derived: Groups) -> Groups:
+        self.prune(derived)
+        return super().merge(derived)
+
+    def prune(self, derived: Groups) -> int:
+        rows = ungroup(derived, self.layout)
+        for key_of, taken in self._taken:  # most fail against an old row, and need not be sorted
+            rows = iter([row for row in rows if key_of(row) not in taken])
+        chosen = self._chosen(sorted(rows, key=self._order))
+        derived.clear()
+        derived |= chosen
+        return count_rows(derived)
+
+    def _chosen(self, rows: Iterable[Row]) -> Groups:
+        chosen, claimed = [], set[tuple[int, Any]]()
+        for row in rows:
+            keys = [(number, key_of(row)) for number, (key_of, _) in enumerate(self._taken)]
+            if claimed.isdisjoint(keys) and not any(key in self._taken[number][1] for number, key in keys):
+                claimed.update(keys)
+                chosen.append(row)
+        return group(chosen, self.layout)
+
+
+class EquivalenceStore(Store):
+    """The members of a class share one set, so n of them take the memory of n rows, and not of n²."""
+
+    def __init__(self) -> None:
+        super().__init__(Layout.by_last(2))
+
+    @property
+    def weight(self) -> int:
+        return len(self.groups)
+
+    def index(self, layout: Layout) -> Groups:
+        return self.groups if layout == ((1,), (0,)) else super().index(layout)
+
+    def merge(self, derived: Groups) -> Groups:
+        """The result may repeat old pairs of the smaller of two classes that became one."""
+        classes = self.groups
+        newcomers: dict[int, set[Any]] = {}  # by the identity of their class
+
+        def class_of(member: Any) -> set[Any]:
+            if member not in classes:
+                classes[member] = {member}
+                newcomers[id(classes[member])] = {member}
+                self.size += 1
+            return classes[member]
+
+        for left, rights in derived.items():
+            for right in rights:
+                if (large := class_of(left)) is not (small := class_of(right)):
+                    if len(large) < len(small):
+                        large, small = small, large
+                    self.size += 2 * len(large) * len(small)
+                    large |= small
+                    classes.update(dict.fromkeys(small, large))
+                    newcomers.pop(id(small), None)
+                    newcomers.setdefault(id(large), set()).update(small)
+        new: Groups = {}
+        for added in newcomers.values():
+            whole = classes[next(iter(added))]
+            new |= {member: whole if member in added else added for member in whole}
+        self._index(new)
+        return new

@@ -1,43 +1,43 @@
-"""C's macros, with or without parameters, and the conditions of `#if`."""
+"""C's macros, by Prosser's algorithm: each token carries the macros that it came from, and cannot call them."""
 
 from __future__ import annotations
 
-import operator
 import re
-from collections.abc import Callable, Iterable, Mapping
+import time
+from collections.abc import Callable, Iterator, Sequence
+from itertools import count
 from typing import NamedTuple
 
-from dfx._errors import InputError, Location
-from dfx.datalog._syntax.lexer import Token, number_value
-from dfx.datalog._syntax.tree import unsupported
+from dfx._errors import InputError
+from dfx.datalog._syntax.lexer import Token, rescan, spelling
+from dfx.datalog._types import spell
 
 MAX_DEPTH = 100
 MAX_EXPANDED_TOKENS = 2_000_000
 
-_LEVELS: list[dict[str, Callable[[int, int], int]]] = [  # the operators of `#if`, loosest first
-    {"||": lambda left, right: bool(left or right)},
-    {"&&": lambda left, right: bool(left and right)},
-    {"==": operator.eq, "!=": operator.ne},
-    {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge},
-    {"+": operator.add, "-": operator.sub},
-    {"*": operator.mul},
-]
-_BINARY = {mark: (level, function) for level, marks in enumerate(_LEVELS) for mark, function in marks.items()}
-
-_Marked = tuple[Token, frozenset[str]]  # a token, and the macros that it came out of, which it cannot call again
+_Marked = tuple[Token, frozenset[str]]
+_Arguments = dict[str, list[_Marked]]
+_NONE: frozenset[str] = frozenset()
 
 
 class _Macro(NamedTuple):
     parameters: list[str] | None
     body: list[Token]
+    is_variadic: bool = False
 
 
 class Macros:
     """The macros defined so far. What one expands to is located where it was used."""
 
-    def __init__(self, predefined: Mapping[str, int]) -> None:
-        self._macros = {
-            name: _Macro(None, [Token("number", str(number), Location(name))]) for name, number in predefined.items()
+    def __init__(self, include_chain: Callable[[], str]) -> None:
+        counter = count()
+        self._macros: dict[str, _Macro | Callable[[Token], str | int]] = {
+            "__FILE__": lambda token: token.at.file,
+            "__LINE__": lambda token: token.at.line,
+            "__INCL__": lambda token: include_chain(),
+            "__COUNTER__": lambda token: next(counter),
+            "__DATE__": lambda token: time.asctime()[4:11] + time.asctime()[20:],
+            "__TIME__": lambda token: time.asctime()[11:19],
         }
         self._room = MAX_EXPANDED_TOKENS
 
@@ -45,114 +45,150 @@ class Macros:
         return name in self._macros
 
     def define(self, name: Token, body: list[Token]) -> None:
-        parameters = None
-        if body and body[0].text == "(" and body[0].at[1:] == (name.at.line, name.at.column + len(name.text)):
+        parameters, is_variadic = None, False
+        if body and body[0].text == "(" and not body[0].spaced:
             end = next((number for number, token in enumerate(body) if token.text == ")"), 0)
-            listed, body = body[1:end], body[end + 1 :]
-            if any(token.text == "." for token in listed):
-                raise unsupported("macros with any number of arguments", name.at)
-            if not end or not re.fullmatch(r"(\w+( , \w+)*)?", " ".join(token.text for token in listed)):
+            listed, body = " ".join(token.text for token in body[1:end]), body[end + 1 :]
+            is_variadic = listed.endswith("...")
+            listed = re.sub(r"(^|, )[.]{3}$", r"\1__VA_ARGS__", listed).removesuffix(" ...")
+            parameters = listed.split(" , ") if listed else []
+            if not end or not all(map(str.isidentifier, parameters)):
                 raise InputError("expected the macro's parameters, with commas between them, then `)`", name.at)
-            parameters = [token.text for token in listed[::2]]
-        for token in body:
-            if token.kind == "hash":
-                raise unsupported("the C preprocessor's `#` and `##` operators", token.at, "run `cpp -P` first")
-        self._macros[name.text] = _Macro(parameters, body)
+            body = [piece for token in body for piece in _split_at_question_marks(token, parameters)]
+            for token, following in zip(body, [*body[1:], None], strict=False):
+                if token.text == "#" and not (following and following.text in parameters):
+                    raise InputError("`#` must be followed by a parameter of the macro", token.at)
+        for token in body[:1] + body[-1:]:
+            if token.text == "##":
+                raise InputError("`##` needs a token on each side", token.at)
+        self._macros[name.text] = _Macro(parameters, body, is_variadic)
 
     def forget(self, name: str) -> None:
         self._macros.pop(name, None)
 
     def expand(self, tokens: list[Token]) -> list[Token]:
-        if self._macros.keys().isdisjoint(token.text for token in tokens):
+        if self._macros.keys().isdisjoint([token.text for token in tokens]):
             return tokens
-        unmarked: frozenset[str] = frozenset()
-        return [token for token, _ in self._expand([(token, unmarked) for token in tokens], 0)]
-
-    def holds(self, condition: list[Token], at: Location) -> bool:
-        """Whether the condition of an `#if` is true."""
-        waiting, decided = condition[::-1], []
-        while waiting:
-            token = waiting.pop()
-            if token.text == "defined" and waiting:
-                enclosed = [token.text for token in waiting[-1:-4:-2]] == ["(", ")"]
-                name = [waiting.pop() for _ in range(3 if enclosed else 1)][enclosed]
-                token = Token("number", "1" if name.text in self else "0", token.at)
-            decided.append(token)
-        waiting = [Token("end", "", at), *reversed(self.expand(decided))]
-        value = _evaluate(waiting, 0, 0)
-        if waiting[-1].kind != "end":
-            raise _bad_condition(waiting[-1])
-        return bool(value)
+        return [token for token, _ in self._expand([(token, _NONE) for token in tokens], 0)]
 
     def _expand(self, tokens: list[_Marked], depth: int) -> list[_Marked]:
         waiting, done = tokens[::-1], []
         while waiting:
             token, hidden = waiting.pop()
             macro = None if token.text in hidden else self._macros.get(token.text)
+            if callable(macro):
+                done.append((rescan(spell(macro(token)), token)[0], hidden))
+                continue
             if not macro or (macro.parameters is not None and not (waiting and waiting[-1][0].text == "(")):
                 done.append((token, hidden))
                 continue
             if depth + len(hidden) > MAX_DEPTH:
                 raise InputError(f"macros nest more than {MAX_DEPTH} deep", token.at)
-            given = {} if macro.parameters is None else _arguments(token, macro.parameters, waiting)
-            given = {name: self._expand(argument, depth + 1) for name, argument in given.items()}
+            arguments: _Arguments = {}
+            if macro.parameters is not None:
+                arguments, hidden_at_end = _arguments(token, macro, waiting)
+                hidden &= hidden_at_end
             hidden |= {token.text}
-            for part in reversed(macro.body):
-                pieces: Iterable[_Marked] = given.get(part.text, [(part._replace(at=token.at), hidden)])
-                marked = [(piece, hidden | own) for piece, own in pieces]
-                waiting += reversed(marked)
-                self._room -= len(marked)
-                if self._room < 0:
-                    raise InputError(f"macros expand to more than {MAX_EXPANDED_TOKENS:,} tokens", token.at)
+            result = self._substitute(token, macro, arguments, depth)
+            if result:
+                result[0] = result[0][0]._replace(spaced=token.spaced), result[0][1]
+            waiting += [(piece, hidden | own if own else hidden) for piece, own in reversed(result)]
         return done
 
+    def _substitute(self, use: Token, macro: _Macro, arguments: _Arguments, depth: int) -> list[_Marked]:
+        expanded: _Arguments = {}
 
-def _arguments(name: Token, parameters: list[str], waiting: list[_Marked]) -> dict[str, list[_Marked]]:
-    """Take the parenthesis off the end of `waiting`, and give each parameter its part of it."""
+        def expansion(name: str) -> list[_Marked]:
+            if name not in expanded:
+                expanded[name] = self._expand(arguments[name], depth + 1)
+            return expanded[name]
+
+        rest = list(arguments)[-1] if macro.is_variadic else None
+        body = list(_without_options(macro.body, lambda: bool(expansion(rest)))) if rest else macro.body
+        marks = ["", *(token.text for token in body), ""]
+        result: list[_Marked] = []
+        left_is_empty = True
+        for token, before, after in zip(body, marks, marks[2:], strict=False):
+            if token.text == "##" or (before == "#" and token.text in arguments):
+                continue
+            if token.text == "#" and after in arguments:
+                pieces = [(_stringified([piece for piece, _ in arguments[after]], use), _NONE)]
+            elif token.text in arguments:
+                pieces = list(arguments[token.text] if "##" in (before, after) else expansion(token.text))
+            else:
+                pieces = [(token._replace(at=use.at), _NONE)] if token.text else []
+            if pieces:
+                pieces[0] = pieces[0][0]._replace(spaced=token.spaced), pieces[0][1]
+            if before != "##" or left_is_empty:
+                left_is_empty = not pieces
+            elif token.text == rest and result[-1][0].text == ",":  # GNU's `, ## __VA_ARGS__`
+                del result[len(result) - (not pieces) :]
+            elif pieces:
+                pieces = _pasted(result.pop()[0], pieces)
+            result += pieces
+            self._room -= len(pieces) + sum(len(piece.text) for piece, _ in pieces[:1]) // 8
+            if self._room < 0:
+                raise InputError(f"macros expand to more than {MAX_EXPANDED_TOKENS:,} tokens", use.at)
+        return result
+
+
+def _split_at_question_marks(token: Token, parameters: list[str]) -> list[Token]:
+    """`?x` is one name in Datalog but two tokens in C, so a parameter `x` is replaced in it."""
+    pieces = re.findall(r"\w+|\?", token.text) if token.kind == "name" and "?" in token.text else []
+    return [token] if set(pieces).isdisjoint(parameters) else rescan("##".join(pieces), token)
+
+
+def _without_options(body: list[Token], is_given: Callable[[], bool]) -> Iterator[Token]:
+    """`body` with each `__VA_OPT__(...)` replaced by its contents, or by an empty token if there are no arguments."""
+    waiting = [(token, _NONE) for token in reversed(body)]
+    while waiting:
+        token, _ = waiting.pop()
+        if token.text == "__VA_OPT__" and waiting and waiting[-1][0].text == "(":
+            (contents,), _ = _parenthesis(token, waiting, 1)
+            pieces = [piece for piece, _ in contents] if contents and is_given() else [token._replace(text="")]
+            yield from (pieces[0]._replace(spaced=token.spaced), *pieces[1:])
+        else:
+            yield token
+
+
+def _stringified(tokens: Sequence[Token], use: Token) -> Token:
+    escaped = (token._replace(text=spell(token.text)[1:-1]) if '"' in token.text else token for token in tokens)
+    return Token("string", f'"{spelling(escaped)}"', use.at)
+
+
+def _pasted(left: Token, right: list[_Marked]) -> list[_Marked]:
+    """`left ## right`. What C reads as one token, such as `32bit`, may be two here."""
+    length = 1 + (
+        len(right) > 1 and right[0][0].kind == "number" and right[1][0].kind == "name" and not right[1][0].spaced
+    )
+    text = left.text + "".join(token.text for token, _ in right[:length])
+    return [*((token, _NONE) for token in rescan(text, left)), *right[length:]]
+
+
+def _arguments(name: Token, macro: _Macro, waiting: list[_Marked]) -> tuple[_Arguments, frozenset[str]]:
+    """Give each parameter its part of the parenthesis at the end of `waiting`."""
+    parameters = macro.parameters or []
+    parts, hidden = _parenthesis(name, waiting, len(parameters) if macro.is_variadic else None)
+    if macro.is_variadic and len(parts) == len(parameters) - 1:
+        parts.append([])
+    if len(parts) != len(parameters) and (parameters or parts != [[]]):
+        wanted = f"at least {len(parameters) - 1}" if macro.is_variadic else len(parameters)
+        raise InputError(f"the macro `{name.text}` takes {wanted} argument(s), not {len(parts)}", name.at)
+    return dict(zip(parameters, parts, strict=False)), hidden
+
+
+def _parenthesis(name: Token, waiting: list[_Marked], most: int | None) -> tuple[list[list[_Marked]], frozenset[str]]:
+    """Take a parenthesis off `waiting`: at `most` so many parts between commas, and the macros that `)` came from."""
     waiting.pop()
-    arguments: list[list[_Marked]] = [[]]
+    parts: list[list[_Marked]] = [[]]
     depth = 1
     while waiting:
         token, hidden = waiting.pop()
         depth += (token.text == "(") - (token.text == ")")
         if not depth:
-            break
-        if depth == 1 and token.text == ",":
-            arguments.append([])
+            return parts, hidden
+        if depth == 1 and token.text == "," and len(parts) != most:
+            parts.append([])
         else:
-            arguments[-1].append((token, hidden))
-    if depth:
-        raise InputError(f"the arguments of the macro `{name.text}` are never closed", name.at)
-    if len(arguments) != len(parameters) and (parameters or arguments != [[]]):
-        raise InputError(f"the macro `{name.text}` takes {len(parameters)} argument(s), not {len(arguments)}", name.at)
-    return dict(zip(parameters, arguments, strict=False))
-
-
-def _evaluate(waiting: list[Token], lowest: int, depth: int) -> int:
-    """Take an expression off the end of `waiting`, as far as its operators have at least the level `lowest`."""
-    token = waiting.pop()
-    if depth > MAX_DEPTH:
-        raise InputError(f"the condition nests more than {MAX_DEPTH} deep", token.at)
-    if token.text in ("!", "-"):
-        value = _evaluate(waiting, len(_LEVELS), depth + 1)
-        value = -value if token.text == "-" else not value
-    elif token.text == "(":
-        value = _evaluate(waiting, 0, depth + 1)
-        if (closing := waiting.pop()).text != ")":
-            raise _bad_condition(closing)
-    elif token.kind == "name":  # as in C, what is no macro is false
-        value = 0
-    elif token.kind == "number" and not re.match("0[0-9]", token.text):  # C would read that as octal
-        value = number_value(token)
-    else:
-        raise _bad_condition(token)
-    while (binary := _BINARY.get(waiting[-1].text)) and binary[0] >= lowest:
-        waiting.pop()
-        value = binary[1](value, _evaluate(waiting, binary[0] + 1, depth + 1))
-    return value
-
-
-def _bad_condition(token: Token) -> InputError:
-    if token.kind == "end":
-        return InputError("the condition ends too early", token.at)
-    return unsupported(f"C preprocessor conditions with `{token.text[:40]}` at this place", token.at)
+            parts[-1].append((token, hidden))
+    raise InputError(f"the arguments of the macro `{name.text}` are never closed", name.at)

@@ -1,165 +1,232 @@
-"""The parser of statements: declarations, directives and rules."""
+"""The parser of statements: declarations, directives, components and rules."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
 from dfx._errors import InputError, suggest
-from dfx.datalog._syntax import tree as syntax
+from dfx.datalog._operators import JOINS
+from dfx.datalog._records import NIL, RECORD
+from dfx.datalog._syntax import tree
 from dfx.datalog._syntax.formulas import FormulaParser
-from dfx.datalog._syntax.lexer import string_value
-from dfx.datalog._syntax.preprocessor import tokenize
-from dfx.datalog._syntax.tree import Name, Statement, unsupported
+from dfx.datalog._syntax.lexer import DIRECTIVES, Token, string_value
+from dfx.datalog._syntax.tree import Name, RelationName, Statement, TypeName
 
 _ACTIONS = ("input", "output", "printsize")
-_DIRECTIVES = ("decl", "type", *_ACTIONS, "include", "pragma", "plan")
 # These tune Soufflé's evaluation and never change its rows.
-_HINTS = ("brie", "btree", "btree_delete", "inline", "no_inline", "magic", "no_magic", "overridable")
-QUALIFIERS = (*_HINTS, *_ACTIONS, "eqrel")
-_HINT_PRAGMAS = ("magic-transform", "suppress-warnings", "no-warn", "disable-transformers", "inline-exclude", "jobs")
-_LACKING = {
-    ".comp": "components",
-    ".init": "components",
-    ".override": "components",
-    ".functor": "user-defined functors",
-    ".lattice": "lattices",
-    ".limitsize": "`.limitsize` directives",
-    "@": "annotations",
-}
+_HINTS = ("brie", "btree", "btree_delete", "no_inline", "magic", "no_magic")
+QUALIFIERS = (*_HINTS, *_ACTIONS, "eqrel", "inline", "overridable")
 
 
-def parse_program(text: str, file: str, word_size: int) -> list[Statement]:
-    parser = _StatementParser(tokenize(text, file, word_size))
+def parse_program(tokens: list[Token]) -> list[Statement]:
+    parser = _StatementParser(_without_annotations(tokens))
     statements: list[Statement] = []
     while parser.token.kind != "end":
         statements += parser.statement()
     return statements
 
 
-def parse_fact(text: str, file: str) -> tuple[syntax.Predicate, list[syntax.Cell | None]]:
-    """Read `relation(constant, ...)`, where `_` stands for any cell and gives None."""
-    parser = FormulaParser(tokenize(text, file))
+def parse_fact(tokens: list[Token]) -> tree.Predicate:
+    parser = FormulaParser(tokens)
     predicate = parser.predicate()
     parser.accept(".")
     if parser.token.kind != "end":
         raise parser.expected("the end of the fact")
-    cells: list[syntax.Cell | None] = []
-    for argument in predicate.arguments:
-        if isinstance(argument, syntax.Literal):
-            cells.append(argument.value)
-        elif isinstance(argument, Name) and argument.text == "_":
-            cells.append(None)
+    return predicate
+
+
+def _without_annotations(tokens: list[Token]) -> list[Token]:
+    """`@[...]` and `@![...]` are for other tools, and mean nothing to Soufflé either."""
+    if "@" not in [token.text for token in tokens]:
+        return tokens
+    reader, kept = FormulaParser(tokens), []
+    while reader.token.kind != "end":
+        token = reader.advance()
+        if token.text == "@" and reader.peek(reader.token.text == "!").text == "[":
+            reader.accept("!")
+            depth = 0
+            while depth := depth + {"[": 1, "]": -1}.get(reader.advance().text, 0):
+                if reader.token.kind == "end":
+                    raise InputError("this annotation is never closed", token.at)
         else:
-            raise InputError("expected a number, a symbol in double quotes, or `_`", argument.at)
-    return predicate, cells
+            kept.append(token)
+    return [*kept, reader.token]
 
 
 class _StatementParser(FormulaParser):
     def statement(self) -> Iterator[Statement]:
         token = self.token
-        if token.text in _LACKING:
-            raise unsupported(_LACKING[token.text], token.at)
-        if token.text == "." and self.peek().kind == "name":
-            name = self.peek().text
-            raise InputError(f"unknown directive `.{name}`{suggest(name, list(_DIRECTIVES))}", token.at)
-        if token.kind != "directive":
+        if token.text == "." and self.peek().kind == "name":  # a macro may have put the word after the dot
+            self.advance()
+            if (name := self.token.text) not in DIRECTIVES:
+                raise InputError(f"unknown directive `.{name}`{suggest(name, [*DIRECTIVES, 'include'])}", token.at)
+        elif token.kind != "directive":
             yield from self._rules()
             return
-        match self.advance().text[1:]:
+        match self.advance().text.lstrip("."):
             case "decl":
                 yield from self._declarations()
             case "type":
                 yield self._type()
             case "number_type" | "symbol_type" as old:
-                yield syntax.TypeDeclaration(self.name("a type"), (Name(old.removesuffix("_type"), token.at),), True)
+                yield tree.TypeDeclaration(self._new_type(), (TypeName(old.removesuffix("_type"), token.at),), True)
+            case "lattice":
+                yield self._lattice()
+            case "functor":
+                yield self._functor()
+            case "comp":
+                yield self._component()
+            case "init":
+                instance = self.name("a name for the instance")
+                self.expect("=")
+                yield tree.Instance(instance, self._component_type())
+            case "override":
+                raise InputError("`.override` can stand only in a component", token.at)
             case "pragma":
-                self._pragma()
+                yield tree.Pragma(self._string(), self._string() if self.token.kind == "string" else "")
             case "plan":
                 self.separated(self._plan)
             case action:
-                names = self.separated(lambda: self.name("a relation"))
-                parameters = dict(self.parenthesized(self._parameter)) if self.token.text == "(" else {}
-                yield from (syntax.Directive(action, name, parameters) for name in names)
+                names = self.separated(self.relation_name)
+                parameters = dict(self.enclosed(self._parameter)) if self.token.text == "(" else {}
+                yield from (tree.Directive(action, name, parameters) for name in names)
 
-    def _rules(self) -> Iterator[syntax.Rule]:
+    def _rules(self) -> Iterator[tree.Rule]:
         heads = self.separated(self.predicate)
-        if self.token.text == "<=":
-            raise unsupported("subsumption rules", self.token.at)
         if len(heads) == 1 and self.accept("."):
-            yield syntax.Rule(heads[0], syntax.TRUE)
+            yield tree.Rule(heads[0])
             return
-        self.expect(":-", "`.` or `:-`" if len(heads) == 1 else "`:-`")
+        dominating = self.predicate() if len(heads) == 1 and self.accept("<=") else None
+        self.expect(":-", "`.` or `:-`" if len(heads) == 1 and not dominating else "`:-`")
         body = self.body()
         self.expect(".", "`,` or the `.` that ends the rule")
-        yield from (syntax.Rule(head, body) for head in heads)
+        yield from (tree.Rule(head, body, dominating) for head in heads)
 
     def _declarations(self) -> Iterator[Statement]:
-        names = self.separated(lambda: self.name("a name for the relation"))
-        if self.peek().text == "debug_delta":
-            raise unsupported("`debug_delta` relations", self.peek().at)
-        columns = self.parenthesized(self._column)
+        names = [RelationName(*name) for name in self.separated(lambda: self.name("a name for the relation"))]
+        columns: tuple[tree.Attribute, ...] = ()
+        rounds_of = None
+        if self.accept("="):
+            self.expect("debug_delta")
+            self.expect("(")
+            rounds_of = self.relation_name()
+            self.expect(")")
+        else:
+            columns = self.enclosed(self._column)
         qualifiers = []
         while self.token.text in QUALIFIERS and self.peek().text != "(":
             qualifiers.append(self.advance().text)
-        if self.token.text == "choice-domain":
-            raise unsupported("choice domains (`choice-domain`)", self.token.at)
+        domains = self.separated(self._choice_domain) if self.accept("choice-domain") else ()
         for name in names:
-            yield syntax.Declaration(name, columns, tuple(qualifiers))
-            yield from (syntax.Directive(action, name, {}) for action in qualifiers if action in _ACTIONS)
+            yield tree.Declaration(name, columns, tuple(qualifiers), domains, rounds_of)
+            yield from (tree.Directive(action, name, {}) for action in qualifiers if action in _ACTIONS)
 
-    def _column(self) -> tuple[Name, Name]:
-        if self.token.text == "@":
-            raise unsupported("annotations", self.token.at)
+    def _choice_domain(self) -> tuple[Name, ...]:
+        if not self.accept("("):
+            return (self.name("a column"),)
+        names = self.separated(lambda: self.name("a column"))
+        self.expect(")", "`,` or `)`")
+        return names
+
+    def _field(self) -> tree.Attribute:
         name = self.name("a column name")
         self.expect(":", "`:` and the column's type")
-        type_name = self._type_name()
-        if self.token.text == "<":
-            raise unsupported("lattices", self.token.at)
-        return name, type_name
+        return tree.Attribute(name, self.type_name())
 
-    def _type(self) -> syntax.TypeDeclaration:
-        name = self.name("a name for the type")
+    def _column(self) -> tree.Attribute:
+        column = self._field()
+        if not self.accept("<"):
+            return column
+        lattice = column.type if self.token.text == ">" else self._join_or_type()
+        self.expect(">")
+        return column._replace(lattice=lattice)
+
+    def _join_or_type(self) -> TypeName:
+        at = self.token.at
+        return TypeName(self.advance().text, at) if self.token.text in JOINS else self.type_name()
+
+    def _new_type(self) -> TypeName:
+        return TypeName(*self.name("a name for the type"))
+
+    def _type(self) -> tree.TypeDeclaration:
+        name = self._new_type()
         if self.accept("<:"):
-            return syntax.TypeDeclaration(name, (self._type_name(),), True)
+            return tree.TypeDeclaration(name, (self.type_name(),), True)
         if not self.accept("="):  # the old way to declare a subtype of symbol
-            return syntax.TypeDeclaration(name, (Name("symbol", name.at),), True)
+            return tree.TypeDeclaration(name, (TypeName("symbol", name.at),), True)
         if self.token.text == "[":
-            raise unsupported("records", self.token.at)
-        members = self.separated(self._type_name, "|")
-        if self.token.text == "{":
-            raise unsupported("algebraic data types (ADTs)", members[-1].at)
-        return syntax.TypeDeclaration(name, members, False)
+            fields = self.enclosed(self._field, "[", "]")
+            return tree.TypeDeclaration(
+                name, branches=((TypeName(NIL, name.at), ()), (TypeName(RECORD, name.at), fields))
+            )
+        if self.peek().text == "{":
+            return tree.TypeDeclaration(name, branches=self.separated(self._branch, "|"))
+        return tree.TypeDeclaration(name, self.separated(self.type_name, "|"))
 
-    def _type_name(self) -> Name:
-        name = self.name("a type")
-        if name.text == "float":
-            raise unsupported("floats", name.at)
-        if self.token.text == "." and self.token.at == name.at._replace(column=name.at.column + len(name.text)):
-            raise unsupported("components, and so qualified names,", name.at)
-        return name
+    def _branch(self) -> tuple[TypeName, tuple[tree.Attribute, ...]]:
+        return TypeName(*self.name("a name for the branch")), self.enclosed(self._field, "{", "}")
+
+    def _lattice(self) -> tree.LatticeDeclaration:
+        name = self._new_type()
+        self.expect("<", "`<>`")
+        self.expect(">")
+        return tree.LatticeDeclaration(name, self.enclosed(self._lattice_operation, "{", "}"))
+
+    def _lattice_operation(self) -> tuple[Name, tree.Expression]:
+        name = self.name("Bottom, Top, Lub or Glb")
+        self.expect("->")
+        return name, self.expression()
+
+    def _functor(self) -> tree.FunctorDeclaration:
+        name = self.name("a name for the functor")
+        parameters = self.enclosed(lambda: self._field().type if self.peek().text == ":" else self.type_name())
+        self.expect(":", "`:` and the type of the result")
+        result = self.type_name()
+        if self.peek().text != "(":
+            self.accept("stateful")  # in Soufflé, it may then use symbols and records; here every functor may
+        return tree.FunctorDeclaration(name, parameters, result)
+
+    def _component(self) -> tree.Component:
+        depth = self.descend()
+        own = self._component_type()
+        bases = []
+        while self.accept(":") or self.accept(","):
+            bases.append(self._component_type())
+        self.expect("{")
+        body: list[Statement] = []
+        overrides = []
+        while not self.accept("}"):
+            if self.token.kind == "end":
+                raise InputError(f"the component `{own.name.text}` is never closed", own.name.at)
+            if self.accept(".override"):
+                overrides.append(self.name("a relation"))
+            else:
+                body += self.statement()
+        self.ascend(depth)
+        return tree.Component(own, tuple(bases), tuple(body), tuple(overrides))
+
+    def _component_type(self) -> tree.ComponentType:
+        name = self.name("a component")
+        parameters = self.enclosed(self._join_or_type, "<", ">") if self.token.text == "<" else ()
+        return tree.ComponentType(name, tuple(Name(*parameter) for parameter in parameters))
 
     def _parameter(self) -> tuple[str, str]:
         key = self.name("a parameter")
         self.expect("=")
         if self.token.kind not in ("string", "name", "number"):
             raise self.expected("the parameter's value")
-        value = self.advance()
-        return key.text, string_value(value) if value.kind == "string" else value.text
+        return key.text, self._string() if self.token.kind == "string" else self.advance().text
 
-    def _pragma(self) -> None:
+    def _string(self) -> str:
         if self.token.kind != "string":
             raise self.expected("a string")
-        key = self.advance()
-        if string_value(key) not in _HINT_PRAGMAS:
-            raise unsupported(f"pragmas such as {key.text}", key.at)
-        if self.token.kind == "string":
-            self.advance()
+        return string_value(self.advance())
 
     def _plan(self) -> None:
         """Skip one join order; the planner chooses its own."""
         self._number()
         self.expect(":")
-        self.parenthesized(self._number)
+        self.enclosed(self._number)
 
     def _number(self) -> None:
         if self.token.kind != "number":

@@ -2,29 +2,41 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from dfx._errors import InputError, Location
 
-Cell = int | str
-Row = tuple[Cell, ...]
+WILDCARD = "_"
 
 
 class Name(NamedTuple):
-    """A variable, or a reference to a relation or a type."""
+    """A variable, or the name of a column, a functor or a component."""
 
     text: str
     at: Location
 
 
+class TypeName(NamedTuple):
+    """The name of a type, a branch or a lattice. Like a RelationName, it gets a prefix inside a component."""
+
+    text: str
+    at: Location
+
+
+class RelationName(NamedTuple):
+    text: str
+    at: Location
+
+
 class Literal(NamedTuple):
-    value: Cell
+    value: int | float | str
     at: Location
     unsigned: bool = False
 
 
 class Call(NamedTuple):
-    """An operator or a built-in function, applied."""
+    """An operator or a function, applied. The name of a user-defined functor starts with `@`."""
 
     operator: str
     arguments: tuple[Expression, ...]
@@ -33,27 +45,37 @@ class Call(NamedTuple):
 
 class Cast(NamedTuple):
     argument: Expression
-    type: Name
+    type: TypeName
+    at: Location
+
+
+class Construct(NamedTuple):
+    """`$Branch(...)`, or with the branches RECORD and NIL, `[...]` and `nil`."""
+
+    branch: TypeName
+    arguments: tuple[Expression, ...]
     at: Location
 
 
 class Aggregate(NamedTuple):
+    """A user-defined aggregate names a functor, and has the value to start from."""
+
     operator: str
-    value: Expression | None
+    target: Expression | None
     body: Formula
     at: Location
+    initial: Expression | None = None
 
 
 class Predicate(NamedTuple):
-    relation: str
+    relation: RelationName
     arguments: tuple[Expression, ...]
     at: Location
 
 
 class Constraint(NamedTuple):
     operator: str
-    left: Expression
-    right: Expression
+    arguments: tuple[Expression, ...]
     at: Location
 
 
@@ -69,40 +91,116 @@ class Either(NamedTuple):
     parts: tuple[Formula, ...]
 
 
-Expression = Name | Literal | Call | Cast | Aggregate
+Expression = Name | Literal | Call | Cast | Construct | Aggregate
 Formula = Predicate | Constraint | Not | All | Either
 TRUE = All(())
 FALSE = Either(())
 
 
 class Rule(NamedTuple):
+    """A fact has no body. In the subsumption rule `a <= b :- body`, `a` is the head and `b` is `dominating`."""
+
     head: Predicate
-    body: Formula
+    body: Formula | None = None
+    dominating: Predicate | None = None
+
+
+class Attribute(NamedTuple):
+    """A column or a field. `name: T<L>` has the lattice L, and `name: T<>` the lattice T."""
+
+    name: Name
+    type: TypeName
+    lattice: TypeName | None = None
 
 
 class TypeDeclaration(NamedTuple):
-    name: Name
-    members: tuple[Name, ...]
-    is_subtype: bool
+    """A subtype, an alias or a union has members. A record or an algebraic type has branches."""
+
+    name: TypeName
+    members: tuple[TypeName, ...] = ()
+    is_subtype: bool = False
+    branches: tuple[tuple[TypeName, tuple[Attribute, ...]], ...] = ()
 
 
 class Declaration(NamedTuple):
-    name: Name
-    columns: tuple[tuple[Name, Name], ...]
+    name: RelationName
+    columns: tuple[Attribute, ...]
     qualifiers: tuple[str, ...] = ()
+    choice_domains: tuple[tuple[Name, ...], ...] = ()
+    rounds_of: RelationName | None = None  # the argument of `debug_delta`
+
+
+class LatticeDeclaration(NamedTuple):
+    name: TypeName
+    operations: tuple[tuple[Name, Expression], ...]
+
+
+class FunctorDeclaration(NamedTuple):
+    name: Name
+    parameters: tuple[TypeName, ...]
+    result: TypeName
 
 
 class Directive(NamedTuple):
-    """An `.input`, `.output` or `.printsize`, for one relation."""
+    """An `.input`, `.output`, `.printsize` or `.limitsize`, for one relation."""
 
     action: str
-    relation: Name
+    relation: RelationName
     parameters: dict[str, str]
 
 
-Statement = Rule | TypeDeclaration | Declaration | Directive
+class Pragma(NamedTuple):
+    key: str
+    value: str
 
 
-def unsupported(feature: str, at: Location, advice: str = "") -> InputError:
+class ComponentType(NamedTuple):
+    name: Name
+    parameters: tuple[Name, ...]
+
+
+class Component(NamedTuple):
+    type: ComponentType
+    bases: tuple[ComponentType, ...]
+    body: tuple[Statement, ...]
+    overrides: tuple[Name, ...]
+
+
+class Instance(NamedTuple):
+    name: Name
+    type: ComponentType
+
+
+Statement = (
+    Rule
+    | TypeDeclaration
+    | Declaration
+    | LatticeDeclaration
+    | FunctorDeclaration
+    | Directive
+    | Pragma
+    | Component
+    | Instance
+)
+
+
+def is_wildcard(expression: Expression) -> bool:
+    return isinstance(expression, Name) and expression.text == WILDCARD
+
+
+def names(node: Expression | Predicate | Constraint) -> Iterator[Name]:
+    """The variables and wildcards that `node` mentions outside aggregates."""
+    if isinstance(node, Name):
+        yield node
+    elif isinstance(node, Cast):
+        yield from names(node.argument)
+    elif isinstance(node, Aggregate):
+        yield from names(node.initial) if node.initial else ()
+    elif not isinstance(node, Literal):
+        for argument in node.arguments:
+            yield from names(argument)
+
+
+def unsupported(feature: str, at: Location | None, advice: str = "") -> InputError:
     """The refusal of a part of Soufflé's language that we lack. `feature` is a plural."""
     return InputError(f"{feature} are not supported" + (f"; {advice}" if advice else ""), at)
