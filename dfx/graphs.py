@@ -32,7 +32,7 @@ def shortest_path(start: Node, successors: Successors[Node], is_goal: Callable[[
     for node in queue:
         if is_goal(node):
             path = [node]
-            while path[-1] != start:
+            while path[-1] is not start:
                 path.append(previous[path[-1]])
             return path[::-1]
         for successor in successors(node):

@@ -30,9 +30,9 @@ from dfx.datalog._checking.clauses import (
     variables,
 )
 from dfx.datalog._checking.grounding import Hosts, check_grounded, is_counter
-from dfx.datalog._graphs import components
 from dfx.datalog._operators import EQUALS, EXISTS
 from dfx.datalog._syntax.tree import unsupported
+from dfx.graphs import components
 
 _Definitions = dict[str, list[Clause]]
 
@@ -51,9 +51,9 @@ class Inliner:
         def callees(name: str) -> list[str]:
             return [atom.relation for clause in own[name] for atom in atoms(clause.body) if atom.relation in own]
 
-        for name, *others in components(own, callees):
+        for (name, *_), is_cycle in reversed(components(own, callees)):
             expanded = self.expand(own[name])
-            if others or name in callees(name) or any(map(_cannot_be_copied, expanded)):
+            if is_cycle or any(map(_cannot_be_copied, expanded)):
                 continue
             try:
                 for clause in expanded:

@@ -8,8 +8,8 @@ from dfx._errors import InputError
 from dfx.datalog._checking.clauses import Clause, Fold, atoms, positive_atoms
 from dfx.datalog._checking.grounding import is_counter
 from dfx.datalog._checking.relations import Relation
-from dfx.datalog._graphs import components, shortest_path
 from dfx.datalog._operators import EXISTS
+from dfx.graphs import components, shortest_path
 
 Stratum = tuple[str, ...]
 
@@ -17,7 +17,8 @@ Stratum = tuple[str, ...]
 def strata_of(relations: Mapping[str, Relation]) -> dict[str, Stratum]:
     """The stratum of each of `relations`, lowest first. Any other relation that they read is taken to be below."""
     graph = {name: [other for other in relation.reads if other in relations] for name, relation in relations.items()}
-    return {name: stratum for stratum in map(tuple, components(graph, graph.__getitem__)) for name in stratum}
+    strata = [tuple(names) for names, _ in reversed(components(graph, graph.__getitem__))]
+    return {name: stratum for stratum in strata for name in stratum}
 
 
 def is_recursive(clause: Clause, stratum: Collection[str]) -> bool:
@@ -38,5 +39,6 @@ def check_stratified(relations: Mapping[str, Relation], strata: Mapping[str, Str
                         what, mark = "negation", "!"
                         if isinstance(goal, Fold) and goal.operator is not EXISTS:
                             what, mark = "aggregate", f"{goal.operator.name} "
-                        cycle = " -> ".join(shortest_path(atom.relation, name, lambda each: relations[each].reads))
+                        path = shortest_path(atom.relation, lambda each: relations[each].reads, name.__eq__)
+                        cycle = " -> ".join(path or ())
                         raise InputError(f"{what} in a cycle: {name} -> {mark}{cycle}", atom.at)

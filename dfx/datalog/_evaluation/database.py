@@ -19,9 +19,9 @@ from dfx.datalog._evaluation.groups import packer
 from dfx.datalog._evaluation.lookups import Lookup
 from dfx.datalog._evaluation.runtime import LimitError, Runtime
 from dfx.datalog._evaluation.stores import Store
-from dfx.datalog._graphs import components
 from dfx.datalog._relations import Row
 from dfx.datalog._types import NUMERIC, Cell
+from dfx.graphs import reachable
 
 if TYPE_CHECKING:
     from dfx.datalog._evaluation.history import Histories
@@ -104,10 +104,9 @@ class Database:
         """Run `compute`, which needs `name` or a part of it."""
         with no_garbage_collection():
             # A missing or faulty file is an error even if no rule gets as far as reading it.
-            for names in components([name], self.demand.unknown_reads):
-                for each in names:
-                    if self.relations[each].inputs:
-                        self.given(each)
+            for each in reachable([name], self.demand.unknown_reads):
+                if self.relations[each].inputs:
+                    self.given(each)
             try:
                 return compute()
             except LimitError:

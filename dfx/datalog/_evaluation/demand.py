@@ -35,9 +35,9 @@ from dfx.datalog._evaluation.joins import compile_search
 from dfx.datalog._evaluation.planner import safe_tests
 from dfx.datalog._evaluation.runtime import LimitError
 from dfx.datalog._evaluation.stores import Store
-from dfx.datalog._graphs import components
 from dfx.datalog._operators import AUTOINC, ROUND
 from dfx.datalog._relations import Row
+from dfx.graphs import components, reachable
 
 FEW_KEYS = 16
 INPUT_PER_KEY = 64  # with more rows of input than this for each key, the keys are few too
@@ -79,7 +79,7 @@ class Demand:
             self._candidates.difference_update(self._strata[name])
         if not self._candidates:
             return
-        for stratum in reversed(list(components(names, self.unknown_reads))):
+        for stratum, _ in components(names, self.unknown_reads):
             for head, body, _ in (clause for name in stratum for clause in self._relations[name].clauses):
                 sources = [goal for goal in walk(body) if not (isinstance(goal, Atom) and goal.relation in stratum)]
                 sources += [head] * (head.relation in self._candidates)
@@ -206,7 +206,7 @@ class Demand:
         def reads(each: str) -> Sequence[str]:
             return list(self._relations[each].reads) if each == name or self._is_candidate(each) else ()
 
-        below = [each for names in components([name], reads) for each in names]
+        below = reversed(reachable([name], reads))
         return (
             each
             for each in below

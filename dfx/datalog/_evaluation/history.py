@@ -15,8 +15,8 @@ from dfx.datalog._checking.relations import Relation
 from dfx.datalog._evaluation.groups import Groups, packer, sort_key, ungroup
 from dfx.datalog._evaluation.runtime import Runtime
 from dfx.datalog._evaluation.stores import LatticeStore, Store
-from dfx.datalog._graphs import shortest_path
 from dfx.datalog._relations import Row
+from dfx.graphs import shortest_path
 
 
 class Combination(NamedTuple):
@@ -141,7 +141,7 @@ class EquivalenceHistory(_CombiningHistory):
         return found
 
     def _combination(self, row: Row) -> Combination:
-        path = shortest_path(row[0], row[1], self._links.__getitem__)
+        path = shortest_path(row[0], self._links.__getitem__, {row[1]}.__contains__) or []
         return Combination(
             "equivalence", [self._links[one][other] for one, other in pairwise(path)] or [self._first[row[0]]]
         )

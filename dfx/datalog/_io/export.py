@@ -10,7 +10,6 @@ from dfx._files import Path
 from dfx.datalog._checking.directives import Format
 from dfx.datalog._checking.type_declarations import Types
 from dfx.datalog._evaluation.database import Database
-from dfx.datalog._graphs import components
 from dfx.datalog._io.delimited import format_rows
 from dfx.datalog._io.files import path_in, write
 from dfx.datalog._operators import RESERVED
@@ -18,6 +17,7 @@ from dfx.datalog._records import RECORD, Compound
 from dfx.datalog._relations import Column
 from dfx.datalog._syntax.parser import QUALIFIERS
 from dfx.datalog._types import LatticeValue
+from dfx.graphs import components
 
 # What a plain file would lose: the separators, and whatever a reader would take for the mark of an encoding or of gzip.
 _NEEDS_QUOTES = re.compile("[\t\n\r\0\ufeff\x1f]")
@@ -56,7 +56,7 @@ def _type_declarations(types: Types, used: Iterable[str]) -> Iterator[_Statement
             else members(name)
         )
 
-    for name in (name for names in components(used, parts) for name in names):
+    for name in (name for names, _ in reversed(components(used, parts)) for name in names):
         base = types.bases.get(name)
         if isinstance(base, Compound) and base.kind == "record":
             yield ".type", name, f" = [{_columns(base.branches[RECORD])}]"
