@@ -25,6 +25,19 @@ def element_reader(handle: Any) -> Callable[[int], Number]:
     return lambda index: decode(ctypes.string_at(start + index * stride, size))
 
 
+def raw_data(attribute: Any) -> tuple[str, memoryview] | None:
+    """The type and MLIR's own storage of a `dense<...>` of whole bytes. It lasts as long as the program."""
+    with MLIR_LOCK:
+        handle = attribute._handle
+        if not isinstance(handle, ir.DenseIntElementsAttr | ir.DenseFPElementsAttr) or handle.is_splat:
+            return None
+        bits = getattr(handle.type.element_type, "width", 0)
+        if not bits or bits % 8:
+            return None
+        storage = (ctypes.c_char * (len(handle) * bits // 8)).from_address(_raw_data()(address_in(handle._CAPIPtr)))
+        return str(handle.type), memoryview(storage)
+
+
 @cache
 def _raw_data() -> Any:
     return c_function("mlirDenseElementsAttrGetRawData", ctypes.c_void_p, ctypes.c_void_p)

@@ -14,6 +14,7 @@ import onnx
 from iree.compiler import ir
 from iree.compiler.extras import onnx_importer
 
+_LARGEST_SHAPE_BYTES = 1 << 16
 _OLDEST_OPSET = 17
 """IREE lowers many ops only in their recent versions."""
 
@@ -23,7 +24,11 @@ def import_model(path: str, output: str) -> None:
     model = onnx.load(path, format="protobuf", load_external_data=False)
     if not model.graph.output:
         raise ValueError("it has no graph with outputs")
+    weights = _take_weights(model)
     model = onnx.shape_inference.infer_shapes(_upgraded(model, path), data_prop=True)
+    for tensor in model.graph.initializer:
+        if tensor.name in weights:
+            tensor.raw_data = weights.pop(tensor.name)
     onnx.load_external_data_for_model(model, os.path.dirname(path))
     information = onnx_importer.ModelInfo(model)
     module = information.create_module(context=ir.Context()).operation
@@ -31,6 +36,15 @@ def import_model(path: str, output: str) -> None:
     module.verify()
     with open(output, "wb") as file:
         module.write_bytecode(file)
+
+
+def _take_weights(model: Any) -> dict[str, bytes]:
+    """ONNX's tools copy a model several times, and need only the values of small tensors, which may be shapes."""
+    weights = {}
+    for tensor in model.graph.initializer:
+        if len(data := tensor.raw_data) > _LARGEST_SHAPE_BYTES:
+            weights[tensor.name], tensor.raw_data = data, b""
+    return weights
 
 
 def _upgraded(model: Any, path: str) -> Any:

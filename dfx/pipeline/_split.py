@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 class Edits:
     """What edits the program at each of four places, when IREE's own handling of copies is left out.
 
-    Between the first and the third, no pass runs that removes, merges or folds copies.
+    Between the first and the third, no pass runs that removes, merges or folds copies. Large constants are
+    `dense_resource`s without data: the weights come back after the last edit.
     """
 
     values: Callable[[Program], object]
@@ -76,7 +77,9 @@ def compile_model(
     lowering, scheduling = passes.before_refinement(checked), passes.after_refinement(checked)
     with writing(model, output, checked, progress) as (steps, result):
         lowered = steps.opt("lowering to streams", steps.to_flow(), lowering)
-        _finish(steps, steps.edit("refining usage", lowered, "lowered", refine), scheduling, checked, output, result)
+        refined = steps.edit("refining usage", lowered, "lowered", refine)
+        steps.weights.take_resources(refined)
+        _finish(steps, refined, scheduling, checked, output, result)
 
 
 def compile_with_edits(
@@ -92,6 +95,7 @@ def compile_with_edits(
     lowering = [*passes.TO_TENSORS, *passes.to_values(checked)]
     with writing(model, output, checked, progress) as (steps, result):
         values = steps.opt("lowering to streams", steps.to_flow(), lowering)
+        steps.weights.take_resources(values)
         try:
             path, rest = edited(steps, steps.kept(values), edits, checked), list(passes.FINISH)
         except _TooLateError:
@@ -108,6 +112,8 @@ def edited(steps: Steps, values: _files.Path, edits: Edits, flags: Flags) -> Pat
     def edit_values(program: Program) -> None:
         if program.ops("stream.async.execute", "stream.cmd.execute") or phase_of(program) is Phase.LATER:
             raise _TooLateError
+        if not flags.only("compile-to"):  # IR that the user gets might be bytecode
+            steps.weights.take_constants(program)
         edits.values(program)
 
     def edit_regions(program: Program) -> None:
@@ -127,11 +133,14 @@ def _hides_symbols_in_regions(program: Program) -> bool:
 
 
 def _finish(steps: Steps, path: Path, rest: Sequence[str], flags: Flags, output: _files.Path, result: Path) -> None:
+    if steps.weights.count:
+        path, rest = steps.weights.joined(steps.read(steps.opt("scheduling", path, rest), "scheduled")), ()
     if flags.get("compile-to") == "stream":
         steps.opt("scheduling", path, rest, result, *_form(flags, output))
     else:
         ending = flags.only("compile-to", "emit-mlir-bytecode", "emit-mlir-bytecode-version")
-        steps.compile("generating code", steps.opt("scheduling", path, rest), result, "--compile-from=stream", *ending)
+        scheduled = steps.opt("scheduling", path, rest) if rest else path
+        steps.compile("generating code", scheduled, result, "--compile-from=stream", *ending)
 
 
 def _form(flags: Flags, output: _files.Path) -> list[str]:

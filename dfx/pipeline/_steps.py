@@ -19,6 +19,7 @@ from dfx._errors import InputError, Location, OutputError
 from dfx._files import STANDARD_STREAM, display_name, read_bytes, replacing
 from dfx.pipeline._flags import Flags
 from dfx.pipeline._tools import CompileError, outcome, run, tool_path
+from dfx.pipeline._weights import Weights, make_mappable
 
 if TYPE_CHECKING:
     from dfx.ir import Program
@@ -32,6 +33,7 @@ class Steps:
     ) -> None:
         self._folder, self._model, self._flags, self._progress = folder, model, flags, progress
         self.name, self._numbers, self._cpu_seconds = name, count(), cpu_seconds
+        self.weights = Weights(folder / "whole.mlir")
 
     def to_flow(self) -> _files.Path:
         """The model, with its dispatches formed."""
@@ -40,6 +42,7 @@ class Steps:
             return source
         flow, start = self._new_file(), self._flags.only("compile-from")
         self.compile("forming dispatches", source, flow, *start, "--compile-to=flow", "--emit-mlir-bytecode")
+        make_mappable(flow)
         return flow
 
     def source(self) -> _files.Path:

@@ -40,16 +40,19 @@ class Call:
 
 
 class TensorProgram:
+    """Its symbols end in its seed, so that several programs can share a module."""
+
     def __init__(self, seed):
-        self.random = random.Random(seed)
+        self.seed, self.random = seed, random.Random(seed)
         self.width = self.random.choice([16, 16, 48, 3])
         self.is_dynamic = self.random.random() < 0.15
         self.lines, self.python, self.indent, self.count = [], [], 0, 0
         self.globals = [] if self.is_dynamic else [self.declare() for _ in range(self.random.choice([0, 0, 1, 2]))]
         self.helpers = []
         for number in range(0 if self.is_dynamic else self.random.choice([0, 0, 1, 2])):
-            self.helpers.append(self.function(f"helper{number}", is_public=False))
-        self.public = [self.function(name, is_public=True) for name in ("main", "other")[: 1 + bool(self.globals)]]
+            self.helpers.append(self.function(f"helper{number}_{seed}", is_public=False))
+        names = (f"main_{seed}", f"other_{seed}")[: 1 + bool(self.globals)]
+        self.public = [self.function(name, is_public=True) for name in names]
         self.text = "\n".join(self.lines)
 
     def calls(self):
@@ -96,7 +99,7 @@ class TensorProgram:
         return [[self.random.randrange(5) for _ in range(columns)] for _ in range(rows)]
 
     def declare(self):
-        made = Tensor(self.name(), self.random.choice(ROWS))
+        made = Tensor(f"{self.name()}_{self.seed}", self.random.choice(ROWS))
         data = self.literal(made.rows, self.width)
         mlir = f"util.global private mutable @{made.name} = dense<{data}> : {self.type(made.rows)}"
         self.emit(mlir, f"{made.name} = np.array({data}, np.int32)")
@@ -129,6 +132,9 @@ class TensorProgram:
             scope += self.branch_loop(scope)
         self.statements(scope, 0 if self.is_dynamic else 2, most=9 if is_public else 4)
         returned = self.pick_all(scope, results)
+        for index, each in enumerate(returned):
+            if not is_public and each in returned[:index]:  # IREE's front end crashes on a callee that gives one twice
+                returned[index] = self.select(scope, 0, each)[0]
         self.emit(f"util.return {_listed(returned)} : {self.types(results)}\n}}", f"return {_names(returned)}")
         self.indent -= 1
         return Function(name, arguments, results, frozenset(donated))
@@ -274,9 +280,9 @@ class TensorProgram:
         number = self.element(scope)
         return self.scalar(f"arith.trunci {number} : i32 to i1", f"{number.name} & 1")
 
-    def select(self, scope, _):
-        flag, a = self.condition(scope), self.pick(scope)
-        b = self.pick(scope, a.rows)
+    def select(self, scope, _, first=None):
+        flag, a = self.condition(scope), first or self.pick(scope)
+        b = self.elementwise(scope, 0, a)[0] if first else self.pick(scope, a.rows)
         mlir = f"arith.select {flag}, {a}, {b} : {self.type(a.rows)}"
         return [self.define(a.rows, mlir, f"{a.name} if {flag.name} else {b.name}")]
 

@@ -24,6 +24,7 @@ class NameTables:
     def __init__(self, data: memoryview) -> None:
         self._version, self._header, self._sections = _sections(data)
         self._strings = _strings(bytes(self._sections[_STRINGS][1]))
+        self.string_count = len(self._strings)
         self.dialects: list[str] = []
         """Those of the file's ops, types and attributes."""
         self.ops: list[str] = []
@@ -37,11 +38,12 @@ class NameTables:
         names = [rename(name) for name in self.ops]
         if names == self.ops:
             return None
-        strings, dialects, dialect_entries = list(self._strings), list(self.dialects), list(self._dialect_entries)
+        strings: list[str] = []
+        dialects, dialect_entries = list(self.dialects), list(self._dialect_entries)
 
         def new_string(text: str) -> int:
-            strings.append(text.encode(errors="surrogateescape") + b"\0")
-            return len(strings) - 1
+            strings.append(text)
+            return self.string_count + len(strings) - 1
 
         groups = []  # one for each op, which keeps their order
         for name, was_registered in zip(names, self._were_registered, strict=True):
@@ -50,50 +52,52 @@ class NameTables:
                 dialects.append(dialect)
                 dialect_entries.append(self._flagged(new_string(dialect), 0, _DIALECT_VERSIONS))
             entry = self._flagged(new_string(rest), was_registered, _REGISTERED_FLAG)
-            groups.append(_varint(dialects.index(dialect)) + _varint(1) + entry)
-        op_count = _varint(len(names)) if self._version >= _OP_COUNT else b""
-        lengths = [_varint(len(string)) for string in reversed(strings)]
-        return self._with_sections(
-            {
-                _STRINGS: b"".join([_varint(len(strings)), *lengths, *strings]),
-                _DIALECTS: b"".join([_varint(len(dialects)), *dialect_entries, op_count, *groups]),
-            }
-        )
+            groups.append(varint(dialects.index(dialect)) + varint(1) + entry)
+        op_count = varint(len(names)) if self._version >= _OP_COUNT else b""
+        section = b"".join([varint(len(dialects)), *dialect_entries, op_count, *groups])
+        return self.with_sections({_DIALECTS: section}, strings)
+
+    def section(self, kind: int) -> memoryview:
+        return self._sections[kind][1] if kind in self._sections else memoryview(b"")
 
     def _read_dialects(self, section: bytes) -> None:
         file = BytesIO(section)
-        for _ in range(_read_varint(file)):
+        for _ in range(read_varint(file)):
             start = file.tell()
             name, has_version = self._read_name(file, _DIALECT_VERSIONS)
             if has_version:  # in a section of its own
                 file.read(1)
-                file.read(min(_read_varint(file), len(section)))
+                file.read(min(read_varint(file), len(section)))
             self.dialects.append(name)
             self._dialect_entries.append(section[start : file.tell()])
         if self._version >= _OP_COUNT:
-            _read_varint(file)
+            read_varint(file)
         while file.tell() < len(section):
-            dialect = self.dialects[_read_varint(file)]
-            for _ in range(_read_varint(file)):
+            dialect = self.dialects[read_varint(file)]
+            for _ in range(read_varint(file)):
                 name, was_registered = self._read_name(file, _REGISTERED_FLAG)
                 self.ops.append(f"{dialect}.{name}")
                 self._were_registered.append(was_registered)
 
     def _read_name(self, file: BytesIO, flag_since: int) -> tuple[str, int]:
         """A reference to a string, whose lowest bit is a flag from version `flag_since` on."""
-        index, flag = divmod(_read_varint(file), 2 if self._version >= flag_since else 1)
+        index, flag = divmod(read_varint(file), 2 if self._version >= flag_since else 1)
         return self._strings[index][:-1].decode(errors="surrogateescape"), flag
 
     def _flagged(self, index: int, flag: int, flag_since: int) -> bytes:
-        return _varint(index * 2 + flag if self._version >= flag_since else index)
+        return varint(index * 2 + flag if self._version >= flag_since else index)
 
-    def _with_sections(self, replacements: dict[int, bytes]) -> bytes:
+    def with_sections(self, replacements: dict[int, bytes], new_strings: list[str]) -> bytes:
+        strings = [*self._strings, *(text.encode(errors="surrogateescape") + b"\0" for text in new_strings)]
+        lengths = [varint(len(string)) for string in reversed(strings)]
+        replacements = {**replacements, _STRINGS: b"".join([varint(len(strings)), *lengths, *strings])}
         pieces: list[bytes | memoryview] = [self._header]
-        for kind, (alignment, old) in self._sections.items():
+        for kind, (stated, old) in self._sections.items():
             content = replacements.get(kind, old)
-            pieces.append(bytes([kind | (_ALIGNED if alignment else 0)]) + _varint(len(content)))
+            alignment = stated if content else 0  # a small file is not read at an aligned address
+            pieces.append(bytes([kind | (_ALIGNED if alignment else 0)]) + varint(len(content)))
             if alignment:
-                pieces.append(_varint(alignment))
+                pieces.append(varint(alignment))
                 pieces.append(_PADDING * (-sum(map(len, pieces)) % alignment))
             pieces.append(content)
         return b"".join(pieces)
@@ -104,13 +108,13 @@ def _sections(data: memoryview) -> tuple[int, bytes, dict[int, tuple[int, memory
     header = bytes(data[:_LONGEST_HEADER])
     file = BytesIO(header)
     file.seek(len(MAGIC))
-    version = _read_varint(file)  # the producer's name follows
+    version = read_varint(file)  # the producer's name follows
     start = header.index(0, file.tell()) + 1
     header, sections = header[:start], {}
     while start < len(data):
         file = BytesIO(data[start + 1 : start + _LONGEST_HEADER])
-        kind, length = data[start] & ~_ALIGNED, _read_varint(file)
-        alignment = _read_varint(file) if data[start] & _ALIGNED else 0
+        kind, length = data[start] & ~_ALIGNED, read_varint(file)
+        alignment = read_varint(file) if data[start] & _ALIGNED else 0
         start += 1 + file.tell()
         start += -start % (alignment or 1)
         if start + length > len(data) or alignment > 1 << 16 or kind in sections:
@@ -122,11 +126,11 @@ def _sections(data: memoryview) -> tuple[int, bytes, dict[int, tuple[int, memory
 
 def _strings(section: bytes) -> list[bytes]:
     file = BytesIO(section)
-    lengths = [_read_varint(file) for _ in range(_read_varint(file))]
+    lengths = [read_varint(file) for _ in range(read_varint(file))]
     return [file.read(min(length, len(section))) for length in reversed(lengths)]
 
 
-def _read_varint(file: BytesIO) -> int:
+def read_varint(file: BytesIO) -> int:
     """The trailing zero bits of the first byte count the bytes that follow."""
     first = file.read(1)
     if first[0] == 0:
@@ -135,6 +139,6 @@ def _read_varint(file: BytesIO) -> int:
     return int.from_bytes(first + file.read(size - 1), "little") >> size
 
 
-def _varint(number: int) -> bytes:
+def varint(number: int) -> bytes:
     size = max(1, -(-number.bit_length() // 7))
     return ((number << 1 | 1) << (size - 1)).to_bytes(size, "little")
