@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from rewrites._place_copies import place_copies
     from rewrites._refine_usage import refine_usage
     from rewrites._reuse_buffers import reuse_buffers
+    from rewrites._separate_reads import separate_reads
     from rewrites._simplify_wrappers import simplify_wrappers
 
 __all__ = [
@@ -35,6 +36,7 @@ __all__ = [
     "place_copies",
     "refine_usage",
     "reuse_buffers",
+    "separate_reads",
     "simplify_wrappers",
 ]
 

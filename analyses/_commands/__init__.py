@@ -10,6 +10,7 @@ counts for the whole buffer, and the buffers that the region is given may be one
 
 from analyses._commands._kernels import Kernel, kernel_of
 from analyses._commands._pieces import Piece, live_bytes, pieces, weight
+from analyses._commands._races import racing_reads
 from analyses._commands._region import Buffer, BufferKind, Command, Region, Touch, read_region
 from analyses._commands._waves import waves
 
@@ -24,6 +25,7 @@ __all__ = [
     "kernel_of",
     "live_bytes",
     "pieces",
+    "racing_reads",
     "read_region",
     "waves",
     "weight",

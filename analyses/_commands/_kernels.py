@@ -49,7 +49,7 @@ class Kernel:
         if old.type is not new.type or "," in old.type.text or dimensions[0] != dimensions[1]:
             return False
         return all(
-            _maps_in_place(user, index, new) if user is new.home else within_rows and user.name == GENERIC
+            maps_in_place(user, index, new) if user is new.home else within_rows and user.name == GENERIC
             for user, index in old.uses
         )
 
@@ -88,7 +88,7 @@ def _is_whole(tensor: Value, access: Op) -> bool:
     return is_plain and [access.operand(index) for index in dynamic] == list(binding.home.operands[2:])
 
 
-def _maps_in_place(op: Op, index: int, result: Value) -> bool:
+def maps_in_place(op: Op, index: int, result: Value) -> bool:
     if op.name != GENERIC:
         return op.name == SOFTMAX and index == 0
     maps, inputs = op.attributes["indexing_maps"].parts, len(op.segment(0))

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from analyses._commands import kernel_of
+from collections.abc import Iterator
+
+from analyses._commands import kernel_of, racing_reads
 from analyses.footprint._amounts import source_of
 from analyses.footprint._records import Fault
 from analyses.formulas import formula_of
@@ -18,20 +20,24 @@ def faults(facts: Facts) -> dict[str, tuple[Fault, ...]]:
     """For each public function of a program of `stream.async` ops, the faults in it and its callees."""
     explorer = facts.explorer
     found: dict[str, list[Fault]] = {}
+    for op, fault in _faults(facts):
+        callers = reachable([op.function], lambda f: [call.function for call in explorer.calls_to(f)] if f else [])
+        for function in callers:
+            found.setdefault(facts.program.function_name(function), []).append(fault)
+    return {name: tuple(dict.fromkeys(each)) for name, each in found.items()}
+
+
+def _faults(facts: Facts) -> Iterator[tuple[Op, Fault]]:
     for overwrite in overwrites(facts):
         if not _is_harmless(facts, overwrite):
+            op, message = overwrite.op, f"this is computed in place, and the buffer {overwrite.reason}"
             needed_at = source_of(overwrite.witness) if overwrite.holders and overwrite.witness else None
-            message = f"this is computed in place, and the buffer {overwrite.reason}"
-            fault = Fault(
-                message=message, source=source_of(overwrite.op), needed_at=needed_at, argument=overwrite.argument
-            )
-            callers = reachable(
-                [overwrite.op.function],
-                lambda each: [call.function for call in explorer.calls_to(each)] if each else [],
-            )
-            for function in callers:
-                found.setdefault(facts.program.function_name(function), []).append(fault)
-    return {name: tuple(dict.fromkeys(each)) for name, each in found.items()}
+            yield op, Fault(message=message, source=source_of(op), needed_at=needed_at, argument=overwrite.argument)
+    for op in facts.explorer.ops(DISPATCH):
+        kernel = kernel_of(facts, op)
+        if kernel and any(racing_reads(kernel, binding) for binding in range(len(op.segment(2)))):
+            message = "this is computed in place, and may overwrite elements that it has yet to read"
+            yield op, Fault(message=message, source=source_of(op), needed_at=None)
 
 
 def _is_harmless(facts: Facts, overwrite: Overwrite) -> bool:

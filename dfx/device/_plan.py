@@ -30,6 +30,7 @@ class Planner:
 
     def values(self, program: Program) -> None:
         self._run(rewrites.drop_copies, program, donate="+".join(map(str, self.donate)))
+        self._run(rewrites.separate_reads, program)
         if self.plan_memory:
             self._run(rewrites.reuse_buffers, program)
         self._run(rewrites.place_copies, program)
