@@ -9,7 +9,7 @@ from analyses.alias import is_pointer, root_of
 from analyses.ownership._cells import contents_of
 from analyses.ownership._execution import execute
 from analyses.ownership._integers import Integers
-from analyses.ownership._memory import Memory
+from analyses.ownership._memory import Heap
 from analyses.ownership._needed import variable_of, variables_in
 from analyses.ownership._states import UNKNOWN, UNREACHABLE, Factor, State
 from analyses.ownership._worlds import (
@@ -30,7 +30,7 @@ from dfx.ir import Op, Value
 
 
 class Call:
-    def __init__(self, memory: Memory, call: Op, callee: Op) -> None:
+    def __init__(self, memory: Heap, call: Op, callee: Op) -> None:
         self._memory, self._facts, self._integers = memory, memory.facts, Integers(memory.facts)
         self._call, self._callee = call, callee
         self._operands = dict(zip(callee.regions[0][0].arguments, call.operands, strict=False))

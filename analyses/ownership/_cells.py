@@ -28,7 +28,7 @@ class Contents(NamedTuple):
         return [Cell(self.site, index) for index in range(count or 0)]
 
 
-class Transfer(NamedTuple):
+class CellAccess(NamedTuple):
     """A load or a store of one element of an array with at most one axis."""
 
     array: Value
@@ -37,11 +37,11 @@ class Transfer(NamedTuple):
     is_store: bool
 
 
-def transfer_of(op: Op) -> Transfer | None:
+def access_of(op: Op) -> CellAccess | None:
     if op.name == _LOAD and len(op.operands) <= 2 and width_of(op.result):
-        return Transfer(op.operands[0], op.operands[1] if op.operands[1:] else 0, op.result, False)
+        return CellAccess(op.operands[0], op.operands[1] if op.operands[1:] else 0, op.result, False)
     if op.name == _STORE and len(op.operands) <= 3 and width_of(op.operands[0]):
-        return Transfer(op.operands[1], op.operands[2] if op.operands[2:] else 0, op.operands[0], True)
+        return CellAccess(op.operands[1], op.operands[2] if op.operands[2:] else 0, op.operands[0], True)
     return None
 
 
@@ -90,7 +90,7 @@ def _is_plain_use(facts: Facts, op: Op, operand: int) -> bool:
     if callee := explorer.callee(op):
         span = facts[Escape, explorer.parameters(callee)[operand]] if callee.has_body else None
         return span is not None and not span.captured_by and not span.returned_as
-    if transfer_of(op) or (
+    if access_of(op) or (
         op.results and isinstance(size := explorer.expression(op.result), Apply) and size.function == "dim"
     ):
         return True

@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import Any
 
 from analyses.alias import is_pointer, root_of
-from analyses.ownership._states import UNKNOWN, UNREACHABLE, State, States
-from analyses.ownership._transfer import Semantics
+from analyses.ownership._states import UNKNOWN, UNREACHABLE, State, WorldSets
+from analyses.ownership._transfer import Transfer
 from analyses.ownership._worlds import UNTRACKED, Freed, Instance, Status
 from dfx import Facts, Forward
 from dfx.explorer import Edge, Point
@@ -18,23 +18,23 @@ from dfx.solver import Explanation, Step
 class Ownership(Forward[State]):
     """Which allocation each pointer is, and whether that has been freed. Read it with `pointees`."""
 
-    lattice = States()
+    lattice = WorldSets()
 
     @cached_property
-    def _semantics(self) -> Semantics:
-        return Semantics(self.facts, self.summary)
+    def _transfer_function(self) -> Transfer:
+        return Transfer(self.facts, self.summary)
 
     def boundary(self, function: Op) -> State:
-        return self._semantics.start(function)
+        return self._transfer_function.start(function)
 
     def transfer(self, op: Op, before: State) -> State:
-        return self._semantics.through(op, before)
+        return self._transfer_function.through(op, before)
 
     def along(self, edge: Edge, state: State) -> State | None:
         known = self.shared(_last_passages)
         before, after = known.get(edge, (None, state))
         if before is not state:  # each edge is asked about again when the states are replayed
-            known[edge] = before, after = state, self._semantics.along(edge, state)
+            known[edge] = before, after = state, self._transfer_function.along(edge, state)
         return None if after is UNREACHABLE else after
 
     @classmethod

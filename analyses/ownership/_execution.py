@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from analyses.ownership._cells import Contents, transfer_of
+from analyses.ownership._cells import Contents, access_of
 from analyses.ownership._needed import counter_of
 from analyses.ownership._worlds import Cell, Instance, World
 from analyses.ranges import Range, range_of, width_of
@@ -56,7 +56,7 @@ class _Run:
 
     def _run(self, op: Op) -> None:
         row = self._explorer.row(op)
-        if moved := transfer_of(op):
+        if moved := access_of(op):
             array, index = self._values.get(moved.array), self._value(moved.position, op)
             if not isinstance(array, Contents) or (cell := Cell(array.site, index)) not in array.cells:
                 raise _Stuck

@@ -12,7 +12,7 @@ from analyses.ownership._element import Ownership
 from analyses.ownership._memory import Log
 from analyses.ownership._reports import Fault
 from analyses.ownership._states import UNKNOWN, UNREACHABLE, State
-from analyses.ownership._transfer import Semantics
+from analyses.ownership._transfer import Transfer
 from analyses.ownership._worlds import Freed, Status, instances_of, passed_in
 from dfx import Facts
 from dfx.explorer import Edge, EdgeKind, Point, Segment
@@ -62,7 +62,7 @@ def _suspected_uses(facts: Facts, op: Op, pointer: Value) -> Iterator[Fault]:
             yield Fault(op=op, pointer=pointer, allocation=pointer, free=free, is_certain=False)
 
 
-def _semantics(facts: Facts, log: Log | None) -> Semantics:
+def _transfer_function(facts: Facts, log: Log | None) -> Transfer:
     graph, lattice = facts.explorer.control_flow, Ownership.lattice
 
     def summary(call: Op) -> State:
@@ -71,7 +71,7 @@ def _semantics(facts: Facts, log: Log | None) -> Semantics:
             state = lattice.join(state, facts[Ownership, Point.after(segment.block.ops[-1])])
         return state
 
-    return Semantics(facts, summary, log)
+    return Transfer(facts, summary, log)
 
 
 def _at_start(facts: Facts, segment: Segment) -> State:
@@ -81,7 +81,7 @@ def _at_start(facts: Facts, segment: Segment) -> State:
 
 def _log(facts: Facts) -> Log:
     log = Log([], [], {}, [])
-    semantics, silent = _semantics(facts, log), _semantics(facts, None)
+    semantics, silent = _transfer_function(facts, log), _transfer_function(facts, None)
     with_pointers = dict.fromkeys(value.function for value in facts.program.values() if is_pointer(value))
     for segment in (
         each for function in with_pointers if function for each in facts.explorer.control_flow.segments(function)
@@ -126,7 +126,7 @@ def explain_fault(facts: Facts, fault: Fault) -> Explanation:
 
 def _choices(facts: Facts, first: Op, last: Op, site: Value, status: object) -> list[Step]:
     """The choices on a shortest path between two ops along which an instance of `site` has `status`."""
-    graph, semantics = facts.explorer.control_flow, _semantics(facts, None)
+    graph, semantics = facts.explorer.control_flow, _transfer_function(facts, None)
     if first.function is not last.function or (
         graph.segment(first) is graph.segment(last) and first.index < last.index
     ):

@@ -27,7 +27,7 @@ class Log(NamedTuple):
     """The uses of pointers that were given up on."""
 
 
-class Memory:
+class Heap:
     def __init__(self, facts: Facts, log: Log | None) -> None:
         self.facts, self.log = facts, log
 

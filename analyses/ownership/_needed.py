@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from typing import Any
 
 from analyses.alias import is_pointer, root_of
-from analyses.ownership._cells import contents_of, transfer_of
+from analyses.ownership._cells import access_of, contents_of
 from analyses.ranges import width_of
 from dfx import Backward, Facts
 from dfx.dialects import Counter, Expression, FlowKind, Role, values_in
@@ -91,7 +91,7 @@ class Needed(Backward[PersistentSet[Hashable]]):
                 yield root_of(facts, operand)
         if row.asserts:
             yield from variables_in(facts, row.asserts(op))
-        if (moved := transfer_of(op)) and (contents := contents_of(facts, moved.array)):
+        if (moved := access_of(op)) and (contents := contents_of(facts, moved.array)):
             if moved.element in after and not moved.is_store:
                 yield from (contents, *variables_in(facts, moved.position))
             elif contents in after and moved.is_store:
@@ -103,7 +103,7 @@ class Needed(Backward[PersistentSet[Hashable]]):
 
 def _may_test(facts: Facts, user: Op) -> bool:
     """Whether an op may turn a loop's counter into a condition, or pick a tracked cell by it."""
-    moved, row = transfer_of(user), facts.explorer.row(user)
+    moved, row = access_of(user), facts.explorer.row(user)
     return bool(row.computes or row.region_edges or (moved and contents_of(facts, moved.array)))
 
 

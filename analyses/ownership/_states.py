@@ -70,7 +70,7 @@ START = State(Map(object, Flat()).best)
 UNREACHABLE, UNKNOWN = State(START.factors), State(START.factors)
 
 
-class States(Lattice[State]):
+class WorldSets(Lattice[State]):
     best, worst = UNREACHABLE, UNKNOWN
 
     def join(self, a: State, b: State, /) -> State:

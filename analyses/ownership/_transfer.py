@@ -9,9 +9,9 @@ from typing import Any
 from analyses.alias import is_pointer, root_of
 from analyses.escape import Escape
 from analyses.ownership._calls import Call
-from analyses.ownership._cells import Contents, Transfer, contents_of, transfer_of
+from analyses.ownership._cells import CellAccess, Contents, access_of, contents_of
 from analyses.ownership._integers import Integers, Outcomes
-from analyses.ownership._memory import Log, Memory
+from analyses.ownership._memory import Heap, Log
 from analyses.ownership._needed import (
     DEALLOCATION,
     Needed,
@@ -45,12 +45,12 @@ _MOST_TRIPS = 8
 _PASSED_ON_EDGES = (FlowKind.BRANCH, FlowKind.REGION)
 
 
-class Semantics:
+class Transfer:
     """`summary` gives the state at the exits of a call's callee. With a `log`, faults are written to it."""
 
     def __init__(self, facts: Facts, summary: Callable[[Op], State], log: Log | None = None) -> None:
         self._facts, self._explorer, self._summary = facts, facts.explorer, summary
-        self._memory, self._integers = Memory(facts, log), Integers(facts)
+        self._memory, self._integers = Heap(facts, log), Integers(facts)
 
     def start(self, function: Op) -> State:
         entry, state = function.regions[0][0], START
@@ -240,13 +240,13 @@ class Semantics:
         return self._facts[Escape, pointer].captured_by is not None
 
     def _only_compares(self, user: Op, address: Value) -> bool:
-        if (moved := transfer_of(user)) and moved.is_store and moved.element is address:
+        if (moved := access_of(user)) and moved.is_store and moved.element is address:
             return contents_of(self._facts, moved.array) is not None
         compared = self._explorer.expression(user.result) if user.results else None
         return isinstance(compared, Apply) and compared.function in ("eq", "ne")
 
     def _define(self, state: State, op: Op, row: Row, needed: PersistentSet[Hashable]) -> State:
-        moved = transfer_of(op)
+        moved = access_of(op)
         contents = contents_of(self._facts, moved.array) if moved else None
         if moved and contents and moved.is_store and contents in needed:
             return self._store(state, op, moved, contents)
@@ -292,7 +292,7 @@ class Semantics:
             state, result, pointers, lambda world: ((read(world, each), doubted(world)) for each in pointers)
         )
 
-    def _load(self, state: State, moved: Transfer, contents: Contents) -> State:
+    def _load(self, state: State, moved: CellAccess, contents: Contents) -> State:
         def cases(world: World) -> Iterator[World]:
             found = world.get(Cell(contents.site, self._integers.read(world, moved.position)))
             if not isinstance(found, int | Instance):
@@ -301,7 +301,7 @@ class Semantics:
 
         return state.changed([moved.element, *self._cells(state, moved, contents)], cases)
 
-    def _store(self, state: State, op: Op, moved: Transfer, contents: Contents) -> State:
+    def _store(self, state: State, op: Op, moved: CellAccess, contents: Contents) -> State:
         def cases(world: World) -> Iterator[World]:
             if isinstance(index := self._integers.read(world, moved.position), int):
                 for value, case in self._integers.copies(world, moved.element):
@@ -312,7 +312,7 @@ class Semantics:
         variables = [*self._cells(state, moved, contents), *variables_in(self._facts, moved.element)]
         return self._memory.rewritten(state, variables, cases, op)
 
-    def _cells(self, state: State, moved: Transfer, contents: Contents) -> list[Hashable]:
+    def _cells(self, state: State, moved: CellAccess, contents: Contents) -> list[Hashable]:
         """The cells that a load or a store may touch, and its index."""
         if isinstance(index := self._integers.read({}, moved.position), int):
             return [Cell(contents.site, index)]

@@ -10,7 +10,7 @@ from dfx._elements import OpElement
 from dfx._errors import InputError
 from dfx._facts import Facts
 from dfx.dense._equations import Equations
-from dfx.dense._states import Lifted, Solutions, States
+from dfx.dense._states import Lifted, Solutions, StateElement
 from dfx.explorer import Edge, EdgeKind, Point, Runs
 from dfx.ir import Block, Op, Value
 from dfx.solver import OPTIONAL, Explanation, Lattice, Map, PersistentMap, PersistentSet, Resolution, SetOf
@@ -27,7 +27,7 @@ class Dense(OpElement[T]):
     alone, and `transfer` says what a call does, perhaps from its `summary`."""
 
     _is_forward: ClassVar[bool]
-    _states: ClassVar[type[States]]
+    _states: ClassVar[Any]
     _equations: Equations
     _reader: Any
     """The element on whose behalf the user's methods are running."""
@@ -38,7 +38,7 @@ class Dense(OpElement[T]):
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         if isinstance(lattice := getattr(cls, "lattice", None), Lattice):
-            cls._states = type(cls.__name__, (States,), {"lattice": Lifted(lattice), "analysis": cls})
+            cls._states = type(cls.__name__, (StateElement,), {"lattice": Lifted(lattice), "analysis": cls})
             cls.shortcut = classmethod(_state_at)  # type: ignore[assignment, method-assign]
             holds_values = isinstance(lattice, SetOf | Map) and lattice.type is Value
             drop = PersistentSet.__sub__ if isinstance(lattice, SetOf) else PersistentMap.without

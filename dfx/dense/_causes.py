@@ -6,24 +6,21 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import islice, pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from dfx._facts import Facts
-from dfx.dense._equations import Equations, Place
+from dfx.dense._equations import Analysis, Equations, Place
 from dfx.dense._states import FinalAnswers, Solutions, equations_of
 from dfx.explorer import Point
 from dfx.graphs import shortest_path
 from dfx.ir import Op
 from dfx.solver import Step
 
-if TYPE_CHECKING:
-    from dfx.dense._analysis import Dense
-
 _MOST_PARTS = 8  # of a state, that each get a chain
 _MOST_TRIALS = 64  # of the parts of an earlier state, for the one that a part was made from
 
 
-def explain(kind: type[Dense[Any]], facts: Facts, point: Point, part: Any) -> tuple[Step, ...]:
+def explain(kind: type[Analysis], facts: Facts, point: Point, part: Any) -> tuple[Step, ...]:
     solution = facts.shared(Solutions)[kind]
     lattice, equations = kind.lattice, solution.solved
     place = equations.place(point)

@@ -7,13 +7,30 @@ None says that no path leads there.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Protocol
 
-from dfx.explorer import Edge, EdgeKind, Point, Role, Segment
+from dfx.explorer import Edge, EdgeKind, Explorer, Point, Role, Segment
 from dfx.ir import Op
+from dfx.solver import Lattice
 
-if TYPE_CHECKING:
-    from dfx.dense._analysis import Dense
+
+class Analysis(Protocol):
+    """A user's subclass of Forward or Backward, which document its members."""
+
+    lattice: Lattice[Any]
+    follows_calls: ClassVar[bool]
+    _is_forward: ClassVar[bool]
+    _states: ClassVar[Any]
+    _equations: Equations
+    _reader: Any
+    _current_op: Op | None
+
+    def __init__(self, solver: Any, position: Any) -> None: ...
+    @property
+    def explorer(self) -> Explorer: ...
+    def transfer(self, op: Op, state: Any, /) -> Any: ...
+    def along(self, edge: Edge, state: Any, /) -> Any: ...
+    def boundary(self, function: Op, /) -> Any: ...
 
 
 class Place(NamedTuple):
@@ -33,7 +50,7 @@ class Place(NamedTuple):
 class Equations:
     """`analysis` is an instance of the user's class. `latest` gives the state at the latest point of a segment."""
 
-    def __init__(self, analysis: Dense[Any], latest: Callable[[Segment], Any]) -> None:
+    def __init__(self, analysis: Analysis, latest: Callable[[Segment], Any]) -> None:
         self.analysis, self.latest = analysis, latest
         self._is_forward, self._explorer = analysis._is_forward, analysis.explorer
 

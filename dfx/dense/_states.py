@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from dfx._errors import describe
-from dfx.dense._equations import Equations, Place
+from dfx.dense._equations import Analysis, Equations, Place
 from dfx.explorer import Segment
 from dfx.ir import Op
 from dfx.solver import Element, ElementError, Lattice, Solver
-
-if TYPE_CHECKING:
-    from dfx.dense._analysis import Dense
 
 _SHORT = 8
 
@@ -40,10 +37,10 @@ class Lifted(Lattice[Any]):
         return "unreachable" if value is None else self._states.show(value)
 
 
-class States(Element[Any]):
+class StateElement(Element[Any]):
     """At a Segment, the state at its latest point. At a Place, the state there, from that at the place before."""
 
-    analysis: ClassVar[type[Dense[Any]]]
+    analysis: ClassVar[type[Analysis]]
     passed: Sequence[Any] = ()
     """The states at the points of a short Segment, as of its last update. A longer one is replayed."""
 
@@ -72,11 +69,11 @@ class States(Element[Any]):
 class Solution:
     """One analysis in one solver. The user's methods run on two instances: one while it is solved, and one after."""
 
-    def __init__(self, kind: type[Dense[Any]], solver: Solver) -> None:
+    def __init__(self, kind: type[Analysis], solver: Solver) -> None:
         self._kind, self._solver = kind, solver
         self.solving = equations_of(kind, solver, None)
         self.solved = equations_of(kind, solver, FinalAnswers(solver))
-        self._elements: dict[Segment, States] = {}
+        self._elements: dict[Segment, StateElement] = {}
         self._replays: dict[Segment, Sequence[Any]] = {}
         self.before: dict[Op, Any] = {}
         """The state before each op that has been replayed."""
@@ -103,7 +100,7 @@ class Solution:
             raise blame(equations, segment, error) from error
         return states
 
-    def _solve_around(self, segment: Segment) -> States:
+    def _solve_around(self, segment: Segment) -> StateElement:
         """Solve its whole function. Made in the analysis's direction, most segments find their inputs ready."""
         graph, function = self.solved.analysis.explorer.control_flow, segment.block.function
         segments = sorted(graph.segments(function) if function else (), key=_place_in_text)
@@ -120,7 +117,7 @@ class Solutions(dict[type, Solution]):
     def __init__(self, solver: Solver) -> None:
         self._solver = solver
 
-    def __missing__(self, kind: type[Dense[Any]]) -> Solution:
+    def __missing__(self, kind: type[Analysis]) -> Solution:
         return self.setdefault(kind, Solution(kind, self._solver))
 
 
@@ -137,7 +134,7 @@ class FinalAnswers:
         return self.ask(kind, key)
 
 
-def equations_of(kind: type[Dense[Any]], solver: Solver, reader: FinalAnswers | None) -> Equations:
+def equations_of(kind: type[Analysis], solver: Solver, reader: FinalAnswers | None) -> Equations:
     """On a new instance of the user's class, whose questions go to its `_reader`."""
     analysis = kind(solver, None)
     analysis._reader = reader

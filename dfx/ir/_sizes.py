@@ -8,15 +8,28 @@ from __future__ import annotations
 
 import math
 import re
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from dfx.ir._types import Type
+from collections.abc import Sequence
+from typing import Protocol
 
 DEFAULT_INDEX_WIDTH = 64
 _POINTER_BYTES = 8
 # Today's spelling of the entry is `index = 32`; an older one is `#dlti.dl_entry<index, 32 : i32>`.
 _INDEX_ENTRY = re.compile(r"[<,]\s*index\s*[=,]\s*(\d{1,4})\b")
+
+
+class Type(Protocol):
+    """What a size depends on. `dfx.ir.Type` has these members, and takes its sizes from here."""
+
+    @property
+    def text(self) -> str: ...
+    @property
+    def bit_width(self) -> int | None: ...
+    @property
+    def element(self) -> Type | None: ...
+    @property
+    def shape(self) -> Sequence[int | None] | None: ...
+    @property
+    def strided_layout(self) -> tuple[int | None, Sequence[int | None]] | None: ...
 
 
 def declared_index_width(data_layout: str) -> int | None:

@@ -4,15 +4,12 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from dfx.graphs import shortest_path
-from dfx.solver._element import REQUIRED, Element
+from dfx.solver._element import REQUIRED, Element, Solving
 from dfx.solver._explanation import Explanation, Step
 from dfx.solver._replay import Replay
-
-if TYPE_CHECKING:
-    from dfx.solver._solver import Solver
 
 _MOST_TRIALS = 64  # trying each dependency alone is quadratic in their number
 _MOST_SIDE_CHAINS = 8
@@ -33,7 +30,7 @@ def _moved(element: Element[Any]) -> bool:
     return bool(element.assumed != element.lattice.best)
 
 
-def _causes(solver: Solver, element: Element[Any], part: Any, *, exact: bool) -> Iterator[_Cause]:
+def _causes(solver: Solving, element: Element[Any], part: Any, *, exact: bool) -> Iterator[_Cause]:
     """What gives `element` its `part`: each cause suffices alone if `exact`, and only contributes if not."""
     lattice = element.lattice
 
@@ -64,7 +61,7 @@ def _causes(solver: Solver, element: Element[Any], part: Any, *, exact: bool) ->
         yield from _asked_causes(solver, element, part, exact=exact, known=reason is not None)
 
 
-def _asked_causes(solver: Solver, element: Element[Any], part: Any, *, exact: bool, known: bool) -> Iterator[_Cause]:
+def _asked_causes(solver: Solving, element: Element[Any], part: Any, *, exact: bool, known: bool) -> Iterator[_Cause]:
     """The answers that `update` needs for `part`: each that suffices alone, or else a least set that does together."""
     whole = Replay(element, solver.state)
     asked = [other for other in whole.asked if _moved(other)]
@@ -92,7 +89,7 @@ def _asked_causes(solver: Solver, element: Element[Any], part: Any, *, exact: bo
             yield _Cause(*reason, other, other.assumed, tuple(each for each in needed if each is not other))
 
 
-def rebuild_causes(solver: Solver, start: Element[Any], part: Any) -> Explanation:
+def rebuild_causes(solver: Solving, start: Element[Any], part: Any) -> Explanation:
     """A shortest chain from `start` to a cause that rests on no other element."""
     lattice = start.lattice
     headline = _claim(start, start.assumed)
@@ -111,7 +108,7 @@ def rebuild_causes(solver: Solver, start: Element[Any], part: Any) -> Explanatio
     return Explanation(headline, tuple(_step(*link) for link in _with_side_chains(solver, chain)))
 
 
-def _widened_behind(solver: Solver, start: Element[Any]) -> Element[Any] | None:
+def _widened_behind(solver: Solving, start: Element[Any]) -> Element[Any] | None:
     """The nearest element that `start` rests on, itself included, that was widened."""
 
     def inputs(element: Element[Any]) -> list[Element[Any]]:
@@ -128,7 +125,7 @@ _Link = tuple[Element[Any], Any, _Cause]
 """An element, the part of its value that is being explained, and its cause."""
 
 
-def _search(solver: Solver, start: Element[Any], part: Any, *, exact: bool) -> list[_Link]:
+def _search(solver: Solving, start: Element[Any], part: Any, *, exact: bool) -> list[_Link]:
     reached: dict[Element[Any], _Link | None] = {start: None}
     queue = deque([(start, part)])
     while queue:
@@ -147,7 +144,7 @@ def _search(solver: Solver, start: Element[Any], part: Any, *, exact: bool) -> l
     return []
 
 
-def _with_side_chains(solver: Solver, chain: list[_Link]) -> list[_Link]:
+def _with_side_chains(solver: Solving, chain: list[_Link]) -> list[_Link]:
     """After a chain, those of the further inputs of the same kind that its steps need."""
     links, told, added = list(chain), {element for element, _, _ in chain}, 0
     for element, _, cause in links:

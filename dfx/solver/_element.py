@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable, Hashable, Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from dfx.solver._errors import RuleBroken
 from dfx.solver._explanation import Explanation
 from dfx.solver._lattices import Lattice
 from dfx.solver._state import State
-
-if TYPE_CHECKING:
-    from dfx.solver._solver import Solver
 
 T = TypeVar("T")
 Shared = TypeVar("Shared")
@@ -32,6 +29,17 @@ class Answering(Protocol[Answer]):
     def answer(self) -> Answer: ...
 
 
+class Solving(Protocol):
+    """The solver, as the elements that it runs see it."""
+
+    context: Any
+
+    def shared(self, build: Callable[[Any], Shared]) -> Shared: ...
+    def state(self, kind: Any, key: Any) -> Any: ...
+    def _dependency(self, asker: Element[Any], kind: Any, key: Any) -> Element[Any]: ...
+    def _final(self, asker: Element[Any], kind: Any, key: Any) -> Any: ...
+
+
 class Resolution(enum.Enum):
     """What happens to an element when one that it depends on becomes invalid."""
 
@@ -42,7 +50,7 @@ class Resolution(enum.Enum):
 REQUIRED, OPTIONAL = Resolution.REQUIRED, Resolution.OPTIONAL
 
 
-class Edge(NamedTuple):
+class StandingEdge(NamedTuple):
     """A standing edge, kept by the element that it starts from."""
 
     dependent: Element[Any]
@@ -74,7 +82,7 @@ class Element(State[T]):
     _initialized = False
     _published: T
     _returned: T
-    _edges: list[Edge] | None = None
+    _edges: list[StandingEdge] | None = None
     _askers: dict[Element[Any], bool] | None = None
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -84,7 +92,7 @@ class Element(State[T]):
                 setattr(cls, name, lattice.best)
             setattr(cls, "known", lattice.worst)  # noqa: B010 - mypy allows no generic attribute on a class
 
-    def __init__(self, solver: Solver, position: Hashable) -> None:
+    def __init__(self, solver: Solving, position: Hashable) -> None:
         self._solver = solver
         self.position = position
 
@@ -182,7 +190,7 @@ class Element(State[T]):
         if self._initialized:
             raise RuleBroken("standing edges are declared in `initialize`; `update` can `ask`")
         other = self._solver._dependency(self, kind, key)
-        edge = Edge(self, transfer, resolution is REQUIRED)
+        edge = StandingEdge(self, transfer, resolution is REQUIRED)
         if other._edges is None:
             other._edges = [edge]
         else:
@@ -207,7 +215,7 @@ class Element(State[T]):
         answer: Answer = self._solver._final(self, kind, key)
         return answer
 
-    def _push(self, edge: Edge) -> None:
+    def _push(self, edge: StandingEdge) -> None:
         dependent, transfer, required = edge
         if required and not self.is_valid:
             dependent.indicate_pessimistic_fixpoint()

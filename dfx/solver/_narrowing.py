@@ -8,15 +8,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 from heapq import heappop, heappush
 from itertools import count
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
-from dfx.solver._element import REQUIRED, Edge, Element
+from dfx.solver._element import REQUIRED, Element, Solving, StandingEdge
 from dfx.solver._errors import ElementError, blame
 from dfx.solver._replay import Kind, Replay
 from dfx.solver._stages import Stage
 
-if TYPE_CHECKING:
-    from dfx.solver._solver import Solver
+
+class _Solver(Solving, Protocol):
+    updates: int
+    _budget: float
+    _stages: dict[type[Element[Any]], Stage]
+    _running: list[Element[Any]]
+
 
 _MOST_NARROWINGS = 8  # of one element
 
@@ -25,7 +30,7 @@ class _Unsolved(BaseException):
     """With narrower inputs an element asks for one that has not been solved. It unwinds through users' code."""
 
 
-def narrow(solver: Solver, stages: Sequence[Stage]) -> None:
+def narrow(solver: _Solver, stages: Sequence[Stage]) -> None:
     """`stages` have nothing left to do. The dependents in other stages are narrowed when those are next solved."""
     by_kind = {stage.kind: stage for stage in stages}
     heap: list[tuple[int, int, Element[Any]]] = []
@@ -58,13 +63,13 @@ def narrow(solver: Solver, stages: Sequence[Stage]) -> None:
                     heappush(heap, (dependent._order or 0, next(tickets), dependent))
 
 
-def _narrowed(solver: Solver, element: Element[Any], find: Any) -> Any:
+def _narrowed(solver: _Solver, element: Element[Any], find: Any) -> Any:
     """A better value for `element`, or None."""
     solver._running.append(element)
     try:
         replay = Replay(element, find)
         for source, transfer, resolution, _, _ in replay.edges:
-            source._push(Edge(replay.copy, transfer, resolution is REQUIRED))
+            source._push(StandingEdge(replay.copy, transfer, resolution is REQUIRED))
         lattice, old, new = element.lattice, element.assumed, replay.copy.assumed
         found = lattice.narrow(old, new) if new != old and lattice.covers(old, new) else old
     except _Unsolved:
