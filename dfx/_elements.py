@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, TypeVar
 
 from dfx._annotations import Annotation
@@ -11,7 +11,7 @@ from dfx._errors import InputError, describe
 from dfx._facts import Facts
 from dfx.explorer import Explorer, Slot
 from dfx.ir import Block, Op, Program, StaleError, Value
-from dfx.solver import BitInteger, Boolean, Element, ElementError
+from dfx.solver import BitInteger, Boolean, Element, ElementError, Explanation
 
 T = TypeVar("T")
 
@@ -43,6 +43,20 @@ class ProgramElement(Element[T]):
     @property
     def program(self) -> Program:
         return self.explorer.program
+
+    @classmethod
+    def precondition(cls, program: Program) -> None:
+        """Raise InputError, with advice, for a program about which an empty answer would mislead."""
+
+    @classmethod
+    def overview(cls, facts: Facts) -> Mapping[str, Sequence[Mapping[str, Any]] | str]:
+        """What `dfx analyze` prints ahead of its table: for each title, the rows of a table, or a few words."""
+        return {}
+
+    @classmethod
+    def explain_op(cls, facts: Facts, op: Op) -> Explanation | None:
+        """What `dfx why` adds about the op that is asked about, or that defines the value."""
+        return None
 
     @classmethod
     def key_for(cls, facts: Facts, function: Op | None, value: Value | None) -> Any:

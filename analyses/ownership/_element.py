@@ -31,7 +31,7 @@ class Ownership(Forward[State]):
         return self._transfer_function.through(op, before)
 
     def along(self, edge: Edge, state: State) -> State | None:
-        known = self.shared(_last_passages)
+        known = self.shared(_last_crossings)
         before, after = known.get(edge, (None, state))
         if before is not state:  # each edge is asked about again when the states are replayed
             known[edge] = before, after = state, self._transfer_function.along(edge, state)
@@ -62,7 +62,7 @@ class Ownership(Forward[State]):
         return Explanation(f"the pointers that {point.op} takes", tuple(steps) or (Step("it takes none"),))
 
 
-def _last_passages(facts: Facts) -> dict[Edge, tuple[State | None, State]]:
+def _last_crossings(facts: Facts) -> dict[Edge, tuple[State | None, State]]:
     return {}
 
 

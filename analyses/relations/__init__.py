@@ -14,7 +14,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from analyses.relations import _liveness, _memory, _numbers, _ownership, _usage
-from analyses.relations._phase import check_phase
+from analyses.relations._phase import check_preconditions
 from dfx import Facts, InputError, ProgramElement
 from dfx.ir import Program
 from dfx.query import PROGRAM_RELATIONS, Answers, Query, Relation
@@ -46,5 +46,7 @@ def query(facts: Facts | Program, rules: str, *relations: Relation | type[Progra
         raise InputError(f"{rules} is neither rules nor one of the rule files: {', '.join(RULE_FILES)}")
     else:
         checked = Query(rules, (*RELATIONS, *relations))
-    check_phase(facts.program if isinstance(facts, Facts) else facts, checked.mentioned, is_gate=rules in RULE_FILES)
+    check_preconditions(
+        facts.program if isinstance(facts, Facts) else facts, checked.mentioned, is_gate=rules in RULE_FILES
+    )
     return checked.run(facts)

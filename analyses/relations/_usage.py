@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
+from analyses.relations._phase import has_stream_ops
 from dfx import Facts
 from dfx.explorer import Node
 from dfx.ir import Op, Value
@@ -56,7 +57,7 @@ def _summary(facts: Facts) -> Summary:
     return facts.shared(summarize) if any(map(is_resource, facts.program.values())) else Summary((), (), ())
 
 
-@relation(value="Value", bit=_BITS, why=_why_bit)
+@relation(value="Value", bit=_BITS, why=_why_bit, precondition=has_stream_ops)
 def usage(facts: Facts) -> Iterator[tuple[Any, ...]]:
     """What may be done with a resource: indirect, external, mutable, constant, transfer_read, transfer_write,
     staging_read, staging_write, dispatch_read, dispatch_write, global_read, global_write or global_storage.
@@ -68,19 +69,19 @@ def usage(facts: Facts) -> Iterator[tuple[Any, ...]]:
         yield from ((value, label) for label in labels[state.assumed])
 
 
-@relation(value="Value", name=_LIFETIMES, why=_why_lifetime)
+@relation(value="Value", name=_LIFETIMES, why=_why_lifetime, precondition=has_stream_ops)
 def lifetime(facts: Facts) -> Iterator[tuple[Any, ...]]:
     """The lifetime that refinement gives a resource: external, staging, transient, variable or constant."""
     return ((value, state.lifetime) for value, state in _states(facts) if state.lifetime)
 
 
-@relation(value="Value", op="Op")
+@relation(value="Value", op="Op", precondition=has_stream_ops)
 def buffer(facts: Facts) -> Iterator[tuple[Any, ...]]:
     """The resources that are new storage and not another's new name, with the op that makes or brings in each."""
     return ((buffer.value, buffer.op) for buffer in _summary(facts).buffers)
 
 
-@relation(op="Op", source="Value", target="Value", cause="symbol", why=_why_copy)
+@relation(op="Op", source="Value", target="Value", cause="symbol", why=_why_copy, precondition=has_stream_ops)
 def copy(facts: Facts) -> Iterator[tuple[Any, ...]]:
     """The clones, transfers, slices, updates and copy commands that IREE will run, and why. If its passes fail on the
     program, every op that may copy has a row, and the cause starts with "unknown".

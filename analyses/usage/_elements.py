@@ -6,16 +6,19 @@ guards decided from that, usage in full.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
 from analyses.usage._bits import EVERY_BIT, EXTERNAL, POSSIBLE, Lifetime, Usage, UsageLattice, is_resource
+from analyses.usage._edges import UsageEdge, UsageEdges
 from analyses.usage._groups import Group
-from analyses.usage._passages import Passage, Passages
+from analyses.usage._overview import overview_of
+from analyses.usage._summary import Summary, summary_of, why_copy
 from analyses.usage._why import Causes, explain_usage
 from dfx import Facts, ProgramElement
-from dfx.ir import Value
+from dfx.ir import Op, Program, Value
+from dfx.pipeline import require_stream_phase
 from dfx.solver import Explanation
 
 
@@ -25,19 +28,19 @@ class _GroupUsage(ProgramElement[int]):
 
     @classmethod
     def locate(cls, facts: Facts, key: Any) -> Group:
-        passages = facts.shared(Passages)
-        return passages.representative(key if key.__class__ is Group else passages.storage.group_of(key))
+        edges = facts.shared(UsageEdges)
+        return edges.representative(key if key.__class__ is Group else edges.storage.group_of(key))
 
     def initialize(self) -> None:
         group = self.position
         if group.declared:
             self.know(POSSIBLE[group.declared])
         self.join(group._seed | EXTERNAL if group.declared is Lifetime.EXTERNAL else group._seed)
-        for passage in self._passages(self.shared(Passages)):
-            self.inherit(type(self), passage.giver, None if passage.mask == EVERY_BIT else passage.mask.__and__)
+        for edge in self._edges_in(self.shared(UsageEdges)):
+            self.inherit(type(self), edge.source, None if edge.mask == EVERY_BIT else edge.mask.__and__)
 
-    def _passages(self, passages: Passages) -> Iterable[Passage]:
-        return passages.copies.get(self.position, ())
+    def _edges_in(self, edges: UsageEdges) -> Iterable[UsageEdge]:
+        return edges.copies.get(self.position, ())
 
 
 class _LocalUsage(_GroupUsage):
@@ -69,15 +72,15 @@ class ResourceUsage(_GroupUsage):
         group = self.position
         return group.declared or (None if self.cut_short else group._decide(self.assumed)[0])
 
-    def _passages(self, passages: Passages) -> Iterable[Passage]:
-        copies = passages.copies.get(self.position, ())
-        if self.position not in passages.transfers:
+    def _edges_in(self, edges: UsageEdges) -> Iterable[UsageEdge]:
+        copies = edges.copies.get(self.position, ())
+        if self.position not in edges.transfers:
             return copies
-        return (*copies, *self._open_transfers(passages, self.position, lambda group: self.final(_LocalUsage, group)))
+        return (*copies, *self._open_transfers(edges, self.position, lambda group: self.final(_LocalUsage, group)))
 
     @classmethod
-    def _open_transfers(cls, passages: Passages, group: Group, local: Callable[[Group], int]) -> Iterator[Passage]:
-        return passages.open_transfers(group, local, favor_transients=cls._favor_transients)
+    def _open_transfers(cls, edges: UsageEdges, group: Group, local: Callable[[Group], int]) -> Iterator[UsageEdge]:
+        return edges.open_transfers(group, local, favor_transients=cls._favor_transients)
 
     @classmethod
     def positions(cls, facts: Facts) -> Iterable[Value]:
@@ -94,17 +97,29 @@ class ResourceUsage(_GroupUsage):
         return explain_usage(facts, cls, key, part)
 
     @classmethod
+    def precondition(cls, program: Program) -> None:
+        require_stream_phase(program)
+
+    @classmethod
+    def overview(cls, facts: Facts) -> Mapping[str, Any]:
+        return overview_of(summary_of(facts, cls, ResourceUsage), facts.program)
+
+    @classmethod
+    def explain_op(cls, facts: Facts, op: Op) -> Explanation | None:
+        return why_copy(facts, op, cls, ResourceUsage)
+
+    @classmethod
     def causes(cls, facts: Facts) -> Causes:
         """What `why` says, for whoever wants it of every value."""
         return facts.shared(cls._find_causes)
 
     @classmethod
     def _find_causes(cls, facts: Facts) -> Causes:
-        passages = facts.shared(Passages)
+        edges = facts.shared(UsageEdges)
 
-        def into(group: Group) -> Iterable[Passage]:
-            transfers = cls._open_transfers(passages, group, lambda group: facts[_LocalUsage, group])
-            return (*passages.copies.get(group, ()), *transfers)
+        def into(group: Group) -> Iterable[UsageEdge]:
+            transfers = cls._open_transfers(edges, group, lambda group: facts[_LocalUsage, group])
+            return (*edges.copies.get(group, ()), *transfers)
 
         return Causes(facts, cls, into)
 
@@ -114,3 +129,14 @@ class ResourceUsageFavoringTransients(ResourceUsage):
 
     name = "usage_favoring_transients"
     _favor_transients = True
+
+
+def summarize(facts: Facts, kind: type[ResourceUsage] = ResourceUsage) -> Summary:
+    """What the program will allocate and copy if it is refined by `kind`. An op in a loop counts once."""
+    kind.precondition(facts.program)
+    return summary_of(facts, kind, ResourceUsage)
+
+
+def explain_copy(facts: Facts, op: Op, kind: type[ResourceUsage] = ResourceUsage) -> Explanation | None:
+    """Why the copy at an op stays; None if there is none."""
+    return kind.explain_op(facts, op)

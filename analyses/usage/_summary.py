@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from analyses.usage._bits import Lifetime, is_resource
 from analyses.usage._copies import (
@@ -18,13 +18,11 @@ from analyses.usage._copies import (
     left_by_iree,
 )
 from analyses.usage._copy_causes import CopyCauses
-from analyses.usage._elements import ResourceUsage
 from analyses.usage._groups import Storage
 from analyses.usage._sizes import static_size
 from dfx import Facts
 from dfx.explorer import Explorer, Node, Slot
 from dfx.ir import Op, Value
-from dfx.pipeline import require_stream_phase
 from dfx.solver import Explanation
 
 UNKNOWN = "unknown whether it stays, as IREE's passes "
@@ -74,11 +72,10 @@ class Summary(NamedTuple):
     """Those that IREE leaves, in text order. If its passes fail, all that may stay; each cause starts `unknown`."""
 
 
-def summarize(facts: Facts, kind: type[ResourceUsage] = ResourceUsage) -> Summary:
-    """What the program will allocate and copy if it is refined by `kind`. An op in a loop counts once."""
-    require_stream_phase(facts.program)
+def summary_of(facts: Facts, kind: Any, as_iree: Any) -> Summary:
+    """`kind` is the usage element that decides the lifetimes, and `as_iree` the one that decides them as IREE does."""
     lifetime, left = _lifetimes(facts, kind), facts.shared(left_by_iree)
-    moves = _moves(facts, kind)
+    moves = _moves(facts, kind, as_iree)
     copies = [_copy(facts, move) for move in moves]
     made = [(value, value.home, size) for value, size in _origins(facts.explorer)]
     made += ((value, value.home, static_size(value)) for value in left.remade)
@@ -89,11 +86,10 @@ def summarize(facts: Facts, kind: type[ResourceUsage] = ResourceUsage) -> Summar
     return Summary(tuple(_totals(buffers)), tuple(buffers), tuple(copies))
 
 
-def explain_copy(facts: Facts, op: Op, kind: type[ResourceUsage] = ResourceUsage) -> Explanation | None:
-    """Why the copy at an op stays; None if there is none."""
+def why_copy(facts: Facts, op: Op, kind: Any, as_iree: Any) -> Explanation | None:
     if not op.name.startswith(COPYING_OPS) and not any(cut.op is op for cut in facts.shared(Storage).cuts):
         return None
-    for move in _moves(facts, kind):
+    for move in _moves(facts, kind, as_iree):
         if move.op is op:
             size = "" if move.size is None else f" of {move.size:,} bytes"
             headline = f"{op} is a copy{size}: {_copy(facts, move).cause}"
@@ -101,13 +97,13 @@ def explain_copy(facts: Facts, op: Op, kind: type[ResourceUsage] = ResourceUsage
     return None
 
 
-def _lifetimes(facts: Facts, kind: type[ResourceUsage]) -> Lifetimes:
+def _lifetimes(facts: Facts, kind: Any) -> Lifetimes:
     storage = facts.shared(Storage)
     states = dict(zip(storage.groups, facts.states(kind, storage.groups), strict=True))
     return lambda node: states[storage.group_of(node)].lifetime
 
 
-def _moves(facts: Facts, kind: type[ResourceUsage]) -> list[Move]:
+def _moves(facts: Facts, kind: Any, as_iree: Any) -> list[Move]:
     """What IREE leaves, and the copies that only dfx's refinement by `kind` calls for."""
     left, lifetime = facts.shared(left_by_iree), _lifetimes(facts, kind)
     if left.failure:
@@ -118,7 +114,7 @@ def _moves(facts: Facts, kind: type[ResourceUsage]) -> list[Move]:
     # IREE's passes have judged the changes between its own lifetimes, but they never copy a constant that is written.
     decided = {
         move.op
-        for move in changing_lifetime(facts, _lifetimes(facts, ResourceUsage))
+        for move in changing_lifetime(facts, _lifetimes(facts, as_iree))
         if None not in move.lifetimes and (move.op.name in WHOLE_COPIES or move.lifetimes[0] is not Lifetime.CONSTANT)
     }
     decided.update(move.op for move in left.moves)

@@ -8,18 +8,15 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from analyses.usage._bits import CONSTANT, EXTERNAL, GLOBAL, STAGING, Lifetime, Usage
+from analyses.usage._edges import UsageEdge
 from analyses.usage._groups import Group, Storage
-from analyses.usage._passages import Passage
 from dfx import Facts, InputError
 from dfx.explorer import BoundaryKind, FlowKind, Node, Slot
 from dfx.ir import Op
 from dfx.solver import Explanation, Step
-
-if TYPE_CHECKING:
-    from analyses.usage._elements import ResourceUsage
 
 _DECIDING = {
     Lifetime.EXTERNAL: EXTERNAL,
@@ -50,19 +47,19 @@ class Hop(NamedTuple):
 class Causes:
     """The chains of a whole program, hop by hop. Get it with `ResourceUsage.causes(facts)`."""
 
-    def __init__(self, facts: Facts, kind: type[ResourceUsage], into: Callable[[Group], Iterable[Passage]]) -> None:
+    def __init__(self, facts: Facts, kind: Any, into: Callable[[Group], Iterable[UsageEdge]]) -> None:
         self._facts, self._kind = facts, kind
         self._storage = storage = facts.shared(Storage)
         self._hops: dict[Usage, dict[Node, Hop]] = {}
-        self._given_by: dict[Node, list[Passage]] = {}
+        self._given_by: dict[Node, list[UsageEdge]] = {}
         for group in storage.groups:
-            for passage in into(group):
-                passed = passage.mask & facts.state(kind, passage.giver).assumed
-                self._given_by.setdefault(passage.giver, []).append(passage._replace(mask=passed))
+            for edge in into(group):
+                passed = edge.mask & facts.state(kind, edge.source).assumed
+                self._given_by.setdefault(edge.source, []).append(edge._replace(mask=passed))
         for source, target, flow, op, _ in storage._links:
             verb = "has the type of" if flow is FlowKind.VIEW and "subview" not in op.name else flow.value
-            self._given_by.setdefault(target, []).append(Passage(source, target, op, verb, False))
-            self._given_by.setdefault(source, []).append(Passage(target, source, op, verb, True))
+            self._given_by.setdefault(target, []).append(UsageEdge(source, target, op, verb, False))
+            self._given_by.setdefault(source, []).append(UsageEdge(target, source, op, verb, True))
 
     def decision(self, node: Node) -> tuple[str, Usage]:
         """Why `node` has its lifetime, and the bit whose chain shows it, if there is one."""
@@ -95,11 +92,11 @@ class Causes:
                     queue.append(node)
 
         def spread(node: Node) -> None:
-            for taker, giver, op, verb, forward, passed in self._given_by.get(node, ()):
-                if passed & mask and taker not in hops:
-                    source, target = (giver, taker) if forward else (taker, giver)
-                    hops[taker] = Hop(source, verb, target, op, giver)
-                    queue.append(taker)
+            for target, source, op, verb, forward, passed in self._given_by.get(node, ()):
+                if passed & mask and target not in hops:
+                    first, second = (source, target) if forward else (target, source)
+                    hops[target] = Hop(first, verb, second, op, source)
+                    queue.append(target)
 
         seeds, gets = self._storage._seeds, f"gets {bit.labels[0]}"
         start((node, _VERBS.get(op.name, gets), op) for node, bits, op in seeds if bits & mask)
@@ -116,7 +113,7 @@ class Causes:
         return hops
 
 
-def explain_usage(facts: Facts, kind: type[ResourceUsage], key: Any, part: Any) -> Explanation:
+def explain_usage(facts: Facts, kind: Any, key: Any, part: Any) -> Explanation:
     state, causes = facts.state(kind, key), kind.causes(facts)
     node = key.members[0] if isinstance(key, Group) else key
     if state.cut_short:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import argparse
 import json
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from dfx._errors import blamed
-from dfx.cli._inputs import add_input_arguments, is_about_resources, load_facts, require_resources
+from dfx.cli._inputs import add_input_arguments, load_facts
 from dfx.cli._progress import progress
 from dfx.cli._registry import BUILT_IN_ANALYSES, Registry
-from dfx.cli._table import format_table
+from dfx.cli._table import format_table, printable
 
 if TYPE_CHECKING:
     from dfx._elements import ProgramElement
@@ -27,11 +28,11 @@ def run(args: argparse.Namespace) -> int:
     registry = Registry(args.plugin)
     kind = registry.analysis(args.name)
     facts = load_facts(args, registry)
-    if is_about_resources(kind):
-        require_resources(facts.program)
+    with blamed(kind.__name__):
+        kind.precondition(facts.program)
     with progress(f"solving {kind.name}"):
         rows = analysis_rows(facts, kind)
-        opening = _opening(facts, kind) if is_about_resources(kind) and not args.json else ""
+        opening = "" if args.json else _overview(facts, kind)
     if args.json:
         print("[" + ",".join(f"\n  {json.dumps(row, default=str)}" for row in rows) + "\n]")
     else:
@@ -39,11 +40,17 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _opening(facts: Facts, kind: type[Any]) -> str:
-    from analyses.usage import summarize
-    from dfx.cli._summary import format_summary
+def _overview(facts: Facts, kind: type[ProgramElement[Any]]) -> str:
+    with blamed(kind.__name__):
+        return "".join(f"{_section(title, rows)}\n\n" for title, rows in kind.overview(facts).items())
 
-    return f"{format_summary(summarize(facts, kind), facts.program)}\n\n"
+
+def _section(title: str, rows: Sequence[Mapping[str, Any]] | str) -> str:
+    if isinstance(rows, str) or not rows:
+        return printable(f"{title}: {rows or 'none'}")
+    filled = {column for row in rows for column, cell in row.items() if cell is not None}
+    table = format_table([{column: cell for column, cell in row.items() if column in filled} for row in rows])
+    return "\n  ".join([f"{title}:", *table.splitlines()])
 
 
 def analysis_rows(facts: Facts, kind: type[ProgramElement[Any]]) -> list[dict[str, Any]]:

@@ -17,9 +17,11 @@ PLACED_OP = r"\w+\.[\w.$]+[:/][\d:]+"
 """An op as queries print it, such as `scf.for:12`."""
 
 
-def add_input_arguments(parser: argparse.ArgumentParser, *, optional: bool = False) -> None:
+def add_input_arguments(
+    parser: argparse.ArgumentParser, *, optional: bool = False, summary: str = "MLIR text or bytecode"
+) -> None:
     """With `optional`, no FILE means standard input, as it does for iree-opt."""
-    summary = "MLIR text or bytecode; - is standard input"
+    summary += "; - is standard input"
     parser.add_argument("file", metavar="FILE", nargs="?" if optional else None, default="-", help=summary)
     parser.add_argument("--allow-unregistered-dialect", action="store_true", help="read unknown ops in generic form")
     parser.add_argument(
@@ -65,14 +67,3 @@ def split_names(words: Sequence[str]) -> list[tuple[str, str | None]]:
             function, name = named[-1]
             named[len(named) - (name is None) :] = [(function, word)]
     return named
-
-
-def is_about_resources(kind: type) -> bool:
-    return any(base.__module__.startswith("analyses.usage") for base in kind.__mro__)
-
-
-def require_resources(program: Program) -> None:
-    """Refuse to answer about usage where there is nothing to answer about, which is what a model looks like."""
-    from dfx.pipeline import require_stream_phase
-
-    require_stream_phase(program)

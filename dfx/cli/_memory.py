@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from dfx._errors import DfxError
 from dfx._files import read_bytes
-from dfx.cli._models import add_donate_argument, add_model_argument, parse, running_tools
+from dfx.cli._models import add_memory_arguments, add_model_argument, parse, running_tools
 from dfx.cli._progress import progress
 from dfx.cli._table import format_table, printable
 
@@ -29,21 +29,12 @@ _MOST_LINES = 12
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "dfx memory MODEL_OR_IR [options] [IREE-COMPILE FLAGS]"
     add_model_argument(parser, "what iree-compile takes, an .onnx file, or IR of IREE's stream phase")
-    parser.add_argument("--compiler", choices=("iree", "dfx"), default="iree", help="whose module to describe")
     parser.add_argument("--json", action="store_true", help="print a list with one object for each public function")
-    summary = "give an argument's dynamic dimensions their values, as in 0=8x128"
-    parser.add_argument("--shape", type=_shape, action="append", default=[], metavar="ARG=DIMS", help=summary)
     parser.add_argument("--against", metavar="OTHER", help="show what changed since another model, or saved --json")
     for figure, summary in (("peak", "the peak"), ("copied", "what a call copies")):
         summary = f"exit with 1 if {summary} is above SIZE, such as 64MiB, or is unknown"
         parser.add_argument(f"--max-{figure}", type=_size, metavar="SIZE", help=summary)
-    add_donate_argument(parser)
-
-
-def _shape(text: str) -> tuple[int, list[int]]:
-    if not (found := re.fullmatch(r"%?(?:arg|input)?([0-9]+)=([0-9]+(?:[x,][0-9]+)*)?(?:x[a-z]\w*)?", text)):
-        raise argparse.ArgumentTypeError(f"{text!r} is not an argument's index with its dimensions, such as 0=8x128")
-    return int(found[1]), [int(each) for each in re.findall(r"\d+", found[2] or "")]
+    add_memory_arguments(parser)
 
 
 def _size(text: str) -> int:

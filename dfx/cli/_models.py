@@ -24,6 +24,19 @@ def add_donate_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--donate", type=_donations, action="extend", default=[], metavar="ARG,...", help=summary)
 
 
+def add_memory_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--compiler", choices=("iree", "dfx"), default="iree", help="whose module to describe")
+    summary = "give an argument's dynamic dimensions their values, as in 0=8x128"
+    parser.add_argument("--shape", type=_shape, action="append", default=[], metavar="ARG=DIMS", help=summary)
+    add_donate_argument(parser)
+
+
+def _shape(text: str) -> tuple[int, list[int]]:
+    if not (found := re.fullmatch(r"%?(?:arg|input)?([0-9]+)=([0-9]+(?:[x,][0-9]+)*)?(?:x[a-z]\w*)?", text)):
+        raise argparse.ArgumentTypeError(f"{text!r} is not an argument's index with its dimensions, such as 0=8x128")
+    return int(found[1]), [int(each) for each in re.findall(r"\d+", found[2] or "")]
+
+
 def _donations(text: str) -> list[str]:
     listed = [re.sub(r"(^|:)(%?arg|%?input)", r"\1", each.strip()) for each in text.split(",")]
     if not all(re.fullmatch(r"(@?[^:+]+:)?[0-9]+", each) for each in listed):
@@ -50,7 +63,9 @@ def parse(parser: argparse.ArgumentParser, arguments: list[str]) -> argparse.Nam
             flags.append(word if value is None else f"{word}={value}")
     args, extra = parser.parse_known_args(ours + arguments[end:])
     if extra:
-        parser.error(f"one model at a time: {args.model} or {extra[0]}?" + _unknown(flags))
+        parser.error(
+            f"one model at a time: {getattr(args, 'model', None) or args.file} or {extra[0]}?" + _unknown(flags)
+        )
     args.flags, args.parser = flags, parser
     return args
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from analyses.relations import RELATIONS, RULE_FILES
-from analyses.relations._phase import check_phase
+from analyses.relations._phase import check_preconditions
 from dfx._errors import InputError, Location, suggest
 from dfx._files import STANDARD_STREAM, display_name
 from dfx.cli._datalog import add_evaluation_arguments, environment
@@ -75,7 +75,9 @@ def run(args: argparse.Namespace) -> int:
         return 0
     facts = load_facts(args, registry)
     checked = [] if has_rules else [query.offered[name] for name in args.fail_on]
-    check_phase(facts.program, (*query.mentioned, *checked), is_gate=bool(args.fail_on) or path in RULE_FILES.values())
+    check_preconditions(
+        facts.program, (*query.mentioned, *checked), is_gate=bool(args.fail_on) or path in RULE_FILES.values()
+    )
     read = [each.name for each in (query.mentioned if has_rules else query.offered.values()) if each.can_be_listed]
     with progress("running the rules"):
         answers = query.run(facts, fact_directory=args.fact_dir, max_tuples=args.max_tuples)

@@ -10,9 +10,7 @@ from dfx._errors import InputError, blamed
 from dfx.cli._inputs import (
     PLACED_OP,
     add_input_arguments,
-    is_about_resources,
     load_facts,
-    require_resources,
     split_names,
 )
 from dfx.cli._registry import Registry
@@ -21,6 +19,7 @@ from dfx.cli._table import printable
 if TYPE_CHECKING:
     from dfx._elements import ProgramElement
     from dfx._facts import Facts
+    from dfx.ir import Op
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -46,29 +45,26 @@ def run(args: argparse.Namespace) -> int:
     kind = registry.analysis(args.analysis)
     facts = load_facts(args, registry)
     program = facts.program
-    if is_about_resources(kind):
-        require_resources(program)
-    copy = _why_copy(facts, kind, args.function, args.value) if is_about_resources(kind) and not args.bit else []
-    if copy and _names_op(facts, args.value) and not program.op(args.function, args.value).results:
-        print("\n".join(map(printable, copy)))
+    with blamed(kind.__name__):
+        kind.precondition(program)
+        op = _op(facts, args.function, args.value) if args.value and not args.bit else None
+        of_op = kind.explain_op(facts, op) if op else None
+    if op and of_op and not op.results:
+        print("\n".join(map(printable, of_op.lines())))
         return 0
     with blamed(kind.__name__):
         key = _key(facts, kind, args.function, args.value)
     with blamed(f"{kind.__name__} at {key}", getattr(key, "location", None)):
         lines = facts.why(kind, key, None if args.bit is None else _bit(kind, args.bit)).lines(fold=not args.full)
-    for line in (*lines, *copy):
+    for line in (*lines, *(of_op.lines() if of_op else ())):
         print(printable(line))
     return 0
 
 
-def _why_copy(facts: Facts, kind: type[Any], function: str, name: str | None) -> list[str]:
-    from analyses.usage import explain_copy
-
-    if name is None:
-        return []
-    op = facts.program.op(function, name) if _names_op(facts, name) else facts.program.value(function, name).defining_op
-    explanation = explain_copy(facts, op, kind) if op else None
-    return explanation.lines() if explanation else []
+def _op(facts: Facts, function: str, name: str) -> Op | None:
+    return (
+        facts.program.op(function, name) if _names_op(facts, name) else facts.program.value(function, name).defining_op
+    )
 
 
 def _names_op(facts: Facts, name: str) -> bool:

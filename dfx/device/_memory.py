@@ -40,7 +40,7 @@ def memory(
 
     `shapes` gives the dimensions of arguments by their index. `flags` and `donate` are as for `compile`.
     """
-    return with_saving(model, compiler, flags, shapes or {}, list(donate), progress, wants_saving=False)[0]
+    return with_saving(model, compiler, flags, shapes or {}, list(donate), progress)[0]
 
 
 def with_saving(
@@ -51,7 +51,8 @@ def with_saving(
     donate: Sequence[int | str],
     progress: Progress,
     *,
-    wants_saving: bool,
+    wants_saving: bool = False,
+    cpu_seconds: int | None = None,
 ) -> tuple[MemoryReport, MemoryReport | DfxError | None]:
     """The report; and if wanted and possible the one with dfx's compiler, or why there is none."""
     if compiler not in ("iree", "dfx"):
@@ -60,7 +61,7 @@ def with_saving(
         raise InputError("only dfx's compiler takes a list of donations; for IREE's, donate in the model")
     listed = Flags(flags).given()
     planner = Planner(flags=Flags(listed), donate=donate)
-    with as_file(model) as path, resuming(path, flags=listed, progress=progress) as resumed:
+    with as_file(model) as path, resuming(path, flags=listed, progress=progress, cpu_seconds=cpu_seconds) as resumed:
         if compiler == "dfx":
             return _by_dfx(resumed, planner, shapes, progress), None
         report = _by_iree(resumed, shapes, progress)

@@ -90,7 +90,9 @@ def _to_elided(phase: Phase) -> list[str]:
 
 
 @contextmanager
-def resuming(model: _files.Path, *, flags: Iterable[str] = (), progress: Progress = nullcontext) -> Iterator[Resumed]:
+def resuming(
+    model: _files.Path, *, flags: Iterable[str] = (), progress: Progress = nullcontext, cpu_seconds: int | None = None
+) -> Iterator[Resumed]:
     from dfx.ir import parse
 
     listed = list(Flags(flags).given())
@@ -107,7 +109,7 @@ def resuming(model: _files.Path, *, flags: Iterable[str] = (), progress: Progres
             Path(path).write_bytes(plain)
         given = parse(data, name) if _may_be_ir(plain, name) else None
         del data, plain
-        yield Resumed(Steps(path, Path(folder).absolute(), checked, progress, name), checked, given)
+        yield Resumed(Steps(path, Path(folder).absolute(), checked, progress, name, cpu_seconds), checked, given)
 
 
 def _may_be_ir(data: bytes, name: str) -> bool:
@@ -115,19 +117,24 @@ def _may_be_ir(data: bytes, name: str) -> bool:
     return not name.lower().endswith(".onnx") and (b"func" not in data or any(sign in data for sign in _SIGNS_OF_IR))
 
 
+def time_limit(program: Program) -> int:
+    """The CPU seconds for a run of IREE's passes that the user did not ask for. On long chains they take hours."""
+    return _LEAST_SECONDS + len(program.ops()) // _OPS_PER_SECOND
+
+
 def after_elision(program: Program) -> list[tuple[Op, Op | None]]:
     """The ops that IREE's refinement and copy elision leave of a flat program, each with the op that it comes from.
 
-    Those passes can take very long, so they get time in proportion to its size. Raises CompileError.
+    Raises CompileError if they fail, or pass the `time_limit`.
     """
     from dfx.ir import parse
+    from dfx.ir._document.writing import elided_text
 
-    flags, phase, text = Flags([]), phase_of(program), program.text()
+    flags, phase, text = Flags([]), phase_of(program), elided_text(program._document.intact_module())
     with tempfile.TemporaryDirectory(prefix="dfx-") as folder:
         path = Path(folder, "program.mlir").absolute()
-        path.write_bytes(text.encode(errors="surrogateescape"))
-        seconds = _LEAST_SECONDS + len(program.ops()) // _OPS_PER_SECOND
-        steps = Steps(str(path), path.parent, flags, nullcontext, program.name, cpu_seconds=seconds)
+        path.write_bytes(text)
+        steps = Steps(str(path), path.parent, flags, nullcontext, program.name, cpu_seconds=time_limit(program))
         lowering = passes.to_values(flags) if phase is Phase.TENSORS else []
         # The clean-up after the last elision removes no copy that is used, and is slow.
         eliding = [*lowering, *_to_elided(phase)[:-1], passes.ELIDE_COPIES[0]]

@@ -67,6 +67,7 @@ def _relation(kind: Kind, name: str, key_of: Any) -> Relation:
         part = next((parts[own] for own in parts if list(map(str, own)) == list(map(str, cells))), None)
         return facts.why(kind, key_of(key), part)
 
+    vars(rows)["precondition"] = kind.precondition
     summary = " ".join((kind.__doc__ or f"The answers of {kind.__name__}.").split("\n\n")[0].split())
     return Relation(usable_name(name), columns, summary, rows, why=why)
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from dfx.datalog._operators import RESERVED
 from dfx.datalog._syntax.parser import QUALIFIERS
+from dfx.ir import Program
 from dfx.solver import Explanation
 
 Rows = Iterable[Sequence[Any]]
@@ -32,9 +33,14 @@ class Relation(NamedTuple):
         """Whether it has an answer with no column bound."""
         return not self.needs or not all(self.needs)
 
+    def check(self, program: Program) -> None:
+        """Raise InputError if its precondition does not hold."""
+        if precondition := getattr(self.rows, "precondition", None):
+            precondition(program)
+
 
 def relation(
-    *, needs: Iterable[str] = (), why: Callable[..., Explanation] | None = None, **columns: str | Sequence[str]
+    *, needs: Iterable[str] = (), why: Callable[..., Explanation] | None = None, **columns: Any
 ) -> Callable[[Callable[..., Rows]], Relation]:
     """Make a relation of `def name(facts)`, which gives its rows and runs only if a rule needs them.
 
@@ -43,9 +49,14 @@ def relation(
     A relation too large to list says what it `needs`: `["a", "b c"]` is either `a`, or both `b` and `c`, and `""`
     allows listing as a last resort. It is then called as `name(facts, bound)`, with a dictionary of the bound columns,
     and may give more rows than match. `why(facts, *row)` continues a proof below a row.
+
+    `precondition=function` is no column. It gets the program, and raises InputError where no rows would mislead.
     """
+    precondition = columns.pop("precondition") if callable(columns.get("precondition")) else None
 
     def make(rows: Callable[..., Rows]) -> Relation:
+        if precondition:
+            vars(rows)["precondition"] = precondition
         summary = " ".join((rows.__doc__ or "").split())
         words = {name: type for name, type in columns.items() if isinstance(type, list | tuple)}
         types = {name: "symbol" if name in words else str(type) for name, type in columns.items()}

@@ -5,6 +5,7 @@ from pathlib import Path
 from dfx.cli import main
 
 KV_DECODE = Path(__file__).parents[2] / "examples" / "kv_decode.mlir"
+DECODER = KV_DECODE.with_name("decoder.mlir")
 
 LOOPS = """\
 memref.global "private" @table : memref<8xf32>
@@ -55,7 +56,8 @@ class Frees(dfx.OpElement):
 """
 
 
-def write_report(folder, text, name="input.mlir", flags=()):
+def write_report(folder, text, name="input.mlir", flags=(), timeline=False):
+    flags = flags if timeline else [*flags, "--no-timeline"]
     source, page = folder / name, folder / "report.html"
     source.write_bytes(text.encode(errors="surrogateescape"))
     assert main(["report", str(source), "-o", str(page), *flags]) == 0

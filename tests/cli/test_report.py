@@ -14,7 +14,7 @@ import dfx
 from analyses.usage import ResourceUsage, is_resource
 from benchmarks import shapes
 from dfx.cli import main
-from tests.cli.reports import AWKWARD, AWKWARD_NAME, KV_DECODE, LOOPS, MARKUP, PLUGIN, write_report
+from tests.cli.reports import AWKWARD, AWKWARD_NAME, DECODER, KV_DECODE, LOOPS, MARKUP, PLUGIN, write_report
 
 CASES = Path(__file__).parents[1] / "cases"
 STREAM_CASES = [path for path in sorted(CASES.glob("refine-usage/*.mlir")) if "// -----" not in path.read_text()]
@@ -200,6 +200,39 @@ def test_an_enzyme_region_without_memrefs_gets_its_remarks(tmp_path):
     assert [value["name"] for line, value in page.marks("use") if line == 2] == ["%x", "%dx"]
 
 
+@pytest.mark.parametrize("compiler", ["iree", "dfx"])
+def test_a_models_timeline_has_the_figures_of_dfx_memory(compiler, tmp_path, capfd):
+    flags = [f"--compiler={compiler}"]
+    page = Page(write_report(tmp_path, DECODER.read_text(), flags=flags, timeline=True))
+    assert main(["memory", str(DECODER), "--json", *flags]) == 0
+    [figures], [timeline] = json.loads(capfd.readouterr().out), page.contents["timelines"]
+    peak = timeline["peak"]
+    assert peak["bytes"] == figures["peak_bytes"] == timeline["steps"][peak["step"]][0]
+    assert sum(copy["bytes"] * copy["count"] for copy in timeline["copies"]) == figures["copied_bytes"]
+    largest = max(timeline["buffers"], key=lambda buffer: buffer["bytes"])
+    assert "decoder.py:" in page.contents["strings"][largest["source"]]
+    assert "stream." in page.lines()[page.contents["ops"][largest["op"]]["line"]]
+
+
+def test_the_timeline_of_ir_leads_to_the_users_own_ops(tmp_path):
+    page = Page(write_report(tmp_path, KV_DECODE.read_text(), timeline=True))
+    [timeline] = page.contents["timelines"]
+    caches = [copy for copy in timeline["copies"] if copy["bytes"] == 768]
+    assert len(caches) == 2
+    assert all(copy["count"] is None for copy in caches)
+    assert all("stream.async." in page.lines()[page.contents["ops"][copy["op"]]["line"]] for copy in caches)
+
+
+def test_dynamic_sizes_are_drawn_with_a_stated_value_unless_given(tmp_path):
+    model = """func.func @f(%x: tensor<?x4xf32>) -> tensor<?x4xf32> {
+      %y = arith.addf %x, %x : tensor<?x4xf32>
+      return %y : tensor<?x4xf32>
+    }"""
+    for flags, rows, notes in (([], 32, 1), (["--shape=0=8x4"], 8, 0)):
+        [timeline] = Page(write_report(tmp_path, model, flags=flags, timeline=True)).contents["timelines"]
+        assert (timeline["peak"]["bytes"], len(timeline["notes"])) == (rows * 16, notes)
+
+
 def test_users_text_adds_no_element(tmp_path):
     plain = Page(write_report(tmp_path, LOOPS))
     page = Page(write_report(tmp_path, AWKWARD, AWKWARD_NAME))
@@ -237,13 +270,12 @@ def test_a_budget_that_runs_out_gives_pessimistic_answers(text, tmp_path):
 @pytest.mark.parametrize(
     ("text", "output", "message"),
     [
-        ("func.func @f(%x: tensor<f32>) { return }", "old.html", "first run: dfx lower"),
         ("", "old.html", "this file has no functions"),
         ("func.func @f(", "old.html", "input.mlir:1:"),
         (LOOPS, "input.mlir", "the page would replace the program"),
         (LOOPS, "missing/new.html", "cannot write the file"),
     ],
-    ids=["model", "empty", "malformed", "same file", "no folder"],
+    ids=["empty", "malformed", "same file", "no folder"],
 )
 def test_a_refusal_changes_no_file(text, output, message, tmp_path, capfd):
     files = {"input.mlir": text, "old.html": "old"}

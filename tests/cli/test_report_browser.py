@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks import shapes
-from tests.cli.reports import AWKWARD, AWKWARD_NAME, KV_DECODE, LOOPS, MARKUP, PLUGIN, write_report
+from tests.cli.reports import AWKWARD, AWKWARD_NAME, DECODER, KV_DECODE, LOOPS, MARKUP, PLUGIN, write_report
 
 pytestmark = pytest.mark.peers
 
@@ -35,8 +35,8 @@ def visit(browser, tmp_path):
     """Opens a program's report. The test fails if the page logs an error or asks for anything but itself."""
     complaints, pages = [], []
 
-    def visit(text=None, fragment="", name="input.mlir", width=1400, height=850, flags=(), **options):
-        address = write_report(tmp_path, text or KV_DECODE.read_text(), name, flags).as_uri()
+    def visit(text=None, fragment="", name="input.mlir", width=1400, height=850, flags=(), timeline=False, **options):
+        address = write_report(tmp_path, text or KV_DECODE.read_text(), name, flags, timeline).as_uri()
         page = browser.new_page(viewport={"width": width, "height": height}, **options)
         pages.append(page)
         page.on("console", lambda message: complaints.append(message.text))
@@ -57,6 +57,20 @@ def row(page, line):
 
 def section(page, title):
     return page.locator("#panel section", has=page.get_by_role("heading", name=title))
+
+
+def test_the_timeline_leads_from_a_buffer_and_a_copy_to_their_lines(visit, expect):
+    page = visit(DECODER.read_text(), timeline=True)
+    expect(page.locator("#chart .peak-label")).to_have_text("peak 1.3 MiB")
+    page.locator("#chart a", has=page.locator(".buffer")).first.click()
+    expect(page.locator("#panel h2")).to_have_text("A buffer")
+    expect(page.locator("#panel")).to_contain_text("decoder.py:")
+    expect(page.locator("#chart .selected")).to_have_count(1)
+    page.locator("#charts .card", has_text="Copies").get_by_role("link").first.click()
+    expect(section(page, "Cause")).to_be_visible()
+    expect(page.locator(".row.current")).to_contain_text("stream.cmd.copy")
+    page.go_back()
+    expect(page.locator("#panel h2")).to_have_text("A buffer")
 
 
 def test_a_click_on_a_use_explains_the_value(visit, expect):

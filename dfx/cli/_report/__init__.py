@@ -10,17 +10,20 @@ import os
 
 from dfx._errors import Location, OutputError
 from dfx._files import STANDARD_STREAM, replacing
-from dfx.cli._inputs import add_input_arguments, load_facts
-from dfx.cli._progress import progress
+from dfx.cli._inputs import add_input_arguments
+from dfx.cli._models import add_memory_arguments, parse, running_tools
 from dfx.cli._registry import ANNOTATING, Registry
 
-__all__ = ["configure", "run"]
+__all__ = ["configure", "parse", "run"]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_input_arguments(parser)
+    add_input_arguments(parser, summary="MLIR text or bytecode, or a model as `dfx memory` takes it")
     parser.add_argument("-o", dest="output", required=True, metavar="OUT.html", help="- is standard output")
     parser.add_argument("--analysis", action="append", default=[], metavar="NAME", help="also show this analysis")
+    parser.add_argument("--no-timeline", action="store_true", help="leave out the timeline of stream IR")
+    add_memory_arguments(parser)
+    parser.epilog = "Other flags are iree-compile's, for the timeline."
 
 
 def run(args: argparse.Namespace) -> int:
@@ -32,9 +35,8 @@ def run(args: argparse.Namespace) -> int:
         raise OutputError("the page would replace the program", Location(args.output))
     registry = Registry(args.plugin)
     analyses = dict.fromkeys(map(registry.analysis, (*ANNOTATING, *args.analysis, *registry.elements)))
-    facts = load_facts(args, registry)
-    with progress("solving and making the page"):
-        page = render(contents(facts, list(analyses)))
+    with running_tools(args):
+        page = render(contents(args, registry, list(analyses)))
     with replacing(args.output) as file:
         file.write(page)
     return 0

@@ -1,7 +1,8 @@
-"""Everything that the page knows of a program."""
+"""Everything that the page knows of a program, or of a model."""
 
 from __future__ import annotations
 
+import argparse
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -9,29 +10,79 @@ from typing import Any
 import rewrites
 from analyses.usage import is_resource
 from dfx._elements import ProgramElement
+from dfx._errors import DfxError
 from dfx._facts import Facts
+from dfx._files import STANDARD_STREAM, display_name
 from dfx._version import __version__
-from dfx.cli._inputs import require_resources
+from dfx.cli._inputs import facts_for, load_facts
+from dfx.cli._progress import progress
+from dfx.cli._registry import Registry
 from dfx.cli._report._annotations import annotate, remarks_of
 from dfx.cli._report._index import Index, shown
 from dfx.cli._report._listing import listing
+from dfx.cli._report._timeline import Drawn, by_source, host_code, timelines, with_numbers
 from dfx.cli._report._usage import usage_facts
+from dfx.device._memory import with_saving
+from dfx.device._models import Named
+from dfx.ir import Program
+from dfx.pipeline import FlagError
+from dfx.pipeline._resume import time_limit
+
+_Kinds = Sequence[type[ProgramElement[Any]]]
 
 
-def contents(facts: Facts, analyses: Sequence[type[ProgramElement[Any]]]) -> dict[str, Any]:
-    program, index = facts.program, Index(facts.program)
-    usage = usage_facts(facts, index) if any(map(is_resource, program.values())) else None
-    if not (annotated := sum(annotate(facts, index, kind) for kind in analyses)):
-        require_resources(program)
-    hoisting = rewrites.hoist_loop_allocations, rewrites.hoist_enzyme_regions
-    return {
-        "name": shown(os.path.basename(program.name)),
-        "version": __version__,
-        "usage": usage,
-        "remarks": remarks_of(facts, index, hoisting) if annotated else [],
-        **listing(index),
-        "ops": index.ops,
-        "values": index.values,
-        "marks": index.marks,
-        "strings": index.strings,
-    }
+def contents(args: argparse.Namespace, registry: Registry, analyses: _Kinds) -> dict[str, Any]:
+    """IR about which some analysis has something to say is listed as it is. Anything else is taken for a model."""
+    name = display_name(args.file)
+    model: Named | Program = Named(args.file)
+    if not name.lower().endswith(".onnx"):
+        facts = load_facts(args, registry)
+        index, page = _of_ir(facts, analyses)
+        if page["usage"] and not args.no_timeline:
+            page |= _timeline_of_ir(args, facts.program, index)
+        if page["usage"] or page["is_annotated"]:
+            return _completed(name, index, page)
+        model = facts.program if args.file == STANDARD_STREAM or not os.path.isfile(args.file) else model
+    scheduled, drawn = _memory(args, model)
+    program, place = host_code(scheduled, name)
+    index, page = _of_ir(facts_for(program, args, registry), analyses)
+    return _completed(name, index, page | {"timelines": timelines(drawn, index, place), "is_model": True})
+
+
+def _of_ir(facts: Facts, analyses: _Kinds) -> tuple[Index, dict[str, Any]]:
+    with progress("solving and making the page"):
+        program, index = facts.program, Index(facts.program)
+        usage = usage_facts(facts, index) if any(map(is_resource, program.values())) else None
+        is_annotated = sum(annotate(facts, index, kind) for kind in analyses) > 0
+        hoisting = (rewrites.hoist_loop_allocations, rewrites.hoist_enzyme_regions) if is_annotated else ()
+        return index, {"usage": usage, "is_annotated": is_annotated, "remarks": remarks_of(facts, index, hoisting)}
+
+
+def _completed(name: str, index: Index, page: dict[str, Any]) -> dict[str, Any]:
+    page |= listing(index)  # which may still add values
+    tables = {"ops": index.ops, "values": index.values, "marks": index.marks, "strings": index.strings}
+    return {"name": shown(os.path.basename(name)), "version": __version__, **page, **tables}
+
+
+def _timeline_of_ir(args: argparse.Namespace, program: Program, index: Index) -> dict[str, Any]:
+    """The rest of the page is worth having also where IREE's passes fail on the IR, or take too long."""
+    try:
+        _, drawn = _memory(args, _without_weights(program), time_limit(program))
+    except FlagError:
+        raise
+    except DfxError as error:
+        return {"no_timeline": shown(error.message)}
+    return {"timelines": timelines(drawn, index, by_source(program))}
+
+
+def _without_weights(program: Program) -> bytes:
+    """Text in which each op keeps its `loc(...)`, or else says where it stands in the user's text."""
+    from dfx.ir._document.writing import elided_text
+
+    return elided_text(program._document.intact_module(), locations=True)
+
+
+def _memory(args: argparse.Namespace, model: Any, cpu_seconds: int | None = None) -> tuple[Program, list[Drawn]]:
+    shapes = dict(args.shape)
+    report, _ = with_saving(model, args.compiler, args.flags, shapes, args.donate, progress, cpu_seconds=cpu_seconds)
+    return report.program, with_numbers(report)

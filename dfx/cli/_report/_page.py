@@ -10,7 +10,7 @@ from importlib.resources import files
 from string import Template
 from typing import Any
 
-_SCRIPTS = ("parts.js", "listing.js", "panel.js", "summary.js", "main.js")
+_SCRIPTS = ("parts.js", "listing.js", "panel.js", "summary.js", "timeline.js", "main.js")
 
 
 def render(contents: dict[str, Any]) -> bytes:

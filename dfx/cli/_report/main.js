@@ -57,17 +57,21 @@ function showAddress() {
   const candidates = valueOfLink.has(given) ? [] : candidatesFor(given);
   const link = candidates.length === 1 ? candidates[0].link : given;
   const value = valueOfLink.get(link);
-  const line = values[value]?.line ?? Number(/^L(\d+)$/.exec(link)?.[1]);
-  const isSelected = value != null || rowOfLine.has(line);
+  const item = itemAt(link);
+  const line = values[value]?.line ?? ops[item?.op]?.line ?? Number(/^L(\d+)$/.exec(link)?.[1]);
+  const isSelected = value != null || item != null || rowOfLine.has(line);
   const lookAt = (at) => address(link, { bit, at });
   document.body.classList.toggle("has-details", Boolean(link));
-  if (link && isNarrow.matches) byId("summary").open = false;
+  if (link && isNarrow.matches) byId("summary").open = byId("timeline").open = false;
+  if (item && item.timeline !== shownTimeline) showTimeline(item.timeline);
+  markItem(link);
   // Following a chain leaves the panel as it is, with its focus and what was unfolded.
   if (panelShows !== address(link, { bit })) {
     panelShows = address(link, { bit });
     const hadFocus = panel.contains(document.activeElement);
     const unnamed = () => (candidates.length ? choicePanel(link, candidates) : helpPanel(link));
-    const parts = value != null ? valuePanel(value, bit, lookAt) : isSelected ? linePanel(line, lookAt) : unnamed();
+    const placed = () => (item ? itemPanel(item, lookAt) : linePanel(line, lookAt));
+    const parts = value != null ? valuePanel(value, bit, lookAt) : isSelected ? placed() : unnamed();
     panel.replaceChildren(element("div", {}, parts));
     panel.scrollTop = 0;
     if (hadFocus)
@@ -140,10 +144,13 @@ function nextMatch(direction) {
   showCount(`${(place + 1).toLocaleString("en")} of ${matches.length.toLocaleString("en")}`);
 }
 
-search.addEventListener("input", () => {
+function searchFor(text) {
+  search.value = text;
   runSearch();
   nextMatch(0);
-});
+}
+
+search.addEventListener("input", () => searchFor(search.value));
 
 const press = (pressed, on = pressed.getAttribute("aria-pressed") !== "true") => {
   pressed.setAttribute("aria-pressed", on);
@@ -236,6 +243,7 @@ byId("counts").textContent = [
   plural(rows.at(-1)[0], "line"),
 ].join(" · ");
 byId("cards").append(...(usage ? usageCards() : []), ...[markCard(), remarkCard()].filter(Boolean));
+setUpTimeline();
 layOut();
 // A lowered model starts with its executables, which nobody came for.
 scrollRowTo(Math.max(0, rowOfLine.get(functionOps[0]?.line) - 2 || 0), 0);

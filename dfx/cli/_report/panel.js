@@ -9,6 +9,12 @@ const paragraph = (...text) => element("p", {}, text);
 const nothing = (text) => element("p", { class: "faint" }, text);
 const list = (kind, items, draw, first = 24) =>
   inBatches(element("ul", { class: kind }), items, (item) => element("li", {}, draw(item)), { first });
+const terms = (facts) =>
+  element(
+    "dl",
+    {},
+    facts.filter(Boolean).map(([term, text]) => [element("dt", {}, term), element("dd", {}, text)]),
+  );
 const heading = (...title) =>
   element(
     "div",
@@ -32,11 +38,7 @@ function valuePanel(number, bit, lookAt) {
   const uses = usesOf[number];
   return [
     heading(element("code", {}, value.name), value.kind && labelled(value.kind)),
-    element(
-      "dl",
-      {},
-      facts.filter(Boolean).map(([term, text]) => [element("dt", {}, term), element("dd", {}, text)]),
-    ),
+    terms(facts),
     "group" in value && usageSections(number, bit, site),
     annotations(value, site),
     !value.argument && opSections(value.op, site),

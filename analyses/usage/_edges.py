@@ -15,24 +15,24 @@ from dfx.ir import Op
 _LATTICE = UsageLattice()
 
 
-class Passage(NamedTuple):
-    """`taker` gets the bits of `giver` that are in `mask`."""
+class UsageEdge(NamedTuple):
+    """`target` gets the bits of `source` that are in `mask`."""
 
-    taker: Node
-    giver: Node
+    target: Node
+    source: Node
     op: Op
     verb: str
     forward: bool
-    """Whether the giver is the op's operand, and so the subject of `verb`."""
+    """Whether the source is the op's operand, and so the subject of `verb`."""
     mask: int = EVERY_BIT
 
 
-class Passages:
+class UsageEdges:
     """By the group that takes the bits."""
 
     def __init__(self, facts: Facts) -> None:
-        self.copies: dict[Group, list[Passage]] = {}
-        self.transfers: dict[Group, list[Passage]] = {}
+        self.copies: dict[Group, list[UsageEdge]] = {}
+        self.transfers: dict[Group, list[UsageEdge]] = {}
         self._first_alike: dict[tuple[int, Lifetime | None, bool], Group] = {}
         self.storage = storage = facts.shared(Storage)
         for name, rule in storage._seeds.rules.items():
@@ -52,28 +52,28 @@ class Passages:
         return self._first_alike.setdefault((group._seed, group.declared, group.written), group)
 
     def _add(
-        self, table: dict[Group, list[Passage]], source: Node, result: Node, op: Op, verb: str, *, forward: bool
+        self, table: dict[Group, list[UsageEdge]], source: Node, result: Node, op: Op, verb: str, *, forward: bool
     ) -> None:
         group_of = self.storage._group_of
-        table.setdefault(group_of[source], []).append(Passage(source, result, op, verb, False))
+        table.setdefault(group_of[source], []).append(UsageEdge(source, result, op, verb, False))
         if forward:
-            table.setdefault(group_of[result], []).append(Passage(result, source, op, verb, True))
+            table.setdefault(group_of[result], []).append(UsageEdge(result, source, op, verb, True))
 
     def open_transfers(
         self, group: Group, local: Callable[[Group], int], *, favor_transients: bool
-    ) -> Iterator[Passage]:
+    ) -> Iterator[UsageEdge]:
         """The transfers that pass bits to `group`, decided from each side's `local` usage, before any transfer."""
-        for passage in self.transfers.get(group, ()):
-            own, other = local(group), local(self.storage._group_of[passage.giver])
+        for edge in self.transfers.get(group, ()):
+            own, other = local(group), local(self.storage._group_of[edge.source])
             if bool(own & STAGING) != bool(other & STAGING):
                 continue
             mask = EVERY_BIT if own & STAGING else EVERY_BIT & ~STAGING
-            if favor_transients or _changes_device(passage.op):
+            if favor_transients or _changes_device(edge.op):
                 if other & EXTERNAL and not own & EXTERNAL:
                     continue
-                mask &= ~EXTERNAL  # the giver may yet become external through another transfer
+                mask &= ~EXTERNAL  # the source may yet become external through another transfer
             if _LATTICE.is_valid((own | other) & POSSIBLE[group.declared]):
-                yield passage._replace(mask=mask)
+                yield edge._replace(mask=mask)
 
 
 def _changes_device(transfer: Op) -> bool:

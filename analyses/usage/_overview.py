@@ -2,22 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from analyses.usage._summary import UNKNOWN
-from dfx.cli._table import format_table
-from dfx.ir import Value
-
-if TYPE_CHECKING:
-    from analyses.usage import Summary
-    from dfx.explorer import Node
-    from dfx.ir import Op, Program
+from analyses.usage._summary import UNKNOWN, Summary
+from dfx.explorer import Node
+from dfx.ir import Op, Program, Value
 
 _LARGEST = 5
-_COPIES = "Copies that will remain"
 
 
-def format_summary(summary: Summary, program: Program) -> str:
+def overview_of(summary: Summary, program: Program) -> dict[str, list[dict[str, Any]] | str]:
     totals = [
         {"lifetime": lifetime, "buffers": buffers, "static bytes": f"{size:,}", "of dynamic size": dynamic or None}
         for lifetime, buffers, size, dynamic in summary.totals
@@ -36,12 +30,11 @@ def format_summary(summary: Summary, program: Program) -> str:
     unknown = next(
         (copy.cause.removeprefix(UNKNOWN) for copy in summary.copies if copy.cause.startswith(UNKNOWN)), None
     )
-    sections = [
-        _section("Buffers", totals),
-        _section("Largest buffers", largest) if largest else "",
-        f"{_COPIES}: unknown, as IREE's passes {unknown}" if unknown else _section(_COPIES, copies),
-    ]
-    return "\n\n".join(filter(None, sections))
+    return {
+        "Buffers": totals,
+        **({"Largest buffers": largest} if largest else {}),
+        "Copies that will remain": f"unknown, as IREE's passes {unknown}" if unknown else copies,
+    }
 
 
 def _name(node: Node, op: Op, program: Program) -> dict[str, Any]:
@@ -57,11 +50,3 @@ def _source(op: Op) -> str | None:
 
 def _bytes(size: int | None) -> str:
     return "dynamic" if size is None else f"{size:,}"
-
-
-def _section(title: str, rows: list[dict[str, Any]]) -> str:
-    if not rows:
-        return f"{title}: none"
-    filled = {column for row in rows for column, cell in row.items() if cell is not None}
-    table = format_table([{column: cell for column, cell in row.items() if column in filled} for row in rows])
-    return "\n  ".join([f"{title}:", *table.splitlines()])
