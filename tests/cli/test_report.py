@@ -148,7 +148,7 @@ def test_a_giant_constant_is_cut_and_the_lines_keep_their_numbers(constant, tmp_
     )
     path = write_report(tmp_path, text + "return }")
     page = Page(path)
-    assert path.stat().st_size < 60_000
+    assert len(page.find("script", id="contents")["text"]) < 10_000
     assert [(line, value["name"]) for line, value in page.marks("use")] == [(text.count("\n"), "%m")]
     assert "".join(page.lines().values()).count("…") == 1
     assert "\\x" not in page.lines()[1]
