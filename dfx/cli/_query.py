@@ -128,7 +128,7 @@ def _print_rows(answers: Answers, outputs: Sequence[str], counted: Sequence[str]
         label = f"{name}\t" * (len(outputs) + len(counted) > 1)
         sys.stdout.writelines(f"{label}{_line(row)}\n" for row in answers.printed(name))
     for name in counted:
-        print(f"{name}\t{len(answers.printed(name))}")
+        print(f"{name}\t{answers._size(name)}")
 
 
 def _line(row: Sequence[object]) -> str:

@@ -110,7 +110,8 @@ class Results:
         return [tuple(map(_printed, bases, row)) for row in self._database.store(relation).sorted_rows(bases)]
 
     def _types(self, relation: str) -> list[BaseType]:
-        return [self._database.runtime.bases[column.base] for column in self.columns(relation)]
+        self.columns(relation)  # refuses an unknown name
+        return self._database.runtime.column_types(self._program.relations[relation])
 
     def _text(self, name: str, form: Format) -> Iterable[str]:
         store, columns, bases = self._database.store(name), self.columns(name), self._types(name)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
 
 from dfx._files import STANDARD_STREAM, Path, display_name
+from dfx.datalog._checking.handles import use_handles
 from dfx.datalog._checking.inference import unknown_relation
 from dfx.datalog._checking.program import Program
 from dfx.datalog._checking.relations import Relation
@@ -20,6 +21,7 @@ from dfx.datalog._syntax.components import expand_components
 from dfx.datalog._syntax.lexer import read_text
 from dfx.datalog._syntax.parser import parse_program
 from dfx.datalog._syntax.preprocessor import tokenize
+from dfx.datalog._types import Handle
 
 
 class Rules:
@@ -59,6 +61,21 @@ class Rules:
         """The host's relations that a rule or a directive mentions."""
         mentioned = set(self._program.wanted).union(*(relation.reads for relation in self._program.relations.values()))
         return [name for name in self._program.hosts if name in mentioned]
+
+    def _use_handles(self, handle: Handle) -> dict[str, Collection[str]]:
+        """Let the host's objects stand in for their names where the rules cannot tell.
+
+        The result has, for each relation of the host, the columns in which it now gives and gets objects.
+        """
+        use_handles(program := self._program, handle)
+        return {
+            name: {
+                key
+                for key, column in zip(host.columns, program.relations[name].columns, strict=True)
+                if column.base == handle.name
+            }
+            for name, host in program.hosts.items()
+        }
 
     def run(
         self,

@@ -12,7 +12,7 @@ import re
 import sys
 from abc import ABC, abstractmethod
 from array import array
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -53,7 +53,7 @@ class BaseType(ABC):
     name: str
     kind: str
     python: type | None = None
-    """A class whose instances are cells as they are, which spares checking them one by one."""
+    """The class of the cells, if they are their own Python values."""
     format: Callable[[Cell], str] = str
     """A cell as the text of a field."""
     sort_key: Callable[[Cell], Any] | None = None
@@ -62,6 +62,11 @@ class BaseType(ABC):
     @property
     def description(self) -> str:
         return f"a value of {self.name}"
+
+    @property
+    def cell_classes(self) -> frozenset[type]:
+        """The classes whose instances are cells as they are, which spares accepting them one by one."""
+        return frozenset([self.python] if self.python else ())
 
     @abstractmethod
     def accept(self, value: Any) -> Cell:
@@ -228,6 +233,46 @@ class Symbol(BaseType):
 
     def parse_all(self, texts: Sequence[str]) -> list[str]:
         return list(map(sys.intern, texts))
+
+
+class Handle(BaseType):
+    """A symbol that is held as the host's object that it names. The name is asked for only to sort or show it.
+
+    The host's columns of `types` give instances of `classes`, each with a `name_of` its own. `find` gives the object of
+    a name, or the name itself if it is no object's.
+    """
+
+    name, kind, description = "<handle>", "symbol", "a symbol"
+
+    def __init__(
+        self,
+        types: Collection[str],
+        classes: Collection[type],
+        name_of: Callable[[Any], str],
+        find: Callable[[str], Any],
+    ) -> None:
+        self.types, self._classes, self._find = types, frozenset(classes), find
+        self.format = self.sort_key = name_of
+
+    @property
+    def cell_classes(self) -> frozenset[type]:
+        return self._classes
+
+    def accept(self, value: Any) -> Cell:
+        if type(value) in self._classes:
+            return value
+        if isinstance(value, str):
+            return self._find(value)
+        raise self.mismatch(value)
+
+    def parse(self, text: str) -> Cell:
+        return self._find(text)
+
+    def publish(self, cell: Cell) -> str:
+        return self.format(cell)
+
+    def spell(self, cell: Cell) -> str:
+        return spell(self.format(cell))
 
 
 class LatticeValue(BaseType):

@@ -6,7 +6,7 @@ ops and values pair up in order with those of the module as it was first read.
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import cache
 from typing import Any
@@ -76,7 +76,8 @@ class Names:
 
     def __init__(self, originals: Originals, made: dict[int, int | None] | None = None) -> None:
         self.originals, self._made = originals, made
-        self._spellings: dict[type, dict[Op | Value, str]] = {}
+        self._spellings: dict[Op | Value, str] = {}
+        self._rivals: dict[type, dict[Op | Value, list[Op | Value]]] = {}
 
     def after_edit(self, models: dict[int, Op | Value | None]) -> Names:
         """The names of the next snapshot. `models` has, by the address of each new op and value, the one it is for."""
@@ -143,11 +144,15 @@ class Names:
         return f"%unnamed.{value.owner.parent.index}.arg{value.index}"
 
     def spelling(self, node: Op | Value, snapshot: Snapshot) -> str:
-        if type(node) not in self._spellings:
-            self._spellings[type(node)] = _spell(snapshot.ops if isinstance(node, Op) else snapshot.values)
-        if (spelling := self._spellings[type(node)].get(node)) is None:
-            raise StaleError(f"{node.name} is not of the program as it is now; look it up again")
-        return spelling
+        """Names are costly to recover, so only those that could be the same as that of `node` are."""
+        if node not in self._spellings:
+            kind = type(node)
+            if kind not in self._rivals:
+                self._rivals[kind] = _rivals(snapshot.ops if kind is Op else snapshot.values)
+            if node not in self._rivals[kind]:
+                raise StaleError(f"{node.name} is not of the program as it is now; look it up again")
+            self._spellings.update(_spell(self._rivals[kind][node]))
+        return self._spellings[node]
 
 
 def function_name(function: Op | None) -> str:
@@ -157,13 +162,21 @@ def function_name(function: Op | None) -> str:
     return "@<initializer>" if symbol is None else f"@{symbol}"
 
 
-def _spell(nodes: Iterable[Op | Value]) -> dict[Op | Value, str]:
+def _rivals(nodes: Iterable[Op | Value]) -> dict[Op | Value, list[Op | Value]]:
+    """The nodes that each could be confused with: in functions of the same name, all values or the ops of its name."""
     name_of = cache(function_name)
-    by_name: dict[tuple[str, str], list[Op | Value]] = {}
+    groups: dict[tuple[str, str], list[Op | Value]] = defaultdict(list)
     for node in nodes:
-        by_name.setdefault((name_of(node.function), node.name), []).append(node)
+        groups[name_of(node.function), node.name if isinstance(node, Op) else ""].append(node)
+    return {node: group for group in groups.values() for node in group}
+
+
+def _spell(nodes: Iterable[Op | Value]) -> dict[Op | Value, str]:
+    by_name: dict[str, list[Op | Value]] = defaultdict(list)
+    for node in nodes:
+        by_name[node.name].append(node)
     spellings: dict[Op | Value, str] = {}
-    for (_, name), group in by_name.items():
+    for name, group in by_name.items():
         if len(group) == 1 and isinstance(group[0], Value):  # the name of an op says too little without its line
             spellings[group[0]] = name
             continue

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Mapping
 from functools import cache, cached_property
 from typing import Any
 
@@ -10,12 +11,16 @@ from dfx._facts import Facts
 from dfx.explorer import Slot
 from dfx.ir import Block, Op, Value
 
-TYPES = ("Value", "Op", "Block")
+TYPES: Mapping[str, tuple[type, ...]] = {"Value": (Value, Slot), "Op": (Op,), "Block": (Block,)}
+THINGS = (Value, Slot, Op, Block)
 
 
 class Symbols:
+    """Things are named when first asked for, which may be after an edit has made them stale."""
+
     def __init__(self, facts: Facts) -> None:
         self._facts, self._program = facts, facts.program
+        self._snapshot, self._functions = facts.program.module._snapshot, facts.program.functions()
         self._function_name = cache(facts.program.function_name)
         self._symbols: dict[object, str] = {}
         self._objects: dict[str, object] = {}
@@ -23,21 +28,23 @@ class Symbols:
 
     def symbol(self, thing: object) -> str:
         """The symbol of a value, slot, op or block; of anything else, its text."""
-        if not isinstance(thing, Value | Op | Block | Slot):
+        if not isinstance(thing, THINGS):
             return str(thing)
         if thing not in self._symbols:
             symbol = self._symbols[thing] = self._spell(thing)
             self._objects[symbol] = thing
         return self._symbols[thing]
 
-    def find(self, symbol: str, type: str) -> Any:
-        """What `symbol` stands for among the things of one of the TYPES, or None."""
+    def find(self, symbol: object, type: str) -> Any:
+        """What a symbol, or a thing in place of it, stands for among the things of one of the TYPES; or None."""
+        if not isinstance(symbol, str):
+            return symbol if isinstance(symbol, TYPES[type]) else None
         if symbol not in self._objects and type not in self._listed:  # a rule spelled it out
             self._listed.add(type)
             for thing in self._every(type):
                 self.symbol(thing)
         found = self._objects.get(symbol)
-        return found if isinstance(found, {"Value": Value | Slot, "Op": Op, "Block": Block}[type]) else None
+        return found if isinstance(found, TYPES[type]) else None
 
     def thing(self, symbol: str) -> Any:
         """What `symbol` stands for, or if nothing the symbol itself."""
@@ -59,8 +66,8 @@ class Symbols:
         function = self._function_name(thing.function)
         if thing.function is thing and self._namesakes[function] == 1:
             return function
-        return f"{function} {self._program.spelling(thing)}"
+        return f"{function} {self._snapshot.names.spelling(thing, self._snapshot)}"
 
     @cached_property
     def _namesakes(self) -> Counter[str]:
-        return Counter(map(self._function_name, self._program.functions()))
+        return Counter(map(self._function_name, self._functions))

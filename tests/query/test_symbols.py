@@ -6,6 +6,8 @@ import dfx
 from analyses.relations import query
 from dfx.cli import main
 from dfx.ir import StaleError
+from dfx.query._hosting import Host
+from dfx.query._symbols import Symbols
 
 TEXT = """
 util.global private mutable @g : i32
@@ -83,3 +85,62 @@ def test_outputs_outlive_an_edit_and_the_rest_is_stale():
     assert not query(program, 'dead(o) :- op(o, "arith.addi").')
     with pytest.raises(StaleError):
         answers["operand"]
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        "r(n) :- op(o, n), operand(o, _, v), result(p, _, w), v = w, o != p.",
+        'r(n) :- op(o, n), inside(o, f), function(f, "odd name"), !result(o, _, _).',
+        ".decl same(a: Value, b: Value) eqrel same(a, b) :- flow(a, b, _, _). r(n) :- n = count : same(_, _).",
+        'r(o) :- op(o, "scf.for").',
+    ],
+)
+def test_rules_that_neither_read_nor_show_a_name_do_not_recover_any(rules, monkeypatch):
+    monkeypatch.setattr(Symbols, "_spell", None)
+    assert bool(query(dfx.parse(TEXT), rules)) == ("scf.for" not in rules)
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        "r(o, v) :- operand(o, _, v).",
+        "r(a, b) :- flow(a, b, _, _), a < b.",
+        's(v) :- value(v, _). r(t) :- s(v), value(v, t), contains("%0", v).',
+        's(v) :- value(v, _). s("other"). r(v) :- s(v), !result(_, _, v).',
+        '.decl s(v: Value) s(v) :- flow(_, v, "store", _). s("@f %x:5"). r(v, t) :- s(v), value(v, t).',
+        'r(t) :- value(v, t), v = "@f %x:6".',
+        "r(v, t) :- points_to(v, _, base), value(w, t), as(w, symbol) = base.",
+        ".type P = [o: Op, n: number] .decl s(p: P) s([o, n]) :- operand(o, n, _). r(k) :- s([o, 1]), op(o, k).",
+        "r(o, n) :- op(o, _), n = max strlen(v) : operand(o, _, v).",
+        "r(f, v) :- function(f, _), _ = max i : { in_function(o, f), operand(o, i, v) }.",
+        ".decl r(o: Op, v: Value) choice-domain o r(o, v) :- result(o, _, v).",
+        ".decl r(v: Value, o: Op<min>) r(v, o) :- operand(o, _, v).",
+        ".decl r(o: Op, depth: number<max>) r(o, 0) :- op(o, _). r(p, d + 1) :- r(o, d), parent(o, p).",
+        ".decl r(a: Value, b: Value) eqrel r(a, b) :- flow(a, b, _, _).",
+        ".decl s(a: Value, b: Value) inline s(a, b) :- alias(a, b, _). r(b) :- value(a, _), s(a, b).",
+        ".decl s(x: symbol) s(x) :- op(x, _); value(x, _). r(x, p) :- s(x), inside(as(x, Op), p).",
+        's(a, b) :- parent(a, b). s(a, c) :- s(a, b), s(b, c). r(p) :- op(o, "arith.addi"), s(o, p).',
+    ],
+)
+def test_things_in_place_of_names_change_no_row_proof_or_export(rules, monkeypatch, tmp_path):
+    def outcome(folder):
+        answers = query(program, f"{rules} .output r")
+        answers.export(folder, ["r"])
+        files = {path.name: path.read_text() for path in folder.iterdir()}
+        return list(answers), answers.printed("r"), [str(answers.explain("r", row)) for row in answers], files
+
+    program = dfx.parse(TEXT)
+    with_things = outcome(tmp_path / "things")
+    monkeypatch.setattr(Host, "use_handles", lambda *_: None)
+    assert with_things[0]
+    assert with_things == outcome(tmp_path / "names")
+
+
+def test_a_proof_names_what_an_edit_has_erased_since():
+    program = dfx.parse(TEXT)
+    answers = query(program, 'r(n) :- op(o, "arith.addi"), operand(o, n, _).')
+    plan = dfx.Plan(program)
+    plan.erase(program.ops("arith.addi")[0])
+    program.apply(plan)
+    assert 'operand("@odd name arith.addi:8", 0, "@odd name %p")' in str(answers.explain("r(0)"))

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cache
 from itertools import count, islice
-from operator import itemgetter
+from operator import contains, itemgetter
 from typing import Any
 
 from dfx._errors import DfxError, InputError, Location, blamed
@@ -53,15 +53,18 @@ class Runtime:
     def acceptor(self, relation: Relation) -> Callable[[Iterable[Sequence[Any]]], list[Row]]:
         """A function from rows of Python values to rows of cells."""
         bases = self.column_types(relation)
-        classes = tuple(base.python for base in bases)
+        classes = [base.cell_classes for base in bases]
+
+        def has_cells(row: Row) -> bool:
+            return len(row) == len(classes) and all(map(contains, classes, map(type, row)))
 
         def accept(given: Iterable[Sequence[Any]]) -> list[Row]:
             rows = list(map(tuple, given))
             if len(rows) > 8 and set(map(len, rows)) == {len(bases)}:  # a column at a time is three times as fast
                 found = (set(map(type, map(itemgetter(number), rows))) for number in range(len(bases)))
-                if all(each == {wanted} for each, wanted in zip(found, classes, strict=True)):
+                if all(each <= wanted for each, wanted in zip(found, classes, strict=True)):
                     return rows
-            return [row if tuple(map(type, row)) == classes else _accept_row(relation, bases, row) for row in rows]
+            return [row if has_cells(row) else _accept_row(relation, bases, row) for row in rows]
 
         return accept
 

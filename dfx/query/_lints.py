@@ -1,4 +1,4 @@
-"""Conditions that are legal but can hardly be meant. Without a warning, a misspelled word would pass any check."""
+"""Warnings about legal conditions that can hardly be meant. Without them, a misspelled word would pass any check."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from dfx.query._relation import Relation
 _EXAMPLES = {"Value": "@main %2", "Op": "@main scf.for:12", "Block": "@main scf.if:9 ^1.0"}
 
 
-def doubts(rules: Rules, offered: Mapping[str, Relation]) -> Iterator[str]:
+def lint(rules: Rules, offered: Mapping[str, Relation]) -> Iterator[str]:
     program = rules._program
     for clause in (clause for relation in program.relations.values() for clause in relation.clauses):
         goals = list(walk(clause.body))
@@ -23,11 +23,11 @@ def doubts(rules: Rules, offered: Mapping[str, Relation]) -> Iterator[str]:
             if isinstance(atom, Atom) and atom.relation in program.hosts:
                 relation = offered[atom.relation]
                 for column, term, at in zip(relation.columns, atom.terms, atom.places, strict=True):
-                    if doubt := _doubt(relation, column, term, uses[term]):
-                        yield f"{at}: {doubt}"
+                    if warning := _warning(relation, column, term, uses[term]):
+                        yield f"{at}: {warning}"
 
 
-def _doubt(relation: Relation, column: str, term: Term, uses: int) -> str | None:
+def _warning(relation: Relation, column: str, term: Term, uses: int) -> str | None:
     words, type = relation.words.get(column, ()), relation.columns[column]
     if not isinstance(term, Constant):
         if uses == 1 and term.name in words:
