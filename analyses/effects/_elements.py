@@ -16,7 +16,6 @@ from analyses.effects._summary import NOTHING, Access, Summaries, Summary, summa
 from analyses.escape import Escape
 from dfx import Annotation, Facts, OpElement
 from dfx.dialects import AD_REGIONS, AccessKind, Memory, Role, Row, Runs, Slot
-from dfx.graphs import components
 from dfx.ir import Block, Op, Value
 from dfx.solver import ANYTHING, Explanation, Step
 
@@ -26,17 +25,6 @@ def _callee(facts: Facts, op: Op, row: Row) -> Op | None:
     if row.calls_on_copies:
         return facts.explorer.target(op)
     return facts.explorer.callee(op) if row.role is Role.CALL and not row.describes_callee else None
-
-
-def _recursive(facts: Facts) -> set[Op]:
-    """The functions on a cycle of calls."""
-    explorer = facts.explorer
-    callees: dict[Op, list[Op]] = {}
-    for call in explorer.ops_where(lambda row: row.role is Role.CALL or row.calls_on_copies):
-        if call.function and (callee := _callee(facts, call, explorer.row(call))):
-            callees.setdefault(call.function, []).append(callee)
-    found = components(callees, lambda function: callees.get(function, ()))
-    return {function for members, is_cycle in found if is_cycle for function in members}
 
 
 def _with_shadows(facts: Facts, op: Op, effects: Summary) -> Summary:
@@ -151,7 +139,7 @@ class Effects(DirectEffects):
         if not function.has_body:
             self.join(UNKNOWN, "has no body")
             return
-        if function in self.shared(_recursive):
+        if function in self.explorer.recursive_functions:
             self.join(ENDLESS, "may call itself")
         transfer = partial(_seen_by_callers, facts, function)
         found = NOTHING

@@ -61,6 +61,9 @@ def _exposed(facts: Facts, value: Value, buffers: Sequence[Buffer]) -> dict[Buff
             found[value] = value.home
         elif value in buffers and (op := facts[Escape, value].captured_by):
             found[value] = op
+        for flow in facts.explorer.flows_from(value):
+            if isinstance(flow.target, Value) and not is_pointer(flow.target):  # such as a tensor that stands for it
+                found |= dict.fromkeys(buffers, flow.op)
         return found
     explorer = facts.explorer
     stores = (flow.op for flow in explorer.flows_from(value) if getattr(flow.target, "role", None) == "global")

@@ -11,6 +11,7 @@ from analyses.ownership._execution import execute
 from analyses.ownership._integers import Integers
 from analyses.ownership._memory import Heap
 from analyses.ownership._needed import variable_of, variables_in
+from analyses.ownership._repeated import check_repeated_arguments, compares_pointers
 from analyses.ownership._states import UNKNOWN, UNREACHABLE, Factor, State
 from analyses.ownership._worlds import (
     DOUBTFUL,
@@ -42,6 +43,8 @@ class Call:
         factors = exits.factors_of([*map(passed_in, self._operands), *map(Result, range(len(self._call.results)))])
         for factor in factors if self._memory.log else ():
             self._check_uses(state, factor)
+        if self._memory.log:
+            check_repeated_arguments(self._memory, state, exits, self._call, self._operands)
         state = self._with_arrays_written(state)
         for factor in factors:
             if state is not UNREACHABLE and self._says_something(factor):
@@ -101,7 +104,8 @@ class Call:
             for operand, status in self._pointers(exit):
                 instance = world.get(root_of(self._facts, operand))
                 if isinstance(status, Freed):
-                    if world.get(instance) == Freed(self._call):  # it was passed twice, and freed as both
+                    is_again = world.get(instance) == Freed(self._call)  # it was passed twice, and freed as both
+                    if is_again and not compares_pointers(self._facts, self._callee):
                         self._memory.check(state, [world], len(matches), self._call, operand)
                     status = Freed(self._call)
                 if status is not Status.BORROWED:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
 from itertools import islice, pairwise
@@ -95,6 +96,10 @@ def _log(facts: Facts) -> Log:
             (silent if _never_returns(facts, edge.target) else semantics).along(edge, state)
         if _never_returns(facts, segment):
             del log.leaks[leaks_before:]
+    if log.untracked:
+        (op, pointer), *_ = log.untracked
+        where = f"{op.location}: ownership lost track of {pointer}, which can be in too many states"
+        warnings.warn(f"{where}; faults that involve such pointers are only reported as possible", stacklevel=2)
     return log
 
 

@@ -7,7 +7,7 @@ each other, so a path that rests on one of those is doubtful.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 
 from analyses.alias import BaseKind, bases_of, is_pointer, root_of
 from analyses.ranges import width_of
@@ -35,6 +35,14 @@ class Inputs:
         if value not in self._free:
             self._free[value] = self._is_free(value)
         return self._free[value]
+
+    def are_related(self, expressions: Iterable[Expression]) -> bool:
+        """Whether two of them are computed from one value that is no constant."""
+        cones = [set(reachable(filter(self._varies, values_in(each)), self._inputs_of)) for each in expressions]
+        return sum(map(len, cones)) > len(set().union(*cones))
+
+    def _varies(self, value: Value) -> bool:
+        return not (value.defining_op and self._explorer.row(value.home).constant)
 
     def _is_free(self, start: Value) -> bool:
         cone = [start]
@@ -83,7 +91,7 @@ class Inputs:
             return []
         if any(isinstance(effect, MemoryEffect) for effect in effects):
             return []
-        return [each for each in op.operands if not (each.defining_op and self._explorer.row(each.home).constant)]
+        return list(filter(self._varies, op.operands))
 
     def _place_read(self, value: Value) -> tuple[Value, Hashable] | None:
         """For a loaded value, the memory and those of its indices that are constants."""

@@ -13,7 +13,8 @@ from analyses.ownership._needed import variables_in
 from analyses.ownership._worlds import UNTRACKED, Instance, Span, Status, World, doubted
 from analyses.ranges import IntegerRange, Range, range_of, width_of
 from dfx import Facts
-from dfx.dialects import Apply, Expression, Role, Whole, fold
+from dfx.dialects import Apply, Expression, Node, Role, Whole, fold, values_in
+from dfx.graphs import reachable
 from dfx.ir import Op, Value
 
 _COMPARISONS = {"eq": eq, "ne": ne, "slt": lt, "sle": le, "sgt": gt, "sge": ge}
@@ -71,12 +72,14 @@ class Integers:
         else:
             for number, case in self._cases(world, expression, value.home, width_of(value)):
                 if number is None or abs(number) > _LARGEST_COUNT:
-                    inputs = (self.read(case, each) for each in variables_in(self._facts, expression))
-                    is_lost = number is not None or any(
-                        each is UNTRACKED or getattr(each, "is_lost", False) for each in inputs
-                    )
-                    number = self.unknown(value, is_lost=is_lost)
+                    number = self.unknown(value, is_lost=number is not None or self._has_lost(case, expression))
                 yield number, case
+
+    def _has_lost(self, world: World, expression: Expression) -> bool:
+        """Whether it reads what is not tracked. How two addresses relate is not, if their comparison is undecided."""
+        inputs = [self.read(world, each) for each in values_in(expression)]
+        addresses = sum(isinstance(each, Instance) for each in inputs)
+        return addresses > 1 or any(each is UNTRACKED or getattr(each, "is_lost", False) for each in inputs)
 
     def truth(
         self, world: World, condition: Expression, op: Op, *, doubts: bool = True
@@ -182,12 +185,24 @@ class Integers:
 
     def _is_whole(self, operand: Expression) -> bool:
         """Whether it is the address that its root has. An integer is that of a memref's base."""
-        while isinstance(operand, Value) and is_pointer(operand) and root_of(self._facts, operand) is not operand:
-            view = self._explorer.row(operand.home).view
-            if not isinstance(found := view(operand.home, operand) if view else None, Whole):
-                return False
-            operand = found.source
-        return not (isinstance(operand, Value) and is_pointer(operand) and self._explorer.flows_to(operand))
+        if not (isinstance(operand, Value) and is_pointer(operand)):
+            return True
+        start: list[Node] = [operand]
+        return all(
+            isinstance(each, Value) and (root_of(self._facts, each) is each or self._is_whole_view(each))
+            for each in reachable(start, self._sources)
+        )
+
+    def _sources(self, pointer: Node) -> list[Node]:
+        """What is passed to a pointer within its function. A parameter is an instance of its own."""
+        is_parameter = isinstance(pointer, Value) and pointer in self._explorer.parameters(
+            pointer.function or pointer.home
+        )
+        return [] if is_parameter else [flow.source for flow in self._explorer.flows_to(pointer)]
+
+    def _is_whole_view(self, pointer: Value) -> bool:
+        view = self._explorer.row(pointer.home).view
+        return view is not None and isinstance(view(pointer.home, pointer), Whole)
 
 
 def _least(value: int | Span) -> int:

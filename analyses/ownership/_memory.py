@@ -11,7 +11,17 @@ from analyses.ownership._cells import Contents
 from analyses.ownership._needed import is_summarized
 from analyses.ownership._reports import Fault, is_certain
 from analyses.ownership._states import State
-from analyses.ownership._worlds import UNTRACKED, Freed, Instance, Status, World, create, instances_of, is_counted
+from analyses.ownership._worlds import (
+    UNTRACKED,
+    Freed,
+    Instance,
+    Status,
+    World,
+    create,
+    instances_of,
+    is_counted,
+    renumbered,
+)
 from dfx import Facts
 from dfx.ir import Op, Value
 
@@ -98,6 +108,10 @@ class Heap:
     ) -> State:
         """`state.changed`, for a change that may drop the last reference to an instance."""
         variables = list(variables)
+        held: Iterable[Any] = (
+            name for factor in state.factors_of(variables) for name in factor.variables if is_counted(name)
+        )
+        variables += [sibling for site in {name.site for name in held} for sibling in instances_of(site)]
         worlds = [new for world in state.worlds(variables) for new in change(world)]
         leaking: dict[Value, list[World]] = {}
         for world in worlds:
@@ -111,7 +125,7 @@ class Heap:
                 self.log.leaks.append(
                     Fault(op=op, pointer=site, allocation=site, free=None, is_certain=certain, is_leak=True)
                 )
-        return state.replaced(variables, worlds)
+        return state.replaced(variables, list(map(renumbered, worlds)))
 
 
 def _without(names: frozenset[Hashable], world: World) -> list[World]:

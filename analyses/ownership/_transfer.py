@@ -10,6 +10,7 @@ from analyses.alias import is_pointer, root_of
 from analyses.escape import Escape
 from analyses.ownership._calls import Call
 from analyses.ownership._cells import CellAccess, Contents, access_of, contents_of
+from analyses.ownership._inputs import Inputs
 from analyses.ownership._integers import Integers, Outcomes
 from analyses.ownership._memory import Heap, Log
 from analyses.ownership._needed import (
@@ -97,9 +98,7 @@ class Transfer:
             return UNKNOWN
         counter = counter_of(self._facts, edge)
         if (condition := self._condition(edge, counter, before)) is not None:
-            state, is_doubtful = self._assume(
-                state, condition, edge.op, doubts=not self._explorer.row(edge.op).counters
-            )
+            state, is_doubtful = self._assume(state, condition, edge.op, doubts=self._may_be_dead(edge, counter))
             state = state.guarded(edge) if is_doubtful and not self._leaves_loop(edge) else state
         if state is UNREACHABLE:
             return state
@@ -123,6 +122,14 @@ class Transfer:
         is_later = Apply("ne", counter.variable, counter.lower)
         return Apply("ori", is_later, Apply("not", again)) if counter.variable in needed else None
 
+    def _may_be_dead(self, edge: Edge, counter: Counter | None) -> bool:
+        """A counted loop may make any number of trips, unless its bounds and its step have an input in common."""
+        if not self._explorer.row(edge.op).counters:
+            return True
+        if counter is None or edge.source.block is edge.op.block or not edge.target.is_first:
+            return False
+        return self._facts.shared(Inputs).are_related([counter.lower, counter.upper, counter.step])
+
     def _is_short(self, counter: Counter) -> bool:
         """Whether its loop has so few trips that each can have a world of its own."""
         low, high = self._facts[IntegerRange, counter.variable].signed or (0, 0)
@@ -132,8 +139,12 @@ class Transfer:
         """A loop is taken to end."""
         if edge.kind is EdgeKind.REGION:
             return self._explorer.runs(edge.op) is Runs.LOOP and not edge.target.is_first
-        dominance = self._explorer.dominance
-        return dominance.on_cycle(edge.source.block) and dominance.post_dominates(edge.target.block, edge.op)
+        dominance, (after, *_) = self._explorer.dominance, edge.target.block.ops
+        return (
+            dominance.on_cycle(edge.source.block)
+            and dominance.post_dominates(edge.target.block, edge.op)
+            and self._explorer.control_flow.leads_to(edge.op, edge.op, avoiding=after)
+        )
 
     def _assume(self, state: State, condition: Expression, op: Op, *, doubts: bool = True) -> tuple[State, bool]:
         """The state in which `condition` holds, and whether all of it is doubtful."""

@@ -12,13 +12,14 @@ Any variable can also be UNTRACKED.
 from __future__ import annotations
 
 import enum
+from collections import Counter
 from typing import Any, NamedTuple
 
 from dfx.ir import Op, Value
 
 
 class Instance(NamedTuple):
-    """One run of the op that allocates or brings in `site`. It gets the lowest number that is not in use."""
+    """One run of the op that allocates or brings in `site`. Those that are still referred to count from 0."""
 
     site: Value
     number: int
@@ -93,6 +94,19 @@ def create(world: World, site: Value, status: object) -> Any:
     if instance is not None:
         world[instance] = status
     return instance or UNTRACKED
+
+
+def renumbered(world: World) -> World:
+    """With no gaps in the numbers of a site's instances, so that worlds which differ only in those are one."""
+    counted = sorted((name for name in world if is_counted(name)), key=lambda name: name.number)
+    if all(name.number == 0 or name._replace(number=name.number - 1) in world for name in counted):
+        return world
+    seen: Counter[Value] = Counter()
+    names = {}
+    for name in counted:
+        names[name] = name._replace(number=seen[name.site])
+        seen[name.site] += 1
+    return {names.get(name, name): names.get(value, value) for name, value in world.items()}
 
 
 def doubted(world: World) -> World:

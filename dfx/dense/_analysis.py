@@ -103,6 +103,8 @@ class Dense(OpElement[T]):
                 f"{cls.name} is about program points, and {key} is not one", getattr(key, "location", None)
             )
         super().locate(facts, point.op)
+        if point.op.block is None and (body := point.op.regions[0][0].ops):  # the top module stands for its body
+            return Point.after(body[-1]) if point.is_after else Point.before(body[0])
         return point
 
     @classmethod

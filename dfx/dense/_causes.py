@@ -14,7 +14,7 @@ from dfx.dense._states import FinalAnswers, Solutions, equations_of
 from dfx.explorer import Point
 from dfx.graphs import shortest_path
 from dfx.ir import Op
-from dfx.solver import Step
+from dfx.solver import Dual, Lattice, Step
 
 _MOST_PARTS = 8  # of a state, that each get a chain
 _MOST_TRIALS = 64  # of the parts of an earlier state, for the one that a part was made from
@@ -22,7 +22,7 @@ _MOST_TRIALS = 64  # of the parts of an earlier state, for the one that a part w
 
 def explain(kind: type[Analysis], facts: Facts, point: Point, part: Any) -> tuple[Step, ...]:
     solution = facts.shared(Solutions)[kind]
-    lattice, equations = kind.lattice, solution.solved
+    lattice, equations = _explained(kind.lattice), solution.solved
     place = equations.place(point)
     if facts.state(kind._states, place.segment).cut_short:
         return (Step("the budget ran out before it was solved"),)
@@ -36,6 +36,11 @@ def explain(kind: type[Analysis], facts: Facts, point: Point, part: Any) -> tupl
     if len(parts) > _MOST_PARTS:
         steps.append(Step(f"{len(parts) - _MOST_PARTS} more parts are not explained here"))
     return tuple(steps) or (Step("that is the optimistic assumption, and nothing refutes it"),)
+
+
+def _explained(lattice: Lattice[Any]) -> Lattice[Any]:
+    """Of what holds on all paths, users ask why a member is there, and any one path shows that."""
+    return lattice.original if isinstance(lattice, Dual) else lattice
 
 
 _Node = tuple[Place, int] | None
@@ -56,7 +61,7 @@ class _Search:
     def __init__(self, facts: Facts, equations: Equations) -> None:
         self._facts, self._equations = facts, equations
         self._kind = type(equations.analysis)
-        self._lattice, self._solution = self._kind.lattice, facts.shared(Solutions)[self._kind]
+        self._lattice, self._solution = _explained(self._kind.lattice), facts.shared(Solutions)[self._kind]
         self._parts: list[Any] = []
         self._steps: dict[tuple[_Node, _Node], Callable[[], Iterable[Step]]] = {}
 
@@ -113,7 +118,8 @@ class _Search:
         found = [part] if lattice.covers(state, part) and gives(part) else []
         if thorough or not found:
             found += [each for each in islice(lattice.parts(state), _MOST_TRIALS) if each != part and gives(each)]
-        return found or [state]
+        # An edge may be dead for a single part, and yet carry it along with the others.
+        return found or [part if lattice.covers(state, part) else state]
 
     def _number(self, part: Any) -> int:
         if part not in self._parts:

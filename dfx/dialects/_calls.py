@@ -28,6 +28,9 @@ _C_LIBRARY = {
     ("malloc", "n", "p"): replace(_DESCRIBED, effects=[allocates()], size_operands=lambda op: [0]),
     ("aligned_alloc", "nn", "p"): replace(_DESCRIBED, effects=[allocates()], size_operands=lambda op: [1]),
     ("calloc", "nn", "p"): replace(_DESCRIBED, effects=lambda op: [allocates(), writes_through(op.result)]),
+    ("strdup", "p", "p"): replace(
+        _DESCRIBED, effects=lambda op: [reads_through(0), allocates(), writes_through(op.result)]
+    ),
     ("free", "p", ""): replace(_DESCRIBED, effects=[frees(0)]),
 }
 """By the name, the operands and the results, where `n` is a number and `p` a pointer."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Generic, NamedTuple, TypeVar
 
@@ -15,7 +15,7 @@ from dfx.explorer._flow_graph import FlowGraph
 from dfx.explorer._nesting import Nesting
 from dfx.explorer._rows import Action, Rows
 from dfx.explorer._slots import Slots
-from dfx.graphs import reachable
+from dfx.graphs import components, reachable
 from dfx.ir import Op, Program, Symbol, Value
 
 T = TypeVar("T")
@@ -156,6 +156,16 @@ class Explorer:
 
     def calls_to(self, function: Op) -> Sequence[Op]:
         return self._graph.calls.get(function, ())
+
+    @cached_property
+    def recursive_functions(self) -> Collection[Op]:
+        """Those on a cycle of direct calls or launches."""
+        callees: dict[Op, list[Op]] = {}
+        for call in self.ops_where(lambda row: row.role is Role.CALL or row.calls_on_copies):
+            if call.function and (callee := self.target(call)):
+                callees.setdefault(call.function, []).append(callee)
+        found = components(callees, lambda function: callees.get(function, ()))
+        return {function for members, is_cycle in found if is_cycle for function in members}
 
     def is_open(self, symbol: Op) -> bool:
         """Whether code out of sight can call this function or use this global."""

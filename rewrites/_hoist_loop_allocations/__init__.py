@@ -14,16 +14,14 @@ from __future__ import annotations
 from analyses.alias import is_pointer
 from analyses.effects import DirectEffects
 from dfx import Facts, InputError, Plan, rewrite
-from dfx.dialects import AccessKind, MemoryEffect, Role, Row
+from dfx.dialects import AccessKind, Role
 from dfx.ir import Op
 from rewrites._hoist_loop_allocations._bounds import allocate_bound, bound_of
 from rewrites._hoist_loop_allocations._guards import Guards
 from rewrites._hoist_loop_allocations._nest import Nest
 from rewrites._hoist_loop_allocations._pairs import paired_free
-from rewrites._hoist_loop_allocations._sizes import Allocation, keep_affine_symbols
+from rewrites._hoist_loop_allocations._sizes import ALLOCATIONS, Allocation, keep_affine_symbols, may_allocate
 from rewrites._obstacle import Obstacle
-
-_ALLOCATIONS = (AccessKind.ALLOCATE, AccessKind.ALLOCATE_AUTOMATIC)
 
 
 @rewrite(repeat=False)
@@ -35,7 +33,7 @@ def hoist_loop_allocations(facts: Facts, *, max_hoisted_bytes: int = 0) -> Plan:
     guards = Guards(facts, plan)
     frees: list[tuple[Op, Op]] = []
     resized: list[Allocation] = []
-    for op in facts.explorer.ops_where(_may_allocate):
+    for op in facts.explorer.ops_where(may_allocate):
         innermost = facts.explorer.nesting.loop_around(op.block)
         on_cycle = not innermost and op.block and facts.explorer.dominance.on_cycle(op.block)
         if not (innermost or on_cycle) or not (allocation := _allocation(facts, op)):
@@ -75,12 +73,6 @@ def hoist_loop_allocations(facts: Facts, *, max_hoisted_bytes: int = 0) -> Plan:
     return plan
 
 
-def _may_allocate(row: Row) -> bool:
-    if callable(row.effects) or row.specialize:
-        return True
-    return any(isinstance(effect, MemoryEffect) and effect.kind in _ALLOCATIONS for effect in row.effects or ())
-
-
 def _allocation(facts: Facts, op: Op) -> Allocation | None:
     """None for an op that makes no buffer of its own. A call of a function that allocates is none."""
     if not (op.results and is_pointer(op.result)):
@@ -88,7 +80,7 @@ def _allocation(facts: Facts, op: Op) -> Allocation | None:
     row = facts.explorer.row(op)
     effects = facts[DirectEffects, op] if row.role is not Role.CALL or row.describes_callee else None
     for access in effects.accesses if effects else ():
-        if access.on is op.result and access.kind in _ALLOCATIONS:
+        if access.on is op.result and access.kind in ALLOCATIONS:
             sizes = list(row.size_operands(op)) if row.size_operands else None
             return Allocation(op, access.kind is AccessKind.ALLOCATE_AUTOMATIC, sizes)
     return None

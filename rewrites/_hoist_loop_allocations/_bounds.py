@@ -9,7 +9,7 @@ from typing import NamedTuple
 from analyses.ranges import IntegerRange
 from dfx import Facts, Plan
 from dfx.ir import Op, Value
-from rewrites._hoist_loop_allocations._sizes import SMALL_ON_THE_STACK, Allocation
+from rewrites._hoist_loop_allocations._sizes import Allocation, stack_allowance
 
 _SMALL_ON_THE_HEAP = 1 << 20
 _DYNAMIC = -(1 << 63)
@@ -35,11 +35,8 @@ def bound_of(facts: Facts, allocation: Allocation) -> Bound | None:
         return None
     greatest = [span[1] for span in ranges if span]
     total = width * math.prod(greatest) * math.prod(size for size in shape if size is not None)
-    return (
-        Bound(greatest, total)
-        if 0 < total <= (SMALL_ON_THE_STACK if allocation.on_stack else _SMALL_ON_THE_HEAP)
-        else None
-    )
+    small = stack_allowance(facts, allocation) if allocation.on_stack else _SMALL_ON_THE_HEAP
+    return Bound(greatest, total) if 0 < total <= small else None
 
 
 def allocate_bound(facts: Facts, plan: Plan, allocation: Allocation, bound: Bound, loop: Op, free: object) -> None:

@@ -12,7 +12,7 @@ from analyses.ranges import IntegerRange, is_not_negative, runs_at_least_once
 from dfx import Facts, Plan
 from dfx.dialects import Expression, Runs, fold
 from dfx.ir import Block, Op, Type, Value
-from rewrites._hoist_loop_allocations._sizes import SMALL_ON_THE_STACK, Allocation, dimension_read
+from rewrites._hoist_loop_allocations._sizes import Allocation, dimension_read, stack_allowance
 from rewrites._obstacle import Obstacle
 
 _FEW_ELEMENTS = 1 << 24
@@ -37,13 +37,9 @@ def risk_of(facts: Facts, allocation: Allocation) -> Risk:
         return Risk.UNGUARDABLE
     if allocation.on_stack:
         span = allocation.op.result.type.byte_span
-        return (
-            Risk.NONE
-            if span is not None and span <= SMALL_ON_THE_STACK
-            else Risk.NEGATIVE
-            if sizes
-            else Risk.UNGUARDABLE
-        )
+        if span is not None and span <= stack_allowance(facts, allocation):
+            return Risk.NONE
+        return Risk.NEGATIVE if sizes else Risk.UNGUARDABLE
     if not sizes:
         return Risk.NONE
     if not all(is_not_negative(facts, size) for size in sizes):

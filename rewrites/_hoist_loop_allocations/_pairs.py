@@ -31,6 +31,8 @@ def paired_free(facts: Facts, allocation: Allocation, loop: Op) -> Op | Obstacle
     found = islice(accesses_within(facts, loop, buffer, AccessKind.FREE), _MOST_FREES)
     frees = list(dict.fromkeys(free for free, _ in found))
     if allocation.on_stack:
+        if op.function in facts.explorer.recursive_functions:
+            return Obstacle("its function is recursive, so each level would hold one on the stack")
         return Obstacle("it may be released within the iteration", frees[0]) if frees else None
     if not frees:
         return Obstacle("nothing frees it")

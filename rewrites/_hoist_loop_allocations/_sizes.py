@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from analyses.effects import DirectEffects
 from analyses.ranges import range_of
 from dfx import Facts, Plan
-from dfx.dialects import Apply, Expression, FlowKind
+from dfx.dialects import AccessKind, Apply, Expression, FlowKind, MemoryEffect, Row
 from dfx.graphs import reachable
 from dfx.ir import Op, Value
 
-SMALL_ON_THE_STACK = 64 << 10
-"""The bytes that a buffer may add to a stack frame in runs that would not have allocated it."""
+ALLOCATIONS = (AccessKind.ALLOCATE, AccessKind.ALLOCATE_AUTOMATIC)
+_SMALL_ON_THE_STACK, _SMALL_FOR_A_FRAME = 64 << 10, 256 << 10
 
 
 class Allocation(NamedTuple):
@@ -24,6 +26,27 @@ class Allocation(NamedTuple):
     @property
     def sizes(self) -> list[Value]:
         return [self.op.operand(index) for index in self.size_operands or ()]
+
+
+def stack_allowance(facts: Facts, allocation: Allocation) -> int:
+    """The bytes that a buffer may add to a stack frame in runs that would not have allocated them."""
+    sharing = facts.shared(_stack_buffers_in_loops)[allocation.op.function]
+    return min(_SMALL_ON_THE_STACK, _SMALL_FOR_A_FRAME // max(1, sharing))
+
+
+def _stack_buffers_in_loops(facts: Facts) -> Counter[Op | None]:
+    explorer = facts.explorer
+    return Counter(
+        op.function
+        for op in explorer.ops_where(may_allocate)
+        if explorer.nesting.loop_around(op.block) and facts[DirectEffects, op].of_kind(AccessKind.ALLOCATE_AUTOMATIC)
+    )
+
+
+def may_allocate(row: Row) -> bool:
+    if callable(row.effects) or row.specialize:
+        return True
+    return any(isinstance(effect, MemoryEffect) and effect.kind in ALLOCATIONS for effect in row.effects or ())
 
 
 def dimension_read(facts: Facts, value: Value) -> Expression | None:

@@ -84,3 +84,37 @@ def test_pointees_and_the_path_of_a_fault():
     assert pointees(facts, buffer, use) == [(buffer, free)]
     path = [step.at for step in explain_fault(facts, *uses_after_free(facts)).steps if step.at.name != "scf.if"]
     assert path == [buffer.defining_op, free, use]
+
+
+def replaced_again_and_again(count, replace):
+    """Each step may replace the buffer with a new one, and all are freed at the end, as MLIR's pipeline writes it."""
+    lines = [
+        f"func.func @f(%b0: {M}, %n: index, {', '.join(f'%p{i}: i1' for i in range(count))}) {{",
+        "%c0 = arith.constant 0 : index\n%c1 = arith.constant 1 : index",
+        "%true = arith.constant true\n%false = arith.constant false",
+        *(f"%b{i + 1}, %own{i} = {replace(i)}" for i in range(count)),
+        *(f"scf.if %own{i} {{ memref.dealloc %b{i + 1} : {M} }}" for i in range(1, count)),
+    ]
+    return dfx.solve(dfx.parse("\n".join([*lines, "return }"])))
+
+
+def test_loops_in_a_row_do_not_multiply_the_cases():
+    def loop(i):
+        return f"""scf.for %i = %c0 to %n step %c1 iter_args(%a = %b{i}, %own = %false) -> ({M}, i1) {{
+          %new = memref.alloc() : {M}
+          scf.if %own {{ memref.dealloc %a : {M} }}
+          scf.yield %new, %true : {M}, i1
+        }}"""
+
+    assert [fault.is_certain for fault in leaks(replaced_again_and_again(12, loop))] == [True]
+
+
+def test_losing_track_is_a_warning():
+    def branch(i):
+        return f"""scf.if %p{i} -> ({M}, i1) {{
+          %new = memref.alloc() : {M}
+          scf.yield %new, %true : {M}, i1
+        }} else {{ scf.yield %b{i}, %false : {M}, i1 }}"""
+
+    with pytest.warns(UserWarning, match="lost track"):
+        assert leaks(replaced_again_and_again(10, branch))

@@ -144,6 +144,12 @@ def test_help_does_not_load_mlir():
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.endswith("False\n")
 
 
+@pytest.mark.parametrize("command", ["opt", "analyze", "why", "query", "report", "lower", "compile", "memory"])
+def test_each_command_has_help(command, run):
+    status, printed, _ = run(command, "--help")
+    assert (status, printed.split()[:3]) == (0, ["usage:", "dfx", command])
+
+
 def test_version(run):
     assert run("--version")[1].startswith("dfx 0.1.0 (IREE 3.14")
 

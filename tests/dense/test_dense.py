@@ -269,3 +269,23 @@ def test_a_fault_in_the_transfer_function_names_the_op():
     program = dfx.parse(LOOP)
     with pytest.raises(ElementError, match=r"in Forgetful at arith\.negf at .*:7.*must return a state"):
         dfx.solve(program)[Forgetful, program.ops("func.return")[0]]
+
+
+def test_why_of_what_holds_on_all_paths_names_the_op_that_adds_it():
+    class Seen(dfx.Forward):
+        lattice = Dual(SetOf(str))
+
+        def boundary(self, function):
+            return self.lattice.worst
+
+        def transfer(self, op, before):
+            return before | {op.name}
+
+    program = dfx.parse("func.func @f() { %c = arith.constant 1 : i32\n cf.br ^next\n ^next: return }")
+    steps = dfx.solve(program).why(Seen, program.op("@f", "func.return")).steps
+    assert sorted(step.at.name for step in steps) == ["arith.constant", "cf.br"]
+
+
+def test_the_top_module_stands_for_its_body():
+    program = dfx.parse("func.func @f() { return }")
+    assert not dfx.solve(program)[Live, Point.after(program.module)]
