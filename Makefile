@@ -5,12 +5,10 @@ BIN := $(VENV)/bin
 .PHONY: demo test lint test-peers test-install bench
 
 demo: $(VENV)/.run
-	$(BIN)/dfx analyze usage examples/kv_decode.mlir
-	@echo
-	$(BIN)/dfx why examples/kv_decode.mlir @main '%47'
-	@echo
+	$(BIN)/dfx memory examples/decoder.mlir
 	@mkdir -p build
-	$(BIN)/dfx opt --refine-usage examples/kv_decode.mlir -o build/kv_decode.refined.mlir
+	$(BIN)/dfx report examples/decoder.mlir -o build/decoder.html
+	@echo "Open build/decoder.html for the timeline."
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -n auto

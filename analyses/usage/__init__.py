@@ -14,7 +14,8 @@ from analyses.usage._elements import ResourceUsage, ResourceUsageFavoringTransie
 from analyses.usage._groups import Group, Storage
 from analyses.usage._rules import UsageRule
 from analyses.usage._sizes import static_size
-from analyses.usage._summary import Buffer, Copy, Summary, Total
+from analyses.usage._summary import Buffer, Copy, Total
+from analyses.usage._summary import UsageTotals as Summary
 from analyses.usage._why import Causes, Hop
 
 __all__ = [

@@ -14,7 +14,7 @@ from analyses.usage._bits import EVERY_BIT, EXTERNAL, POSSIBLE, Lifetime, Usage,
 from analyses.usage._edges import UsageEdge, UsageEdges
 from analyses.usage._groups import Group
 from analyses.usage._overview import overview_of
-from analyses.usage._summary import Summary, summary_of, why_copy
+from analyses.usage._summary import UsageTotals, summary_of, why_copy
 from analyses.usage._why import Causes, explain_usage
 from dfx import Facts, ProgramElement
 from dfx.ir import Op, Program, Value
@@ -131,7 +131,7 @@ class ResourceUsageFavoringTransients(ResourceUsage):
     _favor_transients = True
 
 
-def summarize(facts: Facts, kind: type[ResourceUsage] = ResourceUsage) -> Summary:
+def summarize(facts: Facts, kind: type[ResourceUsage] = ResourceUsage) -> UsageTotals:
     """What the program will allocate and copy if it is refined by `kind`. An op in a loop counts once."""
     kind.precondition(facts.program)
     return summary_of(facts, kind, ResourceUsage)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from analyses.usage._summary import UNKNOWN, Summary
+from analyses.usage._summary import UNKNOWN, UsageTotals
 from dfx.explorer import Node
 from dfx.ir import Op, Program, Value
 
 _LARGEST = 5
 
 
-def overview_of(summary: Summary, program: Program) -> dict[str, list[dict[str, Any]] | str]:
+def overview_of(summary: UsageTotals, program: Program) -> dict[str, list[dict[str, Any]] | str]:
     totals = [
         {"lifetime": lifetime, "buffers": buffers, "static bytes": f"{size:,}", "of dynamic size": dynamic or None}
         for lifetime, buffers, size, dynamic in summary.totals

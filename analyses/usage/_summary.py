@@ -63,7 +63,7 @@ class Total(NamedTuple):
     """How many of the buffers have no static size."""
 
 
-class Summary(NamedTuple):
+class UsageTotals(NamedTuple):
     totals: tuple[Total, ...]
     """One for each lifetime that occurs."""
     buffers: tuple[Buffer, ...]
@@ -72,7 +72,7 @@ class Summary(NamedTuple):
     """Those that IREE leaves, in text order. If its passes fail, all that may stay; each cause starts `unknown`."""
 
 
-def summary_of(facts: Facts, kind: Any, as_iree: Any) -> Summary:
+def summary_of(facts: Facts, kind: Any, as_iree: Any) -> UsageTotals:
     """`kind` is the usage element that decides the lifetimes, and `as_iree` the one that decides them as IREE does."""
     lifetime, left = _lifetimes(facts, kind), facts.shared(left_by_iree)
     moves = _moves(facts, kind, as_iree)
@@ -83,7 +83,7 @@ def summary_of(facts: Facts, kind: Any, as_iree: Any) -> Summary:
     copied = {move.target: move for move in moves if move.kind in (*WHOLE_COPIES, SLICE)}
     buffers += (Buffer(move.target, move.op, move.lifetimes[1], move.size) for move in copied.values())
     buffers.sort(key=lambda buffer: (1 if buffer.size is None else -buffer.size, buffer.op.index))
-    return Summary(tuple(_totals(buffers)), tuple(buffers), tuple(copies))
+    return UsageTotals(tuple(_totals(buffers)), tuple(buffers), tuple(copies))
 
 
 def why_copy(facts: Facts, op: Op, kind: Any, as_iree: Any) -> Explanation | None:

@@ -46,7 +46,9 @@ def contents(args: argparse.Namespace, registry: Registry, analyses: _Kinds) -> 
     scheduled, drawn = _memory(args, model)
     program, place = host_code(scheduled, name)
     index, page = _of_ir(facts_for(program, args, registry), analyses)
-    return _completed(name, index, page | {"timelines": timelines(drawn, index, place), "is_model": True})
+    return _completed(
+        name, index, page | {"timelines": timelines(drawn, index, place, is_model=True), "is_model": True}
+    )
 
 
 def _of_ir(facts: Facts, analyses: _Kinds) -> tuple[Index, dict[str, Any]]:
@@ -72,7 +74,7 @@ def _timeline_of_ir(args: argparse.Namespace, program: Program, index: Index) ->
         raise
     except DfxError as error:
         return {"no_timeline": shown(error.message)}
-    return {"timelines": timelines(drawn, index, by_source(program))}
+    return {"timelines": timelines(drawn, index, by_source(program), is_model=False)}
 
 
 def _without_weights(program: Program) -> bytes:

@@ -74,11 +74,11 @@ def by_source(program: Program) -> Placing:
     return lambda op: at.get(op.source) or at.get((op.source or op.location)[1:])
 
 
-def timelines(drawn: Iterable[Drawn], index: Index, place: Placing) -> list[Entry]:
+def timelines(drawn: Iterable[Drawn], index: Index, place: Placing, *, is_model: bool) -> list[Entry]:
     def site(op: Op, source: Location | None) -> Entry:
         own = place(op)
-        is_model = own is None or own.source is not None
-        return {"op": own and own.index, "source": index.string(line_text(source)) if source and is_model else None}
+        is_of_a_model = is_model or own is None or own.source is not None  # and not a line of the IR on the page
+        return {"op": own and own.index, "source": text(line_text(source)) if source and is_of_a_model else None}
 
     def text(words: str | None) -> int | None:
         return None if words is None else index.string(words)

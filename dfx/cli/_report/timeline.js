@@ -188,7 +188,8 @@ function itemPanel(item, lookAt) {
     kind === "buffer" && ["Last used", during(item.steps[1])],
     kind === "buffer" && ["At the peak", isAtPeak(item, peak) ? "in use" : "not in use"],
   ];
-  const sentence = (text) => paragraph(text[0].toUpperCase() + text.slice(1) + ".");
+  const withCode = (text) => text.split("`").map((part, place) => (place % 2 ? element("code", {}, part) : part));
+  const sentence = (text) => paragraph(withCode(text[0].toUpperCase() + text.slice(1) + "."));
   return [
     heading(kind === "copy" ? "A copy" : "A buffer"),
     terms(facts),
