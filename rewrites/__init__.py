@@ -1,7 +1,9 @@
 """The built-in rewrites. Each edits a program and returns its remarks.
 
-for remark in refine_usage(program):
-    print(remark)
+    for remark in refine_usage(program):
+        print(remark)
+
+A rewrite has no analysis of its own. It reads facts, states in its module why the edit is legal, and gives a plan.
 """
 
 from __future__ import annotations

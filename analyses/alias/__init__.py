@@ -1,8 +1,8 @@
 """The one model of memory: what memrefs and LLVM pointers may point into, and which of that may be the same memory.
 
-alias(facts, low, high).kind      # Alias.NO
-same_elements(facts, matrix, transposed)  # False
-facts[PointsTo, low]              # a set of Targets, or ANYTHING
+    alias(facts, low, high).kind      # Alias.NO
+    same_elements(facts, matrix, transposed)  # False
+    facts[PointsTo, low]              # a set of Targets, or ANYTHING
 
 It is a flow-insensitive, inclusion-based points-to analysis (Andersen's), with one summary for each function. Memory is
 named by its base, such as an allocation site, and a window gives the bytes within a base. The contents of memory are

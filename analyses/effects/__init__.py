@@ -1,10 +1,10 @@
 """What an op reads, writes, allocates and frees, whether it ends, and whether it may run where it would not have.
 
-facts[Effects, op].accesses             # nested regions and callees included
-facts[Effects, op].is_safe_to_speculate
+    facts[Effects, op].accesses             # nested regions and callees included
+    facts[Effects, op].is_safe_to_speculate
 
-earlier = EffectIndex(facts, ops_that_stay)
-earlier.conflict(op)                    # one of them that `op` may not pass, or None
+    earlier = EffectIndex(facts, ops_that_stay)
+    earlier.conflict(op)                    # one of them that `op` may not pass, or None
 
 This is mod/ref analysis. An op's own effects come from its row. A function is summarised once, in terms of its
 parameters, results and globals, and each call translates that. The order of an op's effects is not kept.

@@ -1,9 +1,11 @@
 """Datalog over a program and all the built-in analyses. An analysis is imported and run only if a rule needs it.
 
-for value, size in query(program, 'big(v, n) :- lifetime(v, "external"), static_size(v, n), n > 1000000.'):
-    print(value.name, value.location, size)
+    for value, size in query(program, 'big(v, n) :- lifetime(v, "external"), static_size(v, n), n > 1000000.'):
+        print(value.name, value.location, size)
 
-leaks = query(facts, "leaked-allocations")  # one of the RULE_FILES
+    leaks = query(facts, "leaked-allocations")  # one of the RULE_FILES
+
+Each module offers one analysis's answers as relations, and `rules` holds the rule files.
 """
 
 from __future__ import annotations

@@ -51,6 +51,10 @@ class _LocalUsage(_GroupUsage):
         return self.assumed
 
 
+class _BitNames(list[str]):
+    separator = "|"
+
+
 class ResourceUsage(_GroupUsage):
     """The Usage of a resource, which is that of its storage group."""
 
@@ -89,7 +93,7 @@ class ResourceUsage(_GroupUsage):
     @classmethod
     def describe(cls, facts: Facts, key: Any) -> dict[str, Any]:
         state = facts.state(cls, key)
-        return {"lifetime": state.lifetime, "usage": state.answer.labels}
+        return {"lifetime": state.lifetime, "usage": _BitNames(state.answer.labels)}
 
     @classmethod
     def explain(cls, facts: Facts, key: Any, part: Any = None) -> Explanation:

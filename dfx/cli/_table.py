@@ -15,15 +15,16 @@ def format_table(rows: Sequence[Mapping[str, Any]]) -> str:
     columns = list(dict.fromkeys(column for row in rows for column in row))
     if not columns:
         return ""
-    lines = [columns, *([_cell(row.get(column), column) for column in columns] for row in rows)]
+    lines = [columns, *([_cell(row.get(column)) for column in columns] for row in rows)]
     # One very long cell should not push its whole column off the screen.
     widths = [min(max(map(len, cells)), 48) for cells in zip(*lines, strict=True)]
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
 
 
-def _cell(value: Any, column: str) -> str:
+def _cell(value: Any) -> str:
+    """A list can bring its own `separator`."""
     if isinstance(value, list | tuple):
-        return ("|" if column == "usage" else ", ").join(_cell(item, column) for item in value) or "-"
+        return getattr(value, "separator", ", ").join(map(_cell, value)) or "-"
     if isinstance(value, bool):
         return "yes" if value else "no"
     return "-" if value is None else printable(str(value))

@@ -1,7 +1,9 @@
 """Whole models on a device: what they need and copy, and a compile that makes that less.
 
-print(dfx.device.memory(jax.jit(step).lower(weights, cache, token)))
-dfx.device.compile("model.mlir", "model.vmfb", donate=[1])
+    print(dfx.device.memory(jax.jit(step).lower(weights, cache, token)))
+    dfx.device.compile("model.mlir", "model.vmfb", donate=[1])
+
+Both run IREE's passes through `dfx.pipeline`, and between them read `analyses.footprint` or apply the `rewrites`.
 """
 
 from dfx.device._compile import compile
