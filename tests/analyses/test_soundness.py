@@ -126,6 +126,14 @@ VARIANTS = {
     "loads conflict with nothing": ("conflict", "conflict", lambda c, true, a, b: true and b.name != "memref.load"),
     "memory is inactive": ("is_active", "activity", lambda c, true, v, region: true and made_by(v) != "memref.load"),
 }
+LATE_SEEDS = {
+    "carried values never change": 151,
+    "loops keep their buffers": 50,
+    "callees keep their buffers": 27,
+    "memory is inactive": 27,
+    "loops end": 20,
+}
+"""The first program that catches these comes late, and starting there spares the search."""
 
 
 @pytest.mark.parametrize("name", VARIANTS)
@@ -138,7 +146,7 @@ def test_an_unsound_variant_is_caught(name):
     # Comparing pairs takes most of the time, and "may" is never contradicted.
     unasked = {} if question == "same_elements" else {"alias": lambda *_: "may"}
     variant = type("Variant", (Claims,), unasked | {question: answer})
-    for seed in range(400):
+    for seed in range(first := LATE_SEEDS.get(name, 0), first + 400):
         try:
             check(generator(seed), variant, runs=2)
         except Contradiction as contradiction:
