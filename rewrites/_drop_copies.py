@@ -31,7 +31,8 @@ def drop_copies(facts: Facts, *, donate: str = "") -> Plan:
     _fold_slices(facts, plan)
     _unshare_splats(facts, plan)
     devices = {str(each) for op in facts.explorer.ops() for each in _affinities(op)}
-    for op in reversed(facts.explorer.ops(CLONE, TRANSFER)):
+    sources: dict[Value, Value] = {}
+    for op in facts.explorer.ops(CLONE, TRANSFER):
         source, result = op.operand(0), op.result
         if any("staging" in value.type.text for value in (source, result)):
             continue
@@ -43,9 +44,15 @@ def drop_copies(facts: Facts, *, donate: str = "") -> Plan:
             continue
         if source.type is not result.type:
             source = plan.create("stream.async.cast", op.operands, [result.type], {"affinity": here}, before=op).result
-        plan.replace_uses(result, source)
-        plan.erase(op)
+        if (source := sources.get(source, source)) is result:  # in unreachable code
+            continue
+        sources[result] = source
         plan.did(op, "is dropped")
+    for result, source in sources.items():
+        while source in sources:  # the text may list a copy before the one that it copies
+            source = sources[source]
+        plan.replace_uses(result, source)
+        plan.erase(result.home)
     return plan
 
 

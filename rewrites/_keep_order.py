@@ -1,8 +1,11 @@
-"""Keep the loads and stores of each global in their order while IREE forms execution regions.
+"""Keep the accesses of each global, and work around control flow, in order while IREE forms execution regions.
 
 IREE puts a region where its last op was, and then sorts the block by the uses of values alone. An op that waits for the
 region drops behind later ones, whatever globals it touches. So the accesses are numbered before, and put back
 afterwards.
+
+IREE also fails if it puts into one region both what a loop or a select takes and what uses its result. It ends regions
+at a barrier, so one is put there, and taken out afterwards.
 """
 
 from __future__ import annotations
@@ -11,7 +14,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from dfx import Facts, Plan
-from dfx.dialects import Role
+from dfx.dialects import FlowKind, Role
 from dfx.graphs import components, reachable
 from dfx.ir import Block, EditError, Op
 
@@ -31,7 +34,21 @@ def number_accesses(facts: Facts) -> Plan:
             op for ops in earlier.values() for op in ops if facts.explorer.role(op) is Role.STORE
         ):
             plan.create(_BARRIER, after=store)
+    passing = (flow.op for flow in facts.explorer.flows if flow.kind in (FlowKind.REGION, FlowKind.SELECT))
+    for op in dict.fromkeys(passing):
+        if op.results and any(_is_used_past(each.home, op) for each in op.operands):
+            plan.create(_BARRIER, before=op)
     return plan
+
+
+def _is_used_past(maker: Op, op: Op) -> bool:
+    """Whether `maker` is device work in the block of `op`, and later device work there uses one of its results."""
+    users = (user for result in maker.results for user, _ in result.uses if user.index > op.index)
+    return _is_work_beside(maker, op) and any(_is_work_beside(user, op) for user in users)
+
+
+def _is_work_beside(work: Op, op: Op) -> bool:
+    return work.name.startswith("stream.async.") and work.block is op.block
 
 
 def restore_order(facts: Facts) -> Plan:

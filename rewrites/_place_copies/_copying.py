@@ -76,13 +76,18 @@ def tidy(facts: Facts, plan: Plan) -> None:
             plan.erase(op)
             plan.did(op, "is dropped, as the value already lies in the argument")
     elif not any(value.type.text == UNKNOWN for value in facts.program.values()):
-        for op in explorer.ops(TRANSFER):
-            is_local = (device := op.attribute("source_affinity")) == op.attribute("target_affinity")
-            if (
-                is_local
-                and op not in unused
-                and not any("staging" in each.type.text for each in (op.operand(0), op.result))
-            ):
-                clone = plan.create(CLONE, op.operands, [op.result.type], {"affinity": device}, before=op)
-                plan.replace_uses(op.result, clone.result)
-                plan.erase(op)
+        clones = {
+            op: plan.create(
+                CLONE, op.operands, [op.result.type], {"affinity": op.attribute("source_affinity")}, before=op
+            )
+            for op in explorer.ops(TRANSFER)
+            if op not in unused and _is_local(op)
+        }
+        for op, clone in clones.items():  # only now, as one may be the source of another
+            plan.replace_uses(op.result, clone.result)
+            plan.erase(op)
+
+
+def _is_local(transfer: Op) -> bool:
+    is_staged = any("staging" in each.type.text for each in (transfer.operand(0), transfer.result))
+    return not is_staged and transfer.attribute("source_affinity") == transfer.attribute("target_affinity")
