@@ -115,13 +115,16 @@ class Timeline:
             self.moments.append(Moment(outer, region, path))
 
     def _name_copies(self, arguments: Mapping[Value, Resident]) -> None:
-        """A copy of a whole tensor has its shape."""
-        found = self.contents.found
-        for source, target in pairwise(self.uses):
-            if source.op is target.op and source.op.name == COPY and (made := found.get(target)):
-                whole = arguments.get(source.storage) if isinstance(source.storage, Value) else found.get(source)
-                if whole and whole.size == made.size:
-                    made.shape = made.shape or whole.shape
+        """A whole tensor and its copy have one shape, whichever of the two it is known of."""
+
+        def whole(use: Use) -> Resident | Tensor | None:
+            found = arguments.get(use.storage) if isinstance(use.storage, Value) else self.contents.found.get(use)
+            return found if found and found.size == use.length else None
+
+        copies = [pair for pair in pairwise(self.uses) if pair[0].op is pair[1].op and pair[0].op.name == COPY]
+        for known, other in (*copies, *(pair[::-1] for pair in reversed(copies))):
+            if (named := whole(known)) and isinstance(tensor := whole(other), Tensor):
+                tensor.shape = tensor.shape or named.shape
 
     def _storage(self, value: Value, path: Path) -> Storage:
         if held := next((each for each in path.held if value in each.holders), None):

@@ -154,7 +154,7 @@ def _savings(report: MemoryReport, planned: MemoryReport) -> Iterator[str]:
 
 
 def _ratio(old: int | None, new: int | None) -> str:
-    if not old or new is None:
+    if not old or not new:
         return ""
     return " (<0.01x)" if new * 100 < old else f" ({new / old:.2f}x)"
 

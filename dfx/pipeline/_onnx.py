@@ -30,9 +30,12 @@ def import_model(path: str, output: str) -> None:
         if tensor.name in weights:
             tensor.raw_data = weights.pop(tensor.name)
     onnx.load_external_data_for_model(model, os.path.dirname(path))
+    for node in model.graph.node:
+        node.name = node.name or "+".join(node.output)
     information = onnx_importer.ModelInfo(model)
     module = information.create_module(context=ir.Context()).operation
     onnx_importer.NodeImporter.define_function(information.main_graph, module).import_all()
+    _cite_nodes(module, model, path)
     module.verify()
     with open(output, "wb") as file:
         module.write_bytecode(file)
@@ -45,6 +48,16 @@ def _take_weights(model: Any) -> dict[str, bytes]:
         if len(data := tensor.raw_data) > _LARGEST_SHAPE_BYTES:
             weights[tensor.name], tensor.raw_data = data, b""
     return weights
+
+
+def _cite_nodes(module: Any, model: Any, path: str) -> None:
+    """An ONNX file has no lines. So an op's place is `model.onnx#name`, and its line is the number of that node."""
+    numbers = {node.name: number for number, node in enumerate(model.graph.node, 1)}
+    for function in module.regions[0].blocks[0]:
+        for op in function.regions[0].blocks[0]:
+            if isinstance(op.location, ir.NameLoc) and (name := op.location.name_str) in numbers:
+                file = f"{os.path.basename(path)}#{name}"
+                op.operation.location = ir.Location.file(file, numbers[name], 0, context=module.context)
 
 
 def _upgraded(model: Any, path: str) -> Any:

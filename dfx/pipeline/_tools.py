@@ -6,6 +6,8 @@ import os
 import re
 import subprocess
 import sys
+import threading
+import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache
@@ -20,6 +22,7 @@ if sys.platform == "linux":
     import resource
 
 _WALL_SECONDS_PER_CPU_SECOND = 10
+_WARNING_FILTERS = threading.Lock()
 
 
 class CompileError(DfxError):
@@ -58,7 +61,10 @@ def run(command: Sequence[str], log: BinaryIO, temporary_folder: Path | None, cp
     """Run a tool with its messages going to `log`. An interrupt ends the tool before it goes on to the caller."""
     environment = {**os.environ, "TMPDIR": str(temporary_folder)} if temporary_folder else None
     sys.stdout.flush()
-    with subprocess.Popen(command, stderr=log, env=environment, preexec_fn=tie_to_this_thread()) as process:
+    with _WARNING_FILTERS, warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # JAX warns of each fork, but this child takes no lock before it is the tool
+        process = subprocess.Popen(command, stderr=log, env=environment, preexec_fn=tie_to_this_thread())
+    with process:
         try:
             if cpu_seconds is None:
                 return process.wait()

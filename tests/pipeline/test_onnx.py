@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import dfx.device
 from dfx.cli import main
 from tests.pipeline.models import execute, iree_compile
 
@@ -23,6 +24,8 @@ def test_an_old_opset_with_weights_in_another_file(folder):
     assert main(["compile", "models/small.onnx", "-o", "small.vmfb"]) == 0
     x = np.array([[1, -2, 3, -4], [1, 2, 3, 4]], np.float32)
     np.testing.assert_array_equal(execute(folder / "small.vmfb", x), np.maximum(x @ weights, 0))
+    (result,) = dfx.device.memory("models/small.onnx")["main"].live
+    assert str(result.buffer.source) in ("small.onnx#product:1", "small.onnx#y:2")
 
 
 @pytest.mark.parametrize("contents", [b"", b"version https://git-lfs.github.com/spec/v1\n"])
