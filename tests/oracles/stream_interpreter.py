@@ -19,12 +19,12 @@ def noise(*seeds, size=SIZE):
     return bytearray(hashlib.shake_128(repr(seeds).encode()).digest(size))
 
 
-def observe(program, calls, *, values=False):
+def observe(program, calls, *, values=False, machine=None):
     """All that a caller sees of `calls`: the arguments and results of each, read after every call.
 
     A call is a function's name and its arguments, with None for a buffer.
     """
-    machine, held, seen = _Machine(program, values), [], []
+    machine, held, seen = (machine or Machine)(program, values), [], []
     for number, (name, arguments) in enumerate(calls):
         given = [noise(number, index) if each is None else each for index, each in enumerate(arguments)]
         held += [*given, *machine.call(name, given)]
@@ -32,7 +32,7 @@ def observe(program, calls, *, values=False):
     return seen
 
 
-class _Machine:
+class Machine:
     def __init__(self, program, values):
         self.values = values
         self.functions = {function.symbol: function for function in program.functions()}

@@ -1,0 +1,98 @@
+"""Compiled generated programs give what NumPy gives, on both CPU drivers, over two calls, arguments included."""
+
+from functools import partial
+
+import pytest
+
+import dfx.device
+from tests.oracles.execution import execute
+from tests.oracles.tensor_programs import TensorProgram
+from tests.oracles.trials import LLVM_CPU, NOT_COMPILED, VMVX, by_dfx, by_iree, trials
+
+FRONT_END_FAULTS = {
+    26: "IREE's interprocedural pass leaves broken IR",
+    93: "IREE moves a store to a global past a loop that calls a function which stores to it",
+    104: "IREE cannot lower its branch to streams",
+}
+"""These go wrong before dfx gets the program."""
+peers = pytest.mark.peers
+
+
+def faults(seeds, compile=by_dfx):
+    usable = [seed for seed in seeds if seed not in FRONT_END_FAULTS]
+    return {seed: fault for seed, fault in trials(usable, compile) if fault}
+
+
+def test_a_quick_sample():
+    assert not faults([1, 2, 4, 5, 21, 135])
+
+
+@peers
+@pytest.mark.parametrize("first", range(0, 160, 40))
+def test_many(first):
+    assert not faults(range(first, first + 40))
+
+
+@peers
+@pytest.mark.parametrize(
+    ("seeds", "options"), [(range(160, 184), {"plan_memory": False}), (range(184, 200), {"flags": LLVM_CPU})], ids=str
+)
+def test_other_ways_to_compile(seeds, options):
+    assert not faults(seeds, partial(by_dfx, **options))
+
+
+@peers
+@pytest.mark.parametrize("seed", FRONT_END_FAULTS)
+def test_those_that_are_left_out_fail_with_iree_too(seed):
+    assert dict(trials([seed], by_iree))[seed]
+
+
+@peers
+def test_no_real_call_needs_more_than_the_predicted_peak_and_most_need_just_that():
+    programs = [TensorProgram(seed) for seed in range(1, 9)]
+    text = "\n".join(each.text for each in programs)
+    module, report = by_dfx(text), dfx.device.memory(text, compiler="dfx", flags=VMVX)
+    pairs = [
+        (execute(module, each.calls()[:1], "local-sync").peak, report[each.public[0].name].peak_bytes)
+        for each in programs
+        if not (each.is_dynamic or each.globals)
+    ]
+    assert all(real <= said for real, said in pairs)
+    assert sum(real == said for real, said in pairs) > len(pairs) / 2
+
+
+def donate_all(facts, plan, _):
+    for op in facts.explorer.ops("stream.tensor.import"):
+        plan.set_attribute(op, "consume", facts.program.attribute("unit"))
+
+
+MERGER = "rewrites._coalesce_copies._merging.Merger"
+VARIANTS = {
+    "drop-copies": ({"rewrites._drop_copies._donate": donate_all}, [4]),
+    "separate-reads": ({"rewrites._separate_reads.racing_reads": lambda *_: []}, [135]),
+    "reuse-buffers": ({"rewrites._reuse_buffers._loops.write_over": lambda facts, plan, old, *_, **__: old}, [4]),
+    "place-copies": ({"analyses.storage._overwrites.sharers": lambda *_: ()}, [4]),
+    "coalesce-copies": ({f"{MERGER}._agree_after": lambda *_: True, f"{MERGER}._can_hold": lambda *_: True}, [5]),
+    "pack-scratch": (
+        {
+            "rewrites._pack_scratch._layout._lowest_offset": lambda *_: 0,
+            "rewrites._pack_scratch.first_clash": lambda *_: None,
+        },
+        [1],
+    ),
+    "form-waves": ({"analyses._commands._waves._latest_conflict": lambda *_: -1}, [1, 2, 4, 5]),
+    "free-buffers": ({"rewrites._free_buffers.holders": lambda *_: []}, [1, 2, 4, 5]),
+}
+"""For each step, what makes it wrong, and programs that show it. The last two make races, so they get several.
+
+Without `order-overwrites` a race is too rare to be seen on a CPU, so tests/rewrites checks its waits in the IR.
+"""
+
+
+@peers
+@pytest.mark.parametrize("step", VARIANTS)
+def test_a_wrong_variant_is_rejected(step, monkeypatch):
+    patches, seeds = VARIANTS[step]
+    for name, variant in patches.items():
+        monkeypatch.setattr(name, variant)
+    assert any(not fault.startswith(NOT_COMPILED) for fault in faults(seeds).values())
