@@ -33,6 +33,7 @@ bench: $(VENV)/.bench $(VENV)/.peers .venv-enzyme/.ready
 	$(BIN)/python -m benchmarks.enzyme .venv-enzyme/bin/python
 	$(BIN)/python -m benchmarks.analyses
 	$(BIN)/python -m benchmarks.dense
+	$(BIN)/python -m benchmarks.memory
 	$(BIN)/python -m benchmarks.datalog
 	$(BIN)/python -m benchmarks.queries
 	$(BIN)/python -m benchmarks.allocations

@@ -1,0 +1,118 @@
+"""Pretrained models with both compilers: `python -m benchmarks.pretrained FOLDER [NAME...]`.
+
+For each it prints the CPU time to compile, the distance between the two results, and the peak of a real call beside the
+predicted one. It needs torch, transformers, iree-turbine and onnx, and downloads the models, so `make bench` leaves
+it out.
+"""
+
+from __future__ import annotations
+
+import json
+import multiprocessing
+import subprocess
+import sys
+from pathlib import Path
+
+import iree.runtime as runtime
+import numpy as np
+
+from benchmarks.measuring import DFX, measure
+from dfx.pipeline._tools import tool_path
+from tests.pipeline.models import LOCAL_CPU
+
+_RANDOM = np.random.default_rng(0)
+
+
+def _sentences(count: int, length: int) -> list[np.ndarray]:
+    tokens = _RANDOM.integers(1000, 9000, (count, length))
+    return [tokens, np.ones_like(tokens), np.zeros_like(tokens)]
+
+
+def _images(count: int) -> list[np.ndarray]:
+    return [_RANDOM.standard_normal((count, 3, 224, 224), np.float32)]
+
+
+INPUTS = {
+    "minilm": [_sentences(1, 16), _sentences(4, 128)],
+    "resnet": [_images(1)],
+    "resnet_dyn": [_images(1), _images(3)],
+    "gpt2": [_sentences(1, 64)[:1]],
+}
+
+
+def export(name: str, path: Path) -> None:
+    if name == "minilm":
+        from huggingface_hub import hf_hub_download
+
+        from dfx.pipeline._onnx import import_model
+
+        import_model(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), str(path))
+        return
+    import torch
+    from iree.turbine import aot
+    from transformers import AutoModelForImageClassification, GPT2LMHeadModel
+
+    class Logits(torch.nn.Module):
+        def __init__(self, model: torch.nn.Module) -> None:
+            super().__init__()
+            self.model = model
+
+        def forward(self, x: torch.Tensor) -> torch.Tensor:
+            return self.model(x).logits
+
+    if name == "gpt2":
+        model = GPT2LMHeadModel.from_pretrained("openai-community/gpt2", attn_implementation="eager", use_cache=False)
+    else:
+        model = AutoModelForImageClassification.from_pretrained("microsoft/resnet-50")
+    shapes = {"x": {0: torch.export.Dim("batch", max=64)}} if name == "resnet_dyn" else None
+    example = torch.from_numpy(INPUTS[name][-1][0])
+    aot.export(Logits(model).eval(), args=(example,), dynamic_shapes=shapes).save_mlir(path)
+
+
+def call(module: Path, function: str, inputs: list[np.ndarray]) -> tuple[np.ndarray, int]:
+    """The result and the peak. A process has one allocator, which never forgets its peak, so each call gets its own."""
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(_call, (module, function, inputs))
+
+
+def _call(module: Path, function: str, inputs: list[np.ndarray]) -> tuple[np.ndarray, int]:
+    instance, device = runtime.VmInstance(), runtime.get_driver("local-sync").create_default_device()
+    program = runtime.VmModule.mmap(instance, str(module))
+    context = runtime.VmContext(instance, modules=[runtime.create_hal_module(instance, device), program])
+    arguments = [runtime.asdevicearray(device, each) for each in inputs]
+    before = device.allocator.statistics
+    result = runtime.FunctionInvoker(context, device, program.lookup_function(function))(*arguments)
+    in_use = before["device_bytes_allocated"] - before["device_bytes_freed"]
+    peak = device.allocator.statistics["device_bytes_peak"] - in_use
+    return np.array(result.to_host()), peak
+
+
+def predicted(model: Path, compiler: str, function: str, inputs: list[np.ndarray]) -> int:
+    shapes = [f"--shape={index}={'x'.join(map(str, each.shape))}" for index, each in enumerate(inputs)]
+    printed = subprocess.check_output([DFX, "memory", model, f"--compiler={compiler}", "--json", *shapes])
+    return next(each["peak_bytes"] for each in json.loads(printed) if each["function"] == f"@{function}")
+
+
+def main(folder: str, *names: str) -> None:
+    for name in names or INPUTS:
+        model, function = Path(folder, f"{name}.mlirbc"), "torch_jit" if name == "minilm" else "main"
+        if not model.exists():
+            export(name, model)
+        modules = {compiler: model.with_suffix(f".{compiler}.vmfb") for compiler in ("iree", "dfx")}
+        theirs = measure(tool_path("iree-compile"), model, *LOCAL_CPU, "-o", modules["iree"]).seconds
+        ours = measure(DFX, "compile", model, "-o", modules["dfx"]).seconds
+        asking = measure(DFX, "memory", model).seconds
+        print(
+            f"{name}: iree-compile {theirs:.1f} s, dfx compile {ours / theirs:.2f}x, dfx memory {asking / theirs:.2f}x"
+        )
+        for inputs in INPUTS[name]:
+            results = {compiler: call(module, function, inputs) for compiler, module in modules.items()}
+            distance = np.abs(results["iree"][0] - results["dfx"][0]).max()
+            print(f"  {inputs[0].shape}: results differ by {distance}")
+            for compiler, (_, peak) in results.items():
+                said = predicted(model, compiler, function, inputs)
+                print(f"    {compiler}: peak {peak:,}, predicted {said:,}", flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
