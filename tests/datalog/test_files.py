@@ -210,3 +210,17 @@ def test_pragmas_give_the_default_folders(folder):
     (folder / "rules.dl").write_text('.pragma "fact-dir" "in" .pragma "output-dir" "out"\n' + RULES.format(""), "utf-8")
     command()
     assert (folder / "out/r.csv").read_text() == "a\t1\n"
+
+
+def test_a_folder_that_the_first_release_exported_still_reads(folder):
+    (folder / "relations.dl").write_text(
+        ".type Value <: symbol\n\n.decl plain(value: Value, min_: number)\n.input plain\n"
+        '\n.decl quoted(a: symbol, n: number)\n.input quoted(rfc4180=true, delimiter="\\t")\n\n.decl z()\n.input z\n'
+    )
+    (folder / "plain.facts").write_bytes(b'"a"\t9223372036854775807\n@main %0\t-1\n')
+    (folder / "quoted.facts").write_bytes(b'""\t1\n"b\\""c"\t2\n"back\\"\t3\n"cr\rx"\t4\n"nl\nx"\t5\n"t\t""q"""\t6\n')
+    (folder / "z.facts").write_bytes(b"()\n")
+    results = datalog.load("relations.dl", word_size=64).run()
+    assert results["plain"] == [('"a"', 2**63 - 1), ("@main %0", -1)]
+    assert results["quoted"] == [("", 1), ('b\\"c', 2), ("back\\", 3), ("cr\rx", 4), ("nl\nx", 5), ('t\t"q"', 6)]
+    assert results["z"] == [()]

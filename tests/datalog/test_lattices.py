@@ -7,7 +7,7 @@ import pytest
 from dfx import datalog
 from dfx._errors import DfxError
 from dfx.datalog import Branch
-from dfx.solver import ANYTHING, BitInteger, Lattice, PotentialValues
+from dfx.solver import ANYTHING, BitInteger, Lattice, PotentialValues, SetOf
 
 
 class Hull(Lattice):
@@ -168,3 +168,20 @@ def test_a_lattice_with_a_glb_is_matched_as_souffle_does(rule, rows):
 def test_misuse(text, message):
     with pytest.raises(DfxError, match=message):
         run(text)["r"]
+
+
+@pytest.mark.parametrize("rules", [".decl a(d: number<min>)", ".decl a(d: number) a(d) <= a(e) :- e < d."])
+def test_a_row_that_is_replaced_for_ever_soon_uses_up_the_work(rules, monkeypatch):
+    monkeypatch.setattr("dfx.datalog._evaluation.fixpoint.MAX_TUPLES", 1000)
+    seen = set()
+    environment = datalog.Environment(functors={"less": lambda d: seen.add(d) or d - 1})
+    program = environment.parse(f".functor less(number): number {rules} a(0). a(@less(d)) :- a(d).")
+    with pytest.raises(datalog.LimitError, match="still grows"):
+        program.run(max_tuples=1000)["a"]
+    assert len(seen) <= 100
+
+
+def test_a_singleton_is_a_value_of_its_lattice_before_any_join():
+    text = ".decl a(s: Set<>) a(@singleton(2)). a(@singleton(3))."
+    results = datalog.Environment(lattices={"Set": SetOf(int)}).parse(text).run()
+    assert [premise.text for premise in results.explain("a(_)").premises] == ["a({2})", "a({3})"]

@@ -19,6 +19,7 @@ from dfx.datalog._evaluation.runtime import Excess
 ROW_OF_A_SET = 8  # moved along with the rest of its set
 GOAL = 16  # one goal of a rule, for one turn of a loop
 NEW_GROUP = 600  # mostly for the memory that it holds
+NO_GROWTH = 10_000  # a round that only replaces rows, and so brings the limit on tuples no nearer
 PER_TUPLE = 1000  # what a recursion may spend for each tuple of the limit
 
 

@@ -17,7 +17,7 @@ from dfx.datalog._checking.grounding import is_counter, runnable
 from dfx.datalog._checking.relations import Columns, Relation
 from dfx.datalog._checking.strata import is_recursive
 from dfx.datalog._evaluation.context import Context
-from dfx.datalog._evaluation.effort import NEW_GROUP, Effort, invents_values
+from dfx.datalog._evaluation.effort import NEW_GROUP, NO_GROWTH, Effort, invents_values
 from dfx.datalog._evaluation.groups import Groups, Layout, regroup
 from dfx.datalog._evaluation.joins import Join, compile_join, compile_search
 from dfx.datalog._evaluation.lattices import lattice_store
@@ -71,6 +71,7 @@ class Fixpoint:
         self._context = context.with_stores(self._stores)
         self._limit, self._observer = min(allowance or sys.maxsize, context.runtime.max_tuples), observer
         self._ceilings: dict[str, int] = {}
+        self._largest = dict.fromkeys(self._stores, 0)  # the size that each store has had at most
         self._replan_at = dict.fromkeys(self._stores, _FIRST_REPLAN)
         self._clauses: list[Clause] = []
         self._subsumptions: list[Clause] = []
@@ -156,7 +157,8 @@ class Fixpoint:
                 if store.size > self._ceilings[name] and store.weight > self._ceilings[name]:
                     raise self._too_large(name)
                 if self._effort:
-                    self._effort.left -= len(delta) * NEW_GROUP
+                    self._effort.left -= len(delta) * NEW_GROUP + (store.size <= self._largest[name]) * NO_GROWTH
+                    self._largest[name] = max(self._largest[name], store.size)
         return deltas
 
     def _subsume(self, deltas: _Deltas) -> _Deltas:
