@@ -71,16 +71,16 @@ def alias(facts: Facts, bound: dict[str, Any]) -> _Rows:
     """Two memrefs or pointers of one function that can share memory. The kind is may, partial or must."""
     from analyses.alias import Alias, alias
 
-    a, b = bound.get("a"), bound.get("b")
-    if not all(isinstance(value, Value) and is_pointer(value) for value in (a, b) if value):
+    ends = [bound[column] for column in "ab" if column in bound]
+    if not all(isinstance(value, Value) and is_pointer(value) for value in ends):
         return
-    others = [b] if a and b else facts.shared(_neighbours)(bound["a" if a else "b"])
-    for pair in ((a, other) if a else (other, b) for other in others):
-        first, second = pair
-        assert first
-        assert second
-        if first.function is second.function and (kind := alias(facts, first, second).kind) is not Alias.NO:
-            yield first, second, kind
+    if len(ends) == 2:
+        pairs = [(ends[0], ends[1])] * (ends[0].function is ends[1].function)
+    else:
+        pairs = [(bound.get("a", other), bound.get("b", other)) for other in facts.shared(_neighbours)(ends[0])]
+    for a, b in pairs:
+        if (kind := alias(facts, a, b).kind) is not Alias.NO:
+            yield a, b, kind
 
 
 def _why_escape(facts: Facts, value: Value, *_: object) -> Explanation:
@@ -136,8 +136,8 @@ def effect(facts: Facts) -> _Rows:
     """
     from analyses.effects import Memory
 
-    for op, summary in _summaries(facts):
-        yield from ((op, kind, on) for kind, on, _ in summary.accesses if not isinstance(on, Op | Memory))
+    rows = ((op, kind, on) for op, summary in _summaries(facts) for kind, on, _ in summary.accesses)
+    return (row for row in rows if not isinstance(row[2], (Op, Memory)))
 
 
 @relation(op="Op", kind=_ACCESSES, memory="symbol", why=_why_effect)

@@ -132,7 +132,9 @@ LATTICE_FUNCTORS = _table(
     Operator("@covers", {"lattice": "1 if {type}.call('covers', {all}) else 0"}, result="number"),
     Operator("@parts", {"lattice": "{type}.call('parts', {0})"}, (T,), generates=True),
     Operator("@worst", {"lattice": "{type}.lattice.worst"}, ()),
-    Operator("@singleton", {"lattice": "{type}.call('join', {type}.lattice.best, frozenset([{first}.export({0})]))"}, (ANY,)),
+    Operator(
+        "@singleton", {"lattice": "{type}.call('join', {type}.lattice.best, frozenset([{first}.export({0})]))"}, (ANY,)
+    ),
 )
 """The functors that work on the values of any `dfx.solver.Lattice`."""
 

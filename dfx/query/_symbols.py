@@ -30,10 +30,10 @@ class Symbols:
         """The symbol of a value, slot, op or block; of anything else, its text."""
         if not isinstance(thing, THINGS):
             return str(thing)
-        if thing not in self._symbols:
+        if (symbol := self._symbols.get(thing)) is None:
             symbol = self._symbols[thing] = self._spell(thing)
             self._objects[symbol] = thing
-        return self._symbols[thing]
+        return symbol
 
     def find(self, symbol: object, type: str) -> Any:
         """What a symbol, or a thing in place of it, stands for among the things of one of the TYPES; or None."""
