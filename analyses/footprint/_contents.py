@@ -62,7 +62,7 @@ class Contents:
     def _apply(self, use: Use) -> None:
         current = self.current[use.storage]
         hit = [each for each in current if use.overlaps(each.start, each.end)]
-        if use.writes and not (hit and (use.reads or use.start is None or self._changes_part(use, hit[0]))):
+        if use.writes and not (hit and self._changes(use, hit)):
             tensor = Tensor(use.op, use.storage, use.start or 0, use.length, use.shape, use.step, use.step)
             current[:] = [*(each for each in current if each not in hit), tensor]
             self.tensors.append(tensor)
@@ -74,6 +74,16 @@ class Contents:
                 tensor.shape = tensor.shape or use.shape
         if hit:
             self.found[use] = next((each for each in hit if each.size == use.length), hit[0])
+
+    def _changes(self, write: Use, hit: list[Tensor]) -> bool:
+        """Whether a write changes the tensors that it meets, and does not start a new one in their bytes."""
+        if write.start is None:
+            return True
+        if not write.reads:
+            return self._changes_part(write, hit[0])
+        # The first part of a concatenation updates bytes that were never set. What lies there has been used up.
+        is_within = hit[0].start <= write.start and write.end <= hit[0].end
+        return is_within or not all(each.is_read for each in hit)
 
     def _changes_part(self, write: Use, tensor: Tensor) -> bool:
         """Whether a write goes into a tensor that stays in use, and not into bytes that a dead one has left."""

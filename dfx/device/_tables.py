@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -10,7 +11,7 @@ from analyses.footprint import Amount, Copy, DeviceFootprint, Footprint, Share
 from dfx._errors import Location
 
 Rows = list[dict[str, str]]
-_MOST_ROWS = 12
+_MOST_ROWS, _LONGEST_FORMULA = 12, 120
 _UNITS = ("B", "KiB", "MiB", "GiB", "TiB")
 
 
@@ -27,6 +28,8 @@ def byte_text(number: int) -> str:
 
 def size_text(size: Amount) -> str:
     if size.number is None:
+        if len(size.formula or "") > _LONGEST_FORMULA:
+            return f"a formula in {', '.join(sorted(set(re.findall(r'arg[0-9]+.[0-9]+.', str(size)))))} (see --json)"
         return f"{size} B" if size.formula else "unknown"
     return "at most " * size.is_upper_bound + byte_text(size.number)
 

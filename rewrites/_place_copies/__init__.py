@@ -48,6 +48,8 @@ def _copy_for(facts: Facts, copier: Copier, overwrite: Overwrite) -> None:
 def _give_globals_their_own(facts: Facts, copier: Copier) -> None:
     """A global that changes shares no buffer with another or with a caller, or each later write would need a copy."""
     explorer, lent = facts.explorer, facts.shared(Arguments).lent
+    if not any(map(_is_mutable, facts.shared(Handles).globals)):
+        return
     for slot in facts.shared(Handles).globals:
         for store in explorer.flows_to(slot):
             value = store.op.operand(0)

@@ -93,3 +93,18 @@ def test_wrong_arguments():
         dfx.device.memory(UPDATE, compiler="xla")
     with pytest.raises(dfx.InputError, match="only dfx's compiler"):
         dfx.device.memory(UPDATE, donate=[0])
+
+
+def test_each_device_has_its_own_figures():
+    model = """func.func @main(%x: tensor<64xi32> {iree.abi.affinity = #hal.device.promise<@a>})
+        -> (tensor<64xi32> {iree.abi.affinity = #hal.device.promise<@b>}) {
+      %y = arith.muli %x, %x : tensor<64xi32>
+      %moved = flow.tensor.transfer %y : tensor<64xi32> to #hal.device.promise<@b>
+      %z = arith.addi %moved, %moved : tensor<64xi32>
+      return %z : tensor<64xi32>
+    }"""
+    flags = ["--iree-hal-target-device=a=local[0]", "--iree-hal-target-device=b=local[1]", VMVX[-1]]
+    for compiler in ("iree", "dfx"):
+        main = dfx.device.memory(model, compiler=compiler, flags=flags)[0]
+        assert {"@a", "@b"} <= {device.name for device in main.devices}
+        assert [(copy.size.number, copy.cause[:28]) for copy in main.copies] == [(256, "it moves between the devices")]
