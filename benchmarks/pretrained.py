@@ -34,8 +34,7 @@ def _images(count: int) -> list[np.ndarray]:
 
 INPUTS = {
     "minilm": [_sentences(1, 16), _sentences(4, 128)],
-    "resnet": [_images(1)],
-    "resnet_dyn": [_images(1), _images(3)],
+    "resnet": [_images(1), _images(3)],
     "gpt2": [_sentences(1, 64)[:1]],
 }
 
@@ -58,13 +57,16 @@ def export(name: str, path: Path) -> None:
             self.model = model
 
         def forward(self, x: torch.Tensor) -> torch.Tensor:
-            return self.model(x).logits
+            if name != "gpt2":
+                return self.model(x).logits
+            # The mask that transformers would make uses an op that IREE lacks.
+            return self.model(x, attention_mask=torch.full((1, 1, 64, 64), -1e9).triu(1)).logits
 
     if name == "gpt2":
         model = GPT2LMHeadModel.from_pretrained("openai-community/gpt2", attn_implementation="eager", use_cache=False)
     else:
         model = AutoModelForImageClassification.from_pretrained("microsoft/resnet-50")
-    shapes = {"x": {0: torch.export.Dim("batch", max=64)}} if name == "resnet_dyn" else None
+    shapes = {"x": {0: torch.export.Dim("batch", max=64)}} if name == "resnet" else None
     example = torch.from_numpy(INPUTS[name][-1][0])
     aot.export(Logits(model).eval(), args=(example,), dynamic_shapes=shapes).save_mlir(path)
 
