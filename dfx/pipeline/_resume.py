@@ -40,8 +40,7 @@ class Resumed:
         """The file that both compilers go on from: the IR before copy-on-write, or the user's if that is later."""
         steps, lowering = self._steps, passes.to_values(self._flags)
         if self.phase is Phase.MODEL:
-            path = steps.opt("lowering to streams", steps.to_flow(), [*passes.TO_TENSORS, *lowering])
-            (dropped := Weights(None)).take_resources(path)
+            path = steps.lowered([*passes.TO_TENSORS, *lowering], dropped := Weights(None))
             return steps.kept(steps.edit("dropping the weights", path, "lowered", dropped.take_constants))
         return steps.kept(
             steps.opt("lowering", steps.source(), lowering) if self.phase is Phase.TENSORS else steps.source()

@@ -94,8 +94,7 @@ def compile_with_edits(
     checked = Flags(flags)
     lowering = [*passes.TO_TENSORS, *passes.to_values(checked)]
     with writing(model, output, checked, progress) as (steps, result):
-        values = steps.opt("lowering to streams", steps.to_flow(), lowering)
-        steps.weights.take_resources(values)
+        values = steps.lowered(lowering, steps.weights)
         try:
             path, rest = edited(steps, steps.kept(values), edits, checked), list(passes.FINISH)
         except _TooLateError:

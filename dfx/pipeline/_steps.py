@@ -45,6 +45,14 @@ class Steps:
         make_mappable(flow)
         return flow
 
+    def lowered(self, passes: Sequence[str], weights: Weights) -> Path:
+        """The model after the first `passes` of the stream phase. `weights` gets its resources as early as it can."""
+        flow = self.to_flow()
+        if isinstance(flow, Path) and not self._flags.get("iree-parameter-encoder-output-file"):  # which writes them
+            weights.take_resources(flow)
+        weights.take_resources(path := self.opt("lowering to streams", flow, passes))
+        return path
+
     def source(self) -> _files.Path:
         """The model, as IREE's tools take it."""
         source: _files.Path = self._model
