@@ -80,10 +80,10 @@ VARIANTS = {
         },
         [1],
     ),
-    "form-waves": ({"analyses._commands._waves._latest_conflict": lambda *_: -1}, [1, 2, 4, 5]),
+    "form-waves": ({"rewrites._form_waves.waves": lambda region, **_: [region.commands[::-1]]}, [1]),
     "free-buffers": ({"rewrites._free_buffers.holders": lambda *_: []}, [1, 2, 4, 5]),
 }
-"""For each step, what makes it wrong, and programs that show it. The last two make races, so they get several.
+"""For each step, what makes it wrong, and programs that show it. The last makes a race, so it gets several.
 
 Without `order-overwrites` a race is too rare to be seen on a CPU, so tests/rewrites checks its waits in the IR.
 """
