@@ -80,7 +80,7 @@ VARIANTS = {
         },
         [1],
     ),
-    "form-waves": ({"rewrites._form_waves.waves": lambda region, **_: [region.commands[::-1]]}, [1]),
+    "form-waves": ({"rewrites._form_waves.waves": lambda region, **_: [region.commands[::-1]]}, [2]),
     "free-buffers": ({"rewrites._free_buffers.holders": lambda *_: []}, [1, 2, 4, 5]),
 }
 """For each step, what makes it wrong, and programs that show it. The last makes a race, so it gets several.
