@@ -144,9 +144,18 @@ class _Ordering:
         elif op in self._uses:
             self.plan.rebuild(op, operands=_with_last(op, joined))
         else:  # nothing carries a timepoint there, so the host waits
-            self.plan.create(AWAIT, [[], [], joined], [], {"sync": self._facts.program.attribute("unit")}, before=op)
+            self._wait_on_host(joined, op)
             return inherited
         return inherited | used
+
+    def _wait_on_host(self, timepoint: Value, before: Op) -> None:
+        """Through a fence, as IREE erases a `stream.timepoint.await` that gives no resource."""
+        plan, program = self.plan, self._facts.program
+        fence = plan.create("stream.timepoint.export", [timepoint], [program.type("!hal.fence")], before=before)
+        forever = plan.constant(-1, program.type("i32"), before=before)
+        flags = {"flags": program.attribute("0 : i64")}
+        wait = plan.create("hal.fence.await", [forever, fence.result], [forever.type], flags, before=before)
+        plan.create("util.status.check_ok", [wait.result], before=before)
 
     def _is_older(self, timepoint: Value, op: Op) -> bool:
         return timepoint.defining_op is None or timepoint.block is not op.block

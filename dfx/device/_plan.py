@@ -52,7 +52,8 @@ class Planner:
 
     def timeline(self, program: Program) -> None:
         self._run(rewrites.free_buffers, program)
-        self._run(rewrites.order_overwrites, program)
+        if not (self.flags.get("iree-execution-model") or "").startswith("inline"):  # those run all work in order
+            self._run(rewrites.order_overwrites, program)
 
     def _run(self, rewrite: Rewrite, program: Program, **options: Any) -> None:
         for remark in rewrite(program, Facts(program, dialects=self.dialects), **options):

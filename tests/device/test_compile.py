@@ -23,6 +23,11 @@ def test_an_argument_is_kept_where_iree_overwrites_it(tmp_path, capsys):
     assert first_fault(by_iree(UPDATE), CALLS) == OVERWRITTEN == first_fault(by_dfx(UPDATE, donate=[0]), CALLS)
 
 
+def test_a_call_waits_for_the_last_write_into_the_argument_that_it_returns():
+    text = by_dfx(CACHE, [*VMVX, "--compile-to=hal"]).decode()
+    assert "hal.fence.await" in text[text.rindex("hal.device.queue.") :]
+
+
 def test_a_wrong_donation_loses_nothing(tmp_path):
     (output := tmp_path / "out").write_text("earlier")
     with pytest.raises(dfx.InputError, match="cannot donate 5"):
