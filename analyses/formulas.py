@@ -15,7 +15,7 @@ from math import prod
 from typing import Any, NamedTuple
 
 from dfx import Facts, ValueElement
-from dfx.dialects import Expression, FlowKind, Node, fold
+from dfx.dialects import Expression, FlowKind, Node, Slot, fold
 from dfx.graphs import reachable
 from dfx.ir import Value
 from dfx.solver import ANYTHING, NOTHING, Flat
@@ -35,6 +35,7 @@ _FUNCTIONS: dict[str, Callable[..., int]] = {
 _NAMES = {f"{name}{sign}i": name for name in ("ceildiv", "div", "max", "min") for sign in "su"} | {"align": "align"}
 _OPERATORS: dict[str, Callable[..., Formula]] = {"addi": operator.add, "subi": operator.sub, "muli": operator.mul}
 _MERGES = (FlowKind.BRANCH, FlowKind.REGION, FlowKind.TIE)
+_KEPT = (FlowKind.SELECT, FlowKind.LOAD, FlowKind.STORE)
 _SAME_NUMBER = ("extsi", "extui", "assume")
 
 
@@ -216,19 +217,29 @@ def expanded(facts: Facts, expression: Expression) -> Formula:
             pending += (value, *missing)
         else:
             found = None if definition is value else _expand(definition, known)
+            # The ranges come second for sizes, as their numbers wrap around and ours do not.
+            if (found is None or found.number is None) and (number := _only_number(facts, value)) is not None:
+                found = Formula(number)
             known[value] = Formula(value) if found is None else found
     found = _expand(expression, known)
     return Formula(object()) if found is None else found
 
 
-def _definition(facts: Facts, value: Value) -> Expression:
+def _only_number(facts: Facts, value: Value) -> int | None:
     from analyses.ranges import IntegerRange
 
+    bounds = facts[IntegerRange, value].signed
+    return bounds[0] if bounds and bounds[0] == bounds[1] else None
+
+
+def _definition(facts: Facts, value: Value) -> Expression:
     explorer = facts.explorer
     if isinstance(expression := explorer.expression(value), int):
         return expression
-    if (bounds := facts[IntegerRange, value].signed) and bounds[0] == bounds[1]:
-        return bounds[0]
+    if (expression is None or value.type.text != "index") and (number := _only_number(facts, value)) is not None:
+        return number
+    if (number := _stored_number(facts, value)) is not None:
+        return number
     if expression is not None:
         return expression
 
@@ -239,6 +250,28 @@ def _definition(facts: Facts, value: Value) -> Expression:
     merged = reachable(start, sources_of)
     sources = [node for node in merged if not sources_of(node)]
     return sources[0] if len(sources) == 1 and isinstance(sources[0], Value) else value
+
+
+def _stored_number(facts: Facts, value: Value) -> int | None:
+    """The one constant that can reach `value` through globals. IREE keeps the size of a global tensor in another."""
+    explorer = facts.explorer
+
+    def sources_of(node: Node) -> list[Node]:
+        return [flow.source for flow in explorer.flows_to(node) if flow.kind in (*_MERGES, *_KEPT)]
+
+    start: list[Node] = [value]
+    numbers: set[object] = set()
+    for node in reachable(start, sources_of):
+        if isinstance(node, Slot):
+            is_set_first = any(flow.op.function and not flow.op.function.symbol for flow in explorer.flows_to(node))
+            initial = node.op.attribute("initial_value")
+            numbers.update(
+                [None] if explorer.is_open(node.op) else [] if is_set_first and initial is None else [initial]
+            )
+        elif not sources_of(node) or explorer.entries_at(node):
+            numbers.add(number if isinstance(number := explorer.expression(node), int) else None)
+    (only, *others) = numbers or [None]
+    return only if isinstance(only, int) and not others else None
 
 
 def _values_in(expression: Expression) -> list[Value]:

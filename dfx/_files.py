@@ -34,7 +34,9 @@ def read_bytes(path: Path) -> bytes:
 
 def to_utf8(data: bytes, name: str) -> bytes:
     """Text with no byte order mark, UTF-16 and UTF-32 turned into UTF-8. Other bytes stay."""
-    if (encoding := json.detect_encoding(data)) != "utf-8":
+    encoding = json.detect_encoding(data)
+    is_stray_zero = encoding.endswith(("-le", "-be")) and 2 * data[:16].count(0) < len(data[:16])  # and no mark
+    if encoding != "utf-8" and not is_stray_zero:
         try:
             data = data.decode(encoding, "surrogateescape").encode(errors="surrogateescape")
         except UnicodeError:

@@ -11,7 +11,7 @@ from dfx.ir import Op, Value
 
 SUBSPAN = "stream.binding.subspan"
 LOAD, STORE = "iree_tensor_ext.dispatch.tensor.load", "iree_tensor_ext.dispatch.tensor.store"
-GENERIC, SOFTMAX = "linalg.generic", "linalg.softmax"
+GENERIC, SOFTMAX, SORT = "linalg.generic", "linalg.softmax", "iree_linalg_ext.sort"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,7 +90,7 @@ def _is_whole(tensor: Value, access: Op) -> bool:
 
 def maps_in_place(op: Op, index: int, result: Value) -> bool:
     if op.name != GENERIC:
-        return op.name == SOFTMAX and index == 0
+        return (op.name == SOFTMAX and index == 0) or (op.name == SORT and index == result.index)
     maps, inputs = op.attributes["indexing_maps"].parts, len(op.segment(0))
     assert isinstance(maps, tuple)
     is_parallel = "reduction" not in str(op.attributes["iterator_types"])

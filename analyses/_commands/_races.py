@@ -72,7 +72,8 @@ def _stays_in_place(use: tuple[Op, int]) -> bool:
 def _keeps_places(op: Op, index: int) -> bool:
     if op.name == GENERIC and not _is_destination(op, index):
         return all(maps_in_place(op, index, result) for result in op.results)
-    return op.name in (STORE, *_RESHAPES) or _is_destination(op, index)
+    is_elementwise = op.dialect == "arith"  # such as the casts around a tensor of booleans
+    return is_elementwise or op.name in (STORE, *_RESHAPES) or _is_destination(op, index)
 
 
 def _is_destination(op: Op, index: int) -> bool:

@@ -8,9 +8,9 @@ from analyses._commands import kernel_of, racing_reads
 from analyses.footprint._amounts import source_of
 from analyses.footprint._records import Fault
 from analyses.formulas import formula_of
-from analyses.storage import Handles, Overwrite, later_uses, overwrites
-from dfx import Facts
-from dfx.graphs import reachable
+from analyses.storage import Handles, Origins, Overwrite, later_uses, overwrites
+from dfx import Facts, Location
+from dfx.graphs import reachable, shortest_path
 from dfx.ir import Op
 
 DISPATCH = "stream.async.dispatch"
@@ -32,12 +32,24 @@ def _faults(facts: Facts) -> Iterator[tuple[Op, Fault]]:
         if not _is_harmless(facts, overwrite):
             op, message = overwrite.op, f"this is computed in place, and the buffer {overwrite.reason}"
             needed_at = source_of(overwrite.witness) if overwrite.holders and overwrite.witness else None
-            yield op, Fault(message=message, source=source_of(op), needed_at=needed_at, argument=overwrite.argument)
+            source = _nearest_source(facts, op)
+            yield op, Fault(message=message, source=source, needed_at=needed_at, argument=overwrite.argument)
     for op in facts.explorer.ops(DISPATCH):
         kernel = kernel_of(facts, op)
         if kernel and any(racing_reads(kernel, binding) for binding in range(len(op.segment(2)))):
             message = "this is computed in place, and may overwrite elements that it has yet to read"
             yield op, Fault(message=message, source=source_of(op), needed_at=None)
+
+
+def _nearest_source(facts: Facts, op: Op) -> Location | None:
+    """The write-back of a donated argument has no line of its own, so it takes that of the value that it writes."""
+
+    def makers(user: Op) -> list[Op]:
+        roots = (facts.shared(Handles).root(each) for each in reversed(user.operands) if Origins.applies_to(each))
+        return [root.defining_op for root in roots if root.defining_op]
+
+    path = shortest_path(op, makers, source_of)
+    return source_of(path[-1]) if path else None
 
 
 def _is_harmless(facts: Facts, overwrite: Overwrite) -> bool:

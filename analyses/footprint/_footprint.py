@@ -112,7 +112,9 @@ def _unknowns(runs: Runs, timeline: Timeline, unseen: Sequence[Op]) -> Iterator[
     def at(op: Op) -> str:
         return f" at {source}" if (source := source_of(op)) else ""
 
-    yield from dict.fromkeys(f"the trip count of the loop{at(op)} depends on data" for op in runs.uncounted_loops)
+    yield from dict.fromkeys(
+        f"the trip count of the loop{at(op)} cannot be told before the call" for op in runs.uncounted_loops
+    )
     yield from dict.fromkeys(f"the function that is called{at(op)} is out of sight" for op in unseen)
     if runs.is_recursive:
         yield "a function calls itself"

@@ -35,6 +35,8 @@ def explain(kind: type[Analysis], facts: Facts, point: Point, part: Any) -> tupl
     steps = [step for each in parts[:_MOST_PARTS] for step in _Search(facts, equations).chain(place, each)]
     if len(parts) > _MOST_PARTS:
         steps.append(Step(f"{len(parts) - _MOST_PARTS} more parts are not explained here"))
+    if not steps and lattice is not kind.lattice:
+        return (Step("each member is missing on some path that leads there"),)
     return tuple(steps) or (Step("that is the optimistic assumption, and nothing refutes it"),)
 
 

@@ -6,8 +6,12 @@
 Both run IREE's passes through `dfx.pipeline`, and between them read `analyses.footprint` or apply the `rewrites`.
 """
 
-from dfx.device._compile import compile
-from dfx.device._memory import memory
-from dfx.device._report import MemoryReport
+from dfx._siblings import refuse_a_clash
+
+refuse_a_clash()
+
+from dfx.device._compile import compile  # noqa: E402
+from dfx.device._memory import memory  # noqa: E402
+from dfx.device._report import MemoryReport  # noqa: E402
 
 __all__ = ["MemoryReport", "compile", "memory"]

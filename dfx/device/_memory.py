@@ -40,7 +40,7 @@ def memory(
 
     `shapes` gives the dimensions of arguments by their index. `flags` and `donate` are as for `compile`.
     """
-    return with_saving(model, compiler, flags, shapes or {}, list(donate), progress)[0]
+    return with_saving(model, compiler, flags, shapes or {}, donate, progress)[0]
 
 
 def with_saving(
@@ -48,7 +48,7 @@ def with_saving(
     compiler: str,
     flags: Iterable[str],
     shapes: Shapes,
-    donate: Sequence[int | str],
+    donate: Iterable[int | str],
     progress: Progress,
     *,
     wants_saving: bool = False,

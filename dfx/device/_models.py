@@ -48,7 +48,7 @@ def _serialized(model: Model) -> str | bytes:
     """As text, which other versions of MLIR write and ours reads more surely than their bytecode."""
     if isinstance(model, str | bytes):
         return model
-    if hasattr(model, "as_text"):
+    if hasattr(model, "as_text") and hasattr(model, "compile"):  # what `compile` gives has only XLA's text
         return model.as_text(debug_info=True)  # type: ignore[no-any-return]
     module: Any = getattr(model, "mlir_module", model)  # of an export of JAX or of iree-turbine
     module = module() if callable(module) else module
@@ -56,4 +56,6 @@ def _serialized(model: Model) -> str | bytes:
         return module
     if hasattr(module, "operation"):
         return module.operation.get_asm(binary=True, enable_debug_info=True)  # type: ignore[no-any-return]
-    raise TypeError(f"a model is a path, MLIR text, an MLIR module or a JAX Lowered, and not {type(model).__name__}")
+    raise TypeError(
+        f"a model is a path, MLIR text, an MLIR module or what JAX's `lower` gives, and not {type(model).__name__}"
+    )

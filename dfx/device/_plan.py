@@ -24,6 +24,11 @@ class Planner:
     dialects: Iterable[Dialect] = ()
     on_remark: Callable[[Remark], object] | None = field(default=None)
 
+    def __post_init__(self) -> None:
+        if isinstance(self.donate, str):
+            raise TypeError(f"donate is a list, such as [{self.donate!r}]")
+        self.donate = list(self.donate)
+
     @property
     def edits(self) -> Edits:
         return Edits(values=self.values, regions=self.regions, commands=self.commands, timeline=self.timeline)

@@ -46,24 +46,40 @@ def _copy_for(facts: Facts, copier: Copier, overwrite: Overwrite) -> None:
 
 
 def _give_globals_their_own(facts: Facts, copier: Copier) -> None:
-    """A global that changes shares no buffer with another or with a caller, or each later write would need a copy."""
-    explorer, lent = facts.explorer, facts.shared(Arguments).lent
+    """A global that changes shares no buffer with another or with a caller, or each later write would need a copy.
+
+    Each of the three steps may make the next needless, so it gets a round of its own.
+    """
     if not any(map(_is_mutable, facts.shared(Handles).globals)):
         return
-    for slot in facts.shared(Handles).globals:
-        for store in explorer.flows_to(slot):
-            value = store.op.operand(0)
-            others = [each for each in holders(facts, value, store.op) if each != slot]
-            states = [each for each in others if isinstance(each, Slot) and _is_mutable(each)]
-            foreign = [each for each in others if isinstance(each, Slot | Held) or each in lent]
-            if (states or (_is_mutable(slot) and foreign)) and copier.copy_operand(store.op, 0):
-                copier.plan.did(store.op, "gets a copy, as a global that changes needs a buffer of its own")
-    if copier.plan:
-        return
-    for export in explorer.ops("stream.tensor.export"):
+    _copy_stores(facts, copier, also_held=False)
+    for export in () if copier.plan else facts.explorer.ops("stream.tensor.export"):
         if any(_is_state_at(facts, export.result, end) for end in _returns(facts, export.result)):
             copier.copy_operand(export, 0, keeps_lifetimes_apart=True)
             copier.plan.did(export, "gets a copy, as a later call may change the global that it is the value of")
+    if not copier.plan:
+        _copy_stores(facts, copier, also_held=True)
+
+
+def _copy_stores(facts: Facts, copier: Copier, *, also_held: bool) -> None:
+    """With `also_held`, a buffer that a caller may still hold counts as shared."""
+    lent = facts.shared(Arguments).lent
+    for slot in facts.shared(Handles).globals:
+        for store in facts.explorer.flows_to(slot):
+            others = [each for each in holders(facts, store.op.operand(0), store.op) if each != slot]
+            others = [each for each in others if not _is_replaced_after(facts, each, store.op)]
+            is_state = any(isinstance(each, Slot) and _is_mutable(each) for each in others)
+            is_foreign = any(
+                isinstance(each, Slot) or each in lent or (also_held and isinstance(each, Held)) for each in others
+            )
+            if (is_state or (_is_mutable(slot) and is_foreign)) and copier.copy_operand(store.op, 0):
+                copier.plan.did(store.op, "gets a copy, as a global that changes needs a buffer of its own")
+
+
+def _is_replaced_after(facts: Facts, holder: object, op: Op) -> bool:
+    """Whether it is a global that gets another value later in the block, as when two are swapped."""
+    stores = facts.explorer.flows_to(holder) if isinstance(holder, Slot) else ()
+    return any(store.op.block is op.block and store.op.index > op.index for store in stores)
 
 
 def _is_mutable(slot: Slot) -> bool:

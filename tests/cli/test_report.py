@@ -233,6 +233,13 @@ def test_dynamic_sizes_are_drawn_with_a_stated_value_unless_given(tmp_path):
         assert (timeline["peak"]["bytes"], len(timeline["notes"])) == (rows * 16, notes)
 
 
+def test_a_plugin_leaves_a_model_its_timeline(tmp_path):
+    (plugin := tmp_path / "plugin.py").write_text(PLUGIN)
+    page = Page(write_report(tmp_path, DECODER.read_text(), flags=[f"--plugin={plugin}"], timeline=True))
+    assert len(page.contents["timelines"]) == 1
+    assert any("sections" in value for value in page.contents["values"])
+
+
 def test_users_text_adds_no_element(tmp_path):
     plain = Page(write_report(tmp_path, LOOPS))
     page = Page(write_report(tmp_path, AWKWARD, AWKWARD_NAME))

@@ -308,3 +308,8 @@ def test_a_recursion_that_makes_no_new_values_may_work_as_long_as_it_needs(monke
     monkeypatch.setattr("dfx.datalog._evaluation.effort.PER_TUPLE", 0)
     text = "r(x, x + 1) :- x = range(0, 20). r(x, w) :- r(x, y), r(y, z), w = z, x + 1 <= z."
     assert len(rows(text)) == 210
+
+
+def test_a_proof_keeps_the_patterns_of_what_does_not_match():
+    rules = datalog.parse(".type P = [a: number, b: number] .decl s(p: P) .decl q() s([1, 2]). q() :- !s([4, _]).")
+    assert "no match in s([4, _])" in str(rules.run().explain("q()"))

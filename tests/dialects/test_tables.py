@@ -109,3 +109,15 @@ def test_no_op_is_named_outside_the_tables_that_own_it():
             if not allowed.match(path.relative_to(ROOT).as_posix()):
                 code = re.sub(r'(?s)""".*?"""', "", path.read_text())
                 assert not known.intersection(re.findall(r'"([a-z]+\.[\w.]+)"', code)), path
+
+
+def test_the_sizes_of_an_op_with_many_results_are_worked_out_once():
+    results = ", ".join(["!stream.resource<*>{%size}"] * 300)
+    program = dfx.parse(f"""util.func @f(%size: index) {{
+      %r:300 = stream.async.dispatch @k::@f() : () -> ({results})
+      util.return
+    }}""")
+    (op,) = program.ops("stream.async.dispatch")
+    sizes = dfx.solve(program).explorer.row(op).byte_sizes
+    assert len(sizes(op)) == 300
+    assert sizes(op) is sizes(op)

@@ -19,6 +19,8 @@ def annotate(facts: Facts, index: Index, kind: type[ProgramElement[Any]]) -> int
     with blamed(kind.__name__):
         for annotation in kind.annotations(facts):
             subject, count = annotation.subject, count + 1
+            if not isinstance(subject, Op | Value):
+                raise TypeError(f"the subject of an Annotation is a value or an op, and not {subject!r}")
             entry = index.ops[subject.index] if isinstance(subject, Op) else index.entry(subject)
             lines = [_line(pieces, index) for pieces in annotation.lines]
             entry.setdefault("sections", []).append([index.string(annotation.title), *lines])

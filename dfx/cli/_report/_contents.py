@@ -16,7 +16,7 @@ from dfx._files import STANDARD_STREAM, display_name
 from dfx._version import __version__
 from dfx.cli._inputs import facts_for, load_facts
 from dfx.cli._progress import progress
-from dfx.cli._registry import Registry
+from dfx.cli._registry import ANNOTATING, Registry
 from dfx.cli._report._annotations import annotate, remarks_of
 from dfx.cli._report._index import Index, shown
 from dfx.cli._report._listing import listing
@@ -32,32 +32,38 @@ _Kinds = Sequence[type[ProgramElement[Any]]]
 
 
 def contents(args: argparse.Namespace, registry: Registry, analyses: _Kinds) -> dict[str, Any]:
-    """IR about which some analysis has something to say is listed as it is. Anything else is taken for a model."""
+    """IR with resources, or with memory that the usual analyses annotate, is listed as it is. All else is a model."""
     name = display_name(args.file)
     model: Named | Program = Named(args.file)
     if not name.lower().endswith(".onnx"):
         facts = load_facts(args, registry)
-        index, page = _of_ir(facts, analyses)
+        index, page = _of_ir(facts, analyses, registry)
         if page["usage"] and not args.no_timeline:
             page |= _timeline_of_ir(args, facts.program, index)
-        if page["usage"] or page["is_annotated"]:
+        if page["usage"] or page["is_annotated"] or (page["has_sections"] and not _has_tensors(facts.program)):
             return _completed(name, index, page)
         model = facts.program if args.file == STANDARD_STREAM or not os.path.isfile(args.file) else model
     scheduled, drawn = _memory(args, model)
     program, place = host_code(scheduled, name)
-    index, page = _of_ir(facts_for(program, args, registry), analyses)
+    index, page = _of_ir(facts_for(program, args, registry), analyses, registry)
     return _completed(
         name, index, page | {"timelines": timelines(drawn, index, place, is_model=True), "is_model": True}
     )
 
 
-def _of_ir(facts: Facts, analyses: _Kinds) -> tuple[Index, dict[str, Any]]:
+def _has_tensors(program: Program) -> bool:
+    return any(type.text.startswith(("tensor<", "!torch.vtensor<")) for type in program.types())
+
+
+def _of_ir(facts: Facts, analyses: _Kinds, registry: Registry) -> tuple[Index, dict[str, Any]]:
     with progress("solving and making the page"):
         program, index = facts.program, Index(facts.program)
         usage = usage_facts(facts, index) if any(map(is_resource, program.values())) else None
-        is_annotated = sum(annotate(facts, index, kind) for kind in analyses) > 0
+        counts = {kind: annotate(facts, index, kind) for kind in analyses}
+        is_annotated = any(counts[registry.analysis(name)] for name in ANNOTATING)
         hoisting = (rewrites.hoist_loop_allocations, rewrites.hoist_enzyme_regions) if is_annotated else ()
-        return index, {"usage": usage, "is_annotated": is_annotated, "remarks": remarks_of(facts, index, hoisting)}
+        page = {"usage": usage, "is_annotated": is_annotated, "has_sections": any(counts.values())}
+        return index, page | {"remarks": remarks_of(facts, index, hoisting)}
 
 
 def _completed(name: str, index: Index, page: dict[str, Any]) -> dict[str, Any]:
@@ -73,6 +79,8 @@ def _timeline_of_ir(args: argparse.Namespace, program: Program, index: Index) ->
     except FlagError:
         raise
     except DfxError as error:
+        if args.shape or args.donate:  # the user asked for a timeline, and may have made the mistake
+            raise
         return {"no_timeline": shown(error.message)}
     return {"timelines": timelines(drawn, index, by_source(program), is_model=False)}
 

@@ -40,15 +40,18 @@ def with_numbers(report: MemoryReport) -> list[Drawn]:
     if is_open:
         bind_shapes(report.program, shapes)
         drawn = {each.function: each for each in footprints(Facts(report.program))}
-    typical = [f"Drawn with {_TYPICAL_DIMENSION} for each dynamic dimension; --shape sets them."] * is_open
-    return [
-        Drawn(
-            replace(drawn[each.function], warnings=each.warnings),
-            headline(each),
-            typical + [f"Unknown: {reason}." for reason in each.unknowns],
-        )
-        for each in given
-    ]
+    return [_drawn(each, replace(drawn[each.function], warnings=each.warnings)) for each in given]
+
+
+def _drawn(given: Footprint, bound: Footprint) -> Drawn:
+    title, notes = headline(bound), [f"Unknown: {reason}." for reason in given.unknowns]
+    if given.peak.formula or given.copied.formula:
+        title += f", with {_TYPICAL_DIMENSION} for each dynamic dimension"
+        notes.insert(0, f"--shape sets the dynamic dimensions. In terms of them, {headline(given)}.")
+    if len(bound.devices) > 1:
+        peaks = ", ".join(f"{each.name} {size_text(each.peak)}" for each in bound.devices)
+        notes.insert(0, f"The chart adds up all devices. Their own peaks are: {peaks}.")
+    return Drawn(bound, title, notes)
 
 
 def _typical(shape: str | None) -> list[int] | None:
@@ -97,6 +100,7 @@ def timelines(drawn: Iterable[Drawn], index: Index, place: Placing, *, is_model:
                 size(each.size)
                 | site(each.op, each.source)
                 | {"shape": text(each.shape), "steps": [each.first, each.last]}
+                | {"device": text(each.device) if len(footprint.devices) > 1 else None}
                 for each in footprint.buffers
             ],
             "copies": [

@@ -174,7 +174,7 @@ function markItem(link) {
 }
 
 function itemPanel(item, lookAt) {
-  const { kind, op, source, shape, size, times, cause, remedy } = item;
+  const { kind, op, device, source, shape, size, times, cause, remedy } = item;
   const { steps, peak } = timelines[item.timeline];
   const site = (op) => opLink(op, lookAt(ops[op].line));
   const during = (step) => [`step ${step + 1}`, steps[step][1] != null && [", ", site(steps[step][1])]];
@@ -182,6 +182,7 @@ function itemPanel(item, lookAt) {
   const facts = [
     ["Size", strings[size]],
     shape != null && ["Tensor", element("code", {}, strings[shape])],
+    device != null && ["Device", element("code", {}, strings[device])],
     kind === "copy" && ["Times", strings[times]],
     source != null && ["Model", [element("code", {}, strings[source]), " ", button("Find its ops", findLine)]],
     op != null && [kind === "copy" ? "IR" : "Written by", site(op)],

@@ -11,6 +11,7 @@ from dfx.datalog._checking.clauses import (
     Clause,
     Compute,
     Constant,
+    Construct,
     Fold,
     Goal,
     Term,
@@ -20,6 +21,7 @@ from dfx.datalog._checking.clauses import (
     is_equation,
     positive_atoms,
     variables,
+    walk,
 )
 from dfx.datalog._checking.grounding import runnable
 from dfx.datalog._checking.relations import Relation
@@ -150,7 +152,12 @@ class Prover:
     def _condition(self, goal: Goal, values: _Values) -> str | None:
         """A goal other than a positive atom, with its values filled in; None if it says nothing."""
 
+        patterns = {each.result: each for each in walk([goal]) if isinstance(each, Construct)}
+
         def spell(term: Term) -> str:
+            if isinstance(term, Variable) and term not in values and (pattern := patterns.get(term)):
+                branch = pattern.branch.text
+                return call(f"${branch}", pattern.terms) if branch else f"[{', '.join(map(spell, pattern.terms))}]"
             is_known = isinstance(term, Constant) or term in values
             return self._runtime.bases[term.base].spell(*_cells([term], values)) if is_known else WILDCARD
 

@@ -13,7 +13,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from itertools import takewhile
 
 from dfx.dialects._effects import (
@@ -58,11 +58,19 @@ def _named_operands(op: Op, layout: Sequence[str]) -> _Operands:
 
 
 def _byte_sizes(layout: Sequence[str], op: Op) -> dict[Value, Value]:
+    """This is asked once for each resource of an op, so the last few large answers are kept."""
+    return (_kept_sizes if len(op.results) + len(op.operands) > _MANY_VALUES else _sizes)(tuple(layout), op)
+
+
+def _sizes(layout: Sequence[str], op: Op) -> dict[Value, Value]:
     named = _named_operands(op, layout)
     sizes: dict[Value, Value] = {}
     for name, values in (*named.items(), ("result", op.results)):
         sizes.update(zip(filter(_is_resource, values), named.get(f"{name}_size", ()), strict=False))
     return sizes
+
+
+_kept_sizes, _MANY_VALUES = lru_cache(maxsize=4)(_sizes), 256
 
 
 def _resource_indices(named: _Operands, name: str) -> list[int]:
