@@ -216,3 +216,4 @@ def test_a_users_module_with_the_name_of_our_package(name, tmp_path):
     assert python("-m", "dfx", *arguments).returncode == 0
     done = python("-c", f"import dfx.cli; dfx.cli.main({arguments})")
     assert done.stderr.endswith(f"{name}.py: error: this module hides dfx's package `{name}`; give it another name\n")
+    assert python("-c", "import dfx.device").stderr.endswith("give it another name\n")

@@ -6,7 +6,7 @@ import pytest
 
 import dfx.device
 from tests.oracles.execution import execute
-from tests.oracles.tensor_programs import TensorProgram
+from tests.oracles.tensor_programs import ONLY_IN_PLACE, TensorProgram
 from tests.oracles.trials import LLVM_CPU, NOT_COMPILED, VMVX, by_dfx, by_iree, trials
 
 FRONT_END_FAULTS = {
@@ -28,7 +28,7 @@ def test_a_quick_sample():
 
 
 @peers
-@pytest.mark.parametrize("first", range(0, 160, 40))
+@pytest.mark.parametrize("first", [*range(0, 160, 40), ONLY_IN_PLACE])
 def test_many(first):
     assert not faults(range(first, first + 40))
 

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+ONLY_IN_PLACE = 100_000
+"""From this seed on, the one result is the donated first argument, so nothing else keeps the work alive."""
 ROWS = (8, 8, 8, 4, 4, 1)
 _SCALARS = "%p: i1, %n: index"
 _SAME_PLACE = "affine_map<(i, j) -> (i, j)>"
@@ -110,6 +112,8 @@ class TensorProgram:
         arguments = [each.rows for each in scope]
         results = [self.random.choice([*arguments, *arguments, *ROWS]) for _ in range(self.random.randint(1, 3))]
         donated, free = {}, dict(enumerate(results))
+        if is_public and self.seed >= ONLY_IN_PLACE:
+            results, donated, free = arguments[:1], {0: 0}, {}
         for index, rows in enumerate(arguments if is_public else ()):
             if self.random.random() < 0.5 and (matches := [result for result in free if free[result] == rows]):
                 del free[donated.setdefault(index, self.random.choice(matches))]
@@ -131,6 +135,8 @@ class TensorProgram:
         if self.random.random() < 0.15 and not self.is_dynamic:
             scope += self.branch_loop(scope)
         self.statements(scope, 0 if self.is_dynamic else 2, most=9 if is_public else 4)
+        if is_public and self.seed >= ONLY_IN_PLACE and not self.is_dynamic:
+            scope = self.ending_in_control_flow(scope)
         returned = self.pick_all(scope, results)
         for index, each in enumerate(returned):
             if not is_public and each in returned[:index]:  # IREE's front end crashes on a callee that gives one twice
@@ -138,6 +144,11 @@ class TensorProgram:
         self.emit(f"util.return {_listed(returned)} : {self.types(results)}\n}}", f"return {_names(returned)}")
         self.indent -= 1
         return Function(name, arguments, results, frozenset(donated))
+
+    def ending_in_control_flow(self, scope):
+        """The results of a last branch or loop, if one of them can take the place of the first argument."""
+        made = self.random.choice([self.branch, self.for_loop, self.while_loop])(scope, 1)
+        return made if any(each.rows == scope[0].rows for each in made) else scope + made
 
     def prologue(self, first, *, is_public):
         self.emit(python="".join(f"global {each.name}; " for each in self.globals) + f"w = {self.width}")
