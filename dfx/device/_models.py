@@ -48,7 +48,7 @@ def _serialized(model: Model) -> str | bytes:
     """As text, which other versions of MLIR write and ours reads more surely than their bytecode."""
     if isinstance(model, str | bytes):
         return model
-    if hasattr(model, "as_text") and hasattr(model, "compile"):  # what `compile` gives has only XLA's text
+    if hasattr(model, "as_text") and not hasattr(model, "runtime_executable"):  # a compiled one has only XLA's text
         return model.as_text(debug_info=True)  # type: ignore[no-any-return]
     module: Any = getattr(model, "mlir_module", model)  # of an export of JAX or of iree-turbine
     module = module() if callable(module) else module
