@@ -142,11 +142,13 @@ class Effects(DirectEffects):
         if function in self.explorer.recursive_functions:
             self.join(ENDLESS, "may call itself")
         transfer = partial(_seen_by_callers, facts, function)
-        found = NOTHING
+        found, seen = NOTHING, set[Access]()
         for op in (op for op in function.walk()[1:] if op.function is function):
             # An op that calls nothing has its answer already. Most add nothing, and those need no element.
             if (own := _unless_it_calls(facts, op)) is not None:
-                found, before = self.lattice.join(found, transfer(own)), found
+                new = summary([each for each in own.accesses if each not in seen], own.hazards)
+                seen.update(own.accesses)
+                found, before = self.lattice.join(found, transfer(new)), found
                 if found is before:
                     continue
             self.inherit(DirectEffects, op, transfer, because="holds an op that does")
