@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from analyses._commands import waves
 from dfx import Facts, Plan, rewrite
-from rewrites._commands import regions, renumber, restate_lifetimes
+from rewrites._commands import bypass, regions, renumber, restate_lifetimes
 
 
 @rewrite(repeat=False)
@@ -17,6 +17,9 @@ def form_waves(facts: Facts) -> Plan:
     plan = Plan(facts.program)
     _bypass_empty_regions(facts, plan)
     for region in regions(facts, plan):
+        if not region.commands:
+            bypass(facts, plan, region.op)
+            continue
         found = waves(region, keeps_peak=region.pack is not None)
         if len(found) == len(region.commands):
             continue

@@ -154,8 +154,8 @@ class _Ordering:
         fence = plan.create("stream.timepoint.export", [timepoint], [program.type("!hal.fence")], before=before)
         forever = plan.constant(-1, program.type("i32"), before=before)
         flags = {"flags": program.attribute("0 : i64")}
-        wait = plan.create("hal.fence.await", [forever, fence.result], [forever.type], flags, before=before)
-        plan.create("util.status.check_ok", [wait.result], before=before)
+        # Its status tells only of a timeout. A fence that fails ends the call by itself.
+        plan.create("hal.fence.await", [forever, fence.result], [forever.type], flags, before=before)
 
     def _is_older(self, timepoint: Value, op: Op) -> bool:
         return timepoint.defining_op is None or timepoint.block is not op.block

@@ -34,6 +34,11 @@ def test_many(first):
 
 
 @peers
+def test_those_that_found_faults():
+    assert not faults([347, 878, 904])
+
+
+@peers
 @pytest.mark.parametrize(
     ("seeds", "options"), [(range(160, 184), {"plan_memory": False}), (range(184, 200), {"flags": LLVM_CPU})], ids=str
 )
