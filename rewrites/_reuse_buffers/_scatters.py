@@ -15,7 +15,7 @@ from rewrites._reuse_buffers._updates import UPDATE, first_version
 def put_back_by_update(facts: Facts, plan: Plan) -> None:
     handles = facts.shared(Handles)
     for op in reversed(facts.explorer.ops("stream.async.dispatch")):
-        if len(op.segment(1)) != 2 or op.attribute("tied_operands") != (1,):
+        if not len(op.segment(1)) == len(op.segment(2)) == 2 or op.attribute("tied_operands") != (1,):
             continue
         (part, whole), (part_size, whole_size), starts = ([op.operand(i) for i in op.segment(n)] for n in (1, 2, 3))
         taken, kernel = first_version(facts, part).home, kernel_of(facts, op)

@@ -35,7 +35,7 @@ def test_many(first):
 
 @peers
 def test_those_that_found_faults():
-    assert not faults([347, 878, 904])
+    assert not faults([347, 878, 904, 936])
 
 
 @peers
