@@ -59,7 +59,8 @@ def run(args: argparse.Namespace) -> int:
     with running_tools(args):
         earlier: dict[str, Figures] | None = None
         if args.against is not None:
-            is_model = os.path.isfile(args.against) and not is_saved(read_bytes(args.against))
+            may_be_model = os.path.isfile(args.against) and not args.against.lower().endswith(".json")
+            is_model = may_be_model and not is_saved(read_bytes(args.against))
             earlier = (
                 figures_of(analyse(args.against)[0].to_json())
                 if is_model

@@ -74,6 +74,7 @@ def test_against_another_program(scheduled, dynamic, capsys):
     ("change", "message"),
     [
         (lambda text: text[:200], "this is no JSON"),
+        (lambda text: f"// saved\n{text}", "this is no JSON"),
         (lambda text: "[]", "no list of functions"),
         (lambda text: text.replace('"format": 1', '"format": 2'), "only a later dfx reads"),
         (lambda text: text.replace('"peak_bytes"', '"peak"'), 'has no "peak_bytes"'),
