@@ -15,7 +15,6 @@ from rewrites._commands import bypass, regions, renumber, restate_lifetimes
 def form_waves(facts: Facts) -> Plan:
     """Group independent commands into waves, unless that raises the peak."""
     plan = Plan(facts.program)
-    _bypass_empty_regions(facts, plan)
     for region in regions(facts, plan):
         if not region.commands:
             bypass(facts, plan, region.op)
@@ -36,14 +35,3 @@ def form_waves(facts: Facts) -> Plan:
         restate_lifetimes(facts, plan, region)
         plan.did(region.op, f"runs its {len(region.commands)} commands in {len(found)} waves")
     return plan
-
-
-def _bypass_empty_regions(facts: Facts, plan: Plan) -> None:
-    """Dropping a copy can leave a region with no commands. IREE would count it as done at once, whatever it waits for,
-    and then erase the earlier work as unused.
-    """
-    for op in reversed(facts.explorer.ops("stream.cmd.execute")):
-        if len(op.regions[0][0].ops) == 1 and op.operands and op.operands[-1].type is op.result.type:
-            plan.replace_uses(op.result, op.operands[-1])
-            plan.erase(op)
-            plan.did(op, "has no commands, so what waited for it now waits for the work before it")

@@ -98,6 +98,7 @@ class Region:
 def read_region(facts: Facts, op: Op) -> Region:
     body, pack, obstacle = op.regions[0][0], None, None
     by_name: dict[Value, Buffer] = {}
+    imported: dict[tuple[Value, Formula], Buffer] = {}
     count = len(body.arguments)
     for argument, given, size in zip(body.arguments, op.operands, op.operands[count:], strict=False):
         if given.home.name == ALLOCA and size.home.name == PACK and size is given.home.operand(0):
@@ -107,8 +108,10 @@ def read_region(facts: Facts, op: Op) -> Region:
                     kind=BufferKind.SCRATCH, argument=argument, size=formula_of(facts, length), offset=offset
                 )
         else:
-            by_name[argument] = _captured(facts, op, argument, formula_of(facts, size))
-    _find_aliases(facts, op, [buffer for buffer in by_name.values() if buffer.kind is BufferKind.GIVEN])
+            buffer = _captured(facts, op, argument, formula_of(facts, size))
+            by_name[argument] = imported.setdefault((_imported_from(given) or argument, buffer.size), buffer)
+    buffers = list(dict.fromkeys(by_name.values()))
+    _find_aliases(facts, op, [buffer for buffer in buffers if buffer.kind is BufferKind.GIVEN])
     commands = []
     for position, outer in enumerate(body.ops[:-1]):
         for each in outer.walk():
@@ -118,7 +121,14 @@ def read_region(facts: Facts, op: Op) -> Region:
             is_understood = each.name in _PLAIN and len(command.touches) == len({effect.on for effect in ranges})
             obstacle = obstacle or (None if is_understood else each)
             commands += [command] * (each.name not in _GROUPS)
-    return Region(op=op, commands=commands, buffers=list(by_name.values()), pack=pack, obstacle=obstacle)
+    return Region(op=op, commands=commands, buffers=buffers, pack=pack, obstacle=obstacle)
+
+
+def _imported_from(value: Value) -> Value | None:
+    """The buffer view that it is all of. A mutable argument is imported twice, to be read and to be written back."""
+    while value.home.name == "stream.timepoint.await":
+        value = value.home.operand(value.index)
+    return value.home.operand(0) if value.home.name == "stream.tensor.import" else None
 
 
 def _captured(facts: Facts, region: Op, argument: Value, size: Formula) -> Buffer:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from analyses._commands import kernel_of, racing_reads
 from analyses.footprint._amounts import source_of
-from analyses.footprint._records import Fault
+from analyses.footprint._records import OverwriteWarning
 from analyses.formulas import formula_of
 from analyses.storage import Handles, Origins, Overwrite, later_uses, overwrites
 from dfx import Facts, Location
@@ -16,10 +16,10 @@ from dfx.ir import Op
 DISPATCH = "stream.async.dispatch"
 
 
-def faults(facts: Facts) -> dict[str, tuple[Fault, ...]]:
+def faults(facts: Facts) -> dict[str, tuple[OverwriteWarning, ...]]:
     """For each public function of a program of `stream.async` ops, the faults in it and its callees."""
     explorer = facts.explorer
-    found: dict[str, list[Fault]] = {}
+    found: dict[str, list[OverwriteWarning]] = {}
     for op, fault in _faults(facts):
         callers = reachable([op.function], lambda f: [call.function for call in explorer.calls_to(f)] if f else [])
         for function in callers:
@@ -27,18 +27,18 @@ def faults(facts: Facts) -> dict[str, tuple[Fault, ...]]:
     return {name: tuple(dict.fromkeys(each)) for name, each in found.items()}
 
 
-def _faults(facts: Facts) -> Iterator[tuple[Op, Fault]]:
+def _faults(facts: Facts) -> Iterator[tuple[Op, OverwriteWarning]]:
     for overwrite in overwrites(facts):
         if not _is_harmless(facts, overwrite):
             op, message = overwrite.op, f"this is computed in place, and the buffer {overwrite.reason}"
             needed_at = source_of(overwrite.witness) if overwrite.holders and overwrite.witness else None
             source = _nearest_source(facts, op)
-            yield op, Fault(message=message, source=source, needed_at=needed_at, argument=overwrite.argument)
+            yield op, OverwriteWarning(message=message, source=source, needed_at=needed_at, argument=overwrite.argument)
     for op in facts.explorer.ops(DISPATCH):
         kernel = kernel_of(facts, op)
         if kernel and any(racing_reads(kernel, binding) for binding in range(len(op.segment(2)))):
             message = "this is computed in place, and may overwrite elements that it has yet to read"
-            yield op, Fault(message=message, source=source_of(op), needed_at=None)
+            yield op, OverwriteWarning(message=message, source=source_of(op), needed_at=None)
 
 
 def _nearest_source(facts: Facts, op: Op) -> Location | None:

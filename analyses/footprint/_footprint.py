@@ -9,9 +9,9 @@ from analyses.footprint._causes import Causes
 from analyses.footprint._contents import Tensor
 from analyses.footprint._held import STAGING
 from analyses.footprint._peak import peak_of
-from analyses.footprint._records import Amount, Argument, Copy, DeviceFootprint, Footprint, Weight
+from analyses.footprint._records import Amount, Argument, CopyCommand, DeviceFootprint, Footprint, Weight
 from analyses.footprint._residents import Resident, arguments_of, weights_of
-from analyses.footprint._runs import COPY, Run, Runs, runs_of
+from analyses.footprint._runs import COPY, Run, RunCounts, runs_of
 from analyses.footprint._timeline import Timeline, on_devices, total
 from analyses.footprint._uses import Use
 from analyses.formulas import Formula
@@ -108,7 +108,7 @@ def _is_unseen(facts: Facts, op: Op) -> bool:
     )
 
 
-def _unknowns(runs: Runs, timeline: Timeline, unseen: Sequence[Op]) -> Iterator[str]:
+def _unknowns(runs: RunCounts, timeline: Timeline, unseen: Sequence[Op]) -> Iterator[str]:
     def at(op: Op) -> str:
         return f" at {source}" if (source := source_of(op)) else ""
 
@@ -125,8 +125,8 @@ def _unknowns(runs: Runs, timeline: Timeline, unseen: Sequence[Op]) -> Iterator[
 
 
 def _copies(
-    facts: Facts, runs: Runs, timeline: Timeline, arguments: Mapping[Value, Resident], weights: Sequence[Resident]
-) -> tuple[list[tuple[Run, Formula, Copy]], set[Value | None]]:
+    facts: Facts, runs: RunCounts, timeline: Timeline, arguments: Mapping[Value, Resident], weights: Sequence[Resident]
+) -> tuple[list[tuple[Run, Formula, CopyCommand]], set[Value | None]]:
     """Each copy with its size, and the arguments that whole results are copied into."""
     causes = Causes(facts, timeline.contents, arguments, weights)
     sides: dict[tuple[Op, int], list[Use]] = {}
@@ -144,7 +144,7 @@ def _copies(
             *tensors,
             *(each for value, each in arguments.items() if value in (source.storage, target.storage)),
         ]
-        copy = Copy(
+        copy = CopyCommand(
             size=amount(source.length),
             times=amount(runs.counted.get(run, runs.most[run]), is_upper_bound=run in runs.bounded),
             is_counted=run in runs.counted,
@@ -162,7 +162,7 @@ def _copies(
 
 
 def _arguments(
-    facts: Facts, runs: Runs, arguments: Mapping[Value, Resident], written_back: set[Value | None]
+    facts: Facts, runs: RunCounts, arguments: Mapping[Value, Resident], written_back: set[Value | None]
 ) -> Iterator[Argument]:
     writes, donated = facts.shared(Handles).writes, facts.shared(Arguments).donated
     written = {

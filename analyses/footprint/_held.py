@@ -29,7 +29,7 @@ _MOST_PATHS = 24
 
 
 @dataclass(frozen=True)
-class Held:
+class HeldAllocation:
     size: Formula
     place: str | None
     """A device, or STAGING."""
@@ -44,7 +44,7 @@ class Path:
     function: Op
     """The public one."""
     stack: Stack
-    held: frozenset[Held]
+    held: frozenset[HeldAllocation]
     is_merged: bool = False
     """Whether it stands for several, and so may hold more than any of them."""
 
@@ -89,7 +89,7 @@ def order(path: Path) -> list[tuple[int, int]]:
 
 def _merged(paths: list[Path]) -> Path:
     """Holders stay together only if they are together on every path."""
-    by_holder: dict[object, list[Held]] = defaultdict(list)
+    by_holder: dict[object, list[HeldAllocation]] = defaultdict(list)
     for path in paths:
         for each in path.held:
             for holder in each.holders:
@@ -163,7 +163,7 @@ def with_allocations(facts: Facts, op: Op, path: Path) -> Path:
     if op.name not in ALLOCATIONS or not (sizes := facts.explorer.row(op).byte_sizes):
         return path
     made = (
-        Held(
+        HeldAllocation(
             in_terms_of_arguments(facts, size, path.stack),
             STAGING if STAGING in result.type.text else device_name(op),
             frozenset([result]),

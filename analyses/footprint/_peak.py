@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from analyses.footprint._amounts import amount, guess, source_of
-from analyses.footprint._held import Held, Path
-from analyses.footprint._records import Buffer, Share
+from analyses.footprint._held import HeldAllocation, Path
+from analyses.footprint._records import Share, TimelineBuffer
 from analyses.footprint._timeline import Placed, Timeline, on_devices, site_of, total
 from analyses.formulas import Formula
 
 
 class _Part(NamedTuple):
-    buffer: Buffer
+    buffer: TimelineBuffer
     size: Formula
     is_in_use: bool
 
@@ -40,7 +40,7 @@ def _region_from(timeline: Timeline, step: int) -> Iterator[int]:
         yield (step := step + 1)
 
 
-def _parts(timeline: Timeline, held: Held, path: Path, step: int) -> Iterator[_Part]:
+def _parts(timeline: Timeline, held: HeldAllocation, path: Path, step: int) -> Iterator[_Part]:
     """Each byte of an allocation goes to the tensor that uses it at `step`, or else to the one nearest in time."""
     site = site_of(held, path)
 
@@ -60,7 +60,7 @@ def _parts(timeline: Timeline, held: Held, path: Path, step: int) -> Iterator[_P
             yield _Part(buffer, size, is_in_use)
     if rest != Formula():
         op, device = held.site, held.place
-        unused = Buffer(
+        unused = TimelineBuffer(
             size=amount(rest), shape=None, op=op, source=source_of(op), device=device, first=step, last=step
         )
         yield _Part(own[0].buffer if own else unused, rest, False)

@@ -23,7 +23,7 @@ class Amount:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Buffer:
+class TimelineBuffer:
     """A tensor, or other bytes, in an allocation of the call."""
 
     size: Amount
@@ -43,7 +43,7 @@ class Buffer:
 class Share:
     """A part of the peak. The shares add up to it."""
 
-    buffer: Buffer
+    buffer: TimelineBuffer
     size: Amount
     is_in_use: bool
     """False for bytes that are allocated at the peak, but that `buffer` uses only earlier or later."""
@@ -60,7 +60,7 @@ class Allocation:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Step:
+class TimelineStep:
     """A command, or a wave of them. The steps are in the order of the text, with each loop once and calls inlined."""
 
     op: Op
@@ -69,7 +69,7 @@ class Step:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Copy:
+class CopyCommand:
     size: Amount
     times: Amount
     """How often it runs in one call, on the path where it runs most."""
@@ -107,7 +107,7 @@ class Weight:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Fault:
+class OverwriteWarning:
     """A write that destroys a value that is still needed, or an argument that was not donated."""
 
     message: str
@@ -138,18 +138,18 @@ class Footprint:
     argument_size: Amount
     weight_size: Amount
     copied: Amount
-    copies: tuple[Copy, ...]
+    copies: tuple[CopyCommand, ...]
     arguments: tuple[Argument, ...]
     weights: tuple[Weight, ...]
     devices: tuple[DeviceFootprint, ...]
-    warnings: tuple[Fault, ...] | None
+    warnings: tuple[OverwriteWarning, ...] | None
     """None if the IR is too late in the pipeline to tell."""
     unknowns: tuple[str, ...]
     """Why figures are missing."""
-    steps: tuple[Step, ...]
+    steps: tuple[TimelineStep, ...]
     peak_step: int | None
     allocations: tuple[Allocation, ...]
-    buffers: tuple[Buffer, ...]
+    buffers: tuple[TimelineBuffer, ...]
 
     @property
     def peak_bytes(self) -> int | None:

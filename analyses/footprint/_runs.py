@@ -34,7 +34,7 @@ class _Trace(NamedTuple):
 
 
 @dataclass
-class Runs:
+class RunCounts:
     """Of one public function."""
 
     ops: list[Run] = field(default_factory=list)
@@ -52,8 +52,8 @@ class Runs:
     is_recursive: bool = False
 
 
-def runs_of(facts: Facts, function: Op) -> Runs:
-    runs = Runs()
+def runs_of(facts: Facts, function: Op) -> RunCounts:
+    runs = RunCounts()
     pending = [(_Walk(facts, runs, function, ()).walk(Formula(1), False), Formula(1))]
     while pending:
         trace: _Trace | None
@@ -68,7 +68,7 @@ def runs_of(facts: Facts, function: Op) -> Runs:
 
 
 class _Walk:
-    def __init__(self, facts: Facts, runs: Runs, function: Op, stack: Stack) -> None:
+    def __init__(self, facts: Facts, runs: RunCounts, function: Op, stack: Stack) -> None:
         self._facts, self._runs, self._stack = facts, runs, stack
         graph = facts.explorer.control_flow
         self._exits = graph.exits(function)

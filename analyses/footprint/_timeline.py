@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from analyses.footprint._amounts import Stack, amount, guess, source_of
 from analyses.footprint._contents import Contents, Tensor
-from analyses.footprint._held import ALLOCATIONS, STAGING, Held, Holding, Path, order, with_allocations
-from analyses.footprint._records import Allocation, Buffer, Step
+from analyses.footprint._held import ALLOCATIONS, STAGING, HeldAllocation, Holding, Path, order, with_allocations
+from analyses.footprint._records import Allocation, TimelineBuffer, TimelineStep
 from analyses.footprint._residents import Resident
-from analyses.footprint._runs import COPY, Run, Runs
+from analyses.footprint._runs import COPY, Run, RunCounts
 from analyses.footprint._uses import Site, Storage, Use, uses_by
 from analyses.formulas import Formula
 from analyses.storage import Origins
@@ -33,7 +33,7 @@ class Moment(NamedTuple):
 
 
 class Placed(NamedTuple):
-    buffer: Buffer
+    buffer: TimelineBuffer
     tensor: Tensor
     site: Site
 
@@ -41,29 +41,29 @@ class Placed(NamedTuple):
 @dataclass
 class _Span:
     site: Site
-    held: Held
+    held: HeldAllocation
     first: int
     last: int
 
 
-def total(held: Iterable[Held]) -> Formula:
+def total(held: Iterable[HeldAllocation]) -> Formula:
     return sum((each.size for each in held), Formula())
 
 
-def on_devices(path: Path) -> list[Held]:
+def on_devices(path: Path) -> list[HeldAllocation]:
     held = (each for each in path.held if each.place != STAGING)
     return sorted(held, key=lambda each: (each.site.index, len(each.holders)))
 
 
-def site_of(held: Held, path: Path) -> Site:
-    def is_latest(each: Held) -> bool:
+def site_of(held: HeldAllocation, path: Path) -> Site:
+    def is_latest(each: HeldAllocation) -> bool:
         return each.site is held.site and each.site_stack == held.site_stack and held.site.results[0] in each.holders
 
     return Site(held.site, held.site_stack, not is_latest(held) and any(map(is_latest, path.held)))
 
 
 class Timeline:
-    def __init__(self, facts: Facts, function: Op, runs: Runs, arguments: Mapping[Value, Resident]) -> None:
+    def __init__(self, facts: Facts, function: Op, runs: RunCounts, arguments: Mapping[Value, Resident]) -> None:
         self._facts, self._function = facts, function
         self.is_known = True
         self.highs: list[tuple[Path, int]] = []
@@ -94,10 +94,10 @@ class Timeline:
             size, device = amount(span.held.size), span.held.place
             yield Allocation(size=size, op=span.site.op, device=device, first=span.first, last=span.last)
 
-    def steps(self) -> Iterator[Step]:
+    def steps(self) -> Iterator[TimelineStep]:
         allocated = {path: amount(total(on_devices(path))) for path in {moment.path for moment in self.moments}}
         for moment, in_use in zip(self.moments, self.in_use, strict=False):
-            yield Step(op=moment.command, allocated=allocated[moment.path], in_use=amount(in_use))
+            yield TimelineStep(op=moment.command, allocated=allocated[moment.path], in_use=amount(in_use))
 
     def _paths(self, op: Op, stack: Stack) -> list[Path]:
         if (paths := self._facts[Holding, op]) is ANYTHING:
@@ -172,6 +172,8 @@ class Timeline:
                     yield Placed(_buffer(tensor, span.held.place, first, last), tensor, span.site)
 
 
-def _buffer(tensor: Tensor, device: str | None, first: int, last: int) -> Buffer:
+def _buffer(tensor: Tensor, device: str | None, first: int, last: int) -> TimelineBuffer:
     size, op = amount(tensor.size), tensor.op
-    return Buffer(size=size, shape=tensor.shape, op=op, source=source_of(op), device=device, first=first, last=last)
+    return TimelineBuffer(
+        size=size, shape=tensor.shape, op=op, source=source_of(op), device=device, first=first, last=last
+    )

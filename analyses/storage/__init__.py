@@ -9,7 +9,7 @@ one answer, a recursive call may do anything, and two arguments of a public func
 """
 
 from analyses.storage._arguments import Arguments
-from analyses.storage._handles import WRITE_BACK, Access, Handles
+from analyses.storage._handles import WRITE_BACK, Handles, OperandAccess
 from analyses.storage._needed import is_needed, later_uses
 from analyses.storage._origins import Origins, device_of, size_of
 from analyses.storage._overwrites import Overwrite, holders, overwrites
@@ -17,10 +17,10 @@ from analyses.storage._sharing import Held, Sharing, sharers_along
 
 __all__ = [
     "WRITE_BACK",
-    "Access",
     "Arguments",
     "Handles",
     "Held",
+    "OperandAccess",
     "Origins",
     "Overwrite",
     "Sharing",

@@ -25,7 +25,7 @@ _NEW_NAMES = (FlowKind.TIE, FlowKind.CAST, FlowKind.VIEW, FlowKind.REGION, FlowK
 
 
 @dataclass(frozen=True, slots=True)
-class Access:
+class OperandAccess:
     """An op reads, writes, frees or passes on the buffer of one of its operands."""
 
     op: Op
@@ -38,7 +38,7 @@ class Access:
     def value(self) -> Value:
         return self.op.operand(self.operand)
 
-    def may_overlap(self, other: Access) -> bool:
+    def may_overlap(self, other: OperandAccess) -> bool:
         """Of two accesses to one buffer."""
         if self.start is None or other.start is None or self.length is None or other.length is None:
             return True
@@ -51,11 +51,11 @@ class Handles:
 
     def __init__(self, facts: Facts) -> None:
         self._facts, explorer = facts, facts.explorer
-        self.writes: dict[Op, list[Access]] = defaultdict(list)
+        self.writes: dict[Op, list[OperandAccess]] = defaultdict(list)
         """The writes and frees of storage that was there before the op."""
-        self.uses: dict[Op, list[Access]] = defaultdict(list)
+        self.uses: dict[Op, list[OperandAccess]] = defaultdict(list)
         """The accesses for which a buffer must still be as it was."""
-        self.uses_of: dict[Value, list[Access]] = defaultdict(list)
+        self.uses_of: dict[Value, list[OperandAccess]] = defaultdict(list)
         """The same, by root."""
         self.flows: dict[Op, list[Flow]] = defaultdict(list)
         """The selects, loads, stores and ties that make a new root or give a global its value."""
@@ -88,16 +88,16 @@ class Handles:
     def is_write_back(self, op: Op) -> bool:
         return op in self.writes and op.attribute(WRITE_BACK) is not None
 
-    def _read_effects(self, op: Op) -> list[Access]:
+    def _read_effects(self, op: Op) -> list[OperandAccess]:
         """Record the writes of an op, and give its uses."""
         facts, explorer = self._facts, self._facts.explorer
         effects, callee = explorer.row(op).effects_of(op), explorer.callee(op)
         handles = {value: index for index, value in enumerate(op.operands) if is_handle(value)}
         if effects is None or (op.name == "util.call" and not (callee and callee.has_body)):
             tied = [flow for value in handles for flow in explorer.flows_from(value) if flow.kind is FlowKind.TIE]
-            if written := [Access(op, flow.operand or 0) for flow in tied if flow.op is op]:
+            if written := [OperandAccess(op, flow.operand or 0) for flow in tied if flow.op is op]:
                 self.writes[op] = written
-            return [Access(op, index) for index, value in enumerate(op.operands) if value in handles]
+            return [OperandAccess(op, index) for index, value in enumerate(op.operands) if value in handles]
         uses = []
         for effect in effects:
             if (
@@ -110,7 +110,7 @@ class Handles:
                 is_vague = effect.offset is None or effect.length is None or self._has_views
                 ends: Any = () if is_vague else (effect.offset, effect.length)
                 index = effect.on if isinstance(effect.on, int) else handles[value]
-                access = Access(op, index, *(formula_of(facts, end) for end in ends))
+                access = OperandAccess(op, index, *(formula_of(facts, end) for end in ends))
                 if effect.kind is not AccessKind.READ:
                     self.writes[op].append(access)
                 uses.append(access)
@@ -120,7 +120,7 @@ class Handles:
             return []
         return uses
 
-    def _replaces_argument(self, access: Access) -> bool:
+    def _replaces_argument(self, access: OperandAccess) -> bool:
         """Whether it writes all of a caller's buffer, and so has no use for what that held."""
         op = access.op
         if op.name not in ("stream.async.update", "stream.async.fill") or access not in self.writes.get(op, ()):
@@ -154,7 +154,7 @@ class Handles:
         elif value.defining_op and not op.regions:
             self.flows[op] += [flow for flow in flows if flow.kind is not FlowKind.RESULT]
 
-    def _passed_on(self, op: Op) -> Iterator[Access]:
+    def _passed_on(self, op: Op) -> Iterator[OperandAccess]:
         explorer = self._facts.explorer
         for index, value in enumerate(op.operands):
             if not is_handle(value):
@@ -163,7 +163,7 @@ class Handles:
             self.flows[op] += [flow for flow in flows if flow.kind is FlowKind.STORE]
             merges = any(flow.target not in self._earlier for flow in flows) and op not in self.writes
             if merges or any(boundary.op is op for boundary in explorer.exits_at(value)):
-                yield Access(op, index)
+                yield OperandAccess(op, index)
 
 
 def _flows_by_use(facts: Facts) -> dict[tuple[Op, int | None], list[Flow]]:

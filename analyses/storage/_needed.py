@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import dfx
-from analyses.storage._handles import Access, Handles
+from analyses.storage._handles import Handles, OperandAccess
 from dfx import Facts
 from dfx.dialects import FlowKind, Node, Role, Slot
 from dfx.explorer import Point
@@ -51,7 +51,7 @@ def is_needed(facts: Facts, node: Node, point: Point) -> bool:
     return node in facts[_NeededGlobals if isinstance(node, Slot) else _NeededValues, point]
 
 
-def later_uses(facts: Facts, root: Value, op: Op) -> list[Access]:
+def later_uses(facts: Facts, root: Value, op: Op) -> list[OperandAccess]:
     """The uses of what `root` holds at `op` that may come after it."""
     leads_to = facts.explorer.control_flow.leads_to
     return [use for use in facts.shared(Handles).uses_of.get(root, ()) if leads_to(op, use.op, avoiding=root)]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from analyses.storage._arguments import Arguments
 from analyses.storage._calls import Calls
-from analyses.storage._handles import Access, Handles
+from analyses.storage._handles import Handles, OperandAccess
 from analyses.storage._needed import is_needed, later_uses
 from analyses.storage._sharing import Held, Holder, Sharing, is_untouched, sharers
 from dfx import Facts
@@ -19,10 +19,10 @@ from dfx.ir import Op, Value
 class Overwrite:
     """A write or a free of a buffer that others hold."""
 
-    write: Access
+    write: OperandAccess
     holders: tuple[Holder, ...]
     """The roots, globals and arguments that need the old contents afterwards."""
-    reads: tuple[Access, ...]
+    reads: tuple[OperandAccess, ...]
     """The other operands through which the same op may read or write those bytes."""
     reason: str
     """It completes "the buffer ...", for the first holder."""
@@ -70,10 +70,11 @@ def _rank(holder: Holder) -> tuple[int, int, int]:
     return (1, holder.op.index, 0) if isinstance(holder, Slot) else (0, holder.home.index, holder.index)
 
 
-def _overwrite(facts: Facts, write: Access) -> Overwrite | None:
+def _overwrite(facts: Facts, write: OperandAccess) -> Overwrite | None:
     handles, arguments, op = facts.shared(Handles), facts.shared(Arguments), write.op
     kept = arguments.kept
     found = [each for each in holders(facts, write.value, op) if each in kept or not is_untouched(facts, each, write)]
+    found = [each for each in found if each not in op.results]  # what an earlier run gave it is dead by now
     root = handles.root(write.value)
     same = {root, *sharers(facts[Sharing, op], root)}
     others = (use for use in handles.uses[op] if use.operand != write.operand and handles.root(use.value) in same)

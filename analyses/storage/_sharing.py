@@ -10,7 +10,7 @@ import dfx
 from analyses.ranges import runs_at_least_once
 from analyses.storage._arguments import Arguments
 from analyses.storage._calls import Calls
-from analyses.storage._handles import Access, Handles
+from analyses.storage._handles import Handles, OperandAccess
 from analyses.storage._needed import is_needed, later_uses
 from analyses.storage._origins import is_handle
 from dfx import Facts, OpElement
@@ -87,7 +87,7 @@ def _prune(facts: Facts, state: _State, nodes: Iterable[Any], point: Point) -> _
     return _forget(state, [node for node in own if not is_needed(facts, node, point)])
 
 
-def is_untouched(facts: Facts, holder: Holder, write: Access) -> bool:
+def is_untouched(facts: Facts, holder: Holder, write: OperandAccess) -> bool:
     """Whether `holder` is a value of which only other bytes are read after `write`."""
     if not isinstance(holder, Value) or holder.function is not write.op.function or write.start is None:
         return False

@@ -18,7 +18,7 @@ from dfx.ir import Op, Value
 from dfx.solver import Step
 
 if TYPE_CHECKING:
-    from analyses.footprint import Copy
+    from analyses.footprint import CopyCommand
 
 _NEEDS = {
     Lifetime.EXTERNAL: "it is shared with code outside the module",
@@ -96,7 +96,7 @@ class CopyCauses:
             yield Step("its source is used again", later)
 
     @cached_property
-    def _commands(self) -> dict[Op, Copy]:
+    def _commands(self) -> dict[Op, CopyCommand]:
         if not self._explorer.ops(COMMAND):
             return {}
         from analyses.footprint import footprints

@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from typing import Literal
 
-from analyses.footprint import Fault, faults, footprints
+from analyses.footprint import OverwriteWarning, faults, footprints
 from analyses.storage import Arguments
 from dfx._errors import DfxError, InputError
 from dfx._facts import Facts
@@ -74,14 +74,14 @@ def with_saving(
 
 def _by_iree(resumed: Resumed, shapes: Shapes, progress: Progress) -> MemoryReport:
     donated = _donated(resumed.start())
-    found: list[dict[str, tuple[Fault, ...]]] = []
+    found: list[dict[str, tuple[OverwriteWarning, ...]]] = []
     program = resumed.by_iree(lambda early: found.append(faults(_with_donations(early, donated))))
     return _report("iree", program, donated, found[0] if found else None, shapes, progress)
 
 
 def _by_dfx(resumed: Resumed, planner: Planner, shapes: Shapes, progress: Progress) -> MemoryReport:
     donated: _Donated = set()
-    found: dict[str, tuple[Fault, ...]] = {}
+    found: dict[str, tuple[OverwriteWarning, ...]] = {}
 
     def values(program: Program) -> None:
         planner.values(program)
@@ -99,7 +99,7 @@ def _report(
     compiler: str,
     program: Program,
     donated: _Donated,
-    found: Mapping[str, tuple[Fault, ...]] | None,
+    found: Mapping[str, tuple[OverwriteWarning, ...]] | None,
     shapes: Shapes,
     progress: Progress,
 ) -> MemoryReport:

@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from analyses.footprint import Amount, Copy, DeviceFootprint, Footprint, Share
+from analyses.footprint import Amount, CopyCommand, DeviceFootprint, Footprint, Share
 from dfx._errors import Location
 
 Rows = list[dict[str, str]]
@@ -112,7 +112,7 @@ def _total(sizes: Iterable[Amount]) -> str:
     return byte_text(sum(each.number or 0 for each in listed))
 
 
-def _copies(copies: Sequence[Copy]) -> Rows:
+def _copies(copies: Sequence[CopyCommand]) -> Rows:
     alike = Counter(
         (copy.size, copy.times, copy.shape, line_text(copy.source), copy.cause, copy.is_counted) for copy in copies
     )

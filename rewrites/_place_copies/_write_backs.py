@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from analyses.storage import Access, Arguments, Handles, Overwrite, later_uses
+from analyses.storage import Arguments, Handles, OperandAccess, Overwrite, later_uses
 from dfx import Facts
 from dfx.ir import Op, Value
 from rewrites._place_copies._copying import EXECUTE, Copier
@@ -50,12 +50,12 @@ def _latest_place(facts: Facts, value: Value, write: Op, user: Op) -> Op:
     return next((op for op in after if op.regions or op is user or op is write), after[-1])
 
 
-def _copy(facts: Facts, copier: Copier, value: Value, place: Op, write: Access) -> Value:
+def _copy(facts: Facts, copier: Copier, value: Value, place: Op, write: OperandAccess) -> Value:
     source = value
     if facts.shared(Handles).root(value) in facts.shared(Arguments).lent:
         # The argument is sure to be ready only as the write-back has it, which is after the wait for it.
         target = write.value
-        if place is not write.op and target.home.name == EXECUTE and target.defining_op is None:
+        if place.parent is not target.home and target.home.name == EXECUTE and target.defining_op is None:
             target = target.home.operand(target.index)
         source = target if facts.explorer.dominance.is_available(target, place) else value
     if value.type.text.startswith("!stream.resource"):

@@ -24,7 +24,7 @@ def faults(seeds, compile=by_dfx):
 
 
 def test_a_quick_sample():
-    assert not faults([1, 2, 4, 5, 21, 135])
+    assert not faults([1, 2, 4, 5, 21, 135, 857])
 
 
 @peers

@@ -118,3 +118,16 @@ def test_a_size_past_64_bits_does_not_wrap_around():
       return %y : tensor<?x?xi32>
     }"""
     assert dfx.device.memory(outer, shapes={0: [1 << 31]}, flags=VMVX)[0].peak_bytes == 1 << 64
+
+
+def test_a_mutable_torch_argument_is_updated_where_it_lies():
+    value = "!torch.vtensor<[4096],si32>"
+    model = f"""func.func @main(%x: !torch.tensor<[4096],si32>, %y: {value}) -> {value} {{
+      %old = torch.copy.to_vtensor %x : {value}
+      %one = torch.constant.int 1
+      %new = torch.aten.add.Tensor %old, %y, %one : {value}, {value}, !torch.int -> {value}
+      torch.overwrite.tensor.contents %new overwrites %x : {value}, !torch.tensor<[4096],si32>
+      return %y : {value}
+    }}"""
+    main = dfx.device.memory(model, compiler="dfx", flags=VMVX)["main"]
+    assert (main.peak_bytes, main.copied_bytes, main.overwritten_arguments) == (0, 0, [0])
