@@ -151,7 +151,7 @@ def main() -> int:
     for shape in [name for name in SHAPES if name in args.names] or SHAPES:
         texts = SHAPES[shape](args.ops // 10), SHAPES[shape](args.ops)
         for analysis in [name for name in ANALYSES if name in args.names] or ANALYSES:
-            small, large = (seconds(text, analysis) for text in texts)
+            small, large = min(seconds(texts[0], analysis) for _ in range(3)), seconds(texts[1], analysis)
             steepest = max(steepest, large / small)
             print(f"{shape:10}{analysis:10}{small:7.2f} s{large:7.2f} s  grows {large / small:5.1f} times", flush=True)
     return int(steepest > TOO_STEEP)
