@@ -5,13 +5,16 @@ None of them recurses. They are not networkx's, because importing that takes lon
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Callable, Hashable, Iterable
+from operator import itemgetter
 from typing import TypeVar
 
 __all__ = ["components", "reachable", "shortest_path", "weak_topological_order"]
 
 Node = TypeVar("Node", bound=Hashable)
 Successors = Callable[[Node], Iterable[Node]]
+_NUMBER = itemgetter(0)
 
 
 def reachable(starts: Iterable[Node], successors: Successors[Node]) -> dict[Node, Node | None]:
@@ -58,8 +61,10 @@ def weak_topological_order(starts: Iterable[Node], successors: Successors[Node])
 
     The nodes of a loop stand together, head first, and every edge goes forward unless it goes back to the head of a
     loop around it. The loops are Havlak's, found with union-find, so a deep nest costs no more than a flat graph.
+    As Ramalingam proposed, an edge counts only from the common ancestor of its ends on, which keeps that true of loops
+    with many entries.
     """
-    nodes, last_descendants, predecessors, postorder = _depth_first(starts, successors)
+    nodes, last_descendants, predecessors, postorder, deferred = _depth_first(starts, successors)
     heads = [-1] * len(nodes)  # of the innermost loop around each node
     merged = list(range(len(nodes)))
     is_head = set()
@@ -71,17 +76,18 @@ def weak_topological_order(starts: Iterable[Node], successors: Successors[Node])
         return node
 
     for head in reversed(range(len(nodes))):
+        for source, target in deferred.get(head, ()):
+            predecessors[find(target)].append(source)
         last = last_descendants[head]
         pending = [source for source in predecessors[head] if head <= source <= last]
         if not pending:
             continue
         is_head.add(head)
-        entries = predecessors[head] = [source for source in predecessors[head] if not head <= source <= last]
+        predecessors[head] = [source for source in predecessors[head] if not head <= source <= last]
         while pending:
             if (member := find(pending.pop())) != head:
                 heads[member] = merged[member] = head
-                for source in predecessors[member]:
-                    (pending if head <= source <= last else entries).append(source)
+                pending += predecessors[member]
 
     members: dict[int, list[int]] = {}
     for node in postorder:
@@ -101,8 +107,11 @@ def weak_topological_order(starts: Iterable[Node], successors: Successors[Node])
 
 def _depth_first(
     starts: Iterable[Node], successors: Successors[Node]
-) -> tuple[list[Node], list[int], list[list[int]], list[int]]:
-    """The nodes in preorder; and by those numbers, each one's last descendant and predecessors, and the postorder."""
+) -> tuple[list[Node], list[int], list[list[int]], list[int], dict[int, list[tuple[int, int]]]]:
+    """The nodes in preorder. By those numbers: each one's last descendant, its predecessors by tree and back edges,
+    the postorder, and the other edges under the nearest common ancestor of their ends.
+    """
+    deferred: dict[int, list[tuple[int, int]]] = {}
     numbers: dict[Node, int] = {}
     last_descendants: list[int] = []
     predecessors: list[list[int]] = []
@@ -117,11 +126,14 @@ def _depth_first(
                 predecessors.append([number] if number >= 0 else [])
                 path.append((known, iter(successors(target))))
                 break
-            if number >= 0:
+            ancestor = path[bisect_right(path, known, key=_NUMBER) - 1][0]
+            if ancestor == known:
                 predecessors[known].append(number)
+            elif ancestor >= 0:
+                deferred.setdefault(ancestor, []).append((number, known))
         else:
             if number < 0:
-                return list(numbers), last_descendants, predecessors, postorder
+                return list(numbers), last_descendants, predecessors, postorder, deferred
             path.pop()
             last_descendants[number] = len(numbers) - 1
             postorder.append(number)

@@ -34,3 +34,13 @@ def test_a_deep_nest_needs_no_recursion():
     )
     assert order == list(range(2 * depth + 1))
     assert ends == {head: 2 * depth - 1 - head for head in range(depth)}
+
+
+def test_a_deep_nest_with_an_entry_into_each_level_is_ordered():
+    """Looking at each entry again at every level around it would take minutes."""
+    depth = 30_000
+    successors = {n: [n + 1, n - 1] for n in range(1, depth)} | {depth: [depth - 1]}
+    successors |= {0: [1, *range(-depth, 0)]} | {-n: [n] for n in range(1, depth + 1)}
+    order, ends = weak_topological_order([0], successors.__getitem__)
+    assert order[-depth:] == list(range(1, depth + 1))
+    assert ends[2] == 2 * depth
