@@ -31,6 +31,8 @@ class IntegerRange(ValueElement[Range]):
         return Rules(facts, in_place=True)
 
     def update(self) -> None:
+        if isinstance(self.position, Segment) and not self.assumed.is_empty:
+            return  # it is reached; asking all ways in again as each of them opens would be quadratic
         rule, kind = self.shared(self._rules)[self.position], type(self)
         known = {source: self.ask(kind, source) for source in (*rule.gates, *rule.inputs)}
         self.join(rule.compute(known.__getitem__))

@@ -240,3 +240,16 @@ def test_a_question_in_the_middle_of_a_cycle_gets_the_same_answer():
     whole = dfx.solve(program, IntegerRange)
     for value in IntegerRange.positions(whole):
         assert dfx.solve(program)[IntegerRange, value] == whole[IntegerRange, value]
+
+
+def test_a_block_with_many_ways_in_asks_about_each_only_a_few_times(monkeypatch):
+    count, asked, ask = 200, [], IntegerRange.ask
+    blocks = "".join(f"^b{n}: cf.cond_br %p, ^b{n + 1}, ^b0\n" for n in range(count))
+    program = dfx.parse(f"""func.func @f(%p: i1) {{
+      cf.br ^b0
+      {blocks}^b{count}: %one = arith.constant 1 : i32
+      return
+    }}""")
+    monkeypatch.setattr(IntegerRange, "ask", lambda self, *about: asked.append(about) or ask(self, *about))
+    assert dfx.solve(program)[IntegerRange, program.value("@f", "%one")].constant == 1
+    assert len(asked) < 30 * count
