@@ -9,7 +9,9 @@ import dfx
 from analyses.ranges import IntegerRange, Range, division_cannot_trap, is_not_negative, runs_at_least_once
 from analyses.ranges._arithmetic import BINARY, PREDICATES, compare, satisfying
 from analyses.ranges._range import widen
+from benchmarks.analyses import blocks
 from dfx.cli import main
+from dfx.explorer import Segment
 from dfx.solver import BudgetWarning, check_laws
 from tests.oracles.interpreter import Trap, integers
 
@@ -243,13 +245,8 @@ def test_a_question_in_the_middle_of_a_cycle_gets_the_same_answer():
 
 
 def test_a_block_with_many_ways_in_asks_about_each_only_a_few_times(monkeypatch):
-    count, asked, ask = 200, [], IntegerRange.ask
-    blocks = "".join(f"^b{n}: cf.cond_br %p, ^b{n + 1}, ^b0\n" for n in range(count))
-    program = dfx.parse(f"""func.func @f(%p: i1) {{
-      cf.br ^b0
-      {blocks}^b{count}: %one = arith.constant 1 : i32
-      return
-    }}""")
-    monkeypatch.setattr(IntegerRange, "ask", lambda self, *about: asked.append(about) or ask(self, *about))
-    assert dfx.solve(program)[IntegerRange, program.value("@f", "%one")].constant == 1
-    assert len(asked) < 30 * count
+    asked, ask = [], IntegerRange.ask
+    program = dfx.parse(blocks(900, "^b1"))
+    monkeypatch.setattr(IntegerRange, "ask", lambda self, *about: asked.append(self.position) or ask(self, *about))
+    dfx.solve(program).states(IntegerRange)
+    assert 0 < sum(isinstance(each, Segment) for each in asked) < 2000

@@ -121,13 +121,13 @@ def test_a_size_past_64_bits_does_not_wrap_around():
 
 
 def test_a_mutable_torch_argument_is_updated_where_it_lies():
-    value = "!torch.vtensor<[4096],si32>"
-    model = f"""func.func @main(%x: !torch.tensor<[4096],si32>, %y: {value}) -> {value} {{
+    value = "!torch.vtensor<[4096],f32>"
+    model = f"""func.func @main(%x: !torch.tensor<[4096],f32>, %y: {value}) {{
       %old = torch.copy.to_vtensor %x : {value}
       %one = torch.constant.int 1
       %new = torch.aten.add.Tensor %old, %y, %one : {value}, {value}, !torch.int -> {value}
-      torch.overwrite.tensor.contents %new overwrites %x : {value}, !torch.tensor<[4096],si32>
-      return %y : {value}
+      torch.overwrite.tensor.contents %new overwrites %x : {value}, !torch.tensor<[4096],f32>
+      return
     }}"""
     main = dfx.device.memory(model, compiler="dfx", flags=VMVX)["main"]
     assert (main.peak_bytes, main.copied_bytes, main.overwritten_arguments) == (0, 0, [0])
