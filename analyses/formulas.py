@@ -22,6 +22,8 @@ from dfx.solver import ANYTHING, NOTHING, Flat
 
 __all__ = ["Formula", "expanded", "formula_of"]
 
+TYPICAL_DIMENSION = 32
+"""What a dynamic dimension counts as where sizes must be compared or drawn."""
 _MOST_TERMS = 64
 _Monomial = frozenset[tuple[Any, int]]
 """Each variable with its power."""

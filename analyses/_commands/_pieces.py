@@ -8,10 +8,7 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from analyses._commands._region import Buffer, BufferKind, Touch
-from analyses.formulas import Formula
-
-_TYPICAL_DIMENSION = 32
-"""Stands for each dynamic dimension where sizes are weighed against each other."""
+from analyses.formulas import TYPICAL_DIMENSION, Formula
 
 
 class Piece(NamedTuple):
@@ -25,7 +22,7 @@ class Piece(NamedTuple):
 
 def weight(size: Formula) -> int:
     """Its value, or a guess."""
-    return sum(factor * _TYPICAL_DIMENSION ** len(variables) for factor, variables in size.terms)
+    return sum(factor * TYPICAL_DIMENSION ** len(variables) for factor, variables in size.terms)
 
 
 def pieces(buffer: Buffer, end: int) -> list[Piece]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from functools import reduce
 
 from analyses.footprint._records import Amount
-from analyses.formulas import Formula, expanded
+from analyses.formulas import TYPICAL_DIMENSION, Formula, expanded
 from dfx import Facts, Location
 from dfx.dialects import Expression
 from dfx.ir import Op, Value
@@ -15,7 +15,6 @@ from dfx.ir import Op, Value
 Stack = tuple[Op, ...]
 """The calls by which control has come from the public function, outermost first."""
 UNKNOWN = Formula(object())
-_TYPICAL_DIMENSION = 32
 
 
 def in_terms_of_arguments(facts: Facts, expression: Expression, stack: Stack) -> Formula:
@@ -50,7 +49,7 @@ def guess(formula: Formula) -> int:
     """Its value; or else one at typical dimensions, to compare sizes by."""
     if (number := formula.number) is not None:
         return number
-    return formula.substitute(dict.fromkeys(formula.variables, Formula(_TYPICAL_DIMENSION))).constant
+    return formula.substitute(dict.fromkeys(formula.variables, Formula(TYPICAL_DIMENSION))).constant
 
 
 def greatest(formulas: Iterable[Formula]) -> Formula:

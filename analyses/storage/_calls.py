@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from dfx import Facts
-from dfx.dialects import Role
-from dfx.graphs import components, reachable
+from dfx.graphs import reachable
 from dfx.ir import Op
 
 
@@ -15,9 +14,6 @@ class Calls:
 
     def __init__(self, facts: Facts) -> None:
         self._explorer = facts.explorer
-        functions: list[Op | None] = [*self._explorer.with_role(Role.FUNCTION)]
-        cycles = components(functions, self._callers)
-        self.recursive = {function for members, is_cycle in cycles if is_cycle for function in members}
 
     def active_with(self, function: Op | None) -> Collection[Op | None]:
         """It, and the functions that may be waiting for it to return."""

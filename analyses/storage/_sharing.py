@@ -163,7 +163,7 @@ def sharers_along(facts: Facts, edge: Edge, root: Value) -> frozenset[Holder]:
 
 def _along(facts: Facts, edge: Edge, state: _State) -> _State | None:
     handles, calls, op = facts.shared(Handles), facts.shared(Calls), edge.op
-    if facts.explorer.callee(op) in calls.recursive:
+    if facts.explorer.callee(op) in facts.explorer.recursive_functions:
         if edge.kind is EdgeKind.RETURN:
             return None
         given = [handles.root(each) for each in op.operands if is_handle(each) and edge.kind is EdgeKind.OVER_CALL]

@@ -11,6 +11,7 @@ Hoisting makes all iterations share one buffer. That cannot be observed when:
 
 from __future__ import annotations
 
+from analyses._pointers import ALLOCATIONS
 from analyses.alias import is_pointer
 from analyses.effects import DirectEffects
 from dfx import Facts, InputError, Plan, rewrite
@@ -20,7 +21,7 @@ from rewrites._hoist_loop_allocations._bounds import allocate_bound, bound_of
 from rewrites._hoist_loop_allocations._guards import Guards
 from rewrites._hoist_loop_allocations._nest import Nest
 from rewrites._hoist_loop_allocations._pairs import paired_free
-from rewrites._hoist_loop_allocations._sizes import ALLOCATIONS, Allocation, keep_affine_symbols, may_allocate
+from rewrites._hoist_loop_allocations._sizes import Allocation, keep_affine_symbols, may_allocate
 from rewrites._obstacle import Obstacle
 
 

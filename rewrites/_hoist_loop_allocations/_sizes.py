@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from analyses._pointers import ALLOCATIONS
 from analyses.effects import DirectEffects
 from analyses.ranges import range_of
 from dfx import Facts, Plan
@@ -13,7 +14,6 @@ from dfx.dialects import AccessKind, Apply, Expression, FlowKind, MemoryEffect, 
 from dfx.graphs import reachable
 from dfx.ir import Op, Value
 
-ALLOCATIONS = (AccessKind.ALLOCATE, AccessKind.ALLOCATE_AUTOMATIC)
 _SMALL_ON_THE_STACK, _SMALL_FOR_A_FRAME = 64 << 10, 256 << 10
 
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from analyses.footprint import Amount, Footprint, footprints
+from analyses.formulas import TYPICAL_DIMENSION
 from dfx._errors import Location
 from dfx._facts import Facts
 from dfx.cli._report._index import Entry, Index
@@ -17,7 +18,6 @@ from dfx.device._tables import headline, line_text, shown, size_text
 from dfx.ir import Op, Program, load
 from rewrites._bind_shapes import bind_shapes
 
-_TYPICAL_DIMENSION = 32
 Placing = Callable[[Op], Op | None]
 """From an op of the scheduled program to the op of the page that stands for it."""
 
@@ -46,7 +46,7 @@ def with_numbers(report: MemoryReport) -> list[Drawn]:
 def _drawn(given: Footprint, bound: Footprint) -> Drawn:
     title, notes = headline(bound), [f"Unknown: {reason}." for reason in given.unknowns]
     if given.peak.formula or given.copied.formula:
-        title += f", with {_TYPICAL_DIMENSION} for each dynamic dimension"
+        title += f", with {TYPICAL_DIMENSION} for each dynamic dimension"
         notes.insert(0, f"--shape sets the dynamic dimensions. In terms of them, {headline(given)}.")
     if len(bound.devices) > 1:
         peaks = ", ".join(f"{each.name} {size_text(each.peak)}" for each in bound.devices)
@@ -56,7 +56,7 @@ def _drawn(given: Footprint, bound: Footprint) -> Drawn:
 
 def _typical(shape: str | None) -> list[int] | None:
     dimensions = (shape or "").split("x")[:-1]
-    return [_TYPICAL_DIMENSION if each == "?" else int(each) for each in dimensions] if "?" in dimensions else None
+    return [TYPICAL_DIMENSION if each == "?" else int(each) for each in dimensions] if "?" in dimensions else None
 
 
 def host_code(scheduled: Program, name: str) -> tuple[Program, Placing]:
