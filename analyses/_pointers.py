@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from dfx import InputError
-from dfx.dialects import AccessKind, MemoryEffect, Node, Role, Slot
+from dfx.dialects import AccessKind, MemoryEffect, Node, Role
 from dfx.explorer import Explorer
 from dfx.ir import Op, Value
 
@@ -18,7 +18,7 @@ def is_pointer(node: Node) -> bool:
 
 
 def require_pointer(analysis: str, key: Any) -> Any:
-    if not (isinstance(key, Value | Slot) and is_pointer(key)):
+    if not (isinstance(key, Node) and is_pointer(key)):
         message = f"{analysis} is about memrefs and LLVM pointers, and {key} is neither"
         raise InputError(message, getattr(key, "location", None))
     return key

@@ -60,14 +60,14 @@ def _is_lent(explorer: Explorer, op: Op, operand: int | None) -> bool:
 def _captures(facts: Facts, value: Value, flows: tuple[Flow, ...]) -> Iterator[tuple[str, Op]]:
     """The uses that may keep `value` other than by one of its `flows`, each with the reason."""
     explorer, deferring, holder = facts.explorer, facts.shared(_deferring_ops), value.block.parent
-    followed = {(flow.op, flow.operand) for flow in flows}
+    followed = {(flow.op, flow.operand) for flow in flows} if flows else ()
     lent = set()
     for op, index in value.uses:
         if (later := deferring[op.block]) and not (later is holder or later.contains(holder)):
             yield "is used in a region that may run later", later
         elif is_asynchronous(op):
             yield "is used asynchronously", op
-        elif op.block and op.block.parent.name in AD_REGIONS and op is op.block.ops[-1] and not op.successors:
+        elif op.block and op is op.block.ops[-1] and op.block.parent.name in AD_REGIONS and not op.successors:
             yield "is yielded from an AD region", op  # its shadow leaves too, as a result that no flow describes
         elif not (row := explorer.row(op)).may_capture(op, index):
             lent.add(op)
@@ -111,10 +111,11 @@ class _Exits(Lattice[_Exit]):
 class Lifespan:
     """How far one value, and all that is derived from it, gets."""
 
+    __slots__ = ("_by", "_depth", "_facts", "_value")
+
     def __init__(self, facts: Facts, value: Value, furthest: _Exit) -> None:
         self._facts, self._value, self._depth = facts, value, furthest.depth
-        self._home = value.home
-        self._by = furthest.by or self._home  # there is no witness when a budget ran out
+        self._by = furthest.by or value.home  # there is no witness when a budget ran out
 
     @property
     def captured_by(self) -> Op | None:
@@ -136,7 +137,7 @@ class Lifespan:
         """The op by which it outlives one run of a region of `op`. A value from outside `op` outlives it by its own."""
         parent = self._value.block.parent
         if parent is not op and not op.contains(parent):
-            return self._home
+            return self._value.home
         return self._by if self._depth <= self._facts.explorer.nesting.depth(op.block) + 1 else None
 
     def __str__(self) -> str:
@@ -167,7 +168,7 @@ def _shadow_flows(facts: Facts) -> dict[Value, list[Flow]]:
 def _onward(facts: Facts, value: Value) -> tuple[Flow, ...]:
     explorer = facts.explorer
     flows = (*explorer.flows_from(value), *facts.shared(_shadow_flows).get(value, ()))
-    return tuple(
+    return flows and tuple(
         flow for flow in flows if flow.kind is not FlowKind.CALL or not _is_lent(explorer, flow.op, flow.operand)
     )
 
@@ -227,7 +228,8 @@ class Escape(ValueElement[_Exit]):
         cls.locate(facts, key)
         if _onward(facts, key):
             return None
-        return Lifespan(facts, key, next((_Exit(0, op) for _, op in _captures(facts, key, ())), _STAYS))
+        capture = next(_captures(facts, key, ()), None)
+        return Lifespan(facts, key, _Exit(0, capture[1]) if capture else _STAYS)
 
     @property
     def answer(self) -> Lifespan:  # type: ignore[override]

@@ -9,7 +9,8 @@ from typing import Any, ClassVar, TypeVar
 from dfx._annotations import Annotation
 from dfx._errors import InputError, describe
 from dfx._facts import Facts
-from dfx.explorer import Explorer, Slot
+from dfx.dialects import Node
+from dfx.explorer import Explorer
 from dfx.ir import Block, Op, Program, StaleError, Value
 from dfx.solver import BitInteger, Boolean, Element, ElementError, Explanation
 
@@ -135,9 +136,9 @@ class ValueElement(ProgramElement[T]):
 
     @classmethod
     def locate(cls, facts: Facts, key: Any) -> Hashable:
-        if not isinstance(key, Value | Slot):
+        if not isinstance(key, Node):
             raise _refuse(cls, key, "values")
-        check_current(facts, key.op if isinstance(key, Slot) else key.block.parent)
+        check_current(facts, key.home if isinstance(key, Value) else key.op)
         return key
 
 

@@ -28,7 +28,7 @@ def _callee(facts: Facts, op: Op, row: Row) -> Op | None:
 
 
 def _with_shadows(facts: Facts, op: Op, effects: Summary) -> Summary:
-    shadows = list(shadow_accesses(facts, op, effects.accesses)) if effects.accesses else []
+    shadows = shadow_accesses(facts, op, effects.accesses) if effects.accesses else ()
     return summary((*effects.accesses, *shadows), effects.hazards) if shadows else effects
 
 

@@ -57,10 +57,11 @@ def accesses_within(facts: Facts, op: Op, buffer: Value, kind: AccessKind) -> It
     """
     if _has_one_name(facts, buffer):  # which spares indexing the whole function
         candidates = facts.shared(_candidates)[kind]
-        for user in dict.fromkeys([buffer.home, *[use[0] for use in buffer.uses]]):
+        for user in (buffer.home, *dict(buffer.uses)):
             if user.name in candidates and (user is op or op.contains(user)):
-                accesses = facts[DirectEffects, user].accesses
-                yield from [(user, each) for each in accesses if each.on is buffer and each.kind is kind]
+                for access in facts[DirectEffects, user].accesses:
+                    if access.on is buffer and access.kind is kind:
+                        yield user, access
         return
     index = _index_of(facts, buffer.function or facts.program.module, kind)
     for base in bases_touched(facts, buffer):

@@ -8,7 +8,7 @@ from analyses._pointers import is_asynchronous, is_pointer
 from analyses.effects._summary import NOTHING, Access, Summary, summary
 from dfx import Facts
 from dfx.dialects import AccessKind, Apply, Expression, Hazard, Memory, MemoryEffect, Role, Row, Runs, Unless
-from dfx.ir import Op
+from dfx.ir import Op, Value
 
 _USES = (AccessKind.READ, AccessKind.WRITE, AccessKind.FREE)
 _ALWAYS_THERE = (Memory.INACCESSIBLE, Memory.DEVICE, Memory.FLOAT_ENVIRONMENT)
@@ -20,16 +20,19 @@ def own_effects(facts: Facts, op: Op, row: Row) -> Summary:
     if row.runs is Runs.NEVER:
         return NOTHING
     listed = row.effects_of(op)
-    if listed == () and not op.regions and row.role is not Role.CALL and not _ends_block(op):
+    of_control = _of_control(facts, op, row) if row.runs or row.counters or _ends_block(op) else ()
+    if listed == () and not (of_control or op.regions or row.role):
         return NOTHING  # most ops
     accesses, hazards = [], []
-    for effect in (*(listed or ()), *_of_control(facts, op, row)):
+    for effect in (*(listed or ()), *of_control):
         if isinstance(effect, MemoryEffect):
             kind, on = effect.kind, effect.target(op)
-            if isinstance(on, Memory) or not is_pointer(on):  # such as a stream resource, or a vector of pointers
-                accesses.append(Access(kind, on if isinstance(on, Memory) else Memory.REACHABLE))
-            else:
+            if not isinstance(on, Value):
+                accesses.append(Access(kind, on))
+            elif is_pointer(on):
                 accesses.append(Access(kind, on, effect.may_exceed_view))
+            else:  # such as a stream resource, or a vector of pointers
+                accesses.append(Access(kind, Memory.REACHABLE))
             if kind in _USES and on not in _ALWAYS_THERE:
                 hazards.append(Hazard.MAY_BE_UNDEFINED)
         elif not isinstance(effect, Unless):

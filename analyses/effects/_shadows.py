@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from analyses._pointers import is_pointer
@@ -54,12 +54,14 @@ class _Shadows(ValueElement[Any]):
                     self.inherit(_Shadows, source)
 
 
-def shadow_accesses(facts: Facts, op: Op, accesses: Iterable[Access]) -> Iterator[Access]:
+def shadow_accesses(facts: Facts, op: Op, accesses: Iterable[Access]) -> Sequence[Access]:
     """An access through a duplicated argument also reads and writes its shadow. A read in forward mode only reads."""
     if (reverses := facts.shared(_Duplicated).blocks.get(op.block)) is None:
-        return
+        return ()
+    found = []
     for done, on, _ in accesses:
         shadows: Any = facts[_Shadows, on] if isinstance(on, Value) else [on] * (on in (Memory.REACHABLE, Memory.ANY))
         for shadow in [Memory.ANY] if shadows is ANYTHING else shadows:
             for kind in (done,) if done is AccessKind.READ and not reverses else (AccessKind.READ, AccessKind.WRITE):
-                yield Access(kind, shadow, isinstance(shadow, Value))
+                found.append(Access(kind, shadow, isinstance(shadow, Value)))
+    return found

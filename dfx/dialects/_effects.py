@@ -21,6 +21,9 @@ class AccessKind(enum.StrEnum):
     FREE = "free"
 
 
+_ALLOCATING = (AccessKind.ALLOCATE, AccessKind.ALLOCATE_AUTOMATIC)
+
+
 class Memory(enum.StrEnum):
     """Memory, and other state, that no value names."""
 
@@ -59,8 +62,7 @@ class MemoryEffect:
     def target(self, op: Op) -> Value | Memory:
         if not isinstance(self.on, int):
             return self.on
-        allocating = self.kind is AccessKind.ALLOCATE or self.kind is AccessKind.ALLOCATE_AUTOMATIC
-        return (op.results if allocating else op.operands)[self.on]
+        return (op.results if self.kind in _ALLOCATING else op.operands)[self.on]
 
 
 @dataclass(frozen=True, slots=True)

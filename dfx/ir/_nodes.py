@@ -67,7 +67,7 @@ class Value:
     @property
     def uses(self) -> Sequence[tuple[Op, int]]:
         """Each op that takes this value, with the operand's index."""
-        return self._snapshot.uses.get(self, ())
+        return self.owner._snapshot.uses.get(self, ())
 
     @property
     def name(self) -> str:
@@ -377,7 +377,7 @@ class Snapshot:
     def uses(self) -> dict[Value, list[tuple[Op, int]]]:
         uses: dict[Value, list[tuple[Op, int]]] = {}
         for op in self.ops:
-            for index, operand in enumerate(op._operands or op.operands):
+            for index, operand in enumerate(op.operands if op._operands is None else op._operands):
                 uses.setdefault(operand, []).append((op, index))
         return uses
 

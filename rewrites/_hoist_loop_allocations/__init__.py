@@ -76,14 +76,14 @@ def hoist_loop_allocations(facts: Facts, *, max_hoisted_bytes: int = 0) -> Plan:
 
 def _allocation(facts: Facts, op: Op) -> Allocation | None:
     """None for an op that makes no buffer of its own. A call of a function that allocates is none."""
-    if not (op.results and is_pointer(op.result)):
-        return None
     row = facts.explorer.row(op)
-    effects = facts[DirectEffects, op] if row.role is not Role.CALL or row.describes_callee else None
-    for access in effects.accesses if effects else ():
-        if access.on is op.result and access.kind in ALLOCATIONS:
+    if not (op.results and is_pointer(buffer := op.result)) or (row.role is Role.CALL and not row.describes_callee):
+        return None
+    effects = facts[DirectEffects, op]
+    for kind, on, _ in effects.accesses:
+        if on is buffer and kind in ALLOCATIONS:
             sizes = list(row.size_operands(op)) if row.size_operands else None
-            return Allocation(op, access.kind is AccessKind.ALLOCATE_AUTOMATIC, sizes)
+            return Allocation(op, effects, kind is AccessKind.ALLOCATE_AUTOMATIC, sizes)
     return None
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from analyses.effects import DirectEffects, EffectIndex, Summary
+from analyses.effects import EffectIndex, Summary
 from dfx import Facts
 from dfx.dialects import AD_REGIONS, AccessKind, Runs, values_in
 from dfx.ir import Op, Value
@@ -21,6 +21,9 @@ class Destination(NamedTuple):
     """The outermost loop that the pair leaves."""
     obstacle: Obstacle | None
     """What keeps it in the loops further out, if there are any."""
+
+
+_IN_NO_LOOP = Destination(None, None)
 
 
 class _Position(NamedTuple):
@@ -45,10 +48,10 @@ class Nest:
 
     def destination(self, allocation: Allocation, *, of_fixed_size: bool = False) -> Destination:
         op = allocation.op
-        operand = None if of_fixed_size else _innermost(op.operands)
+        operand = _innermost(op.operands) if op.operands and not of_fixed_size else None
         home = operand.block.parent if operand else None
         risk = Risk.NONE if of_fixed_size else risk_of(self._facts, allocation)
-        reads = self._facts[DirectEffects, op].of_kind(AccessKind.READ)
+        reads = allocation.effects.of_kind(AccessKind.READ)
         found = self._follow(
             _Position(op, home, None, risk, allocation.on_stack, Summary(frozenset(reads)) if reads else None)
         )
@@ -57,19 +60,17 @@ class Nest:
         return found
 
     def _follow(self, position: _Position) -> Destination:
-        way: list[tuple[_Position, Op]] = []
-        while position not in self._destinations:
+        way: list[_Position] = []
+        while not (found := self._destinations.get(position)):
             step = self._step(position) if self._explorer.nesting.loop_around(position.beside.block) else None
-            if isinstance(step, _Position):
-                way.append((position, step.beside))
-                position = step
-            else:
-                self._destinations[position] = Destination(None, step)
-        found = self._destinations[position]
-        for position, left in reversed(way):
+            if not isinstance(step, _Position):
+                found = Destination(None, step) if step else _IN_NO_LOOP
+                break
+            way.append(position := step)
+        for position in reversed(way):
+            self._destinations[position], left = found, position.beside
             if not found.loop and self._explorer.runs(left) is Runs.LOOP:  # leaving a condition alone gains nothing
                 found = Destination(left, found.obstacle)
-            self._destinations[position] = found
         return found
 
     def _step(self, position: _Position) -> _Position | Obstacle:

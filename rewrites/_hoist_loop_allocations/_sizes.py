@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from analyses._pointers import ALLOCATIONS
-from analyses.effects import DirectEffects
+from analyses.effects import DirectEffects, Summary
 from analyses.ranges import range_of
 from dfx import Facts, Plan
 from dfx.dialects import AccessKind, Apply, Expression, FlowKind, MemoryEffect, Row
@@ -19,13 +19,14 @@ _SMALL_ON_THE_STACK, _SMALL_FOR_A_FRAME = 64 << 10, 256 << 10
 
 class Allocation(NamedTuple):
     op: Op
+    effects: Summary
     on_stack: bool
     size_operands: Sequence[int] | None
     """None if its row does not say which operands are sizes."""
 
     @property
     def sizes(self) -> list[Value]:
-        return [self.op.operand(index) for index in self.size_operands or ()]
+        return [self.op.operand(index) for index in self.size_operands] if self.size_operands else []
 
 
 def stack_allowance(facts: Facts, allocation: Allocation) -> int:

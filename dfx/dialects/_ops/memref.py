@@ -59,7 +59,9 @@ def _numbers(shaped: Type) -> tuple[int | None, ...]:
 
 def _allocation(*, automatic: bool) -> Row:
     made = allocates(automatic=automatic)
-    return Row(effects=lambda op: [made, *valid_sizes(op.operands)], size_operands=leading_sizes)
+    return Row(
+        effects=lambda op: [made, *valid_sizes(op.operands)] if op.operands else [made], size_operands=leading_sizes
+    )
 
 
 def _reallocation(op: Op) -> list[Effect]:
