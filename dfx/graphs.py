@@ -7,14 +7,12 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Callable, Hashable, Iterable
-from operator import itemgetter
 from typing import TypeVar
 
 __all__ = ["components", "reachable", "shortest_path", "weak_topological_order"]
 
 Node = TypeVar("Node", bound=Hashable)
 Successors = Callable[[Node], Iterable[Node]]
-_NUMBER = itemgetter(0)
 
 
 def reachable(starts: Iterable[Node], successors: Successors[Node]) -> dict[Node, Node | None]:
@@ -64,10 +62,10 @@ def weak_topological_order(starts: Iterable[Node], successors: Successors[Node])
     As Ramalingam proposed, an edge counts only from the common ancestor of its ends on, which keeps that true of loops
     with many entries.
     """
-    nodes, last_descendants, predecessors, postorder, deferred = _depth_first(starts, successors)
+    nodes, parents, postorder, back_edges, cross_edges = _depth_first(starts, successors)
     heads = [-1] * len(nodes)  # of the innermost loop around each node
     merged = list(range(len(nodes)))
-    is_head = set()
+    entries: dict[int, list[int]] = {}  # the sources of the cross edges that count so far
 
     def find(node: int) -> int:
         while merged[node] != node:
@@ -75,19 +73,15 @@ def weak_topological_order(starts: Iterable[Node], successors: Successors[Node])
             node = merged[node]
         return node
 
-    for head in reversed(range(len(nodes))):
-        for source, target in deferred.get(head, ()):
-            predecessors[find(target)].append(source)
-        last = last_descendants[head]
-        pending = [source for source in predecessors[head] if head <= source <= last]
-        if not pending:
-            continue
-        is_head.add(head)
-        predecessors[head] = [source for source in predecessors[head] if not head <= source <= last]
+    for head in sorted(back_edges.keys() | cross_edges.keys(), reverse=True):
+        for source, target in cross_edges.get(head, ()):
+            entries.setdefault(find(target), []).append(source)
+        pending = back_edges.get(head)
         while pending:
             if (member := find(pending.pop())) != head:
                 heads[member] = merged[member] = head
-                pending += predecessors[member]
+                pending.append(parents[member])
+                pending += entries.get(member, ())
 
     members: dict[int, list[int]] = {}
     for node in postorder:
@@ -100,40 +94,39 @@ def weak_topological_order(starts: Iterable[Node], successors: Successors[Node])
             ends[nodes[~node]] = len(order) - 1
             continue
         order.append(nodes[node])
-        if node in is_head:
+        if node in back_edges:
             stack += (~node, *members.get(node, ()))
     return order, ends
 
 
 def _depth_first(
     starts: Iterable[Node], successors: Successors[Node]
-) -> tuple[list[Node], list[int], list[list[int]], list[int], dict[int, list[tuple[int, int]]]]:
-    """The nodes in preorder. By those numbers: each one's last descendant, its predecessors by tree and back edges,
-    the postorder, and the other edges under the nearest common ancestor of their ends.
+) -> tuple[list[Node], list[int], list[int], dict[int, list[int]], dict[int, list[tuple[int, int]]]]:
+    """The nodes in preorder. By those numbers: each one's parent, the postorder, the sources of the back edges under
+    their target, and the cross edges under the nearest common ancestor of their ends. Forward edges close no loop.
     """
-    deferred: dict[int, list[tuple[int, int]]] = {}
     numbers: dict[Node, int] = {}
-    last_descendants: list[int] = []
-    predecessors: list[list[int]] = []
+    parents: list[int] = []
     postorder: list[int] = []
-    path = [(-1, iter(starts))]
+    back_edges: dict[int, list[int]] = {}
+    cross_edges: dict[int, list[tuple[int, int]]] = {}
+    path, unvisited = [-1], [iter(starts)]
     while True:
-        number, targets = path[-1]
-        for target in targets:
+        number = path[-1]
+        for target in unvisited[-1]:
             if (known := numbers.get(target)) is None:
-                known = numbers[target] = len(numbers)
-                last_descendants.append(known)
-                predecessors.append([number] if number >= 0 else [])
-                path.append((known, iter(successors(target))))
+                known = numbers[target] = len(parents)
+                parents.append(number)
+                path.append(known)
+                unvisited.append(iter(successors(target)))
                 break
-            ancestor = path[bisect_right(path, known, key=_NUMBER) - 1][0]
-            if ancestor == known:
-                predecessors[known].append(number)
-            elif ancestor >= 0:
-                deferred.setdefault(ancestor, []).append((number, known))
+            if known <= number:
+                if (ancestor := path[bisect_right(path, known) - 1]) == known:
+                    back_edges.setdefault(known, []).append(number)
+                elif ancestor >= 0:
+                    cross_edges.setdefault(ancestor, []).append((number, known))
         else:
             if number < 0:
-                return list(numbers), last_descendants, predecessors, postorder, deferred
-            path.pop()
-            last_descendants[number] = len(numbers) - 1
-            postorder.append(number)
+                return list(numbers), parents, postorder, back_edges, cross_edges
+            unvisited.pop()
+            postorder.append(path.pop())
