@@ -8,12 +8,14 @@ from __future__ import annotations
 from _thread import RLock
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 from dfx._errors import InputError
-from dfx.dialects import Apply, Expression, RegionEdge, Role, Row, Runs
+from dfx.dialects import Counter, Expression, RegionEdge, Role, Row, Runs
+from dfx.dialects._control import either_way
 from dfx.dialects._expressions import chain
 from dfx.explorer._rows import Rows
-from dfx.explorer._segments import Edge, EdgeKind, Point, Segment
+from dfx.explorer._segments import Condition, Edge, EdgeKind, Point, Segment
 from dfx.graphs import components
 from dfx.ir import Block, Op, Value
 
@@ -35,6 +37,7 @@ class ControlFlow:
 
     def __init__(self, rows: Rows, callee: Callable[[Op], Op | None]) -> None:
         self._rows, self._callee = rows, callee
+        self._call_names = frozenset(rows.names_with(Role.CALL))
         self._bodies: dict[Block, Body] = {}
         self._first: dict[Block, Segment] = {}
         self._last: dict[Block, Segment] = {}
@@ -144,77 +147,91 @@ class ControlFlow:
     def _build(self, body: Body) -> None:
         blocks, holders = list(body.region), []
         for block in blocks:
-            found = self._cut(block, body.segments)
-            holders += found
-            blocks += [nested for op in found for region in op.regions for nested in region]
+            for op in self._cut(block, body.segments):
+                holders.append(op)
+                for region in op.regions:
+                    blocks += region
         for block in blocks:
             if len(block.parent.regions[block.region]) > 1:
                 self._add_branches(block)
         for op in holders:
-            self._add_region_edges(op)
+            row = self._rows.general(op)
+            if row.counters and not row.region_edges and row.runs is not Runs.ONCE and sum(map(bool, op.regions)) == 1:
+                self._add_counted_loop(op, row, row.counters)
+            else:
+                self._add_region_edges(op, row)
         self._bodies.update(dict.fromkeys(blocks, body))  # last, so that another thread sees all or nothing
 
     def _cut(self, block: Block, segments: list[Segment]) -> list[Op]:
         """Make the segments of a block, and give its ops that run regions."""
-        general, holders, ops = self._rows.general, [], block.ops
-        cuts = []
-        for place, op in enumerate(ops, 1):
+        ops: list[Op] = []
+        segment = self._first[block] = Segment(block, ops, is_first=True)
+        segments.append(segment)
+        holders = []
+        for op in block.ops:
+            ops.append(op)
+            self._holders[op] = segment
             if op.regions:
-                if general(op).runs is not Runs.NEVER and any(op.regions):
-                    holders.append(op)
-                    cuts.append(place)
-            elif general(op).role is Role.CALL and (callee := self._callee(op)) and callee.has_body:
-                cuts.append(place)
-        for start, end in zip([0, *cuts], [*cuts, len(ops)], strict=True):
-            segment = Segment(block, ops[start:end], is_first=start == 0)
-            self._holders.update(dict.fromkeys(segment.ops, segment))
-            if start == 0:
-                self._first[block] = segment
-            else:
-                op = ops[start - 1]
-                self._continuations[op] = segment
-                if not op.regions:
-                    _link(Edge(segments[-1], segment, EdgeKind.OVER_CALL, op, general(op)))
+                if self._rows.general(op).runs is Runs.NEVER or not any(op.regions):
+                    continue
+                holders.append(op)
+            elif not (op.name in self._call_names and (callee := self._callee(op)) and callee.has_body):
+                continue
+            ops = []
+            segment = self._continuations[op] = Segment(block, ops, is_first=False)
+            if not op.regions:
+                _link(segments[-1], segment, EdgeKind.OVER_CALL, op, self._rows.general(op))
             segments.append(segment)
-        self._last[block] = segments[-1]
+        self._last[block] = segment
         return holders
 
     def _add_branches(self, block: Block) -> None:
         if successors := block.successors:
-            op = block.ops[-1]
+            op, source = block.ops[-1], self._last[block]
             row = self._rows.general(op)
-            conditions = row.conditions(op) if row.conditions else [None] * len(successors)
-            for number, (successor, condition) in enumerate(zip(successors, conditions, strict=True)):
-                edge = Edge(self._last[block], self._first[successor], EdgeKind.BRANCH, op, row, condition)
-                edge._number = number
-                _link(edge)
+            for successor in successors:
+                _link(source, self._first[successor], EdgeKind.BRANCH, op, row, row.conditions)
 
-    def _add_region_edges(self, op: Op) -> None:
-        row = self._rows.general(op)
+    def _add_counted_loop(self, op: Op, row: Row, counters: Callable[[Op], Sequence[Counter]]) -> None:
+        kind, body = EdgeKind.REGION, next(filter(None, op.regions))
+        before, start, after = self._holders[op], self._first[body[0]], self._continuations[op]
+        conditions = partial(_starts_or_not, counters)
+        _link(before, start, kind, op, row, conditions)
+        _link(before, after, kind, op, row, conditions)
+        for end in self._ends(body):
+            _link(end, start, kind, op, row)
+            _link(end, after, kind, op, row)
+
+    def _add_region_edges(self, op: Op, row: Row) -> None:
         before, after = self._holders[op], self._continuations[op]
         starts = [self._first[region[0]] if region else after for region in op.regions]  # an empty region is passed
-        ends = [[self._last[block] for block in region if not self._last[block].successors] for region in op.regions]
+        ends = list(map(self._ends, op.regions))
         for way in row.region_edges(op) if row.region_edges else _implied_edges(op, row):
             target = after if way.target is None else starts[way.target]
             for source in [before] if way.source is None else ends[way.source]:
-                _link(Edge(source, target, EdgeKind.REGION, op, row, way.condition))
+                _link(source, target, EdgeKind.REGION, op, row, way.condition)
+
+    def _ends(self, region: Sequence[Block]) -> list[Segment]:
+        return [self._last[block] for block in region if not self._last[block].successors]
 
 
-def _link(edge: Edge) -> None:
-    edge.source.successors.append(edge)
-    edge.target.predecessors.append(edge)
+def _link(source: Segment, target: Segment, kind: EdgeKind, op: Op, row: Row, condition: Condition = None) -> None:
+    edge = Edge(source, target, kind, op, row, condition)
+    edge._number = len(source.successors)
+    source.successors.append(edge)
+    target.predecessors.append(edge)
+
+
+def _starts_or_not(counters: Callable[[Op], Sequence[Counter]], loop: Op) -> list[Expression]:
+    """The conditions for entering a counted loop, and for passing it."""
+    return either_way(chain("andi", (counter.starts for counter in counters(loop)), 1))
 
 
 def _implied_edges(op: Op, row: Row) -> Iterable[RegionEdge]:
-    """Those of an op whose row says only how it `runs` its regions, and perhaps how it counts."""
+    """Those of an op whose row says only how it `runs` its regions."""
     regions = [number for number, region in enumerate(op.regions) if region]
     if row.runs is Runs.ONCE and len(regions) == 1:
         return RegionEdge(None, regions[0]), RegionEdge(regions[0], None)
-    if row.counters and len(regions) == 1:
-        starts: Expression = chain("andi", (counter.starts for counter in row.counters(op)), 1)
-        (body,) = regions
-        skips = RegionEdge(None, None, Apply("not", starts))
-        return RegionEdge(None, body, starts), skips, RegionEdge(body, body), RegionEdge(body, None)
     places = [*regions, None]
     ways = [RegionEdge(source, target) for source in places for target in places]
     return [way for way in ways if None in (way.source, way.target)] if row.runs is Runs.AT_MOST_ONCE else ways

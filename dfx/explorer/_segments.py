@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from dfx._errors import Location
 from dfx.dialects import Expression, Flow, FlowKind, Row
 from dfx.ir import Block, Op, Value
+
+Condition = Expression | Callable[[Op], Sequence[Expression | None]] | None
+"""Most analyses read no condition, so an edge may hold a function that gives those of all the edges from its source."""
 
 
 class Segment:
@@ -45,17 +48,26 @@ class EdgeKind(enum.StrEnum):
 class Edge:
     """Control passes from the end of `source` to the start of `target`."""
 
-    __slots__ = ("_number", "_row", "condition", "kind", "op", "source", "target")
+    __slots__ = ("_condition", "_number", "_row", "kind", "op", "source", "target")
 
     def __init__(
-        self, source: Segment, target: Segment, kind: EdgeKind, op: Op, row: Row, condition: Expression | None = None
+        self, source: Segment, target: Segment, kind: EdgeKind, op: Op, row: Row, condition: Condition = None
     ) -> None:
         self.source, self.target, self.kind, self._row = source, target, kind, row
         self.op = op
         """The branch, the op that has the regions, or the call."""
-        self.condition = condition
+        self._condition = condition
+        self._number = 0  # among the successors of `source`
+
+    @property
+    def condition(self) -> Expression | None:
         """What is true whenever it is taken."""
-        self._number = 0  # among the successors of a branch
+        if callable(found := self._condition):
+            conditions = found(self.op)
+            for edge, condition in zip(self.source.successors, conditions, strict=True):
+                edge._condition = condition
+            return conditions[self._number]
+        return found
 
     @property
     def defines(self) -> Sequence[Value]:
