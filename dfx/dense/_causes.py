@@ -11,7 +11,7 @@ from typing import Any
 from dfx._facts import Facts
 from dfx.dense._equations import Analysis, Equations, Place
 from dfx.dense._states import FinalAnswers, Solutions, equations_of
-from dfx.explorer import Point
+from dfx.explorer import Edge, Point, Segment
 from dfx.graphs import shortest_path
 from dfx.ir import Op
 from dfx.solver import Dual, Lattice, Step
@@ -87,6 +87,8 @@ class _Search:
                 text = f"holds as the function {'starts' if self._kind._is_forward else 'returns'}"
                 self._steps[node, None] = lambda: [Step(f"{self._lattice.show(part)} {text}", segment.block.function)]
                 yield None
+            arrivals: list[tuple[Edge, Segment, Any]] = []
+            equations.earliest(segment, arrivals)
             ways = [
                 (
                     Place(other, len(other.ops)),
@@ -95,7 +97,7 @@ class _Search:
                     edge.op,
                     "on an edge",
                 )
-                for edge, other, arriving in equations.arrivals(segment)
+                for edge, other, arriving in arrivals
                 if self._covers(arriving, part)
             ]
         for place, state, transfer, op, where in ways:

@@ -6,7 +6,7 @@ None says that no path leads there.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 from dfx.explorer import Edge, EdgeKind, Explorer, Point, Role, Segment
@@ -48,11 +48,15 @@ class Place(NamedTuple):
 
 
 class Equations:
-    """`analysis` is an instance of the user's class. `latest` gives the state at the latest point of a segment."""
+    """`analysis` is an instance of the user's class. Its `_reader` asks for the states of other segments."""
 
-    def __init__(self, analysis: Analysis, latest: Callable[[Segment], Any]) -> None:
-        self.analysis, self.latest = analysis, latest
-        self._is_forward, self._explorer = analysis._is_forward, analysis.explorer
+    def __init__(self, analysis: Analysis) -> None:
+        self.analysis = analysis
+        self._is_forward, self._explorer, self._states = analysis._is_forward, analysis.explorer, analysis._states
+
+    def latest(self, segment: Segment) -> Any:
+        """The state at the latest point of a segment."""
+        return self.analysis._reader.ask(self._states, segment)
 
     def ops(self, segment: Segment) -> Sequence[Op]:
         return segment.ops if self._is_forward else segment.ops[::-1]
@@ -61,14 +65,26 @@ class Equations:
         segment, before = self._explorer.control_flow.place(point)
         return Place(segment, before if self._is_forward else len(segment.ops) - before)
 
-    def earliest(self, segment: Segment) -> Any:
-        """The state at the earliest point of a segment."""
-        lattice = self.analysis.lattice
-        state = self.boundary(segment)
-        # Backward, every point has a state, also in a loop that never ends.
-        state = lattice.best if state is None and not self._is_forward else state
-        for _, _, arriving in self.arrivals(segment):
-            state = arriving if state is None else lattice.join(state, arriving)
+    def earliest(self, segment: Segment, arrivals: list[tuple[Edge, Segment, Any]] | None = None) -> Any:
+        """The state at the earliest point of a segment.
+
+        Each edge that brings one is added to `arrivals`, with the segment that it comes from and what it brings.
+        """
+        analysis, is_forward = self.analysis, self._is_forward
+        edges: Sequence[Edge] = segment.predecessors if is_forward else segment.successors
+        state = None if edges else self.boundary(segment)
+        if state is None and not is_forward:  # every point then has a state, also in a loop that never ends
+            state = analysis.lattice.best
+        if analysis.follows_calls:
+            edges = [*edges, *self._call_edges(segment, edges)]
+        for edge in edges:
+            other = edge.source if is_forward else edge.target
+            analysis._current_op = edge.op
+            sent = analysis._reader.ask(self._states, other)
+            if sent is not None and (arriving := analysis.along(edge, sent)) is not None:
+                state = arriving if state is None else analysis.lattice.join(state, arriving)
+                if arrivals is not None:
+                    arrivals.append((edge, other, arriving))
         return state
 
     def through(self, ops: Sequence[Op], state: Any, passed: list[Any] | None = None) -> Any:
@@ -93,14 +109,6 @@ class Equations:
             return None
         return self.analysis.boundary(holder)
 
-    def arrivals(self, segment: Segment) -> Iterator[tuple[Edge, Segment, Any]]:
-        """The edges that bring a state to a segment, each with the segment that it comes from, and that state."""
-        for edge in self._edges(segment):
-            other = edge.source if self._is_forward else edge.target
-            self.analysis._current_op = edge.op
-            if (state := self.latest(other)) is not None and (state := self.analysis.along(edge, state)) is not None:
-                yield edge, other, state
-
     def summary(self, call: Op) -> Any:
         callee, lattice, graph = self._explorer.callee(call), self.analysis.lattice, self._explorer.control_flow
         if callee is None or not callee.has_body:
@@ -110,10 +118,6 @@ class Equations:
             if (latest := self.latest(segment)) is not None:
                 state = lattice.join(state, latest)
         return state
-
-    def _edges(self, segment: Segment) -> Sequence[Edge]:
-        edges = segment.predecessors if self._is_forward else segment.successors
-        return [*edges, *self._call_edges(segment, edges)] if self.analysis.follows_calls else edges
 
     def _call_edges(self, segment: Segment, edges: Sequence[Edge]) -> Sequence[Edge]:
         graph, function = self._explorer.control_flow, segment.block.parent

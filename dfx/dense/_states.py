@@ -9,7 +9,7 @@ from dfx._errors import describe
 from dfx.dense._equations import Analysis, Equations, Place
 from dfx.explorer import Segment
 from dfx.ir import Op
-from dfx.solver import Element, ElementError, Lattice, Solver
+from dfx.solver import OPTIONAL, Element, ElementError, Lattice, Resolution, Solver
 
 _SHORT = 8
 
@@ -41,8 +41,19 @@ class StateElement(Element[Any]):
     """At a Segment, the state at its latest point. At a Place, the state there, from that at the place before."""
 
     analysis: ClassVar[type[Analysis]]
-    passed: Sequence[Any] = ()
+    _solver: Solver
+    passed: Sequence[Any] | None = None
     """The states at the points of a short Segment, as of its last update. A longer one is replayed."""
+
+    def ask(self, kind: Any, key: Any, resolution: Resolution = OPTIONAL) -> Any:
+        """Every edge asks for a neighbour's state, which needs no locating and no exporting."""
+        other = self._solver._stages[kind].elements.get(key) if kind is type(self) else None
+        if other is None:
+            return super().ask(kind, key, resolution)
+        if other._askers is None:
+            other._askers = {}
+        other._askers[self] = False
+        return other.assumed
 
     def update(self) -> None:
         equations = self._solver.shared(Solutions)[self.analysis].solving
@@ -56,9 +67,8 @@ class StateElement(Element[Any]):
                 state = equations.earliest(segment)
             else:
                 state = equations.earliest(segment)
-                passed = [state] if len(segment.ops) <= _SHORT else None
+                passed = self.passed = [state] if len(segment.ops) <= _SHORT else None
                 state = equations.through(equations.ops(segment), state, passed)
-                self.passed = passed or ()
         except ElementError:
             raise
         except Exception as error:
@@ -73,21 +83,23 @@ class Solution:
         self._kind, self._solver = kind, solver
         self.solving = equations_of(kind, solver, None)
         self.solved = equations_of(kind, solver, FinalAnswers(solver))
-        self._elements: dict[Segment, StateElement] = {}
-        self._replays: dict[Segment, Sequence[Any]] = {}
+        self._states: dict[Segment, Sequence[Any] | None] = {}
+        """Those at the points of each solved segment; None until it is replayed."""
         self.before: dict[Op, Any] = {}
-        """The state before each op that has been replayed."""
+        """The state before each op whose segment has its states."""
 
     def state_at(self, segment: Segment, done: int) -> Any:
         """The final state at a place. A segment is replayed only once, and to its end."""
-        if (states := self._replays.get(segment)) is None:
-            element = self._elements.get(segment) or self._solve_around(segment)
-            # Narrowing and a spent budget change the inputs without another update.
-            is_current = element.lattice.patience is None and element.assumed is not element.known
-            states = element.passed if is_current and element.passed else self._replay(segment)
-            self._replays[segment] = states
-            self.before.update(zip(segment.ops, states if self._kind._is_forward else states[::-1], strict=False))
+        if segment not in self._states:
+            self._solve_around(segment)
+        if (states := self._states[segment]) is None:
+            states = self._keep(segment, self._replay(segment))
         return states[done] if states[0] is not None else None
+
+    def _keep(self, segment: Segment, states: Sequence[Any]) -> Sequence[Any]:
+        self._states[segment] = states
+        self.before.update(zip(segment.ops, states if self._kind._is_forward else reversed(states), strict=False))
+        return states
 
     def _replay(self, segment: Segment) -> list[Any]:
         equations = self.solved
@@ -100,13 +112,17 @@ class Solution:
             raise blame(equations, segment, error) from error
         return states
 
-    def _solve_around(self, segment: Segment) -> StateElement:
+    def _solve_around(self, segment: Segment) -> None:
         """Solve its whole function. Made in the analysis's direction, most segments find their inputs ready."""
         graph, function = self.solved.analysis.explorer.control_flow, segment.block.function
         segments = sorted(graph.segments(function) if function else (), key=_place_in_text)
         segments = [*(segments if self._kind._is_forward else reversed(segments)), segment]
-        self._elements.update(zip(segments, self._solver.states(self._kind._states, segments), strict=True))
-        return self._elements[segment]
+        for element in self._solver.states(self._kind._states, segments):
+            # Narrowing and a spent budget change the inputs without another update.
+            if element.passed and element.lattice.patience is None and element.assumed is not element.known:
+                self._keep(element.position, element.passed)
+            else:
+                self._states.setdefault(element.position, None)
 
 
 def _place_in_text(segment: Segment) -> int:
@@ -138,7 +154,7 @@ def equations_of(kind: type[Analysis], solver: Solver, reader: FinalAnswers | No
     """On a new instance of the user's class, whose questions go to its `_reader`."""
     analysis = kind(solver, None)
     analysis._reader = reader
-    analysis._equations = Equations(analysis, lambda segment: analysis._reader.ask(kind._states, segment))
+    analysis._equations = Equations(analysis)
     return analysis._equations
 
 
