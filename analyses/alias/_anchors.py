@@ -29,6 +29,12 @@ class _Anchor(ValueElement[Any]):
 
     lattice = Flat(Anchored)
 
+    @classmethod
+    def shortcut(cls, facts: Facts, key: Any) -> Anchored | None:
+        cls.locate(facts, key)
+        _, base = facts.shared(Sources).of(key)
+        return _itself(key) if base else None
+
     def initialize(self) -> None:
         flows, base = self.shared(Sources).of(self.value)
         flows = [flow for flow in flows if flow.source is not self.value]

@@ -69,6 +69,22 @@ def _seen_by_callers(facts: Facts, function: Op, inner: Summary) -> Summary:
     return summary(accesses, inner.hazards)
 
 
+def _is_local(facts: Facts, on: object) -> bool:
+    """Whether `on` is new memory that stays in the region where it is made."""
+    if not isinstance(on, Value):
+        return False
+    known = facts.shared(_known_locals)
+    if on not in known:
+        bases = bases_of(facts, on)
+        is_new = bases is not None and [*bases] == [(BaseKind.ALLOCATION, on)]
+        known[on] = is_new and not facts[Escape, on].leaves(on.block.parent)
+    return known[on]
+
+
+def _known_locals(facts: Facts) -> dict[Value, bool]:
+    return {}
+
+
 def _as_seen(facts: Facts, function: Op, access: Access, target: Target) -> Iterator[Access]:
     base, kind = target.base, access.kind
     if base.kind is BaseKind.ARGUMENT:
@@ -146,9 +162,11 @@ class Effects(DirectEffects):
         for op in (op for op in function.walk()[1:] if op.function is function):
             # An op that calls nothing has its answer already. Most add nothing, and those need no element.
             if (own := _unless_it_calls(facts, op)) is not None:
-                new = summary([each for each in own.accesses if each not in seen], own.hazards)
-                seen.update(own.accesses)
-                found, before = self.lattice.join(found, transfer(new)), found
+                new = [each for each in own.accesses if each not in seen and not _is_local(facts, each.on)]
+                if not new and own.hazards <= found.hazards:
+                    continue
+                seen.update(new)
+                found, before = self.lattice.join(found, transfer(summary(new, own.hazards))), found
                 if found is before:
                     continue
             self.inherit(DirectEffects, op, transfer, because="holds an op that does")
@@ -162,6 +180,12 @@ class Effects(DirectEffects):
         effects = facts[cls, key]
         subjects = {str(kind): list(dict.fromkeys(a.subject for a in effects.of_kind(kind))) for kind in AccessKind}
         return subjects | {"hazards": sorted(map(str, effects.hazards)), "speculatable": effects.is_safe_to_speculate}
+
+    @classmethod
+    def overview(cls, facts: Facts) -> dict[str, Any]:
+        name = facts.program.function_name
+        rows = [{"function": name(op), "effects": str(facts[cls, op])} for op in facts.program.functions()]
+        return {"What a call may do": rows} if rows else {}
 
     @classmethod
     def annotations(cls, facts: Facts) -> Iterator[Annotation]:
