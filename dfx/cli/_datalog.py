@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import argparse
+import re
 from collections.abc import Iterable
 from types import ModuleType
 
 from dfx import datalog
 from dfx._files import STANDARD_STREAM, replacing
 from dfx.cli._registry import load_plugins
+
+_DEFINITION = re.compile(r'(?:"(?:\\.|[^"\\])*"|\S)+')  # ends at a space outside quotes
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -75,7 +78,7 @@ def environment(args: argparse.Namespace, plugins: Iterable[ModuleType]) -> data
                 lattices[name] = item
             elif callable(item):
                 functors[name] = item
-    definitions = (word.partition("=") for words in args.macro for word in words.split())
+    definitions = (word.partition("=") for words in args.macro for word in _DEFINITION.findall(words))
     macros = {name: text if equals else "1" for name, equals, text in definitions}
     return datalog.Environment(
         functors=functors, lattices=lattices, macros=macros, include_directories=args.include_dir

@@ -66,6 +66,12 @@ def test_check_reads_and_writes_nothing(run, command):
     assert (status, error[:25]) == (1, "c.dl:2:3: error: unground")
 
 
+def test_a_macro_may_hold_a_symbol_with_spaces(run):
+    Path("m.dl").write_text(".decl r(x: symbol, n: number) r(NAME, N). .output r")
+    assert run("datalog", "m.dl", "-M", 'NAME="two words" N=2')[0] == 0
+    assert Path("r.csv").read_text() == "two words\t2\n"
+
+
 def test_a_bad_macro_is_an_error(run):
     status, _, error = run("datalog", "rules.dl", "-M", "1=2")
     assert (status, error) == (1, "<macro 1>: error: expected the name of a macro\n")
