@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from functools import reduce
 
+from analyses._pointers import is_parameter
 from analyses.footprint._records import Amount
 from analyses.formulas import TYPICAL_DIMENSION, Formula, expanded
 from dfx import Facts, Location
@@ -22,27 +23,25 @@ def in_terms_of_arguments(facts: Facts, expression: Expression, stack: Stack) ->
     for depth in reversed(range(len(stack) + 1)):
         known = {}
         for value in (each for each in formula.variables if isinstance(each, Value)):
-            if name := _dimension(value, stack[:depth]):
+            if name := _dimension(facts, value, stack[:depth]):
                 known[value] = Formula(name)
-            elif depth and _is_parameter(value) and value.home is facts.explorer.callee(stack[depth - 1]):
+            elif (
+                depth and is_parameter(facts.explorer, value) and value.home is facts.explorer.callee(stack[depth - 1])
+            ):
                 known[value] = expanded(facts, stack[depth - 1].operand(value.index))
         formula = formula.substitute(known)
     return formula
 
 
-def _dimension(value: Value, stack: Stack) -> str | None:
+def _dimension(facts: Facts, value: Value, stack: Stack) -> str | None:
     if value.home.name != "hal.buffer_view.dim":
         return None
     view = value.home.operand(0)
     for call in reversed(stack):
-        if not _is_parameter(view):
+        if not is_parameter(facts.explorer, view):
             return None
         view = call.operand(view.index)
-    return f"arg{view.index}[{value.home.attribute('index')}]" if _is_parameter(view) else None
-
-
-def _is_parameter(value: Value) -> bool:
-    return value.defining_op is None and value.home is value.function and value.block.index == 0
+    return f"arg{view.index}[{value.home.attribute('index')}]" if is_parameter(facts.explorer, view) else None
 
 
 def guess(formula: Formula) -> int:
