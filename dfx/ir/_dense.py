@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import ctypes
+import re
 import struct
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 from typing import Any
 
-from dfx.ir._bindings import address_in, c_function, ir
+from dfx.ir._bindings import address_in, c_function, ir, new_context
 from dfx.ir._guards.threads import MLIR_LOCK
 
 Number = bool | int | float | complex
 
 _STRUCT_FORMATS = {"f16": "e", "f32": "f", "f64": "d"}
+_NUMBER = rb"([su]?i(8|16|32|64)|b?f16|f32|f64|f8\w+)"
+_PLAIN = re.compile(rb"dense<[^<>]*> : (tensor|vector)<(\d+x)*(%b|complex<%b>)>" % (_NUMBER, _NUMBER))
 
 
 def element_reader(handle: Any) -> Callable[[int], Number]:
@@ -25,17 +28,20 @@ def element_reader(handle: Any) -> Callable[[int], Number]:
     return lambda index: decode(ctypes.string_at(start + index * stride, size))
 
 
-def raw_data(attribute: Any) -> tuple[str, memoryview] | None:
-    """The type and MLIR's own storage of a `dense<...>` of whole bytes. It lasts as long as the program."""
+def plain_bytes(texts: Iterable[bytes]) -> dict[bytes, bytes | None]:
+    """The elements of each attribute, side by side. None unless it is a `dense<...>` of 8, 16, 32 or 64-bit numbers."""
     with MLIR_LOCK:
-        handle = attribute._handle
-        if not isinstance(handle, ir.DenseIntElementsAttr | ir.DenseFPElementsAttr) or handle.is_splat:
-            return None
-        bits = getattr(handle.type.element_type, "width", 0)
-        if not bits or bits % 8:
-            return None
-        storage = (ctypes.c_char * (len(handle) * bits // 8)).from_address(_raw_data()(address_in(handle._CAPIPtr)))
-        return str(handle.type), memoryview(storage)
+        context = new_context(allow_unregistered=False)
+        return {text: _plain_bytes(text, context) for text in texts}
+
+
+def _plain_bytes(text: bytes, context: Any) -> bytes | None:
+    if not _PLAIN.fullmatch(text):
+        return None
+    handle = ir.Attribute.parse(text.decode(), context)
+    size, _ = _decoder(handle.type.element_type)
+    start, count = _raw_data()(address_in(handle._CAPIPtr)), len(handle)
+    return ctypes.string_at(start, size) * count if handle.is_splat else ctypes.string_at(start, size * count)
 
 
 @cache

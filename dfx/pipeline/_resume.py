@@ -18,7 +18,6 @@ from dfx.pipeline._flags import FlagError, Flags
 from dfx.pipeline._phases import Phase, phase_of, refuse_unusable
 from dfx.pipeline._split import Edits, edited
 from dfx.pipeline._steps import Progress, Steps
-from dfx.pipeline._weights import Weights
 
 if TYPE_CHECKING:
     from dfx.ir import Op, Program
@@ -40,8 +39,7 @@ class Resumed:
         """The file that both compilers go on from: the IR before copy-on-write, or the user's if that is later."""
         steps, lowering = self._steps, passes.to_values(self._flags)
         if self.phase is Phase.MODEL:
-            path = steps.lowered([*passes.TO_TENSORS, *lowering], dropped := Weights(None))
-            return steps.kept(steps.edit("dropping the weights", path, "lowered", dropped.take_constants))
+            return steps.kept(steps.lowered([*passes.TO_TENSORS, *lowering]))
         return steps.kept(
             steps.opt("lowering", steps.source(), lowering) if self.phase is Phase.TENSORS else steps.source()
         )

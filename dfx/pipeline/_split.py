@@ -78,7 +78,7 @@ def compile_model(
     with writing(model, output, checked, progress) as (steps, result):
         lowered = steps.opt("lowering to streams", steps.to_flow(), lowering)
         refined = steps.edit("refining usage", lowered, "lowered", refine)
-        steps.weights.take_resources(refined)
+        steps.weights.take(refined)
         _finish(steps, refined, scheduling, checked, output, result)
 
 
@@ -94,7 +94,7 @@ def compile_with_edits(
     checked = Flags(flags)
     lowering = [*passes.TO_TENSORS, *passes.to_values(checked)]
     with writing(model, output, checked, progress) as (steps, result):
-        values = steps.lowered(lowering, steps.weights)
+        values = steps.lowered(lowering)
         try:
             path, rest = edited(steps, steps.kept(values), edits, checked), list(passes.FINISH)
         except _TooLateError:
@@ -111,8 +111,6 @@ def edited(steps: Steps, values: _files.Path, edits: Edits, flags: Flags) -> Pat
     def edit_values(program: Program) -> None:
         if program.ops("stream.async.execute", "stream.cmd.execute") or phase_of(program) is Phase.LATER:
             raise _TooLateError
-        if not flags.only("compile-to"):  # IR that the user gets might be bytecode
-            steps.weights.take_constants(program)
         edits.values(program)
 
     def edit_regions(program: Program) -> None:
@@ -132,13 +130,12 @@ def _hides_symbols_in_regions(program: Program) -> bool:
 
 
 def _finish(steps: Steps, path: Path, rest: Sequence[str], flags: Flags, output: _files.Path, result: Path) -> None:
-    if steps.weights.count:
-        path, rest = steps.weights.joined(steps.read(steps.opt("scheduling", path, rest), "scheduled")), ()
-    if flags.get("compile-to") == "stream":
-        steps.opt("scheduling", path, rest, result, *_form(flags, output))
+    scheduled, last_phase = steps.opt("scheduling", path, rest), flags.get("compile-to")
+    steps.weights.put_back(scheduled, flatten=last_phase in (None, "end"))  # IR for the user keeps its composites
+    if last_phase == "stream":
+        steps.opt("scheduling", scheduled, (), result, *_form(flags, output))
     else:
         ending = flags.only("compile-to", "emit-mlir-bytecode", "emit-mlir-bytecode-version")
-        scheduled = steps.opt("scheduling", path, rest) if rest else path
         steps.compile("generating code", scheduled, result, "--compile-from=stream", *ending)
 
 

@@ -33,7 +33,7 @@ class Steps:
     ) -> None:
         self._folder, self._model, self._flags, self._progress = folder, model, flags, progress
         self.name, self._numbers, self._cpu_seconds = name, count(), cpu_seconds
-        self.weights = Weights(folder / "whole.mlir")
+        self.weights = Weights()
 
     def to_flow(self) -> _files.Path:
         """The model, with its dispatches formed."""
@@ -45,12 +45,12 @@ class Steps:
         make_mappable(flow)
         return flow
 
-    def lowered(self, passes: Sequence[str], weights: Weights) -> Path:
-        """The model after the first `passes` of the stream phase. `weights` gets its resources as early as it can."""
+    def lowered(self, passes: Sequence[str]) -> Path:
+        """The model after the first `passes` of the stream phase. Its weights are taken out as early as can be."""
         flow = self.to_flow()
         if isinstance(flow, Path) and not self._flags.get("iree-parameter-encoder-output-file"):  # which writes them
-            weights.take_resources(flow)
-        weights.take_resources(path := self.opt("lowering to streams", flow, passes))
+            self.weights.take(flow)
+        self.weights.take(path := self.opt("lowering to streams", flow, passes))
         return path
 
     def source(self) -> _files.Path:

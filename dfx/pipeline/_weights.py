@@ -1,7 +1,10 @@
 """A model's weights, kept out of the files that the steps of the stream phase hand to each other.
 
-That spares each step reading and writing them. It is also needed: once IREE has packed constants into a
-`#util.composite`, MLIR's bytecode loses the data of the resources in it. So they come back in a text file.
+They stay in the file where IREE first wrote them, and the steps see `dense_resource`s without data. At the end they are
+copied once, into the file that the code generator gets.
+
+By then IREE has packed them into `#util.composite`s. Bytecode holds such an attribute as text, and a resource that a
+text names never gets its data back when the file is read. So each composite becomes one plain resource.
 """
 
 from __future__ import annotations
@@ -13,14 +16,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from dfx.ir import Program
+    from dfx.ir._document.blobs import Constants
 
 _PREFIX = "dfx.weight"
-_NAME = re.compile(rf"(?<=dense_resource<){re.escape(_PREFIX)}\d+")
-_RENAMED = re.compile(rf"({_NAME.pattern})(_\d+)+")
-"""Each reading of a composite from bytecode adds a number to the names in it."""
-_ALIGNMENT = (64).to_bytes(4, "little")
-_LEAST_BYTES, _CHUNK = 4096, 1 << 24
+_WEIGHT = re.compile(rb"dense_resource<(dfx\.weight\d+)(?:_\d+)*>")
+"""Each reading of a text from bytecode adds a number to the names in it."""
+_COMPOSITE = re.compile(rb"#util\.composite<(\d+)xi8, \[\n(.*),\n\]>", re.DOTALL)
+_LEAST_BYTES = 4096
 _LEAST_MAPPED = 16384
 
 
@@ -35,52 +37,83 @@ def make_mappable(path: Path) -> None:
 
 
 class Weights:
-    """`path` collects them, as the resources of a text file. Without one they are dropped."""
+    """What has been taken out of the bytecode files of one compile."""
 
-    def __init__(self, path: Path | None) -> None:
-        self._path, self.count = path, 0
+    def __init__(self) -> None:
+        self._data: dict[str, memoryview] = {}
+        self._were_dense: set[str] = set()
 
-    def take_resources(self, source: Path) -> None:
-        """Leave a bytecode file's resources without their data. Call it first: it numbers them from 0."""
-        from dfx.ir._document.blobs import without_blobs
+    def take(self, path: Path) -> None:
+        """Leave a file without the data of its resources and of its large `dense<...>` constants."""
+        from dfx.ir._document.blobs import Resource
 
-        with open(source, "rb") as file:
-            data = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-        if found := without_blobs(data, _PREFIX):
-            for blob in found[1]:
-                self._add(blob)
-            source.unlink()
-            source.write_bytes(found[0])
+        constants, names = _constants(path), {}
+        for index, (name, data) in enumerate(constants.resources):
+            if data is not None:
+                names[name] = self._add(memoryview(data[0]))
+                constants.resources[index] = Resource(name, None)
+        constants.rename_resources(names)
+        tensors = constants.large_tensors(_LEAST_BYTES)
+        for index, tensor in tensors.items():
+            self._were_dense.add(name := self._add(tensor))
+            constants.set_resource(index, Resource(name, None))
+        if names or tensors:
+            _replace(path, constants)
 
-    def take_constants(self, program: Program) -> None:
-        """Do the same for the large `dense<...>` constants, if IREE can write their type from a resource."""
-        from dfx.ir import Attribute, Plan
-        from dfx.ir._dense import raw_data
+    def put_back(self, path: Path, *, flatten: bool) -> None:
+        """Give a file its weights. A composite that is not flattened gets them as text, which is slow."""
+        if not self._data:
+            return
+        from dfx.ir._document.blobs import Resource
 
-        plan, taken = Plan(program), dict[Attribute, Attribute]()
-        for op in program.ops("stream.async.constant"):
-            if (value := op.attributes["value"]) not in taken and (found := raw_data(value)):
-                type, data = found
-                if len(data) >= _LEAST_BYTES and re.search(r"x(b?f16|f32|f64|[su]?i(8|16|32|64))>$", type):
-                    taken[value] = program.attribute(f"dense_resource<{self._add(data)}> : {type}")
-            if value in taken:
-                plan.set_attribute(op, "value", taken[value])
-        program.apply(plan)
-
-    def joined(self, program: Program) -> Path:
-        """A file that holds `program` with its weights."""
-        assert self._path
-        text = _RENAMED.sub(r"\1", program.text(generic=True, locations=True))
-        with open(self._path, "ab") as file:
-            file.write(text.encode(errors="surrogateescape"))
-        return self._path
+        constants = _constants(path)
+        for index, name in constants.resource_uses().items():
+            if name in self._were_dense:  # in a kernel, whose code generator may need the elements
+                constants.set_dense(index, self._data[name])
+        used = set(constants.resource_uses().values()) & self._data.keys()
+        constants.resources = [
+            Resource(name, [self._data[name]] if name in used else None) for name, _ in constants.resources
+        ]
+        for index, text in constants.texts().items():
+            if flatten and (parts := self._parts(text)):
+                type = f"tensor<{sum(map(len, parts))}xi8>"
+                constants.set_resource(index, Resource(f"dfx.packed{index}", parts), type)
+            else:
+                constants.set_text(index, [_WEIGHT.sub(self._as_text, text)])
+        _replace(path, constants)
+        self._data.clear()  # which frees the file that held them
 
     def _add(self, data: memoryview) -> str:
-        name = f"{_PREFIX}{self.count}"
-        self.count += 1
-        if self._path:
-            with open(self._path, "ab") as file:
-                file.write(f'{{-# dialect_resources: {{builtin: {{{name}: "0x{_ALIGNMENT.hex()}'.encode())
-                file.writelines(binascii.hexlify(data[at : at + _CHUNK]) for at in range(0, len(data), _CHUNK))
-                file.write(b'"}} #-}\n')
+        self._data[name := f"{_PREFIX}{len(self._data)}"] = data
         return name
+
+    def _parts(self, text: bytes) -> list[bytes | memoryview] | None:
+        """The bytes of a composite, or None if only IREE can lay it out, as with 4-bit numbers."""
+        from dfx.ir._dense import plain_bytes
+
+        if not (composite := _COMPOSITE.fullmatch(text)):
+            return None
+        texts = [line.strip() for line in composite[2].split(b",\n")]
+        others = plain_bytes({each for each in texts if not _WEIGHT.match(each)})
+        found = [
+            self._data.get(weight[1].decode()) if (weight := _WEIGHT.match(each)) else others[each] for each in texts
+        ]
+        parts = [each for each in found if each is not None]
+        return parts if len(parts) == len(found) and sum(map(len, parts)) == int(composite[1]) else None
+
+    def _as_text(self, weight: re.Match[bytes]) -> bytes:
+        data = self._data.get(weight[1].decode())
+        return weight[0] if data is None else b'dense<"0x%b">' % binascii.hexlify(data)
+
+
+def _constants(path: Path) -> Constants:
+    from dfx.ir._document.blobs import Constants
+
+    with open(path, "rb") as file:
+        return Constants(memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)))
+
+
+def _replace(path: Path, constants: Constants) -> None:
+    path.unlink()  # the old file lasts as long as it is mapped
+    with open(path, "wb") as file:
+        file.writelines(constants.pieces())

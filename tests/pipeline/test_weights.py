@@ -1,13 +1,19 @@
 """Weights stay out of the files between the steps, and must come back whole."""
 
+import subprocess
+import zipfile
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import dfx.device
-from dfx.pipeline import compile_model
+from dfx.pipeline import CompileError, compile_model
+from dfx.pipeline._steps import Steps
+from dfx.pipeline._tools import tool_path
 from rewrites import refine_usage
 from tests.oracles.trials import VMVX
-from tests.pipeline.models import execute
+from tests.pipeline.models import LOCAL_CPU, execute
 
 SIZE = 2048
 TYPE = f"tensor<{SIZE}xi32>"
@@ -72,3 +78,145 @@ def test_a_small_model_with_aligned_data(folder):
     {{-# dialect_resources: {{builtin: {{a: "0x00020000{SMALL.tobytes().hex()}"}}}} #-}}"""
     dfx.device.compile(model, "model.vmfb", flags=VMVX)
     assert np.array_equal(execute(folder / "model.vmfb", SMALL), 2 * SMALL)
+
+
+def random_bytes(count, below=256):
+    return np.random.default_rng(count).integers(0, below, count, np.uint8).tobytes()
+
+
+def hexadecimal(count, below=256):
+    return f'dense<"0x{random_bytes(count, below).hex()}">'
+
+
+BLOB = f"0x10000000{random_bytes(5000).hex()}"
+WAYS = {
+    "hexadecimal": (hexadecimal(4 * 1025), "tensor<25x41xf32>"),
+    "listed": (f"dense<{list(range(1500))}>", "tensor<1500xi32>"),
+    "small": ("dense<[1.5, -0.0, 0x7FC00001]>", "tensor<3xf32>"),
+    "splat": ("dense<7>", "tensor<5000xi16>"),
+    "resource": ("dense_resource<blob>", "tensor<1250xf32>"),
+    "same resource": ("dense_resource<blob>", "tensor<2500xi16>"),
+    "quoted resource": ('dense_resource<"a b">', "tensor<3xi8>"),
+    "bytes": (hexadecimal(4099), "tensor<4099xi8>"),
+    "half": (hexadecimal(2 * 2051), "tensor<2051xf16>"),
+    "bfloat": (hexadecimal(2 * 2053), "tensor<2053xbf16>"),
+    "long": (hexadecimal(8 * 600), "tensor<600xi64>"),
+    "8-bit float": (hexadecimal(4101), "tensor<4101xf8E4M3FN>"),
+    "complex": (hexadecimal(8 * 601), "tensor<601xcomplex<f32>>"),
+    "booleans": (f"dense<{[bool(each) for each in random_bytes(4200, 2)]}>".lower(), "tensor<4200xi1>"),
+}
+NIBBLES = (f"dense<{list(random_bytes(4400, 8))}>", "tensor<4400xi4>")
+
+
+def returning(constants):
+    """A model whose results are these constants."""
+    types = ", ".join(type for _, type in constants)
+    lines = [f"%{index} = arith.constant {value} : {type}" for index, (value, type) in enumerate(constants)]
+    results = ", ".join(f"%{index}" for index in range(len(constants)))
+    return f"""func.func @main() -> ({types}) {{
+      {" ".join(lines)}
+      return {results} : {types}
+    }}
+    {{-# dialect_resources: {{builtin: {{blob: "{BLOB}", "a b": "0x01000000616263"}}}} #-}}"""
+
+
+def packed_weights(module):
+    """The constants that a compiled module loads, in the order in which it stores them."""
+    with zipfile.ZipFile(module) as archive:
+        return [archive.read(name) for name in archive.namelist() if name.endswith(".bin")]
+
+
+def compile_by_iree(model, output, flags):
+    subprocess.run([tool_path("iree-compile"), model, *flags, "-o", output], check=True)
+
+
+@pytest.mark.parametrize(
+    ("constants", "flags", "is_flattened"),
+    [
+        (WAYS.values(), [], True),
+        ([*WAYS.values(), NIBBLES], [], False),
+        (WAYS.values(), ["--iree-stream-resource-max-allocation-size=12000"], True),
+    ],
+    ids=["plain", "with 4-bit numbers", "in several buffers"],
+)
+def test_weights_are_stored_as_iree_stores_them(folder, monkeypatch, constants, flags, is_flattened):
+    (folder / "model.mlir").write_text(returning(list(constants)))
+    compile_by_iree("model.mlir", "theirs.vmfb", [*VMVX, *flags])
+    handed_over, compile = [], Steps.compile
+
+    def watched(self, doing, source, *rest):
+        handed_over.append(Path(source).read_bytes())
+        compile(self, doing, source, *rest)
+
+    monkeypatch.setattr(Steps, "compile", watched)
+    dfx.device.compile("model.mlir", "ours.vmfb", flags=[*VMVX, *flags])
+    stored = packed_weights(folder / "ours.vmfb")
+    assert stored == packed_weights(folder / "theirs.vmfb")
+    assert any(random_bytes(5000) in each for each in stored)
+    assert (random_bytes(5000) in handed_over[-1]) == is_flattened
+
+
+@pytest.mark.parametrize("phase", ["flow", "stream", "hal"])
+def test_weights_outlast_a_stop_in_bytecode(folder, phase):
+    (folder / "model.mlir").write_text(MODEL)
+    first, second = dfx.device.compile, compile_by_iree
+    if phase == "flow":
+        first, second = second, first
+    first("model.mlir", "part.mlirbc", flags=[*VMVX, f"--compile-to={phase}", "--emit-mlir-bytecode"])
+    before = (folder / "part.mlirbc").read_bytes()
+    second("part.mlirbc", "model.vmfb", flags=[*VMVX, f"--compile-from={phase}"])
+    x = np.arange(SIZE, dtype=np.int32)
+    assert np.array_equal(execute(folder / "model.vmfb", x)[4:], ((x + A) * B - C)[4:])
+    assert (folder / "part.mlirbc").read_bytes() == before
+
+
+def test_a_large_constant_in_a_kernel_stays_dense(folder):
+    model = f"""func.func @main(%x: {TYPE}) -> {TYPE} {{
+      %c = arith.constant dense<"0x{C.tobytes().hex()}"> : {TYPE}
+      %y = arith.muli %x, %c : {TYPE}
+      return %y : {TYPE}
+    }}"""
+    flags = [*LOCAL_CPU, "--iree-flow-inline-constants-max-byte-length=100000"]
+    dfx.device.compile(model, "stream.mlir", flags=[*flags, "--compile-to=stream"])
+    assert f'arith.constant dense<"0x{C.tobytes().hex().upper()}">' in (folder / "stream.mlir").read_text()
+    dfx.device.compile(model, "model.vmfb", flags=flags)
+    assert np.array_equal(execute(folder / "model.vmfb", A), A * C)
+
+
+def test_a_variable_that_is_read_and_written_by_element(folder):
+    model = f"""util.global private mutable @state = dense<"0x{A.tobytes().hex()}"> : {TYPE}
+    func.func @main(%x: {TYPE}) -> {TYPE} {{
+      %i = arith.constant 5 : index
+      %c = arith.constant dense<"0x{C.tobytes().hex()}"> : {TYPE}
+      %element = tensor.extract %c[%i] : {TYPE}
+      %old = util.global.load @state : {TYPE}
+      %new = tensor.insert %element into %old[%i] : {TYPE}
+      util.global.store %x, @state : {TYPE}
+      %y = arith.addi %new, %c : {TYPE}
+      return %y : {TYPE}
+    }}"""
+    dfx.device.compile(model, "model.vmfb", flags=VMVX)
+    assert np.array_equal(execute(folder / "model.vmfb", B), np.where(np.arange(SIZE) == 5, C, A) + C)
+
+
+def test_a_composite_in_the_model(folder):
+    model = f"""func.func @main(%i: i32) -> tensor<i32> {{
+      %data = util.buffer.constant : !util.buffer = #util.composite<{4 + 4 * SIZE}xi8, [
+        dense<9> : vector<1xi32>, dense_resource<table> : {TYPE}]>
+      %size = util.buffer.size %data : !util.buffer
+      %at = arith.index_cast %i : i32 to index
+      %four = arith.constant 4 : index
+      %word = util.buffer.load %data[%at for %four] : !util.buffer{{%size}} -> i32
+      %y = tensor.from_elements %word : tensor<i32>
+      return %y : tensor<i32>
+    }}
+    {{-# dialect_resources: {{builtin: {{table: "0x04000000{A.tobytes().hex()}"}}}} #-}}"""
+    dfx.device.compile(model, "model.vmfb", flags=VMVX)
+    assert execute(folder / "model.vmfb", 4 * 8) == A[7]
+
+
+def test_a_resource_without_data_is_an_error(folder):
+    model = returning([WAYS["hexadecimal"], ("dense_resource<absent>", TYPE)])
+    with pytest.raises(CompileError, match="resource data missing"):
+        dfx.device.compile(model, "model.vmfb", flags=VMVX)
+    assert not (folder / "model.vmfb").exists()

@@ -5,10 +5,12 @@ The format is described at https://mlir.llvm.org/docs/BytecodeFormat/.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from io import BytesIO
 
 MAGIC = b"ML\xefR"
+Piece = bytes | memoryview
+"""A file is written in pieces, so that large data is never copied in memory."""
 
 _STRINGS, _DIALECTS = 0, 1  # the ids of sections
 _ALIGNED = 0x80
@@ -55,7 +57,10 @@ class NameTables:
             groups.append(varint(dialects.index(dialect)) + varint(1) + entry)
         op_count = varint(len(names)) if self._version >= _OP_COUNT else b""
         section = b"".join([varint(len(dialects)), *dialect_entries, op_count, *groups])
-        return self.with_sections({_DIALECTS: section}, strings)
+        return b"".join(self.with_sections({_DIALECTS: [section]}, strings))
+
+    def string(self, index: int) -> str:
+        return self._strings[index][:-1].decode(errors="surrogateescape")
 
     def section(self, kind: int) -> memoryview:
         return self._sections[kind][1] if kind in self._sections else memoryview(b"")
@@ -82,25 +87,34 @@ class NameTables:
     def _read_name(self, file: BytesIO, flag_since: int) -> tuple[str, int]:
         """A reference to a string, whose lowest bit is a flag from version `flag_since` on."""
         index, flag = divmod(read_varint(file), 2 if self._version >= flag_since else 1)
-        return self._strings[index][:-1].decode(errors="surrogateescape"), flag
+        return self.string(index), flag
 
     def _flagged(self, index: int, flag: int, flag_since: int) -> bytes:
         return varint(index * 2 + flag if self._version >= flag_since else index)
 
-    def with_sections(self, replacements: dict[int, bytes], new_strings: list[str]) -> bytes:
+    def with_sections(
+        self, replacements: Mapping[int, Sequence[Piece]], new_strings: list[str], alignments: Mapping[int, int] = {}
+    ) -> list[Piece]:
+        """The file with these sections replaced or added."""
         strings = [*self._strings, *(text.encode(errors="surrogateescape") + b"\0" for text in new_strings)]
         lengths = [varint(len(string)) for string in reversed(strings)]
-        replacements = {**replacements, _STRINGS: b"".join([varint(len(strings)), *lengths, *strings])}
-        pieces: list[bytes | memoryview] = [self._header]
-        for kind, (stated, old) in self._sections.items():
-            content = replacements.get(kind, old)
-            alignment = stated if content else 0  # a small file is not read at an aligned address
-            pieces.append(bytes([kind | (_ALIGNED if alignment else 0)]) + varint(len(content)))
+        sections: dict[int, Sequence[Piece]] = {kind: [old] for kind, (_, old) in self._sections.items()}
+        sections |= {**replacements, _STRINGS: [varint(len(strings)), *lengths, *strings]}
+        alignments = {kind: stated for kind, (stated, _) in self._sections.items()} | dict(alignments)
+        pieces: list[Piece] = [self._header]
+        for kind, content in sections.items():
+            size = sum(map(len, content))
+            alignment = alignments.get(kind, 0) if size else 0  # a small file is not read at an aligned address
+            pieces.append(bytes([kind | (_ALIGNED if alignment else 0)]) + varint(size))
             if alignment:
                 pieces.append(varint(alignment))
-                pieces.append(_PADDING * (-sum(map(len, pieces)) % alignment))
-            pieces.append(content)
-        return b"".join(pieces)
+                pieces.append(padding(sum(map(len, pieces)), alignment))
+            pieces += content
+        return pieces
+
+
+def padding(offset: int, alignment: int) -> bytes:
+    return _PADDING * (-offset % alignment)
 
 
 def _sections(data: memoryview) -> tuple[int, bytes, dict[int, tuple[int, memoryview]]]:
