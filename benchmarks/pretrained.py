@@ -1,8 +1,8 @@
 """Pretrained models with both compilers: `python -m benchmarks.pretrained FOLDER [NAME...]`.
 
-For each it prints the CPU time to compile, the distance between the two results, and the peak of a real call beside the
-predicted one. It needs torch, transformers, iree-turbine and onnx, and downloads the models, so `make bench` leaves
-it out.
+For each it prints the CPU time to compile (the median and the range), the distance between the two results, and the
+peak of a real call beside the predicted one. It needs torch, transformers, iree-turbine and onnx, and downloads the
+models, so `make bench` leaves it out.
 """
 
 from __future__ import annotations
@@ -21,6 +21,7 @@ from dfx.pipeline._tools import tool_path
 from tests.pipeline.models import LOCAL_CPU
 
 _RANDOM = np.random.default_rng(0)
+_ROUNDS = 5
 
 
 def _sentences(count: int, length: int) -> list[np.ndarray]:
@@ -95,18 +96,32 @@ def predicted(model: Path, compiler: str, function: str, inputs: list[np.ndarray
     return next(each["peak_bytes"] for each in json.loads(printed) if each["function"] == f"@{function}")
 
 
+def times(model: Path, modules: dict[str, Path]) -> str:
+    """The three commands take turns, and each ratio is between runs of one round."""
+    commands = [
+        (tool_path("iree-compile"), model, *LOCAL_CPU, "-o", modules["iree"]),
+        (DFX, "compile", model, "-o", modules["dfx"]),
+        (DFX, "memory", model),
+    ]
+    rounds = []
+    for _ in range(_ROUNDS):
+        for module in modules.values():
+            module.unlink(missing_ok=True)  # or replacing it would be timed
+        rounds.append([measure(*command).seconds for command in commands])
+    theirs, ours, asking = np.array(rounds).T
+    columns = {"iree-compile, s": theirs, "dfx compile": ours / theirs, "dfx memory": asking / theirs}
+    return "; ".join(
+        f"{name} {np.median(each):.2f} ({each.min():.2f} to {each.max():.2f})" for name, each in columns.items()
+    )
+
+
 def main(folder: str, *names: str) -> None:
     for name in names or INPUTS:
         model, function = Path(folder, f"{name}.mlirbc"), "torch_jit" if name == "minilm" else "main"
         if not model.exists():
             export(name, model)
         modules = {compiler: model.with_suffix(f".{compiler}.vmfb") for compiler in ("iree", "dfx")}
-        theirs = measure(tool_path("iree-compile"), model, *LOCAL_CPU, "-o", modules["iree"]).seconds
-        ours = measure(DFX, "compile", model, "-o", modules["dfx"]).seconds
-        asking = measure(DFX, "memory", model).seconds
-        print(
-            f"{name}: iree-compile {theirs:.1f} s, dfx compile {ours / theirs:.2f}x, dfx memory {asking / theirs:.2f}x"
-        )
+        print(f"{name}: {times(model, modules)}")
         for inputs in INPUTS[name]:
             results = {compiler: call(module, function, inputs) for compiler, module in modules.items()}
             distance = np.abs(results["iree"][0] - results["dfx"][0]).max()
