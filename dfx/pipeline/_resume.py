@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,6 +18,7 @@ from dfx.pipeline._flags import FlagError, Flags
 from dfx.pipeline._phases import Phase, phase_of, refuse_unusable
 from dfx.pipeline._split import Edits, edited
 from dfx.pipeline._steps import Progress, Steps
+from dfx.pipeline._weights import mapped
 
 if TYPE_CHECKING:
     from dfx.ir import Op, Program
@@ -90,23 +91,39 @@ def _to_elided(phase: Phase) -> list[str]:
 def resuming(
     model: _files.Path, *, flags: Iterable[str] = (), progress: Progress = nullcontext, cpu_seconds: int | None = None
 ) -> Iterator[Resumed]:
-    from dfx.ir import parse
-
     listed = list(Flags(flags).given())
     if refused := Flags(listed).only("compile-to", "output-format"):
         raise FlagError(f"{refused[0]} cannot be honoured: nothing is compiled past the stream phase")
     checked = Flags([*listed, "--iree-scheduling-optimize-bindings=false"])
     with tempfile.TemporaryDirectory(prefix="dfx-") as folder:
-        path, name, data = os.fspath(model), display_name(model), read_bytes(model)
-        is_text = not (data.startswith(b"ML\xefR") or name.lower().endswith(".onnx"))
-        plain = normalize_text(data, name) if is_text else data
-        # IREE's tools read the file again, and take no byte order mark.
-        if path == STANDARD_STREAM or not os.path.isfile(path) or plain[:2] != data[:2]:
-            path = os.path.join(folder, "stdin.mlir" if path == STANDARD_STREAM else os.path.basename(path))
-            Path(path).write_bytes(plain)
-        given = parse(data, name) if _may_be_ir(plain, name) else None
-        del data, plain
+        path, name, given = os.fspath(model), display_name(model), None
+        if not _is_bytecode_of_a_model(path, name):
+            path, given = _read(path, name, folder)
         yield Resumed(Steps(path, Path(folder).absolute(), checked, progress, name, cpu_seconds), checked, given)
+
+
+def _is_bytecode_of_a_model(path: str, name: str) -> bool:
+    """Found without touching the weights. What is wrong with a file is left for `_read` to say."""
+    from dfx.ir._document.blobs import outside_resources
+
+    with suppress(OSError, LookupError, ValueError):
+        if path != STANDARD_STREAM and os.path.isfile(path):
+            return not _may_be_ir(outside_resources(mapped(path)), name)
+    return False
+
+
+def _read(path: str, name: str, folder: str) -> tuple[str, Program | None]:
+    """A file that IREE's tools can read, and the program in it unless that is surely a model."""
+    from dfx.ir import parse
+
+    data = read_bytes(path)
+    is_text = not (data.startswith(b"ML\xefR") or name.lower().endswith(".onnx"))
+    plain = normalize_text(data, name) if is_text else data
+    # IREE's tools read the file again, and take no byte order mark.
+    if path == STANDARD_STREAM or not os.path.isfile(path) or plain[:2] != data[:2]:
+        path = os.path.join(folder, "stdin.mlir" if path == STANDARD_STREAM else os.path.basename(path))
+        Path(path).write_bytes(plain)
+    return path, parse(data, name) if _may_be_ir(plain, name) else None
 
 
 def _may_be_ir(data: bytes, name: str) -> bool:

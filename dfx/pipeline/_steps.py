@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from dfx.ir import Program
 
 Progress = Callable[[str], AbstractContextManager[object]]
+_LARGE_BYTES = 1 << 21
+"""A program from a file of this size is worth the time that it takes to free it before the next step."""
 
 
 class Steps:
@@ -78,14 +80,15 @@ class Steps:
         return parse(read_bytes(path), f"{self.name} ({stage})")
 
     def edit(self, doing: str, path: _files.Path, stage: str, edit: Callable[[Program], object]) -> Path:
-        target = self._new_file()
+        target, is_large = self._new_file(), os.path.getsize(path) >= _LARGE_BYTES
         with self._progress(doing):
             program = self.read(path, stage)
             _discard(path)
             edit(program)
             program.save(target, bytecode=True)
             del program
-            gc.collect()  # the program holds all the weights, and its nodes form cycles
+            if is_large:  # its nodes form cycles
+                gc.collect()
         return target
 
     def kept(self, path: _files.Path) -> str:

@@ -36,6 +36,12 @@ def make_mappable(path: Path) -> None:
         path.write_bytes(longer)
 
 
+def mapped(path: str | Path) -> memoryview:
+    """A file's bytes, each read only when it is used."""
+    with open(path, "rb") as file:
+        return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+
+
 class Weights:
     """What has been taken out of the bytecode files of one compile."""
 
@@ -109,8 +115,7 @@ class Weights:
 def _constants(path: Path) -> Constants:
     from dfx.ir._document.blobs import Constants
 
-    with open(path, "rb") as file:
-        return Constants(memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)))
+    return Constants(mapped(path))
 
 
 def _replace(path: Path, constants: Constants) -> None:

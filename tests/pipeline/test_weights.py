@@ -220,3 +220,12 @@ def test_a_resource_without_data_is_an_error(folder):
     with pytest.raises(CompileError, match="resource data missing"):
         dfx.device.compile(model, "model.vmfb", flags=VMVX)
     assert not (folder / "model.vmfb").exists()
+
+
+@pytest.mark.parametrize("phase", ["input", "stream"])
+def test_the_memory_of_bytecode_with_weights(folder, phase):
+    """The weights spell a type of the stream phase, which says nothing of the phase that the file is in."""
+    (folder / "model.mlir").write_text(MODEL.replace(A.tobytes()[:16].hex(), b"!stream.resource".hex()))
+    compile_by_iree("model.mlir", "model.mlirbc", [*VMVX, f"--compile-to={phase}", "--emit-mlir-bytecode"])
+    ours, of_text = (dfx.device.memory(name, flags=VMVX)["@main"] for name in ("model.mlirbc", "model.mlir"))
+    assert (ours.peak.number, ours.weight_size.number) == (of_text.peak.number, 3 * 4 * SIZE)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from io import BytesIO
 from typing import NamedTuple
 
-from dfx.ir._document.bytecode_format import NameTables, Piece, padding, read_varint, varint
+from dfx.ir._document.bytecode_format import MAGIC, NameTables, Piece, padding, read_varint, varint
 
 _ENTRIES, _ENTRY_SIZES, _DATA, _DATA_SIZES = 2, 3, 5, 6  # the ids of sections
 _RESOURCE, _DENSE = varint(16), varint(18)  # how builtin attributes begin
@@ -23,6 +23,13 @@ def padded(data: memoryview, size: int) -> bytes | None:
     """The file with an unused string of that size. None if it has no resources."""
     tables = NameTables(data)
     return b"".join(tables.with_sections({}, [" " * size])) if tables.section(_DATA) else None
+
+
+def outside_resources(data: memoryview) -> bytes:
+    """All of a file but the data of its resources. Raises ValueError or LookupError unless it is sound bytecode."""
+    if data[: len(MAGIC)] != MAGIC:
+        raise ValueError("not bytecode")
+    return b"".join(NameTables(data).with_sections({_DATA: []}, []))
 
 
 class _Entry(NamedTuple):
