@@ -130,9 +130,9 @@ def _hides_symbols_in_regions(program: Program) -> bool:
 
 
 def _finish(steps: Steps, path: Path, rest: Sequence[str], flags: Flags, output: _files.Path, result: Path) -> None:
-    scheduled, last_phase = steps.opt("scheduling", path, rest), flags.get("compile-to")
-    steps.weights.put_back(scheduled, flatten=last_phase in (None, "end"))  # IR for the user keeps its composites
-    if last_phase == "stream":
+    scheduled = steps.opt("scheduling", path, rest)
+    steps.weights.put_back(scheduled, flags)
+    if flags.get("compile-to") == "stream":
         steps.opt("scheduling", scheduled, (), result, *_form(flags, output))
     else:
         ending = flags.only("compile-to", "emit-mlir-bytecode", "emit-mlir-bytecode-version")

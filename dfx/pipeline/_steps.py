@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 from dfx import _files
 from dfx._errors import InputError, Location, OutputError
 from dfx._files import STANDARD_STREAM, display_name, read_bytes, replacing
-from dfx.pipeline._flags import Flags
+from dfx.pipeline._flags import Flags, flag_name
 from dfx.pipeline._tools import CompileError, outcome, run, tool_path
 from dfx.pipeline._weights import Weights, make_mappable
 
@@ -70,8 +70,11 @@ class Steps:
     ) -> Path:
         """Run passes of the stream phase. Without a `target`, they write bytecode to a file of ours."""
         flags = [f"--pass-pipeline=builtin.module({','.join(passes)})", *(form if target else ["--emit-bytecode"])]
+        given = self._flags.for_opt()
+        if "--emit-bytecode" in flags:  # which holds some attributes as text, and must hold them whole
+            given = [each for each in given if flag_name(each) != "mlir-elide-elementsattrs-if-larger"]
         target = target or self._new_file()
-        self._transform("iree-opt", doing, source, target, [*self._flags.for_opt(), *flags])
+        self._transform("iree-opt", doing, source, target, [*given, *flags])
         return target
 
     def read(self, path: _files.Path, stage: str) -> Program:

@@ -17,10 +17,12 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from dfx.ir._document.blobs import Constants
+    from dfx.pipeline._flags import Flags
 
 _PREFIX = "dfx.weight"
 _WEIGHT = re.compile(rb"dense_resource<(dfx\.weight\d+)(?:_\d+)*>")
 """Each reading of a text from bytecode adds a number to the names in it."""
+_ELIDED = re.compile(rb"dense_resource<__elided__(_\d+)*>")
 _COMPOSITE = re.compile(rb"#util\.composite<(\d+)xi8, \[\n(.*),\n\]>", re.DOTALL)
 _LEAST_BYTES = 4096
 _LEAST_MAPPED = 16384
@@ -53,11 +55,13 @@ class Weights:
         """Leave a file without the data of its resources and of its large `dense<...>` constants."""
         from dfx.ir._document.blobs import Resource
 
-        constants, names = _constants(path), {}
+        constants, names, is_first = _constants(path), {}, not self._data
         for index, (name, data) in enumerate(constants.resources):
             if data is not None:
                 names[name] = self._add(memoryview(data[0]))
                 constants.resources[index] = Resource(name, None)
+            elif is_first and name.startswith(_PREFIX):  # from a dump of another compile; it must not get our data
+                names[name] = f"absent.{name}"
         constants.rename_resources(names)
         tensors = constants.large_tensors(_LEAST_BYTES)
         for index, tensor in tensors.items():
@@ -66,9 +70,11 @@ class Weights:
         if names or tensors:
             _replace(path, constants)
 
-    def put_back(self, path: Path, *, flatten: bool) -> None:
+    def put_back(self, path: Path, flags: Flags) -> None:
         """Give a file its weights. A composite that is not flattened gets them as text, which is slow."""
-        if not self._data:
+        fills_elided = flags.is_on("iree-util-zero-fill-elided-attrs")
+        flatten = flags.get("compile-to") in (None, "end")  # IR for the user keeps its composites
+        if not (self._data or fills_elided):
             return
         from dfx.ir._document.blobs import Resource
 
@@ -80,7 +86,8 @@ class Weights:
         constants.resources = [
             Resource(name, [self._data[name]] if name in used else None) for name, _ in constants.resources
         ]
-        for index, text in constants.texts().items():
+        for index, stored in constants.texts().items():
+            text = _ELIDED.sub(b"#util.byte_pattern<0>", stored) if fills_elided else stored
             if flatten and (parts := self._parts(text)):
                 type = f"tensor<{sum(map(len, parts))}xi8>"
                 constants.set_resource(index, Resource(f"dfx.packed{index}", parts), type)

@@ -136,8 +136,10 @@ def compile_by_iree(model, output, flags):
         (WAYS.values(), [], True),
         ([*WAYS.values(), NIBBLES], [], False),
         (WAYS.values(), ["--iree-stream-resource-max-allocation-size=12000"], True),
+        (WAYS.values(), ["--mlir-elide-elementsattrs-if-larger=2"], True),
+        ([*WAYS.values(), ("dense_resource<__elided__>", TYPE)], ["--iree-util-zero-fill-elided-attrs"], False),
     ],
-    ids=["plain", "with 4-bit numbers", "in several buffers"],
+    ids=["plain", "with 4-bit numbers", "in several buffers", "with short dumps", "partly elided"],
 )
 def test_weights_are_stored_as_iree_stores_them(folder, monkeypatch, constants, flags, is_flattened):
     (folder / "model.mlir").write_text(returning(list(constants)))
@@ -215,8 +217,9 @@ def test_a_composite_in_the_model(folder):
     assert execute(folder / "model.vmfb", 4 * 8) == A[7]
 
 
-def test_a_resource_without_data_is_an_error(folder):
-    model = returning([WAYS["hexadecimal"], ("dense_resource<absent>", TYPE)])
+@pytest.mark.parametrize("name", ["absent", "__elided__", "dfx.weight0"])
+def test_a_resource_without_data_is_an_error(folder, name):
+    model = returning([WAYS["resource"], (f"dense_resource<{name}>", "tensor<1250xi32>")])
     with pytest.raises(CompileError, match="resource data missing"):
         dfx.device.compile(model, "model.vmfb", flags=VMVX)
     assert not (folder / "model.vmfb").exists()
