@@ -37,13 +37,16 @@ class Resumed:
 
     @cached_property
     def _start(self) -> str:
-        """The file that both compilers go on from: the IR before copy-on-write, or the user's if that is later."""
+        """The file that a compiler goes on from: the IR before copy-on-write, or the user's if that is later."""
         steps, lowering = self._steps, passes.to_values(self._flags)
         if self.phase is Phase.MODEL:
-            return steps.kept(steps.lowered([*passes.TO_TENSORS, *lowering]))
+            return self._lowered(steps)
         return steps.kept(
             steps.opt("lowering", steps.source(), lowering) if self.phase is Phase.TENSORS else steps.source()
         )
+
+    def _lowered(self, steps: Steps) -> str:
+        return steps.kept(steps.lowered([*passes.TO_TENSORS, *passes.to_values(self._flags)]))
 
     def start(self) -> Program:
         return self._given if self._given and self.phase > Phase.TENSORS else self._steps.read(self._start, "lowered")
@@ -78,7 +81,9 @@ class Resumed:
         if self.phase > Phase.LOWERED:
             message = "IREE has placed the copies of this IR already; give the model, or what `dfx lower` makes of it"
             raise InputError(message, Location(self._steps.name))
-        path = edited(self._steps, self._start, edits, self._flags)
+        guarded = self._steps.guarded() if self.phase is Phase.MODEL else self._steps
+        start = self._start if guarded is self._steps else self._lowered(guarded)
+        path = edited(self._steps, start, edits, self._flags)
         return self._steps.read(self._steps.opt("scheduling", path, passes.FINISH), "scheduled")
 
 

@@ -94,7 +94,7 @@ def compile_with_edits(
     checked = Flags(flags)
     lowering = [*passes.TO_TENSORS, *passes.to_values(checked)]
     with writing(model, output, checked, progress) as (steps, result):
-        values = steps.lowered(lowering)
+        values = steps.guarded().lowered(lowering)
         try:
             path, rest = edited(steps, steps.kept(values), edits, checked), list(passes.FINISH)
         except _TooLateError:
@@ -105,22 +105,30 @@ def compile_with_edits(
 
 def edited(steps: Steps, values: _files.Path, edits: Edits, flags: Flags) -> Path:
     """Take the IR from the first place of `edits` through the last."""
+    from dfx.pipeline import _guards as guards
+
     to_commands = [*passes.add_timepoints(flags), passes.VERIFY_ASYNC, passes.ALLOCATE]
     to_timeline = [*passes.LAY_OUT, *passes.VERIFY_COMMANDS, *passes.optimize(flags), passes.CLEANUP]
 
     def edit_values(program: Program) -> None:
         if program.ops("stream.async.execute", "stream.cmd.execute") or phase_of(program) is Phase.LATER:
             raise _TooLateError
+        guards.remove_guards(program)
         edits.values(program)
+        guards.guard_stores(program)
 
     def edit_regions(program: Program) -> None:
         edits.regions(program)
         if _hides_symbols_in_regions(program):
             to_commands.insert(0, passes.TO_BRANCHES)
 
+    def edit_commands(program: Program) -> None:
+        edits.commands(program)
+        guards.guard_calls(program)
+
     path = steps.edit("placing copies", values, "lowered", edit_values)
     path = steps.edit("placing copies", steps.opt("scheduling", path, passes.FORM_REGIONS), "in regions", edit_regions)
-    path = steps.edit("planning memory", steps.opt("allocating", path, to_commands), "allocated", edits.commands)
+    path = steps.edit("planning memory", steps.opt("allocating", path, to_commands), "allocated", edit_commands)
     return steps.edit("ordering work", steps.opt("laying out", path, to_timeline), "scheduled", edits.timeline)
 
 

@@ -9,6 +9,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from copy import copy
 from importlib.util import find_spec
 from itertools import count
 from pathlib import Path
@@ -18,6 +19,7 @@ from dfx import _files
 from dfx._errors import InputError, Location, OutputError
 from dfx._files import STANDARD_STREAM, display_name, read_bytes, replacing
 from dfx.pipeline._flags import Flags, flag_name
+from dfx.pipeline._phases import Phase, phase_of
 from dfx.pipeline._tools import CompileError, outcome, run, tool_path
 from dfx.pipeline._weights import Weights, make_mappable
 
@@ -36,6 +38,26 @@ class Steps:
         self._folder, self._model, self._flags, self._progress = folder, model, flags, progress
         self.name, self._numbers, self._cpu_seconds = name, count(), cpu_seconds
         self.weights = Weights()
+
+    def guarded(self) -> Steps:
+        """The same steps from a copy of the model that has guards, or these very steps if it needs none."""
+        from dfx.ir import load
+        from dfx.pipeline._guards import guard_model, may_need_guards
+
+        can_read_again = self._model != STANDARD_STREAM and os.path.isfile(self._model)
+        if self._model.lower().endswith(".onnx") or (can_read_again and not may_need_guards(self._model)):
+            return self
+        steps = self
+        with self._progress("guarding globals and calls"):
+            program = load(self._model)
+            if (phase_of(program) is Phase.MODEL and guard_model(program)) or not can_read_again:
+                program.save(path := self._new_file(), bytecode=True)
+                make_mappable(path)
+                steps = copy(self)
+                steps._model = self.kept(path)
+            del program
+            gc.collect()
+        return steps
 
     def to_flow(self) -> _files.Path:
         """The model, with its dispatches formed."""

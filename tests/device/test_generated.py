@@ -9,11 +9,7 @@ from tests.oracles.execution import execute
 from tests.oracles.tensor_programs import ONLY_IN_PLACE, TensorProgram
 from tests.oracles.trials import LLVM_CPU, NOT_COMPILED, VMVX, by_dfx, by_iree, trials
 
-FRONT_END_FAULTS = {
-    26: "IREE's interprocedural pass leaves broken IR",
-    93: "IREE moves a store to a global past a loop that calls a function which stores to it",
-    104: "IREE cannot lower its branch to streams",
-}
+FRONT_END_FAULTS = {104: "IREE cannot lower a use of a hoisted global that comes before the global"}
 """These go wrong before dfx gets the program."""
 peers = pytest.mark.peers
 
@@ -35,7 +31,7 @@ def test_many(first):
 
 @peers
 def test_those_that_found_faults():
-    assert not faults([347, 878, 904, 936])
+    assert not faults([347, 367, 852, 878, 904, 911, 936, 957, 1067, 1076, 1175, 1505])
 
 
 @peers
