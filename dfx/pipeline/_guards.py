@@ -29,6 +29,8 @@ from dfx.graphs import reachable
 from dfx.ir import Attribute, Op, Plan, Program, Value
 
 _BARRIER, _FENCE = "util.optimization_barrier", "dfx.fence"
+_MARK = int.from_bytes(b"dfx!", "big")
+"""A second operand that tells our barriers from the model's, as IREE's lowering drops attributes."""
 _LOADS = ("util.global.load", "util.global.load.indirect", "ml_program.global_load")
 _STORES = ("util.global.store", "util.global.store.indirect", "ml_program.global_store")
 _AGAINST_INLINING = ("noinline", "no_inline", "stream.affinity")
@@ -58,40 +60,35 @@ def guard_model(program: Program) -> bool:
         users = {op.function for op in reaching if op.name not in _STORES}
         for store in explorer.ops(*_STORES):
             if store.function in users or not _is_initializer(store.function):
-                _hide(plan, store, [0])
+                _hide(program, plan, store, [0])
     _hide_interfaces(explorer, plan, [each for each in _callees(explorer) if _may_stay(explorer, each)])
     program.apply(plan)
     return bool(plan)
 
 
 def remove_guards(program: Program) -> None:
-    """Undo `guard_model` in `stream.async` IR, but for barriers on scalars, which are in nobody's way."""
+    """Undo `guard_model` in `stream.async` IR."""
     if not program.ops(_BARRIER):
         return
     explorer, plan = Explorer(program), Plan(program)
-    guarded = {*explorer.ops(*_STORES), *(op for each in _callees(explorer) for op in _interface(explorer, each))}
     for fence in explorer.ops("util.func"):
         if (fence.symbol or "").startswith(_FENCE):
             for op in (*explorer.calls_to(fence), fence):
                 plan.erase(op)
-
-    def leads_to_guarded(value: Value) -> bool:
-        moves = ("stream.async.transfer", "stream.async.clone")
-        return any(user in guarded or (user.name in moves and leads_to_guarded(user.result)) for user, _ in value.uses)
-
     for barrier in reversed(explorer.ops(_BARRIER)):
-        if len(barrier.results) == 1 and _is_resource(barrier.result) and leads_to_guarded(barrier.result):
-            plan.replace_uses(barrier.result, barrier.operand(0))
+        marks = [value.home.attribute("value") for value in barrier.operands[1:] if value.type.text == "i32"]
+        if marks == [_MARK]:
+            plan.replace_uses(barrier.results[0], barrier.operand(0))
             plan.erase(barrier)
     program.apply(plan)
 
 
 def guard_stores(program: Program) -> None:
-    """Guard the stores of buffers that may be, or become, just what a load gave. An update in place becomes that."""
+    """Guard the stores of scalars, and of buffers that may be just what a load gave, as after an update in place."""
     if not program.ops("util.global.store"):
         return
     explorer, plan = Explorer(program), Plan(program)
-    stores = [op for op in explorer.ops("util.global.store") if _is_resource(op.operand(0))]
+    stores = explorer.ops("util.global.store")
     writers: dict[Op | None, list[Op]] = {}
     for store in stores:
         writers.setdefault(explorer.target(store), []).append(store)
@@ -106,24 +103,33 @@ def guard_stores(program: Program) -> None:
         return load.function is not store.function or any(op.function is store.function for op in others)
 
     for store in stores:
-        if any(is_at_risk(store, load) for load in _loads_of(explorer, store.operand(0))):
-            _hide(plan, store, [0])
+        is_scalar_state = not (_is_resource(store.operand(0)) or _is_initializer(store.function))
+        if is_scalar_state or any(is_at_risk(store, load) for load in _loads_of(explorer, store.operand(0))):
+            _hide(program, plan, store, [0])
     program.apply(plan)
 
 
+def has_private_calls(program: Program) -> bool:
+    return bool(program.ops("util.call") and _callees(Explorer(program)))
+
+
 def guard_calls(program: Program) -> None:
-    """Guard the calls that are left in `stream.cmd` IR, where they also pass sizes and timepoints."""
-    if program.ops("util.call"):
-        explorer, plan = Explorer(program), Plan(program)
-        _hide_interfaces(explorer, plan, _callees(explorer))
-        program.apply(plan)
+    """Guard the calls that are left in `stream.cmd` IR, once they also pass sizes, offsets and timepoints.
+
+    Any earlier, a barrier would turn a subview into an object, which cannot be made before its buffer is allocated.
+    """
+    explorer, plan = Explorer(program), Plan(program)
+    _hide_interfaces(explorer, plan, _callees(explorer))
+    program.apply(plan)
 
 
-def _hide(plan: Plan, op: Op, operands: Iterable[int]) -> None:
+def _hide(program: Program, plan: Plan, op: Op, operands: Iterable[int]) -> None:
     for index in operands:
         value = op.operand(index)
         if not value.type.text.startswith("!torch."):  # IREE cannot convert that, and inlines whatever takes one
-            plan.set_operand(op, index, plan.create(_BARRIER, [value], [value.type], before=op).result)
+            mark = plan.constant(_MARK, program.type("i32"), before=op)
+            barrier = plan.create(_BARRIER, [value, mark], [value.type, mark.type], before=op)
+            plan.set_operand(op, index, barrier.results[0])
 
 
 def _is_resource(value: Value) -> bool:
@@ -208,10 +214,6 @@ def _returns(explorer: Explorer, function: Op) -> list[Op]:
     return [block.ops[-1] for block in function.regions[0] if explorer.role(block.ops[-1]) is Role.RETURN]
 
 
-def _interface(explorer: Explorer, function: Op) -> list[Op]:
-    return [*explorer.calls_to(function), *_returns(explorer, function)]
-
-
 def _hide_interfaces(explorer: Explorer, plan: Plan, functions: Iterable[Op]) -> None:
     """A number that is always the same stays in sight. IREE is right to pass it on, and sizes stay known by that."""
     for function in functions:
@@ -224,4 +226,4 @@ def _hide_interfaces(explorer: Explorer, plan: Plan, functions: Iterable[Op]) ->
             )
             uniform = {index for (index, _), times in constants.items() if times == len(ops)}
             for op in ops:
-                _hide(plan, op, (index for index in range(len(op.operands)) if index not in uniform))
+                _hide(explorer.program, plan, op, (index for index in range(len(op.operands)) if index not in uniform))

@@ -14,13 +14,14 @@ def _per_function(*passes: str) -> str:
 
 
 CLEANUP = "iree-stream-cleanup-pipeline"
+CANONICALIZE = _per_function("canonicalize")
 COPY_ON_WRITE = (
     _per_function("iree-stream-materialize-copy-on-write", "canonicalize"),
     "iree-stream-elide-async-copies",
     _per_function("canonicalize", "iree-stream-emplace-allocations"),
 )
 REFINE_USAGE = "iree-stream-refine-usage"
-ELIDE_COPIES = (_per_function("canonicalize"), "iree-stream-elide-async-copies", CLEANUP)
+ELIDE_COPIES = (CANONICALIZE, "iree-stream-elide-async-copies", CLEANUP)
 _PLACE_WORK = ("iree-stream-verify-async-access-ranges", "iree-stream-place-transfer-executions")
 FORM_REGIONS = (*_PLACE_WORK, _per_function("iree-stream-schedule-execution"))
 FORM_REGIONS_AND_WAVES = (
@@ -31,13 +32,13 @@ FORM_WAVES = _per_function("iree-stream-schedule-concurrency")
 TO_BRANCHES = _per_function("convert-scf-to-cf")
 VERIFY_ASYNC = "iree-stream-verify-lowering-to-async"
 ALLOCATE = "iree-stream-schedule-allocation"
-LAY_OUT = (
+TO_SUBRANGES = (
     "iree-stream-emplace-transients",
     "iree-stream-materialize-transient-size-queries",
     _per_function("iree-stream-pack-constants", "iree-stream-layout-slices", "canonicalize"),
     "iree-util-propagate-subranges",
-    CLEANUP,
 )
+LAY_OUT = (*TO_SUBRANGES, CLEANUP)
 ADD_FREES = "iree-stream-automatic-reference-counting"
 VERIFY_COMMANDS = ("iree-stream-annotate-constant-transient-size", "iree-stream-verify-lowering-to-cmd")
 FINISH = (CLEANUP, "symbol-dce")

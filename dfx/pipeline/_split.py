@@ -108,7 +108,8 @@ def edited(steps: Steps, values: _files.Path, edits: Edits, flags: Flags) -> Pat
     from dfx.pipeline import _guards as guards
 
     to_commands = [*passes.add_timepoints(flags), passes.VERIFY_ASYNC, passes.ALLOCATE]
-    to_timeline = [*passes.LAY_OUT, *passes.VERIFY_COMMANDS, *passes.optimize(flags), passes.CLEANUP]
+    optimizing = [passes.CLEANUP, *passes.VERIFY_COMMANDS, *passes.optimize(flags), passes.CLEANUP]
+    has_calls = False
 
     def edit_values(program: Program) -> None:
         if program.ops("stream.async.execute", "stream.cmd.execute") or phase_of(program) is Phase.LATER:
@@ -123,13 +124,19 @@ def edited(steps: Steps, values: _files.Path, edits: Edits, flags: Flags) -> Pat
             to_commands.insert(0, passes.TO_BRANCHES)
 
     def edit_commands(program: Program) -> None:
+        nonlocal has_calls
         edits.commands(program)
-        guards.guard_calls(program)
+        has_calls = guards.has_private_calls(program)
 
     path = steps.edit("placing copies", values, "lowered", edit_values)
     path = steps.edit("placing copies", steps.opt("scheduling", path, passes.FORM_REGIONS), "in regions", edit_regions)
     path = steps.edit("planning memory", steps.opt("allocating", path, to_commands), "allocated", edit_commands)
-    return steps.edit("ordering work", steps.opt("laying out", path, to_timeline), "scheduled", edits.timeline)
+    if has_calls:  # they get their last operands with the subranges, and the clean-up would then merge some
+        path = steps.opt("laying out", path, [*passes.TO_SUBRANGES, passes.CANONICALIZE])
+        path = steps.opt("laying out", steps.edit("guarding calls", path, "laid out", guards.guard_calls), optimizing)
+    else:
+        path = steps.opt("laying out", path, [*passes.TO_SUBRANGES, *optimizing])
+    return steps.edit("ordering work", path, "scheduled", edits.timeline)
 
 
 def _hides_symbols_in_regions(program: Program) -> bool:

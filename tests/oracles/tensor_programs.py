@@ -11,6 +11,8 @@ import numpy as np
 
 ONLY_IN_PLACE = 100_000
 """From this seed on, the one result is the donated first argument, so nothing else keeps the work alive."""
+FREE_STATE = 200_000
+"""From this seed on, instead, each program has globals and callees, and uses them in the ways that IREE gets wrong."""
 ROWS = (8, 8, 8, 4, 4, 1)
 _SCALARS = "%p: i1, %n: index"
 _SAME_PLACE = "affine_map<(i, j) -> (i, j)>"
@@ -47,11 +49,13 @@ class TensorProgram:
     def __init__(self, seed):
         self.seed, self.random = seed, random.Random(seed)
         self.width = self.random.choice([16, 16, 48, 3])
-        self.is_dynamic = self.random.random() < 0.15
+        self.is_free, self.is_in_place = seed >= FREE_STATE, ONLY_IN_PLACE <= seed < FREE_STATE
+        self.is_dynamic = self.random.random() < 0.15 and not self.is_free
+        counts = [1, 2, 2] if self.is_free else [0, 0, 1, 2]
         self.lines, self.python, self.indent, self.count = [], [], 0, 0
-        self.globals = [] if self.is_dynamic else [self.declare() for _ in range(self.random.choice([0, 0, 1, 2]))]
+        self.globals = [] if self.is_dynamic else [self.declare() for _ in range(self.random.choice(counts))]
         self.helpers = []
-        for number in range(0 if self.is_dynamic else self.random.choice([0, 0, 1, 2])):
+        for number in range(0 if self.is_dynamic else self.random.choice(counts)):
             self.helpers.append(self.function(f"helper{number}_{seed}", is_public=False))
         names = (f"main_{seed}", f"other_{seed}")[: 1 + bool(self.globals)]
         self.public = [self.function(name, is_public=True) for name in names]
@@ -101,7 +105,7 @@ class TensorProgram:
         return [[self.random.randrange(5) for _ in range(columns)] for _ in range(rows)]
 
     def declare(self):
-        made = Tensor(f"{self.name()}_{self.seed}", self.random.choice(ROWS))
+        made = Tensor(f"{self.name()}_{self.seed}", 4 if self.is_free else self.random.choice(ROWS))
         data = self.literal(made.rows, self.width)
         mlir = f"util.global private mutable @{made.name} = dense<{data}> : {self.type(made.rows)}"
         self.emit(mlir, f"{made.name} = np.array({data}, np.int32)")
@@ -112,7 +116,7 @@ class TensorProgram:
         arguments = [each.rows for each in scope]
         results = [self.random.choice([*arguments, *arguments, *ROWS]) for _ in range(self.random.randint(1, 3))]
         donated, free = {}, dict(enumerate(results))
-        if is_public and self.seed >= ONLY_IN_PLACE:
+        if is_public and self.is_in_place:
             results, donated, free = arguments[:1], {0: 0}, {}
         for index, rows in enumerate(arguments if is_public else ()):
             if self.random.random() < 0.5 and (matches := [result for result in free if free[result] == rows]):
@@ -135,11 +139,12 @@ class TensorProgram:
         if self.random.random() < 0.15 and not self.is_dynamic:
             scope += self.branch_loop(scope)
         self.statements(scope, 0 if self.is_dynamic else 2, most=9 if is_public else 4)
-        if is_public and self.seed >= ONLY_IN_PLACE and not self.is_dynamic:
+        if is_public and self.is_in_place and not self.is_dynamic:
             scope = self.ending_in_control_flow(scope)
         returned = self.pick_all(scope, results)
         for index, each in enumerate(returned):
-            if not is_public and each in returned[:index]:  # IREE's front end crashes on a callee that gives one twice
+            # IREE's front end crashes on a callee that gives one twice.
+            if not (is_public or self.is_free) and each in returned[:index]:
                 returned[index] = self.select(scope, 0, each)[0]
         self.emit(f"util.return {_listed(returned)} : {self.types(results)}\n}}", f"return {_names(returned)}")
         self.indent -= 1
@@ -188,7 +193,8 @@ class TensorProgram:
         kinds += [self.call] * 2 * bool(self.helpers)
         kinds += [self.branch, self.for_loop, self.for_loop, self.while_loop] * (depth > 0)
         for _ in range(self.random.randint(most // 4, most)):
-            scope += self.random.choice(kinds + [self.load, self.store, self.advance] * bool(self.usable))(scope, depth)
+            accesses = [self.load, self.store, self.advance] * bool(self.usable) * (3 if self.is_free else 1)
+            scope += self.random.choice(kinds + accesses)(scope, depth)
 
     # Statements. Each gives the tensors that it defines.
 
@@ -302,12 +308,11 @@ class TensorProgram:
         return [self.define(state.rows, f"util.global.load @{state.name} : {self.type(state.rows)}", state.name)]
 
     def store(self, scope, _, state=None):
-        """What it stores is computed, as IREE's front end drops the store of a value that was loaded from there."""
+        """Unless state is free it stores a computed value, as IREE drops the store of one that was loaded there."""
         self.stored.add(state := state or self.random.choice(self.usable))
         self.accessed.add(state)
-        (value,) = self.random.choice([self.update] * (state.rows > 1) + [self.elementwise])(
-            scope, 0, self.pick(scope, state.rows)
-        )
+        changes = [self.update] * (state.rows > 1) + [self.elementwise] + [lambda *given: given[2:]] * self.is_free
+        (value,) = self.random.choice(changes)(scope, 0, self.pick(scope, state.rows))
         self.emit(f"util.global.store {value}, @{state.name} : {self.type(state.rows)}", f"{state.name} = {value.name}")
         return [value]
 
@@ -335,9 +340,10 @@ class TensorProgram:
         self.indices = [*indices, index, index] if index else indices
         # IREE's front end moves a block's loads up and its stores down, even past a region that uses the same global.
         usable, accessed, self.accessed = self.usable, self.accessed, set()
-        self.usable = [each for each in usable if each not in self.stored]
+        self.usable = [each for each in usable if self.is_free or each not in self.stored]
         self.statements(scope, depth - 1)
-        self.usable, self.accessed = [each for each in usable if each not in self.accessed], accessed | self.accessed
+        self.usable = [each for each in usable if self.is_free or each not in self.accessed]
+        self.accessed |= accessed
         values = self.pick_all(scope, [each.rows for each in targets])
         self.emit(python=f"{_names(targets)} = {_names(values)}")
         self.indent, self.indices = self.indent - 1, indices

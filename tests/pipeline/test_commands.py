@@ -111,7 +111,7 @@ def test_a_failing_refinement_leaves_nothing(folder):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_an_interrupt_leaves_nothing(number, folder):
-    command = [*DFX, "compile", "-", "-o", "out.vmfb"]
+    command = [*DFX, "lower", "-", "-o", "out.mlir"]
     with subprocess.Popen(
         command,
         stdin=subprocess.PIPE,
