@@ -41,10 +41,9 @@ class Call:
         if exits is UNREACHABLE or exits is UNKNOWN:
             return exits
         factors = exits.factors_of([*map(passed_in, self._operands), *map(Result, range(len(self._call.results)))])
-        for factor in factors if self._memory.log else ():
+        for factor in factors:
             self._check_uses(state, factor)
-        if self._memory.log:
-            check_repeated_arguments(self._memory, state, exits, self._call, self._operands)
+        check_repeated_arguments(self._memory, state, exits, self._call, self._operands)
         state = self._with_arrays_written(state)
         for factor in factors:
             if state is not UNREACHABLE and self._says_something(factor):

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import Any
 
 from analyses.alias import is_pointer, root_of
 from analyses.ownership._states import UNKNOWN, UNREACHABLE, State, WorldSets
-from analyses.ownership._transfer import Transfer
+from analyses.ownership._steps import Steps
 from analyses.ownership._worlds import UNTRACKED, Freed, Instance, Status
 from dfx import Facts, Forward
 from dfx.explorer import Edge, Point
@@ -20,21 +19,14 @@ class Ownership(Forward[State]):
 
     lattice = WorldSets()
 
-    @cached_property
-    def _transfer_function(self) -> Transfer:
-        return Transfer(self.facts, self.summary)
-
     def boundary(self, function: Op) -> State:
-        return self._transfer_function.start(function)
+        return self.shared(Steps).transfer.start(function)
 
     def transfer(self, op: Op, before: State) -> State:
-        return self._transfer_function.through(op, before)
+        return self.shared(Steps).through(op, before, self.summary).after
 
     def along(self, edge: Edge, state: State) -> State | None:
-        known = self.shared(_last_crossings)
-        before, after = known.get(edge, (None, state))
-        if before is not state:  # each edge is asked about again when the states are replayed
-            known[edge] = before, after = state, self._transfer_function.along(edge, state)
+        after = self.shared(Steps).along(edge, state).after
         return None if after is UNREACHABLE else after
 
     @classmethod
@@ -60,10 +52,6 @@ class Ownership(Forward[State]):
             for site, free in pointees(facts, pointer, point.op) or ():
                 steps += [Step(f"{site} starts here", site.home), *[Step(f"{site} is freed here", free)] * bool(free)]
         return Explanation(f"the pointers that {point.op} takes", tuple(steps) or (Step("it takes none"),))
-
-
-def _last_crossings(facts: Facts) -> dict[Edge, tuple[State | None, State]]:
-    return {}
 
 
 def pointees(facts: Facts, pointer: Value, op: Op) -> list[tuple[Value, Op | None]] | None:

@@ -1,19 +1,21 @@
-"""Uses after free and leaks, from one more pass over the solved states; and the path to each."""
+"""Uses after free and leaks, gathered from the solved states; and the path to each."""
 
 from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import islice, pairwise
+from typing import NamedTuple
 
 from analyses.alias import BaseKind, bases_of, is_pointer
 from analyses.effects import AccessKind, accesses_within
 from analyses.ownership._element import Ownership
-from analyses.ownership._memory import Log
+from analyses.ownership._memory import Disposal, Finding, UntrackedUse
 from analyses.ownership._reports import Fault
 from analyses.ownership._states import UNKNOWN, UNREACHABLE, State
-from analyses.ownership._transfer import Transfer
+from analyses.ownership._steps import Steps
 from analyses.ownership._worlds import Freed, Status, instances_of, passed_in
 from dfx import Facts
 from dfx.explorer import Edge, EdgeKind, Point, Segment
@@ -22,6 +24,14 @@ from dfx.ir import Op, Value
 from dfx.solver import Explanation, Step
 
 _MOST_FREES = 4  # that are listed for a pointer that was given up on
+
+
+class _Log(NamedTuple):
+    uses_after_free: list[Fault]
+    leaks: list[Fault]
+    disposals: dict[Value, Op]
+    """For each allocation, an op that frees it, returns it or keeps it on some path."""
+    untracked: list[UntrackedUse]
 
 
 def uses_after_free(facts: Facts) -> list[Fault]:
@@ -48,8 +58,20 @@ def leaks(facts: Facts) -> list[Fault]:
 
 
 def _distinct(faults: list[Fault], key: Callable[[Fault], Hashable]) -> list[Fault]:
-    best = {key(fault): fault for fault in sorted(faults, key=lambda fault: (fault.is_certain, -fault.op.index))}
-    return sorted(best.values(), key=lambda fault: (fault.op.index, fault.pointer.home.index))
+    """For each key a certain fault if there is one, and then the first in the text."""
+    best: dict[Hashable, Fault] = {}
+    for fault in sorted(faults, key=lambda fault: (not fault.is_certain, _place(fault))):
+        best.setdefault(key(fault), fault)
+    return sorted(best.values(), key=_place)
+
+
+def _place(fault: Fault) -> tuple[int, ...]:
+    """Worlds come in no fixed order, so this has to tell any two faults apart."""
+    pointer, site = (
+        (value.home.index, value.block.region, value.block.index, value.index)
+        for value in (fault.pointer, fault.allocation)
+    )
+    return fault.op.index, *pointer, fault.free.index if fault.free else -1, *site
 
 
 def _allocations(facts: Facts, pointer: Value) -> list[Value]:
@@ -63,16 +85,12 @@ def _suspected_uses(facts: Facts, op: Op, pointer: Value) -> Iterator[Fault]:
             yield Fault(op=op, pointer=pointer, allocation=pointer, free=free, is_certain=False)
 
 
-def _transfer_function(facts: Facts, log: Log | None) -> Transfer:
-    graph, lattice = facts.explorer.control_flow, Ownership.lattice
-
-    def summary(call: Op) -> State:
-        state = lattice.best
-        for segment in graph.exits(facts.explorer.callee(call) or call):
-            state = lattice.join(state, facts[Ownership, Point.after(segment.block.ops[-1])])
-        return state
-
-    return Transfer(facts, summary, log)
+def _summary(facts: Facts, call: Op) -> State:
+    lattice = Ownership.lattice
+    state = lattice.best
+    for segment in facts.explorer.control_flow.exits(facts.explorer.callee(call) or call):
+        state = lattice.join(state, facts[Ownership, Point.after(segment.block.ops[-1])])
+    return state
 
 
 def _at_start(facts: Facts, segment: Segment) -> State:
@@ -80,22 +98,35 @@ def _at_start(facts: Facts, segment: Segment) -> State:
     return facts[Ownership, segment.ops[0] if segment.ops else Point.after(ops[-1])] if ops else UNREACHABLE
 
 
-def _log(facts: Facts) -> Log:
-    log = Log([], [], {}, [])
-    semantics, silent = _transfer_function(facts, log), _transfer_function(facts, None)
+def _findings(facts: Facts, segment: Segment) -> list[Finding]:
+    """Those of its ops and of the edges that leave it."""
+    steps, summary, state = facts.shared(Steps), partial(_summary, facts), _at_start(facts, segment)
+    found: list[Finding] = []
+    for op in segment.ops:
+        if state is UNKNOWN:
+            found += (UntrackedUse(op, each) for each in (*op.operands, *op.results) if is_pointer(each))
+        outcome = steps.through(op, state, summary)
+        state = outcome.after
+        found += outcome.findings
+    for edge in segment.successors:
+        if (findings := steps.along(edge, state).findings) and not _never_returns(facts, edge.target):
+            found += findings
+    return found
+
+
+def _log(facts: Facts) -> _Log:
+    log, graph = _Log([], [], {}, []), facts.explorer.control_flow
     with_pointers = dict.fromkeys(value.function for value in facts.program.values() if is_pointer(value))
-    for segment in (
-        each for function in with_pointers if function for each in facts.explorer.control_flow.segments(function)
-    ):
-        state, leaks_before = _at_start(facts, segment), len(log.leaks)
-        for op in segment.ops:
-            if state is UNKNOWN:
-                log.untracked.extend((op, each) for each in (*op.operands, *op.results) if is_pointer(each))
-            state = semantics.through(op, state)
-        for edge in segment.successors:
-            (silent if _never_returns(facts, edge.target) else semantics).along(edge, state)
-        if _never_returns(facts, segment):
-            del log.leaks[leaks_before:]
+    for segment in (each for function in with_pointers if function for each in graph.segments(function)):
+        for finding in _findings(facts, segment):
+            if isinstance(finding, Disposal):
+                log.disposals.setdefault(finding.site, finding.op)
+            elif isinstance(finding, UntrackedUse):
+                log.untracked.append(finding)
+            elif not finding.is_leak:
+                log.uses_after_free.append(finding)
+            elif not _never_returns(facts, segment):
+                log.leaks.append(finding)
     if log.untracked:
         (op, pointer), *_ = log.untracked
         where = f"{op.location}: ownership lost track of {pointer}, which can be in too many states"
@@ -131,7 +162,7 @@ def explain_fault(facts: Facts, fault: Fault) -> Explanation:
 
 def _choices(facts: Facts, first: Op, last: Op, site: Value, status: object) -> list[Step]:
     """The choices on a shortest path between two ops along which an instance of `site` has `status`."""
-    graph, semantics = facts.explorer.control_flow, _transfer_function(facts, None)
+    graph, steps = facts.explorer.control_flow, Steps(facts)
     if first.function is not last.function or (
         graph.segment(first) is graph.segment(last) and first.index < last.index
     ):
@@ -141,8 +172,8 @@ def _choices(facts: Facts, first: Op, last: Op, site: Value, status: object) -> 
         segment = edge.target if edge else graph.segment(first)
         state = _at_start(facts, segment)
         for op in segment.ops:
-            state = semantics.through(op, state)
-        return [each for each in segment.successors if _may_have(semantics.along(each, state), site, status)]
+            state = steps.through(op, state, partial(_summary, facts)).after
+        return [each for each in segment.successors if _may_have(steps.along(each, state).after, site, status)]
 
     path = shortest_path(None, onward, lambda edge: edge and edge.target is graph.segment(last))
     taken = (edge for _, edge in pairwise(path or ()) if edge and len(edge.source.successors) > 1)

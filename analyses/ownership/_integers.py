@@ -35,8 +35,15 @@ class Integers:
         if is_pointer(operand):
             return world.get(root_of(self._facts, operand), UNTRACKED)
         if isinstance(number := self._explorer.expression(operand), int):
-            return Range.of(width_of(operand), (number, number)).constant if width_of(operand) else UNTRACKED
+            return _wrapped(number, width) if (width := width_of(operand)) else UNTRACKED
         return world.get(operand, UNTRACKED)
+
+    def sum(self, a: Expression, b: Expression, like: Value) -> Expression:
+        """`a + b` at the width of `like`. A sum of constants is a plain number, which is quicker to compare with."""
+        x, y = self.read({}, a), self.read({}, b)
+        if isinstance(x, int) and isinstance(y, int) and (width := width_of(like)):
+            return _wrapped(x + y, width)
+        return Apply("addi", a, b)
 
     def unknown(self, value: Value, *, is_lost: bool = False) -> int | Span:
         """What `value` is when it cannot be computed."""
@@ -131,16 +138,18 @@ class Integers:
             test = Apply("ne", test, 0)
         if not isinstance(test, Apply) or test.function not in _COMPARISONS:
             return None
-        holds, sides = _COMPARISONS[test.function], [self.read(world, each) for each in test.operands]
-        cases = [(sides, world)]
-        for side, (operand, span, other) in enumerate(zip(test.operands, sides, sides[::-1], strict=True)):
-            if isinstance(span, Span) and isinstance(other, int) and isinstance(operand, Value):
-                cuts = [cut for cut in (other, other + 1) if span.low < cut <= span.high]
-                parts = _split(world, operand, cuts, doubts=doubts) if cuts else [world]
-                cases = [([_least(part[operand]), other][:: 1 - 2 * side], part) for part in parts]
-        if not all(isinstance(each, int) for each in cases[0][0]):
+        holds, (a, b) = _COMPARISONS[test.function], [self.read(world, each) for each in test.operands]
+        if isinstance(a, int) and isinstance(b, int):
+            return [(-(holds(a, b) != negated), world)]
+        if isinstance(a, Span) and isinstance(b, int):
+            name, span, number, is_true = test.operands[0], a, b, lambda each: holds(each, b)
+        elif isinstance(a, int) and isinstance(b, Span):
+            name, span, number, is_true = test.operands[1], b, a, lambda each: holds(a, each)
+        else:
             return None
-        return [(-(holds(*numbers) != negated), case) for numbers, case in cases]
+        cuts = [cut for cut in (number, number + 1) if span.low < cut <= span.high and is_true(cut - 1) != is_true(cut)]
+        parts = _split(world, name, cuts, doubts=doubts) if cuts else [world]
+        return [(-(is_true(_least(part[name])) != negated), part) for part in parts]
 
     def _where_to_split(
         self, world: World, expression: Expression, spans: dict[Value, Span], width: int
@@ -205,6 +214,11 @@ class Integers:
         return view is not None and isinstance(view(pointer.home, pointer), Whole)
 
 
+def _wrapped(number: int, width: int) -> int:
+    half = 1 << width - 1
+    return (number + half) % (2 * half) - half
+
+
 def _least(value: int | Span) -> int:
     return value.low if isinstance(value, Span) else value
 
@@ -213,7 +227,7 @@ def _ignore(function: str, operands: list[None]) -> None:
     return None
 
 
-def _split(world: World, name: Value, cuts: list[int], *, doubts: bool = True) -> Iterator[World]:
+def _split(world: World, name: Expression, cuts: list[int], *, doubts: bool = True) -> Iterator[World]:
     """A world for each part of a span. Each of `cuts` starts a part."""
     span = world[name]
     for low, end in pairwise([span.low, *cuts, span.high + 1]):

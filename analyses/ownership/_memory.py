@@ -26,20 +26,27 @@ from dfx import Facts
 from dfx.ir import Op, Value
 
 
-class Log(NamedTuple):
-    """What a last pass over the solved states finds."""
+class Disposal(NamedTuple):
+    """On some path `op` frees, returns or keeps an allocation."""
 
-    uses_after_free: list[Fault]
-    leaks: list[Fault]
-    disposals: dict[Value, Op]
-    """For each allocation, an op that frees it, returns it or keeps it on some path."""
-    untracked: list[tuple[Op, Value]]
-    """The uses of pointers that were given up on."""
+    site: Value
+    op: Op
+
+
+class UntrackedUse(NamedTuple):
+    """`op` uses a pointer that was given up on."""
+
+    op: Op
+    pointer: Value
+
+
+Finding = Fault | Disposal | UntrackedUse
 
 
 class Heap:
-    def __init__(self, facts: Facts, log: Log | None) -> None:
-        self.facts, self.log = facts, log
+    def __init__(self, facts: Facts) -> None:
+        self.facts = facts
+        self.log: list[Finding] = []
 
     def allocate(self, state: State, site: Value, status: Status) -> State:
         def change(world: World) -> Iterator[World]:
@@ -51,9 +58,8 @@ class Heap:
     def use(self, state: State, op: Op, pointer: Value) -> State:
         """Only a summary needs to know that a parameter was used."""
         root = root_of(self.facts, pointer)
-        if self.log:
-            worlds = state.worlds(state.with_statuses([root]))
-            self.check(state, worlds, len(worlds), op, pointer)
+        worlds = state.worlds(state.with_statuses([root]))
+        self.check(state, worlds, len(worlds), op, pointer)
         if not is_summarized(self.facts, op.function):
             return state
         return self.set_status(state, op, pointer, Status.USED)
@@ -71,15 +77,13 @@ class Heap:
             return False
         if status is Status.USED and (had is not Status.BORROWED or is_counted(instance)):
             return False
-        if self.log and status is not Status.USED:
-            self.log.disposals.setdefault(instance.site, op)
+        if status is not Status.USED:
+            self.log.append(Disposal(instance.site, op))
         world[instance] = status
         return True
 
     def check(self, state: State, worlds: Sequence[World], total: int, op: Op, pointer: Value) -> None:
         """Log the frees that come before a use of `pointer` in `worlds`, which are some of `total`."""
-        if not self.log:
-            return
         root = root_of(self.facts, pointer)
         faulty: dict[tuple[Op, Value], list[World]] = {}
         for world in worlds:
@@ -87,13 +91,11 @@ class Heap:
             if isinstance(status := world.get(instance), Freed):
                 faulty.setdefault((status.op, instance.site), []).append(world)
             elif UNTRACKED in (instance, status):
-                self.log.untracked.append((op, pointer))
+                self.log.append(UntrackedUse(op, pointer))
         always = sum(map(len, faulty.values())) == total
         for (free, site), cases in faulty.items():
             certain = is_certain(self.facts, state, cases, len(cases) if always else total, free)
-            self.log.uses_after_free.append(
-                Fault(op=op, pointer=pointer, allocation=site, free=free, is_certain=certain)
-            )
+            self.log.append(Fault(op=op, pointer=pointer, allocation=site, free=free, is_certain=certain))
 
     def forget(self, state: State, dead: Iterable[Hashable], op: Op) -> State:
         """Drop variables, and the instances that nothing refers to any more."""
@@ -119,12 +121,9 @@ class Heap:
             for name in [name for name in world if is_counted(name) and name not in referred]:
                 if world[name] is not UNTRACKED and world.pop(name) is Status.OWNED:
                     leaking.setdefault(name.site, []).append(world)
-        if self.log:
-            for site, cases in leaking.items():
-                certain = is_certain(self.facts, state, cases, len(worlds), site.home)
-                self.log.leaks.append(
-                    Fault(op=op, pointer=site, allocation=site, free=None, is_certain=certain, is_leak=True)
-                )
+        for site, cases in leaking.items():
+            certain = is_certain(self.facts, state, cases, len(worlds), site.home)
+            self.log.append(Fault(op=op, pointer=site, allocation=site, free=None, is_certain=certain, is_leak=True))
         return state.replaced(variables, list(map(renumbered, worlds)))
 
 

@@ -46,9 +46,18 @@ def is_summarized(facts: Facts, function: Op | None) -> bool:
 
 def counter_of(facts: Facts, edge: Edge) -> Counter | None:
     """That of the loop that an edge belongs to, if it has exactly one."""
-    counters = facts.explorer.row(edge.op).counters if edge.kind is EdgeKind.REGION else None
-    found = counters(edge.op) if counters else ()
-    return found[0] if len(found) == 1 else None
+    if edge.kind is not EdgeKind.REGION:
+        return None
+    known, loop = facts.shared(_known_counters), edge.op
+    if loop not in known:
+        counters = facts.explorer.row(loop).counters
+        found = counters(loop) if counters else ()
+        known[loop] = found[0] if len(found) == 1 else None
+    return known[loop]
+
+
+def _known_counters(facts: Facts) -> dict[Op, Counter | None]:
+    return {}
 
 
 class Needed(Backward[PersistentSet[Hashable]]):

@@ -32,7 +32,7 @@ def check_repeated_arguments(heap: Heap, state: State, exits: State, call: Op, o
                 each for each in worlds if isinstance(each.get(root), Instance) and each[root] == each.get(roots[other])
             ]
             later = list(_uses_after(facts, frees, other)) if same else []
-            if not later or not heap.log:
+            if not later:
                 continue
             is_sure = all(isinstance(status, Freed) for status in statuses) and len(frees) == 1
             is_sure = is_sure and any(explorer.dominance.post_dominates(use, frees[0]) for use in later)
@@ -42,7 +42,7 @@ def check_repeated_arguments(heap: Heap, state: State, exits: State, call: Op, o
             else:
                 site = same[0][root].site
                 fault = Fault(op=call, pointer=operands[other], allocation=site, free=call, is_certain=False)
-                heap.log.uses_after_free.append(fault)
+                heap.log.append(fault)
 
 
 def _uses_after(facts: Facts, frees: list[Op], parameter: Value) -> Iterator[Op]:

@@ -27,12 +27,17 @@ class Factor(NamedTuple):
 
 
 class State:
-    """`guards` are the edges on every path here that may never be taken. Equal states are one object."""
+    """`guards` are the edges on every path here that may never be taken. `==` is identity."""
 
     __slots__ = ("factors", "guards")
 
     def __init__(self, factors: PersistentMap[Any, Any], guards: tuple[Edge, ...] = ()) -> None:
         self.factors, self.guards = factors, guards
+
+    def equals(self, other: State) -> bool:
+        if self is other or self in (UNREACHABLE, UNKNOWN) or other in (UNREACHABLE, UNKNOWN):
+            return self is other
+        return self.guards == other.guards and self.factors == other.factors
 
     def factors_of(self, variables: Iterable[Hashable]) -> list[Factor]:
         found = (self.factors.get(variable) for variable in variables)

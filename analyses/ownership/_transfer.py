@@ -12,7 +12,7 @@ from analyses.ownership._calls import Call
 from analyses.ownership._cells import CellAccess, Contents, access_of, contents_of
 from analyses.ownership._inputs import Inputs
 from analyses.ownership._integers import Integers, Outcomes
-from analyses.ownership._memory import Heap, Log
+from analyses.ownership._memory import Disposal, Heap
 from analyses.ownership._needed import (
     DEALLOCATION,
     Needed,
@@ -47,11 +47,12 @@ _PASSED_ON_EDGES = (FlowKind.BRANCH, FlowKind.REGION)
 
 
 class Transfer:
-    """`summary` gives the state at the exits of a call's callee. With a `log`, faults are written to it."""
+    """What it finds on the way, such as faults, is added to `log`."""
 
-    def __init__(self, facts: Facts, summary: Callable[[Op], State], log: Log | None = None) -> None:
-        self._facts, self._explorer, self._summary = facts, facts.explorer, summary
-        self._memory, self._integers = Heap(facts, log), Integers(facts)
+    def __init__(self, facts: Facts) -> None:
+        self._facts, self._explorer = facts, facts.explorer
+        self._memory, self._integers = Heap(facts), Integers(facts)
+        self.log = self._memory.log
 
     def start(self, function: Op) -> State:
         entry, state = function.regions[0][0], START
@@ -63,7 +64,8 @@ class Transfer:
                 state = self._unknown(state, parameter)
         return state
 
-    def through(self, op: Op, state: State) -> State:
+    def through(self, op: Op, state: State, exits: State) -> State:
+        """For a call that is followed, `exits` is the state at those of its callee."""
         row = self._explorer.row(op)
         if state is UNREACHABLE or state is UNKNOWN or not (op.operands or op.results or row.role or row.asserts):
             return state
@@ -71,7 +73,7 @@ class Transfer:
         if not (before.is_finite and after.is_finite):  # a budget ran out
             return UNKNOWN
         if row.role is Role.CALL and (callee := followed_callee(self._facts, op)):
-            return Call(self._memory, op, callee).apply(state, self._summary(op))
+            return Call(self._memory, op, callee).apply(state, exits)
         if row.role is Role.RETURN:
             state = self._return(state, op)
         elif op.name == DEALLOCATION:
@@ -115,7 +117,7 @@ class Transfer:
         if counter is None or edge.source.block is edge.op.block:
             return edge.condition
         is_exact = counter.variable in needed and self._is_short(counter)
-        following = Apply("addi", counter.variable if is_exact else counter.lower, counter.step)
+        following = self._integers.sum(counter.variable if is_exact else counter.lower, counter.step, counter.variable)
         again = Apply("slt" if counter.signed else "ult", following, counter.upper)
         if edge.target.is_first or is_exact:
             return again if edge.target.is_first else Apply("not", again)
@@ -333,12 +335,9 @@ class Transfer:
         for index, value in enumerate(op.operands):
             if is_pointer(value):
                 self._memory.use(state, op, value)  # only to log a fault: handing back a parameter does not use it
-                if self._memory.log:
-                    root = root_of(self._facts, value)
-                    returned = (world.get(root) for world in state.worlds([root]))
-                    self._memory.log.disposals.update(
-                        (each.site, op) for each in returned if isinstance(each, Instance)
-                    )
+                root = root_of(self._facts, value)
+                returned = (world.get(root) for world in state.worlds([root]))
+                self.log += (Disposal(each.site, op) for each in returned if isinstance(each, Instance))
             if is_pointer(value) or (width_of(value) and is_summarized(self._facts, op.function)):
                 state = self._assign(state, Result(index), [value], partial(self._integers.copies, operand=value))
         return state
