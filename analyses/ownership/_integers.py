@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from operator import eq, ge, gt, le, lt, ne
 from typing import Any
@@ -18,6 +18,7 @@ from dfx.graphs import reachable
 from dfx.ir import Op, Value
 
 _COMPARISONS = {"eq": eq, "ne": ne, "slt": lt, "sle": le, "sgt": gt, "sge": ge}
+_MIRRORED = {lt: gt, le: ge, gt: lt, ge: le}
 _MOST_CUTS = 32
 _LARGEST_COUNT = 3  # what a counter can reach before it is only known by its range
 Outcomes = Iterator[tuple[Any, World]]
@@ -98,6 +99,20 @@ class Integers:
             else:
                 yield from ((truth, doubted(case) if doubts else dict(case)) for truth in (True, False))
 
+    def satisfying(
+        self, worlds: Sequence[World], variables: Sequence[Value], condition: Expression, op: Op, *, doubts: bool
+    ) -> list[World]:
+        """The cases of `worlds` in which a condition on `variables` holds. Worlds that agree on those share the work."""
+        known: dict[tuple[Any, ...], list[World]] = {}
+        found: list[World] = []
+        for world in worlds:
+            read = {name: world[name] for name in variables if name in world}
+            read |= {each: world[each] for each in read.values() if isinstance(each, Instance) and each in world}
+            if (cases := known.get(key := tuple(read.items()))) is None:
+                cases = known[key] = [case for truth, case in self.truth(read, condition, op, doubts=doubts) if truth]
+            found += (world | case for case in cases)
+        return found
+
     def within(self, world: World, operand: Value, low: int, high: int, op: Op) -> Iterator[World]:
         """The cases in which `operand` is from `low` to `high`."""
         condition = Apply("andi", Apply("sge", operand, low), Apply("sle", operand, high))
@@ -138,18 +153,18 @@ class Integers:
             test = Apply("ne", test, 0)
         if not isinstance(test, Apply) or test.function not in _COMPARISONS:
             return None
-        holds, (a, b) = _COMPARISONS[test.function], [self.read(world, each) for each in test.operands]
+        holds, (left, right) = _COMPARISONS[test.function], test.operands
+        a, b = self.read(world, left), self.read(world, right)
         if isinstance(a, int) and isinstance(b, int):
             return [(-(holds(a, b) != negated), world)]
-        if isinstance(a, Span) and isinstance(b, int):
-            name, span, number, is_true = test.operands[0], a, b, lambda each: holds(each, b)
-        elif isinstance(a, int) and isinstance(b, Span):
-            name, span, number, is_true = test.operands[1], b, a, lambda each: holds(a, each)
-        else:
+        name = left
+        if isinstance(b, Span):
+            name, a, b, holds = right, b, a, _MIRRORED.get(holds, holds)
+        if not (isinstance(a, Span) and isinstance(b, int)):
             return None
-        cuts = [cut for cut in (number, number + 1) if span.low < cut <= span.high and is_true(cut - 1) != is_true(cut)]
+        cuts = [cut for cut in (b, b + 1) if a.low < cut <= a.high and holds(cut - 1, b) != holds(cut, b)]
         parts = _split(world, name, cuts, doubts=doubts) if cuts else [world]
-        return [(-(is_true(_least(part[name])) != negated), part) for part in parts]
+        return [(-(holds(_least(part[name]), b) != negated), part) for part in parts]
 
     def _where_to_split(
         self, world: World, expression: Expression, spans: dict[Value, Span], width: int

@@ -23,14 +23,27 @@ DEALLOCATION = "bufferization.dealloc"
 
 def variable_of(facts: Facts, value: Value) -> Value | None:
     """The variable that holds `value`; None if it is a constant, or neither a pointer nor an integer."""
-    if is_pointer(value):
-        return root_of(facts, value)
-    return value if width_of(value) and not isinstance(facts.explorer.expression(value), int) else None
+    return facts.shared(_Variables)[value]
 
 
 def variables_in(facts: Facts, *expressions: Expression) -> list[Value]:
-    variables = (variable_of(facts, value) for expression in expressions for value in values_in(expression))
-    return [variable for variable in dict.fromkeys(variables) if variable]
+    known, found = facts.shared(_Variables), {}
+    for expression in expressions:
+        for value in values_in(expression):
+            if variable := known[value]:
+                found[variable] = True
+    return list(found)
+
+
+class _Variables(dict[Value, Value | None]):
+    def __init__(self, facts: Facts) -> None:
+        self._facts = facts
+
+    def __missing__(self, value: Value) -> Value | None:
+        if is_pointer(value):
+            return self.setdefault(value, root_of(self._facts, value))
+        varies = width_of(value) and not isinstance(self._facts.explorer.expression(value), int)
+        return self.setdefault(value, value if varies else None)
 
 
 def followed_callee(facts: Facts, call: Op) -> Op | None:

@@ -40,8 +40,11 @@ class State:
         return self.guards == other.guards and self.factors == other.factors
 
     def factors_of(self, variables: Iterable[Hashable]) -> list[Factor]:
-        found = (self.factors.get(variable) for variable in variables)
-        return list({id(factor): factor for factor in found if factor}.values())
+        found, get = {}, self.factors.get
+        for variable in variables:
+            if factor := get(variable):
+                found[id(factor)] = factor
+        return list(found.values())
 
     def worlds(self, variables: Iterable[Hashable]) -> list[World]:
         """All the ways that `variables`, and those that depend on them, can be."""

@@ -86,7 +86,7 @@ class Transfer:
         segment = self._explorer.control_flow.segment(op)
         if state is UNREACHABLE or (op is segment.ops[-1] and segment.successors):  # its edges see to what dies
             return state
-        return self._memory.forget(state, [name for name in (*(before ^ after), *op.results) if name not in after], op)
+        return self._memory.forget(state, _dying(before, after, op.results), op)
 
     def along(self, edge: Edge, state: State) -> State:
         if state is UNREACHABLE or state is UNKNOWN:
@@ -108,9 +108,7 @@ class Transfer:
         if defined and not (edge.kind is EdgeKind.OVER_CALL and followed_callee(self._facts, edge.op)):
             state = self._pass(state, edge, defined, counter)
         at = source.ops[-1] if source.ops else edge.op
-        return self._memory.forget(
-            state, [name for name in (*(before ^ after), *edge.defines) if name not in after], at
-        )
+        return self._memory.forget(state, _dying(before, after, edge.defines), at)
 
     def _condition(self, edge: Edge, counter: Counter | None, needed: PersistentSet[Hashable]) -> Expression | None:
         """A counted loop goes round only if it has a second trip, and ends after its first only if it has none."""
@@ -151,13 +149,10 @@ class Transfer:
     def _assume(self, state: State, condition: Expression, op: Op, *, doubts: bool = True) -> tuple[State, bool]:
         """The state in which `condition` holds, and whether all of it is doubtful."""
         variables = variables_in(self._facts, condition)
-        cases = (
-            case
-            for world in state.worlds(variables)
-            for case in self._integers.truth(world, condition, op, doubts=doubts)
-        )
-        worlds = [world for truth, world in cases if truth]
-        return state.replaced(variables, worlds), bool(worlds) and all(DOUBTFUL in world for world in worlds)
+        old = state.worlds(variables)
+        new = self._integers.satisfying(old, variables, condition, op, doubts=doubts)
+        is_doubtful = bool(new) and all(DOUBTFUL in world for world in new)
+        return state if new == old else state.replaced(variables, new), is_doubtful
 
     def _pass(self, state: State, edge: Edge, defined: list[Value], counter: Counter | None) -> State:
         """All the values of an edge are passed at once, since one may take the place of another."""
@@ -370,6 +365,12 @@ class Transfer:
         for buffer, world in ((buffer, world) for buffer, cases in freeing.items() for world in cases):
             self._memory.mark(world, read(world, buffer), Freed(op), op)
         return state.replaced(variables, worlds)
+
+
+def _dying(before: PersistentSet[Hashable], after: PersistentSet[Hashable], defined: Iterable[Value]) -> list[Hashable]:
+    """The variables that were needed or have just been defined, and are not needed any more."""
+    changed = () if before is after else before ^ after
+    return [name for name in (*changed, *defined) if name not in after]
 
 
 def _renamed(old: Hashable, new: Hashable, world: World) -> Iterator[World]:
