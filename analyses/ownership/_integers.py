@@ -13,7 +13,7 @@ from analyses.ownership._needed import variables_in
 from analyses.ownership._worlds import UNTRACKED, Instance, Span, Status, World, doubted
 from analyses.ranges import IntegerRange, Range, range_of, width_of
 from dfx import Facts
-from dfx.dialects import Apply, Expression, Node, Role, Whole, fold, values_in
+from dfx.dialects import Apply, Counter, Expression, Node, Role, Whole, fold, values_in
 from dfx.graphs import reachable
 from dfx.ir import Op, Value
 
@@ -39,12 +39,15 @@ class Integers:
             return _wrapped(number, width) if (width := width_of(operand)) else UNTRACKED
         return world.get(operand, UNTRACKED)
 
-    def sum(self, a: Expression, b: Expression, like: Value) -> Expression:
-        """`a + b` at the width of `like`. A sum of constants is a plain number, which is quicker to compare with."""
-        x, y = self.read({}, a), self.read({}, b)
-        if isinstance(x, int) and isinstance(y, int) and (width := width_of(like)):
-            return _wrapped(x + y, width)
-        return Apply("addi", a, b)
+    def goes_on(self, counter: Counter, count: Expression) -> Expression:
+        """Whether a loop makes another trip after the one at `count`. Constants are added here, for `_common_cases`."""
+        number, step, width = self.read({}, count), self.read({}, counter.step), width_of(counter.variable)
+        less = "slt" if counter.signed else "ult"
+        if not (isinstance(number, int) and isinstance(step, int) and width):
+            return Apply(less, Apply("addi", count, counter.step), counter.upper)
+        end = 1 << width - counter.signed
+        following = number + step if counter.signed else number % end + step % end
+        return Apply(less, following, counter.upper) if following < end else 0  # a counter does not wrap around
 
     def unknown(self, value: Value, *, is_lost: bool = False) -> int | Span:
         """What `value` is when it cannot be computed."""
@@ -102,7 +105,7 @@ class Integers:
     def satisfying(
         self, worlds: Sequence[World], variables: Sequence[Value], condition: Expression, op: Op, *, doubts: bool
     ) -> list[World]:
-        """The cases of `worlds` in which a condition on `variables` holds. Worlds that agree on those share the work."""
+        """The cases of `worlds` in which a condition on `variables` holds. It is decided once for worlds that agree."""
         known: dict[tuple[Any, ...], list[World]] = {}
         found: list[World] = []
         for world in worlds:

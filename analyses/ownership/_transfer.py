@@ -114,11 +114,14 @@ class Transfer:
         """A counted loop goes round only if it has a second trip, and ends after its first only if it has none."""
         if counter is None or edge.source.block is edge.op.block:
             return edge.condition
-        is_exact = counter.variable in needed and self._is_short(counter)
-        following = self._integers.sum(counter.variable if is_exact else counter.lower, counter.step, counter.variable)
-        again = Apply("slt" if counter.signed else "ult", following, counter.upper)
-        if edge.target.is_first or is_exact:
+        if counter.variable in needed and (limit := self._limit(counter)) is not None:
+            # The bound may be tracked more loosely than the counter's range, which also rules out wrapping around.
+            has_room = Apply("slt", counter.variable, limit)
+            again: Expression = Apply("andi", has_room, self._integers.goes_on(counter, counter.variable))
             return again if edge.target.is_first else Apply("not", again)
+        again = self._integers.goes_on(counter, counter.lower)
+        if edge.target.is_first:
+            return again
         is_later = Apply("ne", counter.variable, counter.lower)
         return Apply("ori", is_later, Apply("not", again)) if counter.variable in needed else None
 
@@ -130,10 +133,17 @@ class Transfer:
             return False
         return self._facts.shared(Inputs).are_related([counter.lower, counter.upper, counter.step])
 
-    def _is_short(self, counter: Counter) -> bool:
-        """Whether its loop has so few trips that each can have a world of its own."""
-        low, high = self._facts[IntegerRange, counter.variable].signed or (0, 0)
-        return high - low < _MOST_TRIPS and isinstance(self._integers.read({}, counter.step), int)
+    def _limit(self, counter: Counter) -> int | None:
+        """The count from which a loop cannot go on, if it has so few trips that each can have a world of its own."""
+        lower, upper, step = (self._integers.read({}, each) for each in (counter.lower, counter.upper, counter.step))
+        counts = self._facts[IntegerRange, counter.variable].signed
+        if counts is None and isinstance(lower, int) and isinstance(upper, int):  # code that never runs has no ranges
+            counts = lower, upper - 1
+        if counts is None or not isinstance(step, int) or step <= 0:
+            return None
+        low, high = counts
+        is_in_order = low <= high and (counter.signed or (low < 0) == (high < 0))
+        return max(low, high - step + 1) if is_in_order and high - low < _MOST_TRIPS else None
 
     def _leaves_loop(self, edge: Edge) -> bool:
         """A loop is taken to end."""
@@ -169,7 +179,7 @@ class Transfer:
             and not is_entry
             and counter.variable in defined
             and counter.variable in state.factors
-            and self._is_short(counter)
+            and self._limit(counter) is not None
         ):
             staged[counter.variable] = ("passed", counter.variable)
             state = self._assign(state, staged[counter.variable], [counter.variable], partial(self._stepped, counter))

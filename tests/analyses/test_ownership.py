@@ -86,6 +86,55 @@ def test_pointees_and_the_path_of_a_fault():
     assert path == [buffer.defining_op, free, use]
 
 
+def test_faults_come_in_the_order_of_the_text():
+    frees = "\n".join(f"case {n} {{ memref.dealloc %a : {M}\n scf.yield }}" for n in range(8))
+    program = dfx.parse(f"""func.func @f(%a: {M}, %n: index) {{
+      scf.index_switch %n {frees} default {{}}
+      %v = memref.load %a[] : {M}
+      return
+    }}""")
+    assert [fault.free for fault in uses_after_free(dfx.solve(program))] == list(program.ops("memref.dealloc"))
+
+
+@pytest.mark.parametrize("visibility", ["public", "private"])  # one that nothing calls has no ranges
+def test_a_counter_is_not_followed_past_its_range(visibility):
+    """Only the ranges know that `%n` is small."""
+    program = dfx.parse(f"""func.func {visibility} @f(%n: index, %x: index) {{
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %c5 = arith.constant 5 : index
+      %most = arith.remui %x, %c5 : index
+      %small = arith.cmpi slt, %n, %most : index
+      scf.if %small {{
+        scf.for %i = %c0 to %n step %c1 {{
+          %a = memref.alloc() : {M}
+          %first = arith.cmpi eq, %i, %c0 : index
+          scf.if %first {{ memref.dealloc %a : {M} }}
+        }}
+      }}
+      return
+    }}""")
+    facts = dfx.solve(program)
+    assert [fault.allocation.name for fault in leaks(facts)] == ["%a"]
+    assert facts.updates < 200
+
+
+@pytest.mark.parametrize("start", [121, 125])
+def test_a_loop_ends_whose_last_step_would_wrap_around(start):
+    program = dfx.parse(f"""func.func @f(%a: {M}) {{
+      %from = arith.constant {start} : i8
+      %to = arith.constant 127 : i8
+      %step = arith.constant 4 : i8
+      scf.for %i = %from to %to step %step : i8 {{
+        %first = arith.cmpi eq, %i, %from : i8
+        scf.if %first {{ memref.dealloc %a : {M} }}
+      }}
+      %v = memref.load %a[] : {M}
+      return
+    }}""")
+    assert [fault.op.name for fault in uses_after_free(dfx.solve(program))] == ["memref.load"]
+
+
 def replaced_again_and_again(count, replace):
     """Each step may replace the buffer with a new one, and all are freed at the end, as MLIR's pipeline writes it."""
     lines = [
