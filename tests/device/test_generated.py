@@ -2,11 +2,12 @@
 
 from functools import partial
 
+import numpy as np
 import pytest
 
 import dfx.device
-from tests.oracles.execution import execute
-from tests.oracles.tensor_programs import ONLY_IN_PLACE, TensorProgram
+from tests.oracles.execution import execute, first_fault
+from tests.oracles.tensor_programs import FREE_STATE, ONLY_IN_PLACE, Call, Function, TensorProgram
 from tests.oracles.trials import LLVM_CPU, NOT_COMPILED, VMVX, by_dfx, by_iree, trials
 
 FRONT_END_FAULTS = {104: "IREE cannot lower a use of a hoisted global that comes before the global"}
@@ -24,7 +25,7 @@ def test_a_quick_sample():
 
 
 @peers
-@pytest.mark.parametrize("first", [*range(0, 160, 40), ONLY_IN_PLACE])
+@pytest.mark.parametrize("first", [*range(0, 160, 40), ONLY_IN_PLACE, FREE_STATE])
 def test_many(first):
     assert not faults(range(first, first + 40))
 
@@ -84,10 +85,7 @@ VARIANTS = {
     "form-waves": ({"rewrites._form_waves.waves": lambda region, **_: [region.commands[::-1]]}, [2]),
     "free-buffers": ({"rewrites._free_buffers.holders": lambda *_: []}, [1, 2, 4, 5]),
 }
-"""For each step, what makes it wrong, and programs that show it. The last makes a race, so it gets several.
-
-Without `order-overwrites` a race is too rare to be seen on a CPU, so tests/rewrites checks its waits in the IR.
-"""
+"""For each step, what makes it wrong, and programs that show it. The last makes a race, so it gets several."""
 
 
 @peers
@@ -97,3 +95,28 @@ def test_a_wrong_variant_is_rejected(step, monkeypatch):
     for name, variant in patches.items():
         monkeypatch.setattr(name, variant)
     assert any(not fault.startswith(NOT_COMPILED) for fault in faults(seeds).values())
+
+
+T = "tensor<262144xi32>"
+READ_THEN_OVERWRITE = f"""func.func @main(%x: {T} {{iree.abi.output = 0 : index}}) -> ({T}, {T}) {{
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c50 = arith.constant 50 : index
+  %zeros = arith.constant dense<0> : {T}
+  %sum = scf.for %i = %c0 to %c50 step %c1 iter_args(%old = %zeros) -> {T} {{
+    %new = arith.addi %old, %x : {T}
+    scf.yield %new : {T}
+  }}
+  %twice = arith.addi %x, %x : {T}
+  return %twice, %sum : {T}, {T}
+}}"""
+"""The generated programs are too quick to show a race. Here the last write is ready long before the reads are done."""
+
+
+@peers
+def test_a_wrong_variant_of_order_overwrites_is_rejected(monkeypatch):
+    x = np.arange(262144, dtype=np.int32)
+    calls = [Call(Function("main", [], [], frozenset([0])), [x], [2 * x, 50 * x])] * 3
+    assert first_fault(by_dfx(READ_THEN_OVERWRITE), calls) is None
+    monkeypatch.setattr("rewrites._order_overwrites._Ordering._wait", lambda *_: frozenset())
+    assert first_fault(by_dfx(READ_THEN_OVERWRITE), calls).startswith("on local-task, result 1")

@@ -40,18 +40,22 @@ def execute(module, calls, driver):
         process.join()
 
 
-def _report(sender, *arguments):
+def _report(sender, module, calls, driver):
+    """Answers while the device is still alive, as IREE's Python bindings can deadlock when they destroy one.
+
+    They then hold the interpreter's lock and wait for the workers, one of which may need that lock to free the module.
+    """
     try:
-        sender.send(_run(*arguments))
+        instance = runtime.VmInstance()
+        device = runtime.get_driver(driver).create_default_device()
+        program = runtime.VmModule.copy_buffer(instance, module)
+        context = runtime.VmContext(instance, modules=[runtime.create_hal_module(instance, device), program])
+        sender.send(_run(context, device, program, calls))
     except (RuntimeError, ValueError, IndexError) as error:
         sender.send(Outcome(f"a call fails: {str(error).splitlines()[0][:200]}"))
 
 
-def _run(module, calls, driver):
-    instance = runtime.VmInstance()
-    device = runtime.get_driver(driver).create_default_device()
-    program = runtime.VmModule.copy_buffer(instance, module)
-    context = runtime.VmContext(instance, modules=[runtime.create_hal_module(instance, device), program])
+def _run(context, device, program, calls):
     held, peak = [], None
     for number, call in enumerate(calls, 1):
         arguments = [runtime.asdevicearray(device, array.copy()) for array in call.arguments]
