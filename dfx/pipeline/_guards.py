@@ -10,7 +10,8 @@ iree-compile cannot be told to leave out a pass, so the program is put in a form
   the stored value, so that passes through a barrier.
 - `iree-util-ipo` merges two parameters if the last calls that it sees pass one value for both, whatever the earlier
   ones pass, and does the same with results and returns. It also leaves broken IR when it drops some results. So what
-  goes into and out of a function that is not inlined passes through barriers, each value through its own.
+  goes into and out of a function that is not inlined passes through barriers, each value through its own. The
+  static sizes that the stream phase adds must stay in sight, so that phase goes without the pass until `guard_calls`.
 
 A barrier costs nothing at run time, but hides from dfx's steps what they need to see. So `guard_model` serves IREE's
 front end, `remove_guards` undoes it, and `guard_stores` and `guard_calls` put back what the later passes need.
@@ -126,10 +127,32 @@ def guard_calls(program: Program) -> None:
 def _hide(program: Program, plan: Plan, op: Op, operands: Iterable[int]) -> None:
     for index in operands:
         value = op.operand(index)
-        if not value.type.text.startswith("!torch."):  # IREE cannot convert that, and inlines whatever takes one
-            mark = plan.constant(_MARK, program.type("i32"), before=op)
-            barrier = plan.create(_BARRIER, [value, mark], [value.type, mark.type], before=op)
-            plan.set_operand(op, index, barrier.results[0])
+        if value.type.text.startswith("tensor") and None in (value.type.shape or ()):
+            plan.set_operand(op, index, _hidden_with_extents(program, plan, value, op))
+        elif not value.type.text.startswith("!torch."):  # IREE cannot convert that, and inlines whatever takes one
+            plan.set_operand(op, index, _hidden(program, plan, value, op))
+
+
+def _hidden(program: Program, plan: Plan, value: Value, before: Op) -> Value:
+    mark = plan.constant(_MARK, program.type("i32"), before=before)
+    return plan.create(_BARRIER, [value, mark], [value.type, mark.type], before=before).results[0]
+
+
+def _hidden_with_extents(program: Program, plan: Plan, tensor: Value, before: Op) -> Value:
+    """IREE stores and passes the dynamic extents and the size beside a tensor, so they must come from barriers too.
+
+    A reshape takes them from its operands. It would fold if it kept the type, so an axis is added and taken off again.
+    """
+    index, wider = program.type("index"), program.type(tensor.type.text.replace("<", "<1x", 1))
+    axes = [
+        plan.constant(axis, index, before=before) for axis, size in enumerate(tensor.type.shape or ()) if size is None
+    ]
+    extents = [plan.create("tensor.dim", [tensor, axis], [index], before=before).result for axis in axes]
+    hidden = [_hidden(program, plan, extent, before) for extent in extents]
+    value = plan.create("flow.tensor.reshape", [tensor, extents, extents], [wider], before=before).result
+    value = _hidden(program, plan, value, before)
+    value = plan.create("flow.tensor.tie_shape", [value, *hidden], [wider], before=before).result
+    return plan.create("flow.tensor.reshape", [value, hidden, hidden], [tensor.type], before=before).result
 
 
 def _is_resource(value: Value) -> bool:

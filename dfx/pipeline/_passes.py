@@ -46,7 +46,7 @@ FINISH = (CLEANUP, "symbol-dce")
 TO_TENSORS = ("iree-util-verify-initialization-order", "iree-stream-tensor-transformation-pipeline")
 
 
-def to_values(flags: Flags) -> list[str]:
+def to_values(flags: Flags, cleanup: str = CLEANUP) -> list[str]:
     """From stream's tensor ops to its asynchronous ones, where a tie does not yet mean a write to shared storage."""
     return [
         "iree-stream-specialize-encodings",
@@ -54,9 +54,33 @@ def to_values(flags: Flags) -> list[str]:
         "stream.executable(iree-stream-encode-device-tensors)",
         "iree-stream-materialize-encodings",
         _per_function("iree-stream-layout-slices"),
-        CLEANUP,
+        cleanup,
         "iree-stream-verify-lowering-to-async-resources",
         *_parameter_encoder(flags),
+    ]
+
+
+def lowering(flags: Flags, *, ipo: bool) -> list[str]:
+    """From dispatches to `stream.async` ops. Without `ipo`, the signatures of functions are left alone."""
+    if ipo:
+        return [*TO_TENSORS, *to_values(flags)]
+    local = ("iree-util-optimize-int-arithmetic", "iree-util-simplify-global-accesses", "iree-util-apply-patterns")
+    cleanup = f"{_per_function('canonicalize', 'cse', *local)},iree-util-fold-globals,iree-util-fuse-globals"
+    return [
+        "iree-util-verify-initialization-order",
+        "iree-stream-verify-input",
+        cleanup,
+        "iree-stream-clone-to-consumers",
+        *["iree-stream-annotate-affinities"] * flags.is_on("iree-stream-annotate-input-affinities"),
+        "iree-stream-conversion",
+        "iree-stream-verify-lowering-to-tensors",
+        "inline",
+        cleanup,
+        "iree-util-combine-initializers",
+        cleanup,
+        *["iree-stream-unify-encoding-for-globals"]
+        * flags.is_on("iree-stream-experimental-unify-encoding-for-globals"),
+        *to_values(flags, cleanup),
     ]
 
 

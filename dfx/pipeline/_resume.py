@@ -46,7 +46,7 @@ class Resumed:
         )
 
     def _lowered(self, steps: Steps) -> str:
-        return steps.kept(steps.lowered([*passes.TO_TENSORS, *passes.to_values(self._flags)]))
+        return steps.kept(steps.lowered(passes.lowering(self._flags, ipo=steps is self._steps)))
 
     def start(self) -> Program:
         return self._given if self._given and self.phase > Phase.TENSORS else self._steps.read(self._start, "lowered")

@@ -92,9 +92,9 @@ def compile_with_edits(
 ) -> None:
     """Like `compile_model`, but `edits` stand in for IREE's copy-on-write, elision, refinement, waves and frees."""
     checked = Flags(flags)
-    lowering = [*passes.TO_TENSORS, *passes.to_values(checked)]
     with writing(model, output, checked, progress) as (steps, result):
-        values = steps.guarded().lowered(lowering)
+        guarded = steps.guarded()
+        values = guarded.lowered(passes.lowering(checked, ipo=guarded is steps))
         try:
             path, rest = edited(steps, steps.kept(values), edits, checked), list(passes.FINISH)
         except _TooLateError:
@@ -106,6 +106,7 @@ def compile_with_edits(
 def edited(steps: Steps, values: _files.Path, edits: Edits, flags: Flags) -> Path:
     """Take the IR from the first place of `edits` through the last."""
     from dfx.pipeline import _guards as guards
+    from dfx.pipeline._sizes import fold_sizes
 
     to_commands = [*passes.add_timepoints(flags), passes.VERIFY_ASYNC, passes.ALLOCATE]
     optimizing = [passes.CLEANUP, *passes.VERIFY_COMMANDS, *passes.optimize(flags), passes.CLEANUP]
@@ -115,6 +116,8 @@ def edited(steps: Steps, values: _files.Path, edits: Edits, flags: Flags) -> Pat
         if program.ops("stream.async.execute", "stream.cmd.execute") or phase_of(program) is Phase.LATER:
             raise _TooLateError
         guards.remove_guards(program)
+        if guards.has_private_calls(program):
+            fold_sizes(program)
         edits.values(program)
         guards.guard_stores(program)
 

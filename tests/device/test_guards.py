@@ -9,7 +9,7 @@ from tests.oracles.execution import first_fault
 from tests.oracles.tensor_programs import Call, Function
 from tests.oracles.trials import VMVX, by_dfx, by_iree
 
-T = "tensor<16xi32>"
+T, D = "tensor<16xi32>", "tensor<?xi32>"
 X = np.arange(16, dtype=np.int32) + 3
 ONE = np.ones_like(X)
 NEVER = "attributes {inlining_policy = #util.inline.never}"
@@ -24,6 +24,7 @@ def main(body):
     return f"""util.func public @main(%x: {T}, %trips: tensor<i32>) -> {T} {{
       %c0 = arith.constant 0 : index
       %c1 = arith.constant 1 : index
+      %c8 = arith.constant 8 : index
       %number = tensor.extract %trips[] : tensor<i32>
       %n = arith.index_cast %number : i32 to index
       %p = arith.trunci %number : i32 to i1
@@ -115,6 +116,39 @@ CASES = {
         + main(TWO_CALLS),
         [2 * X],
     ),
+    "one size for two parameters, in the last call only": (
+        f"""util.func private @f(%a: {D}, %b: {D}) -> {D} {NEVER} {{
+          %c = tensor.concat dim(0) %a, %b : ({D}, {D}) -> {D}
+          util.return %c : {D} }}"""
+        + main(f"""%rest = arith.subi %c8, %n : index
+          %a = tensor.extract_slice %x[0] [%n] [1] : {T} to {D}
+          %b = tensor.extract_slice %x[%n] [%rest] [1] : {T} to {D}
+          %half = util.call @f(%a, %b) : ({D}, {D}) -> {D}
+          %whole = util.call @f(%half, %half) : ({D}, {D}) -> {D}
+          %y = tensor.cast %whole : {D} to {T}"""),
+        [np.tile(X[:8], 2)] * 2,
+    ),
+    "a global of dynamic size that keeps the last value of another": (
+        f"""util.global private mutable @a : {D}
+        util.global private mutable @last : {D}
+        util.initializer {{
+          %ones = arith.constant dense<1> : {T}
+          %c16 = arith.constant 16 : index
+          %size = util.optimization_barrier %c16 : index
+          %start = tensor.extract_slice %ones[0] [%size] [1] : {T} to {D}
+          util.global.store %start, @a : {D}
+          util.return }}"""
+        + main(f"""%old = util.global.load @a : {D}
+          util.global.store %old, @last : {D}
+          %new = tensor.extract_slice %x[0] [%n] [1] : {T} to {D}
+          util.global.store %new, @a : {D}
+          util.call @nothing() : () -> ()
+          %kept = util.global.load @last : {D}
+          %size = tensor.dim %kept, %c0 : {D}
+          %y = tensor.insert_slice %kept into %x[0] [%size] [1] : {D} into {T}""")
+        + f"util.func private @nothing() {NEVER} {{ util.optimization_barrier\nutil.return }}",
+        [ONE, X],
+    ),
     "one value for two results, in the last return only": (
         f"""util.func private @f(%a: {T}, %p: i1) -> ({T}, {T}) {NEVER} {{
           %b = arith.addi %a, %a : {T}
@@ -196,17 +230,19 @@ def test_iree_is_not(case):
     try:
         assert fault(case, by_iree)
     except CompileError:
-        assert case == "a result that repeats an unused one"
+        assert case.startswith(("a result that repeats", "one size"))
 
 
-def test_a_global_is_still_updated_in_place():
-    body = f"""%old = util.global.load @a : {T}
+@pytest.mark.parametrize("type", [T, D])
+def test_a_global_is_still_updated_in_place(type):
+    body = f"""%old = util.global.load @a : {type}
       %part = tensor.extract_slice %x[0] [4] [1] : {T} to tensor<4xi32>
-      %new = tensor.insert_slice %part into %old[%n] [4] [1] : tensor<4xi32> into {T}
-      util.global.store %new, @a : {T}
-      %y = arith.addi %new, %x : {T}"""
-    report = dfx.device.memory(state("a") + main(body), compiler="dfx", flags=VMVX)
-    assert report["main"].copied_bytes < X.nbytes
+      %new = tensor.insert_slice %part into %old[%n] [4] [1] : tensor<4xi32> into {type}
+      util.global.store %new, @a : {type}
+      %y = arith.addi %x, %x : {T}"""
+    setter = f"util.func public @set(%a: {type}) {{ util.global.store %a, @a : {type}\nutil.return }}"
+    text = f"util.global private mutable @a : {type}\n{setter}\n{main(body)}"
+    assert dfx.device.memory(text, compiler="dfx", flags=VMVX)["main"].copied_bytes <= 4 * 4 + 4  # the part and %trips
 
 
 def test_memory_describes_each_compiler_s_own_program():
@@ -215,3 +251,8 @@ def test_memory_describes_each_compiler_s_own_program():
     for compiler, has_both in (("iree", False), ("dfx", True)):
         program = dfx.device.memory(text, compiler=compiler, flags=VMVX).program
         assert ("last" in {op.symbol for op in program.ops("util.global")}) == has_both
+
+
+def test_sizes_stay_known_through_calls_and_globals():
+    text, _ = CASES["a store that restores what was loaded and updated in place"]
+    assert isinstance(dfx.device.memory(text, compiler="dfx", flags=VMVX)["main"].peak_bytes, int)

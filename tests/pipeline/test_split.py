@@ -1,6 +1,7 @@
 """The split compile against an uninterrupted one."""
 
 import re
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,9 @@ import pytest
 import dfx
 from dfx.cli import main
 from dfx.pipeline import CompileError, compile_model, lower
+from dfx.pipeline._flags import Flags
+from dfx.pipeline._passes import lowering
+from dfx.pipeline._tools import tool_path
 from rewrites import refine_usage
 from tests.pipeline.models import execute, iree_compile, iree_opt
 
@@ -56,6 +60,21 @@ def test_the_installed_iree_runs_the_same_passes(capsys):
     assert theirs.count("iree-stream-refine-usage") == 1
     assert len(passes_run(theirs)["'util.func' operation: @main"]) > 100
     assert passes_run(capsys.readouterr().err) == passes_run(theirs)
+
+
+def test_a_guarded_model_is_lowered_by_irees_passes_but_one():
+    dump = ["--mlir-print-ir-before-all", "--mlir-print-ir-module-scope", "--mlir-print-skip-regions"]
+    iree_compile("model.mlir", "--compile-to=flow", "-o", "flow.mlir")
+
+    def run(*, ipo):
+        pipeline = f"--pass-pipeline=builtin.module({','.join(lowering(Flags([]), ipo=ipo))})"
+        command = [tool_path("iree-opt"), "flow.mlir", pipeline, *dump, "--mlir-disable-threading"]
+        runs = passes_run(subprocess.run(command, capture_output=True, text=True, check=True).stderr)
+        return [name for name in runs["'util.func' operation: @main"] if not name.startswith("FixedPoint")]
+
+    theirs, ours = run(ipo=True), run(ipo=False)
+    assert len(theirs) > len(ours) > 20
+    assert ours == [name for name in theirs if not name.startswith("IPO")]
 
 
 def test_lower_writes_what_irees_pass_is_given(folder):
