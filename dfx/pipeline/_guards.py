@@ -20,6 +20,7 @@ front end, `remove_guards` undoes it, and `guard_stores` and `guard_calls` put b
 from __future__ import annotations
 
 import mmap
+import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import count
@@ -28,6 +29,8 @@ from dfx.dialects import FlowKind, Node, Role
 from dfx.explorer import Explorer
 from dfx.graphs import reachable
 from dfx.ir import Attribute, Op, Plan, Program, Value
+from dfx.ir._document.blobs import Constants
+from dfx.ir._document.bytecode_format import MAGIC
 
 _BARRIER, _FENCE = "util.optimization_barrier", "dfx.fence"
 _MARK = int.from_bytes(b"dfx!", "big")
@@ -37,15 +40,27 @@ _STORES = ("util.global.store", "util.global.store.indirect", "ml_program.global
 _AGAINST_INLINING = ("noinline", "no_inline", "stream.affinity")
 _SIGNS = (b"global.store", b"global_store", b"inline.never", b"cond_br", *map(str.encode, _AGAINST_INLINING))
 """Text and bytecode both spell these out."""
+_CHUNK = 1 << 16
 
 
 def may_need_guards(path: str) -> bool:
     """Most models do not, and are not worth reading, as their weights are large."""
+    if not os.path.getsize(path):
+        return False
     with open(path, "rb") as file:
-        if not file.peek(1):
-            return False
-        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            return any(data.find(sign) >= 0 for sign in _SIGNS)
+        data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    if data[: len(MAGIC)] == MAGIC:
+        try:
+            return _has_sign(Constants(memoryview(data)).words())
+        except (ValueError, LookupError):
+            return True  # reading it will say what is wrong
+    # Each sign has one of two letters that hexadecimal weights lack, and a search for one letter is far quicker.
+    spans = ((start, start + _CHUNK + max(map(len, _SIGNS))) for start in range(0, len(data), _CHUNK))
+    return any(_has_sign(data[a:z]) for a, z in spans if data.find(b"n", a, z) >= 0 or data.find(b"o", a, z) >= 0)
+
+
+def _has_sign(text: bytes) -> bool:
+    return any(sign in text for sign in _SIGNS)
 
 
 def guard_model(program: Program) -> bool:

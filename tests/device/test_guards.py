@@ -1,10 +1,14 @@
 """Small programs with globals and calls that IREE's passes get wrong, run on both CPU drivers."""
 
+import io
+
 import numpy as np
 import pytest
 
 import dfx.device
+from dfx.ir import parse
 from dfx.pipeline import CompileError
+from dfx.pipeline._guards import may_need_guards
 from tests.oracles.execution import first_fault
 from tests.oracles.tensor_programs import Call, Function
 from tests.oracles.trials import VMVX, by_dfx, by_iree
@@ -256,3 +260,23 @@ def test_memory_describes_each_compiler_s_own_program():
 def test_sizes_stay_known_through_calls_and_globals():
     text, _ = CASES["a store that restores what was loaded and updated in place"]
     assert isinstance(dfx.device.memory(text, compiler="dfx", flags=VMVX)["main"].peak_bytes, int)
+
+
+@pytest.mark.parametrize("bytecode", [False, True])
+def test_only_a_model_that_may_need_guards_is_read(bytecode, tmp_path):
+    weights = f'util.global private @w = dense<"0x{"0A1B2C3D4E5F6071" * 50_000}"> : tensor<100000xi32>\n'
+
+    def is_read(text):
+        parse(weights + text).save(path := tmp_path / "model", bytecode=bytecode)
+        return may_need_guards(str(path))
+
+    assert [case for case, (text, _) in CASES.items() if not is_read(text)] == []
+    assert not is_read(DIFFERENCE.replace(NEVER, "") + main(TWO_CALLS))
+
+
+def test_a_model_from_standard_input_is_guarded(monkeypatch):
+    def through_standard_input(text):
+        monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(text.encode())))
+        return by_dfx("-")
+
+    assert fault("a flag that is only ever set", through_standard_input) is None

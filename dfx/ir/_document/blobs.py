@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from dfx.ir._document.bytecode_format import MAGIC, NameTables, Piece, padding, read_varint, varint
 
-_ENTRIES, _ENTRY_SIZES, _DATA, _DATA_SIZES = 2, 3, 5, 6  # the ids of sections
+_STRINGS, _ENTRIES, _ENTRY_SIZES, _DATA, _DATA_SIZES = 0, 2, 3, 5, 6  # the ids of sections
 _RESOURCE, _DENSE = varint(16), varint(18)  # how builtin attributes begin
 _INTEGER, _FLOATS, _TENSOR = 0, (3, 4, 5, 6), 13  # builtin types: bf16, f16, f32 and f64; a tensor without an encoding
 _BLOB = b"\0"  # a kind of resource
@@ -75,6 +75,11 @@ class Constants:
         """The attributes that are stored as text and name a resource."""
         stored = ((index, entry.pieces[0]) for index, entry in enumerate(self._attributes) if not entry.is_encoded)
         return {index: bytes(text[:-1]) for index, text in stored if _MENTION.search(text)}
+
+    def words(self) -> bytes:
+        """All that the file spells out but types: its strings, op names among them, and attributes stored as text."""
+        texts = (entry.pieces[0] for entry in self._attributes if not entry.is_encoded)
+        return b"".join([self._tables.section(_STRINGS), *texts])
 
     def rename_resources(self, names: dict[str, str]) -> None:
         def renamed(mention: re.Match[bytes]) -> bytes:
