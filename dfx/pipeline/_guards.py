@@ -21,6 +21,8 @@ from __future__ import annotations
 
 import mmap
 import os
+import re
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import count
@@ -41,6 +43,7 @@ _AGAINST_INLINING = ("noinline", "no_inline", "stream.affinity")
 _SIGNS = (b"global.store", b"global_store", b"inline.never", b"cond_br", *map(str.encode, _AGAINST_INLINING))
 """Text and bytecode both spell these out."""
 _CHUNK = 1 << 16
+_SIGNED = re.compile(r"(?<=[x<])[su]i(?=\d+>$)")
 
 
 def may_need_guards(path: str) -> bool:
@@ -141,11 +144,24 @@ def guard_calls(program: Program) -> None:
 
 def _hide(program: Program, plan: Plan, op: Op, operands: Iterable[int]) -> None:
     for index in operands:
-        value = op.operand(index)
-        if value.type.text.startswith("tensor") and None in (value.type.shape or ()):
-            plan.set_operand(op, index, _hidden_with_extents(program, plan, value, op))
-        elif not value.type.text.startswith("!torch."):  # IREE cannot convert that, and inlines whatever takes one
-            plan.set_operand(op, index, _hidden(program, plan, value, op))
+        value, type = op.operand(index), op.operand(index).type
+        if type.text.startswith("tuple"):  # IREE's input conversion fails on a barrier of these two kinds
+            message = f"{op.name} passes a tuple, which dfx cannot guard, so IREE may mix up its parts; flatten it"
+            warnings.warn(f"{op.source or op.location}: {message}", stacklevel=2)
+        elif not type.text.startswith(("!torch.", "!stablehlo.")):  # a function that takes torch's types is inlined
+            plan.set_operand(op, index, _hidden_without_sign(program, plan, value, op))
+
+
+def _hidden_without_sign(program: Program, plan: Plan, value: Value, before: Op) -> Value:
+    """IREE makes StableHLO's integers signless, and cannot do that to a barrier."""
+    signless = program.type(_SIGNED.sub("i", value.type.text))
+    hide = _hidden_with_extents if signless.text.startswith("tensor") and None in (signless.shape or ()) else _hidden
+    if signless.text == value.type.text or not any(name.startswith("stablehlo.") for name in program.op_names()):
+        return hide(program, plan, value, before)
+    cast = plan.create("stablehlo.bitcast_convert", [value], [signless], before=before).result
+    return plan.create(
+        "stablehlo.bitcast_convert", [hide(program, plan, cast, before)], [value.type], before=before
+    ).result
 
 
 def _hidden(program: Program, plan: Plan, value: Value, before: Op) -> Value:

@@ -65,6 +65,8 @@ def _copy_stores(facts: Facts, copier: Copier, *, also_held: bool) -> None:
     """With `also_held`, a buffer that a caller may still hold counts as shared."""
     lent = facts.shared(Arguments).lent
     for slot in facts.shared(Handles).globals:
+        if not slot.type.text.startswith("!stream.resource"):  # a buffer view, which the model keeps for what it is
+            continue
         for store in facts.explorer.flows_to(slot):
             others = [each for each in holders(facts, store.op.operand(0), store.op) if each != slot]
             others = [each for each in others if not _is_replaced_after(facts, each, store.op)]

@@ -212,6 +212,8 @@ CASES = {
     ),
 }
 """Each with the results of successive calls, whose trip counts are 3, 2 and 1."""
+_TEXT, _RESULTS = CASES["ml_program and StableHLO"]
+CASES["unsigned StableHLO"] = _TEXT.replace(T, "tensor<16xui32>"), _RESULTS
 
 
 def fault(case, compile):
@@ -280,3 +282,26 @@ def test_a_model_from_standard_input_is_guarded(monkeypatch):
         return by_dfx("-")
 
     assert fault("a flag that is only ever set", through_standard_input) is None
+
+
+def test_a_tuple_that_can_have_no_guard_gets_a_warning():
+    text = f"""func.func private @f(%both: tuple<{T}, {T}>) -> {T} attributes {{noinline}} {{
+      %a = stablehlo.get_tuple_element %both[0] : (tuple<{T}, {T}>) -> {T}
+      return %a : {T}
+    }}
+    func.func @main(%x: {T}) -> {T} {{
+      %both = stablehlo.tuple %x, %x : tuple<{T}, {T}>
+      %y = call @f(%both) : (tuple<{T}, {T}>) -> {T}
+      return %y : {T}
+    }}"""
+    with pytest.warns(UserWarning, match=r"model.mlir:7:\d+: func.call passes a tuple"):
+        by_dfx(text)
+
+
+def test_a_global_may_hold_a_buffer_view():
+    view = "!hal.buffer_view"
+    text = f"""util.global private mutable @kept : {view}
+    util.func public @keep(%x: {view}) -> {view} {{ util.global.store %x, @kept : {view}\nutil.return %x : {view} }}
+    util.func public @get() -> {view} {{ %x = util.global.load @kept : {view}\nutil.return %x : {view} }}"""
+    calls = [Call(Function("keep", [], []), [X], [X]), Call(Function("get", [], []), [], [X])]
+    assert first_fault(by_dfx(text), calls) is None
