@@ -8,16 +8,13 @@ import pytest
 import dfx.device
 from tests.oracles.execution import execute, first_fault
 from tests.oracles.tensor_programs import FREE_STATE, ONLY_IN_PLACE, Call, Function, TensorProgram
-from tests.oracles.trials import LLVM_CPU, NOT_COMPILED, VMVX, by_dfx, by_iree, trials
+from tests.oracles.trials import LLVM_CPU, NOT_COMPILED, VMVX, by_dfx, trials
 
-FRONT_END_FAULTS = {104: "IREE cannot lower a use of a hoisted global that comes before the global"}
-"""These go wrong before dfx gets the program."""
 peers = pytest.mark.peers
 
 
 def faults(seeds, compile=by_dfx):
-    usable = [seed for seed in seeds if seed not in FRONT_END_FAULTS]
-    return {seed: fault for seed, fault in trials(usable, compile) if fault}
+    return {seed: fault for seed, fault in trials(list(seeds), compile) if fault}
 
 
 def test_a_quick_sample():
@@ -41,12 +38,6 @@ def test_those_that_found_faults():
 )
 def test_other_ways_to_compile(seeds, options):
     assert not faults(seeds, partial(by_dfx, **options))
-
-
-@peers
-@pytest.mark.parametrize("seed", FRONT_END_FAULTS)
-def test_those_that_are_left_out_fail_with_iree_too(seed):
-    assert dict(trials([seed], by_iree))[seed]
 
 
 @peers

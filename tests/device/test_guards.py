@@ -259,9 +259,13 @@ def test_memory_describes_each_compiler_s_own_program():
         assert ("last" in {op.symbol for op in program.ops("util.global")}) == has_both
 
 
-def test_sizes_stay_known_through_calls_and_globals():
-    text, _ = CASES["a store that restores what was loaded and updated in place"]
-    assert isinstance(dfx.device.memory(text, compiler="dfx", flags=VMVX)["main"].peak_bytes, int)
+def test_a_size_stays_known_through_a_call():
+    """Only then can the result take the place of one of its operands."""
+    text = DIFFERENCE + main(f"""%f = util.call @f(%x, %x) : ({T}, {T}) -> {T}
+      %part = tensor.extract_slice %x[0] [4] [1] : {T} to tensor<4xi32>
+      %updated = tensor.insert_slice %part into %f[%n] [4] [1] : tensor<4xi32> into {T}
+      %y = arith.muli %updated, %f : {T}""")
+    assert dfx.device.memory(text, compiler="dfx", flags=VMVX)["main"].peak_bytes == 2 * X.nbytes
 
 
 @pytest.mark.parametrize("bytecode", [False, True])
