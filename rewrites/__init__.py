@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from rewrites._free_buffers import free_buffers
     from rewrites._hoist_enzyme_regions import hoist_enzyme_regions
     from rewrites._hoist_loop_allocations import hoist_loop_allocations
+    from rewrites._hoist_reads import hoist_reads
     from rewrites._order_overwrites import order_overwrites
     from rewrites._pack_scratch import pack_scratch
     from rewrites._place_copies import place_copies
@@ -33,6 +34,7 @@ __all__ = [
     "free_buffers",
     "hoist_enzyme_regions",
     "hoist_loop_allocations",
+    "hoist_reads",
     "order_overwrites",
     "pack_scratch",
     "place_copies",

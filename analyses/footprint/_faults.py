@@ -14,6 +14,7 @@ from dfx.graphs import reachable, shortest_path
 from dfx.ir import Op
 
 DISPATCH = "stream.async.dispatch"
+_COPIES = ("stream.async.update", "stream.async.copy")
 
 
 def faults(facts: Facts) -> dict[str, tuple[OverwriteWarning, ...]]:
@@ -31,6 +32,8 @@ def _faults(facts: Facts) -> Iterator[tuple[Op, OverwriteWarning]]:
     for overwrite in overwrites(facts):
         if not _is_harmless(facts, overwrite):
             op, message = overwrite.op, f"this is computed in place, and the buffer {overwrite.reason}"
+            if op.name in _COPIES and not overwrite.holders:
+                message = "this may be copied onto itself, and IREE's runtime then fails the call"
             needed_at = source_of(overwrite.witness) if overwrite.holders and overwrite.witness else None
             source = _nearest_source(facts, op)
             yield op, OverwriteWarning(message=message, source=source, needed_at=needed_at, argument=overwrite.argument)

@@ -38,6 +38,7 @@ class Planner:
         self._run(rewrites.separate_reads, program)
         if self.plan_memory:
             self._run(rewrites.reuse_buffers, program)
+            self._run(rewrites.hoist_reads, program)
         self._run(rewrites.place_copies, program)
         # The only transfers left within a device are there to keep a result's lifetime from a global.
         self._run(rewrites.refine_usage, program, favor_transients=True, protect_copies=False)

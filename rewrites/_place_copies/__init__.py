@@ -12,22 +12,22 @@ from dfx.dialects import FlowKind, Slot
 from dfx.ir import Op, Value
 from rewrites._place_copies._copying import Copier, tidy
 from rewrites._place_copies._edges import edges_to_copy_on
-from rewrites._place_copies._write_backs import save_old_values
+from rewrites._place_copies._write_backs import belongs_in_argument, save_old_values
 
 
 @rewrite
 def place_copies(facts: Facts) -> Plan:
     """Copy before each write in place that would destroy a value, a global or an argument that is still needed."""
-    plan, handles = Plan(facts.program), facts.shared(Handles)
+    plan = Plan(facts.program)
     copier, found = Copier(facts, plan), overwrites(facts)
     for overwrite in found:
-        if handles.is_write_back(overwrite.op):
+        if belongs_in_argument(facts, overwrite):
             save_old_values(facts, copier, overwrite)
     if not plan:
         _give_globals_their_own(facts, copier)
     if not plan:  # the copies above may make some of these needless
         for overwrite in found:
-            if not handles.is_write_back(overwrite.op):
+            if not belongs_in_argument(facts, overwrite):
                 _copy_for(facts, copier, overwrite)
     if not plan:
         tidy(facts, plan)

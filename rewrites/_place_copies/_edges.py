@@ -29,13 +29,16 @@ def _sources_of_sharing(
     edges = _edges_into(facts, merge)
     if not edges or merge in seen or merge in others or len(seen) > _DEEPEST:
         return None
-    is_carried = any(_is_back_edge(facts, edge) for edge in edges)
-    if not is_carried and not _runs_with(merge, user) and _depth(facts, merge.block) >= _depth(facts, user.block):
+    back = [edge for edge in edges if _is_back_edge(facts, edge)]
+    if not back and not _runs_with(merge, user) and _depth(facts, merge.block) >= _depth(facts, user.block):
         return None  # the write may not run at all
     uses: list[Use] = []
     explained: set[object] = set()
+    at_entry = {each for edge in edges if edge not in back for each in sharers_along(facts, edge, merge)}
     for edge in edges:
         brought = set(sharers_along(facts, edge, merge)).intersection(others)
+        if edge in back:  # these may only have come round the loop; the next round sees if they are still there
+            brought -= at_entry
         senders: dict[object, Use] = {flow.target: (flow.op, flow.operand or 0) for flow in edge.flows}
         explained |= brought
         # Of two values that start as one, only one needs the copy.

@@ -4,8 +4,38 @@ from __future__ import annotations
 
 from analyses.storage import Arguments, Handles, OperandAccess, Overwrite, later_uses
 from dfx import Facts
+from dfx.dialects import FlowKind, Node
+from dfx.graphs import reachable
 from dfx.ir import Op, Value
 from rewrites._place_copies._copying import EXECUTE, Copier
+
+
+def belongs_in_argument(facts: Facts, overwrite: Overwrite) -> bool:
+    """Whether it is a write-back, or a write that spares one: a copy for it would have to be copied back."""
+    op, explorer = overwrite.op, facts.explorer
+    if facts.shared(Handles).is_write_back(op):
+        return True
+
+    def is_saved_once(holder: object) -> bool:
+        if (
+            not isinstance(holder, Value)
+            or holder.function is not op.function
+            or holder in facts.shared(Arguments).kept
+        ):
+            return False
+        is_in_loop = explorer.nesting.loop_around(holder.block) or explorer.dominance.on_cycle(holder.block)
+        return not is_in_loop and all(use.op is not op for use in later_uses(facts, holder, op))
+
+    spares_one = (op, overwrite.write.operand) in facts.shared(_ties_before_self_copies)
+    return spares_one and not overwrite.reads and all(map(is_saved_once, overwrite.holders))
+
+
+def _ties_before_self_copies(facts: Facts) -> set[tuple[Op, int | None]]:
+    """The operands through which a buffer passes on its way to a write-back that has nothing to move."""
+    flows_to = facts.explorer.flows_to
+    sources: list[Node] = [op.operand(4) for op in facts.shared(Handles).self_copies]
+    nodes = reachable(sources, lambda node: [flow.source for flow in flows_to(node)])
+    return {(flow.op, flow.operand) for node in nodes for flow in flows_to(node) if flow.kind is FlowKind.TIE}
 
 
 def save_old_values(facts: Facts, copier: Copier, overwrite: Overwrite) -> None:

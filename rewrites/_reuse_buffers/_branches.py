@@ -5,6 +5,8 @@ A write-back after the branch would copy the argument onto itself on the first w
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Set
+
 from analyses.storage import Handles, Origins, size_of
 from dfx import Facts, Plan
 from dfx.dialects import FlowKind, Runs
@@ -18,18 +20,28 @@ def write_back_in_branches(facts: Facts, plan: Plan) -> None:
         merge, argument = handles.root(op.operand(4)), facts[Origins, op.operand(0)]
         if explorer.runs(merge.home) is not Runs.AT_MOST_ONCE or not argument <= facts[Origins, merge]:
             continue
-        old = _tensor_of(facts, handles.root(op.operand(0)), merge)
-        for flow in explorer.flows_to(merge) if old else ():
-            new = flow.op.operand(flow.operand or 0)
-            maker, size = first_version(facts, new).home, size_of(explorer, new, flow.op)
-            if old and size and maker.name == "stream.async.dispatch" and maker.block is flow.op.block:
-                last = maker.block.ops[-2] if maker.block else maker
-                plan.set_operand(
-                    flow.op, flow.operand or 0, write_over(facts, plan, old, new, size, after=last, like=op)
-                )
-                plan.did(
-                    maker, "writes its result into the donated argument, where the other way of the branch leaves it"
-                )
+        if not (old := _tensor_of(facts, handles.root(op.operand(0)), merge)):
+            continue
+        for end, operand in _replacing_ways(facts, merge, argument):
+            new = end.operand(operand)
+            if size := size_of(explorer, new, end):
+                plan.set_operand(end, operand, write_over(facts, plan, old, new, size, before=end, like=op))
+                how = "writes its result into the donated argument, where the other way of the branch leaves it"
+                plan.did(first_version(facts, new).home, how)
+
+
+def _replacing_ways(facts: Facts, merge: Value, argument: Set[Value]) -> Iterator[tuple[Op, int]]:
+    """The yields that may bring another buffer than the argument's to `merge`, also from branches within branches."""
+    merges = [merge]
+    while merges:
+        for flow in facts.explorer.flows_to(merges.pop()):
+            given = flow.op.operand(flow.operand or 0)
+            value = facts.shared(Handles).root(given)
+            is_own_branch = value.home.block is flow.op.block and facts.explorer.runs(value.home) is Runs.AT_MOST_ONCE
+            if is_own_branch and len(value.uses) == 1:
+                merges.append(value)
+            elif not facts[Origins, given] <= argument:
+                yield flow.op, flow.operand or 0
 
 
 def _tensor_of(facts: Facts, argument: Value, merge: Value) -> Value | None:

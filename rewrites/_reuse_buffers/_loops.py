@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Iterator
 
 from analyses._commands import kernel_of
@@ -33,9 +34,10 @@ def reuse_carried_buffers(facts: Facts, plan: Plan) -> None:
             size_of(facts.explorer, new, op),
         )
         assert size
-        reused = write_over(facts, plan, old, last, size, after=place, like=op)
+        following = last.block.ops[bisect_right(last.block.ops, place.index, key=lambda each: each.index)]
+        reused = write_over(facts, plan, old, last, size, before=following, like=op)
         for user, operand in last.uses:
-            if user.index >= place.index + len(place.walk()) and facts.explorer.dominance.dominates(place, user):
+            if user.index >= following.index and facts.explorer.dominance.dominates(place, user):
                 plan.set_operand(user, operand, reused)
         plan.did(op, "writes its result over that of the last trip")
 

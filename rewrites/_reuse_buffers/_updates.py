@@ -21,10 +21,10 @@ def first_version(facts: Facts, value: Value) -> Value:
     return value
 
 
-def write_over(facts: Facts, plan: Plan, old: Value, new: Value, size: Value, *, after: Op, like: Op) -> Value:
+def write_over(facts: Facts, plan: Plan, old: Value, new: Value, size: Value, *, before: Op, like: Op) -> Value:
     """`new`, in the storage of `old`."""
-    zero = plan.constant(0, size.type, before=after)
+    zero = plan.constant(0, size.type, before=before)
     attributes = {"affinity": like.attribute("affinity")}
     return plan.create(
-        UPDATE, [old, size, zero, size, new, size], [old.type], attributes, after=after, like=like
+        UPDATE, [old, size, zero, size, new, size], [old.type], attributes, before=before, like=like
     ).result

@@ -63,6 +63,41 @@ def test_the_warning_about_a_write_back_has_the_line_of_its_value():
     text = donating("branch").replace(f"scf.yield %x : {T} }}", f'scf.yield %x : {T} }} loc("net.py":3:1)')
     (warning,) = dfx.device.memory(text, flags=VMVX)[0].warnings
     assert warning.source is not None
+    assert "may be copied onto itself" in warning.message
+
+
+HEAD = "tensor<8xi32>"
+OLD_VALUE = f"""func.func @switch(%x: {T} {{iree.abi.output = 0 : index}}, %way: tensor<i32>) -> ({T}, {HEAD}) {{
+  %y = "stablehlo.case"(%way) ({{
+    stablehlo.return %x : {T}
+  }}, {{
+    %doubled = stablehlo.add %x, %x : {T}
+    stablehlo.return %doubled : {T}
+  }}, {{
+    %negated = stablehlo.negate %x : {T}
+    stablehlo.return %negated : {T}
+  }}) : (tensor<i32>) -> {T}
+  %head = stablehlo.slice %x [0:8] : ({T}) -> {HEAD}
+  return %y, %head : {T}, {HEAD}
+}}
+func.func @twice(%x: {T} {{iree.abi.output = 0 : index}}, %at: tensor<i32>, %part: {HEAD}) -> ({T}, {HEAD}) {{
+  %y = stablehlo.dynamic_update_slice %x, %part, %at : ({T}, {HEAD}, tensor<i32>) -> {T}
+  %zero = stablehlo.constant dense<0> : tensor<i32>
+  %other = stablehlo.dynamic_update_slice %x, %part, %zero : ({T}, {HEAD}, tensor<i32>) -> {T}
+  %seen = stablehlo.dynamic_slice %other, %at, sizes = [8] : ({T}, tensor<i32>) -> {HEAD}
+  return %y, %seen : {T}, {HEAD}
+}}"""
+
+
+def test_the_old_value_of_a_donated_argument_is_read_at_the_least_cost():
+    switch, twice = (Function(name, [], [], frozenset([0])) for name in ("switch", "twice"))
+    calls = [Call(switch, [X, np.array(way, np.int32)], [new, X[:8]]) for way, new in enumerate([X, 2 * X, -X])]
+    part = np.arange(8, dtype=np.int32)
+    results = [np.concatenate([X[:4], part, X[12:]]), np.concatenate([part[4:], X[8:12]])]
+    calls.append(Call(twice, [X, np.array(4, np.int32), part], results))
+    assert first_fault(by_dfx(OLD_VALUE, LLVM_CPU), calls) is None
+    report = dfx.device.memory(OLD_VALUE, compiler="dfx", flags=VMVX)
+    assert [each.copied_bytes // X.nbytes for each in report.footprints] == [0, 1]
 
 
 MASK = """func.func @main(%mask: tensor<13xi1>, %at: tensor<1xi32>) -> tensor<13xi1> {

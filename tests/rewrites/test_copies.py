@@ -1,9 +1,9 @@
-"""The rewrites of `stream.async` ops: drop-copies, separate-reads, reuse-buffers and place-copies."""
+"""The rewrites of `stream.async` ops: drop-copies, separate-reads, hoist-reads, reuse-buffers and place-copies."""
 
 import pytest
 
 import dfx
-from rewrites import drop_copies, place_copies, refine_usage, reuse_buffers, separate_reads
+from rewrites import drop_copies, hoist_reads, place_copies, refine_usage, reuse_buffers, separate_reads
 from tests.oracles.stateful_programs import StatefulProgram
 from tests.oracles.stream_interpreter import observe
 from tests.oracles.streams import ANY, EXTERNAL, KERNELS, VIEW, executable, exported, function, imported, messages
@@ -90,6 +90,39 @@ def test_a_loop_reuses_its_buffer_if_the_kernel_allows(kernel, remark):
     program = program_of(SPLAT, loop(dispatch("%new", kernel, "%old")))
     assert messages(reuse_buffers(program)) == [remark]
     assert len(program.ops("stream.async.update")) == (kernel == "square")
+
+
+def read_after(write, *between, reader=None):
+    """`%a` is written, then read, and both results are returned."""
+    reader = reader or dispatch("%read", "square", "%a")
+    both = f"%y = stream.async.copy %read[%c0 to %c4], %w[%c0 to %c4], %c4 : {SIZED} -> %w as {SIZED}"
+    return program_of(ARGUMENT, write, *between, reader, both)
+
+
+@pytest.mark.parametrize("write", [fill("%w", "%a"), loop(fill("%new", "%old")).replace("%y", "%w")])
+def test_a_reader_moves_ahead_of_a_write_and_spares_its_copy(write):
+    assert len(copies_after_placing(read_after(write), donate="0")[0]) == 1
+    drop_copies(program := read_after(write), donate="0")
+    assert messages(hoist_reads(program)) == ["dispatch now reads its operand before that is written in place"]
+    assert place_copies(program) == []
+
+
+LARGER = f"""%wide = stream.async.dispatch @square::@square(%a{WHOLE}) : ({SIZED}) -> {ANY}{{%c128}}
+%read = stream.async.slice %wide[%c0 to %c64] : {ANY}{{%c128}} -> {SIZED}"""
+CHECKED = ("%p = arith.trunci %i : i32 to i1", 'cf.assert %p, "bad size"')
+DEPENDENT = f"%read = stream.async.dispatch @add::@add(%a{WHOLE}, %w{WHOLE}) : ({SIZED}, {SIZED}) -> {SIZED}"
+
+
+@pytest.mark.parametrize(
+    ("between", "reader", "donate"),
+    [((), LARGER, "0"), (CHECKED, None, "0"), ((), DEPENDENT, "0"), ((), None, "")],
+    ids=["larger than a copy", "after an assertion", "needs the new value", "copied anyway"],
+)
+def test_a_reader_stays(between, reader, donate):
+    drop_copies(program := read_after(fill("%w", "%a"), *between, reader=reader), donate=donate)
+    before = program.text()
+    hoist_reads(program)
+    assert program.text() == before
 
 
 def moving(source, target, size):
