@@ -6,6 +6,8 @@ is a matter of cost alone: the last round, which finds nothing, is the proof.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from analyses.storage import Arguments, Handles, Held, Overwrite, holders, overwrites
 from dfx import Facts, Plan, rewrite
 from dfx.dialects import FlowKind, Slot
@@ -26,12 +28,25 @@ def place_copies(facts: Facts) -> Plan:
     if not plan:
         _give_globals_their_own(facts, copier)
     if not plan:  # the copies above may make some of these needless
-        for overwrite in found:
-            if not belongs_in_argument(facts, overwrite):
-                _copy_for(facts, copier, overwrite)
+        for overwrite in _first_of_each_chain(facts, found):
+            _copy_for(facts, copier, overwrite)
     if not plan:
         tidy(facts, plan)
     return plan
+
+
+def _first_of_each_chain(facts: Facts, found: list[Overwrite]) -> Iterator[Overwrite]:
+    """Leave out a write to the result of an earlier one that harms the same holders: that one's copy serves both."""
+    harmed: dict[Value, set[object]] = {}
+    for overwrite in found:
+        if belongs_in_argument(facts, overwrite):
+            continue
+        write, harms = overwrite.write, set[object](overwrite.holders)
+        if overwrite.reads or not harms <= harmed.get(facts.shared(Handles).root(write.value), set()):
+            yield overwrite
+        for flow in facts.shared(Handles).flows.get(write.op, ()):
+            if flow.operand == write.operand and isinstance(flow.target, Value):
+                harmed[flow.target] = harms
 
 
 def _copy_for(facts: Facts, copier: Copier, overwrite: Overwrite) -> None:

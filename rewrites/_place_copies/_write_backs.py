@@ -24,7 +24,8 @@ def belongs_in_argument(facts: Facts, overwrite: Overwrite) -> bool:
         ):
             return False
         is_in_loop = explorer.nesting.loop_around(holder.block) or explorer.dominance.on_cycle(holder.block)
-        return not is_in_loop and all(use.op is not op for use in later_uses(facts, holder, op))
+        readers = [use.op for use in later_uses(facts, holder, op)]
+        return not is_in_loop and bool(readers) and op not in readers
 
     spares_one = (op, overwrite.write.operand) in facts.shared(_ties_before_self_copies)
     return spares_one and not overwrite.reads and all(map(is_saved_once, overwrite.holders))

@@ -99,7 +99,14 @@ def read_after(write, *between, reader=None):
     return program_of(ARGUMENT, write, *between, reader, both)
 
 
-@pytest.mark.parametrize("write", [fill("%w", "%a"), loop(fill("%new", "%old")).replace("%y", "%w")])
+WRITES = {
+    "once": fill("%w", "%a"),
+    "twice": fill("%v", "%a") + "\n" + fill("%w", "%v"),
+    "in a loop": loop(fill("%new", "%old")).replace("%y", "%w"),
+}
+
+
+@pytest.mark.parametrize("write", WRITES.values(), ids=WRITES)
 def test_a_reader_moves_ahead_of_a_write_and_spares_its_copy(write):
     assert len(copies_after_placing(read_after(write), donate="0")[0]) == 1
     drop_copies(program := read_after(write), donate="0")
