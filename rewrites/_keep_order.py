@@ -6,19 +6,25 @@ afterwards.
 
 IREE also fails if it puts into one region both what a loop or a select takes and what uses its result. It ends regions
 at a barrier, so one is put there, and taken out afterwards.
+
+And IREE sinks a clone to its users, also into or past a loop that overwrites its source. Passing the clone through a
+barrier keeps it in place.
 """
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
+from operator import attrgetter
 
 from dfx import Facts, Plan
 from dfx.dialects import FlowKind, Role
 from dfx.graphs import components, reachable
 from dfx.ir import Block, EditError, Op
 
-_BARRIER, _NUMBER = "util.optimization_barrier", "dfx.order"
+_BARRIER, _NUMBER, _PIN = "util.optimization_barrier", "dfx.order", "dfx.pin"
+_index = attrgetter("index")
 _OUT_OF_SIGHT = None
 _Accesses = dict[Op | None, bool]
 """Each global that an op may touch, and whether it may change it."""
@@ -38,7 +44,20 @@ def number_accesses(facts: Facts) -> Plan:
     for op in dict.fromkeys(passing):
         if op.results and any(_is_used_past(each.home, op) for each in op.operands):
             plan.create(_BARRIER, before=op)
+    for clone in facts.explorer.ops("stream.async.clone"):
+        if _is_used_past_control_flow(clone):
+            pin = plan.create(_BARRIER, clone.results, [clone.result.type], {_PIN: True}, after=clone)
+            for user, index in clone.result.uses:
+                plan.set_operand(user, index, pin.result)
     return plan
+
+
+def _is_used_past_control_flow(op: Op) -> bool:
+    block, users = op.result.block, [user for user, _ in op.result.uses]
+    if any(user.block is not block for user in users):
+        return True
+    start, end = (bisect_left(block.ops, each.index, key=_index) for each in (op, max(users, key=_index, default=op)))
+    return any(each.regions for each in block.ops[start:end])
 
 
 def _is_used_past(maker: Op, op: Op) -> bool:
@@ -61,7 +80,9 @@ def restore_order(facts: Facts) -> Plan:
     for op in own:
         plan.set_attribute(op, _NUMBER, None)
     for op in facts.explorer.ops(_BARRIER):
-        if not op.operands:
+        if op.attribute(_PIN):
+            plan.replace_uses(op.result, op.operand(0))
+        if op.attribute(_PIN) or not op.operands:
             plan.erase(op)
     return plan
 

@@ -12,23 +12,29 @@ from rewrites._place_copies._copying import EXECUTE, Copier
 
 def belongs_in_argument(facts: Facts, overwrite: Overwrite) -> bool:
     """Whether it is a write-back, or a write that spares one: a copy for it would have to be copied back."""
-    op, explorer = overwrite.op, facts.explorer
+    op = overwrite.op
     if facts.shared(Handles).is_write_back(op):
         return True
+    if overwrite.reads or (op, overwrite.write.operand) not in facts.shared(_ties_before_self_copies):
+        return False
+    on_cycle = facts.explorer.dominance.on_cycle
+    if any(each.name == EXECUTE or (each.block and on_cycle(each.block)) for each in (op, *op.ancestors)):
+        return False
+    return all(_can_be_saved_once(facts, holder, op) for holder in overwrite.holders)
 
-    def is_saved_once(holder: object) -> bool:
-        if (
-            not isinstance(holder, Value)
-            or holder.function is not op.function
-            or holder in facts.shared(Arguments).kept
-        ):
-            return False
-        is_in_loop = explorer.nesting.loop_around(holder.block) or explorer.dominance.on_cycle(holder.block)
-        readers = [use.op for use in later_uses(facts, holder, op)]
-        return not is_in_loop and bool(readers) and op not in readers
 
-    spares_one = (op, overwrite.write.operand) in facts.shared(_ties_before_self_copies)
-    return spares_one and not overwrite.reads and all(map(is_saved_once, overwrite.holders))
+def _can_be_saved_once(facts: Facts, holder: object, write: Op) -> bool:
+    """Whether all that read it after `write` could read a copy that is made before, outside any loop."""
+    explorer, kept = facts.explorer, facts.shared(Arguments).kept
+    if not isinstance(holder, Value) or holder.function is not write.function or holder in kept:
+        return False
+    uses = later_uses(facts, holder, write)
+    return bool(uses) and all(
+        use.op is not write
+        and explorer.dominance.is_available(use.value, write)
+        and not explorer.nesting.loop_around(use.value.block)
+        for use in uses
+    )
 
 
 def _ties_before_self_copies(facts: Facts) -> set[tuple[Op, int | None]]:
@@ -82,8 +88,8 @@ def _latest_place(facts: Facts, value: Value, write: Op, user: Op) -> Op:
 
 
 def _copy(facts: Facts, copier: Copier, value: Value, place: Op, write: OperandAccess) -> Value:
-    source = value
-    if facts.shared(Handles).root(value) in facts.shared(Arguments).lent:
+    source, handles = value, facts.shared(Handles)
+    if handles.root(value) in facts.shared(Arguments).lent and handles.root(write.value) is handles.root(value):
         # The argument is sure to be ready only as the write-back has it, which is after the wait for it.
         target = write.value
         if place.parent is not target.home and target.home.name == EXECUTE and target.defining_op is None:
