@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from analyses.storage import Handles, device_of, size_of
+from analyses.storage import Handles, Origins, device_of, size_of
 from dfx import Facts, Plan
 from dfx.ir import Op, Type, Value
 
@@ -62,7 +62,7 @@ class Copier:
 
 def tidy(facts: Facts, plan: Plan) -> None:
     """Erase the copies that nothing uses. Once lifetimes are known, make transfers within a device clones; and once the
-    order is final, drop the write-backs that have nothing to move.
+    order is final, drop the ties that no longer hold and the write-backs that have nothing to move.
     """
     explorer = facts.explorer
     unused: set[Op] = set()
@@ -70,7 +70,9 @@ def tidy(facts: Facts, plan: Plan) -> None:
         if all(user in unused for user, _ in op.result.uses):
             unused.add(op)
             plan.erase(op)
-    if explorer.ops(EXECUTE):
+    if regions := explorer.ops(EXECUTE):
+        for op in regions:
+            _untie_copies(facts, plan, op)
         for op in sorted(facts.shared(Handles).self_copies, key=lambda op: -op.index):
             plan.replace_uses(op.result, op.operand(4))
             plan.erase(op)
@@ -86,6 +88,20 @@ def tidy(facts: Facts, plan: Plan) -> None:
         for op, clone in clones.items():  # only now, as one may be the source of another
             plan.replace_uses(op.result, clone.result)
             plan.erase(op)
+
+
+def _untie_copies(facts: Facts, plan: Plan, region: Op) -> None:
+    """A result that is now computed in a copy must lose its tie, or IREE would make that copy in the original."""
+
+    def is_new(value: Value) -> bool:
+        return all(isinstance(origin, Value) and region.contains(origin.home) for origin in facts[Origins, value])
+
+    ties = list(region.attribute("tied_operands", ()))
+    yielded = region.regions[0][0].ops[-1].operands
+    kept = [-1 if tie < 0 or is_new(value) else tie for tie, value in zip(ties, yielded, strict=False)]
+    if kept != ties:
+        listed = ", ".join(f"{tie} : index" for tie in kept)
+        plan.set_attribute(region, "tied_operands", facts.program.attribute(f"[{listed}]"))
 
 
 def _is_local(transfer: Op) -> bool:

@@ -29,7 +29,7 @@ def test_many(first):
 
 @peers
 def test_those_that_found_faults():
-    assert not faults([347, 367, 852, 878, 904, 911, 936, 957, 1067, 1076, 1169, 1175, 1505])
+    assert not faults([347, 367, 852, 878, 904, 911, 936, 957, 1067, 1076, 1169, 1175, 1505, 100061, 100389])
 
 
 @peers

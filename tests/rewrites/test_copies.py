@@ -132,6 +132,21 @@ def test_a_reader_stays(between, reader, donate):
     assert program.text() == before
 
 
+def test_a_region_that_writes_in_a_copy_does_not_give_its_result_in_the_original():
+    sized = EXTERNAL + "{%c64}"
+    body = f"""{imported("%given", "%x")}
+      %new, %done = stream.async.execute with(%given as %old: {sized}) -> %given{{%c64}} {{
+        %filled = stream.async.fill %i, %old[%c0 to %c4 for %c4] : i32 -> %old as {sized}
+        stream.yield %filled : {sized}
+      }} => !stream.timepoint
+      %y = stream.timepoint.await %done => %new : {sized}
+      {exported("%view", "%y")}
+      util.return %view : {VIEW}"""
+    place_copies(program := function(f"%x: {VIEW}, %i: i32", body, results=VIEW))
+    (copy,) = program.ops("stream.async.clone")
+    assert copy.parent.attribute("tied_operands") == (-1,)
+
+
 def moving(source, target, size):
     """A program whose kernel moves elements within a tied binding, and also gives them as a second result."""
     both, written = (
