@@ -24,6 +24,7 @@ from dfx.graphs import components, reachable
 from dfx.ir import Block, EditError, Op
 
 _BARRIER, _NUMBER, _PIN = "util.optimization_barrier", "dfx.order", "dfx.pin"
+_CLONE = "stream.async.clone"
 _index = attrgetter("index")
 _OUT_OF_SIGHT = None
 _Accesses = dict[Op | None, bool]
@@ -44,7 +45,7 @@ def number_accesses(facts: Facts) -> Plan:
     for op in dict.fromkeys(passing):
         if op.results and any(_is_used_past(each.home, op) for each in op.operands):
             plan.create(_BARRIER, before=op)
-    for clone in facts.explorer.ops("stream.async.clone"):
+    for clone in facts.explorer.ops(_CLONE):
         if _is_used_past_control_flow(clone):
             pin = plan.create(_BARRIER, clone.results, [clone.result.type], {_PIN: True}, after=clone)
             for user, index in clone.result.uses:
@@ -61,8 +62,12 @@ def _is_used_past_control_flow(op: Op) -> bool:
 
 
 def _is_used_past(maker: Op, op: Op) -> bool:
-    """Whether `maker` is device work in the block of `op`, and later device work there uses one of its results."""
-    users = (user for result in maker.results for user, _ in result.uses if user.index > op.index)
+    """Whether `maker` is device work in the block of `op`, and later device work there uses one of its results.
+
+    A clone counts as later, as IREE may sink it.
+    """
+    uses = (use for result in maker.results for use in result.uses)
+    users = (user for user, _ in uses if user.index > op.index or user.name == _CLONE)
     return _is_work_beside(maker, op) and any(_is_work_beside(user, op) for user in users)
 
 
