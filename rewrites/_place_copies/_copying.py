@@ -40,7 +40,8 @@ class Copier:
         if self._is_scheduled and not in_region:
             return self._copy_in_region(value, size, type, device, before)
         maker = facts.shared(Handles).root(value).home
-        if maker.name in _CHEAPER_TO_MAKE and maker.function is before.function and "staging" not in type.text:
+        is_cheap = maker.name in _CHEAPER_TO_MAKE and maker.function is before.function and "staging" not in type.text
+        if is_cheap and all(facts.explorer.dominance.is_available(each, before) for each in maker.operands):
             attributes = {**maker.attributes, "affinity": device}
             return plan.create(maker.name, maker.operands, [type], attributes, before=before, like=maker).result
         if as_transfer or "staging" in type.text:
