@@ -8,10 +8,11 @@ from analyses._commands import kernel_of, racing_reads
 from analyses.footprint._amounts import source_of
 from analyses.footprint._records import OverwriteWarning
 from analyses.formulas import formula_of
+from analyses.ranges import range_of
 from analyses.storage import Handles, Origins, Overwrite, later_uses, overwrites
 from dfx import Facts, Location
 from dfx.graphs import reachable, shortest_path
-from dfx.ir import Op
+from dfx.ir import Op, Value
 
 DISPATCH = "stream.async.dispatch"
 _COPIES = ("stream.async.update", "stream.async.copy")
@@ -65,6 +66,10 @@ def _is_harmless(facts: Facts, overwrite: Overwrite) -> bool:
             return False
         if not all(_only_writes(facts, use.op, use.operand) for use in later_uses(facts, holder, write.op)):
             return False
+    if write.op.name in _COPIES:
+        target = facts[Origins, write.value]
+        sources = [origin for read in overwrite.reads for origin in facts[Origins, _last_carried(facts, read.value)]]
+        return all(isinstance(each, Value) and each.defining_op and each not in target for each in sources)
     kernel = kernel_of(facts, write.op)
     return all(
         kernel is not None
@@ -72,6 +77,26 @@ def _is_harmless(facts: Facts, overwrite: Overwrite) -> bool:
         and kernel.can_write_over(_binding(read.op, read.operand), _binding(write.op, write.operand), within_rows=True)
         for read in overwrite.reads
     )
+
+
+def _last_carried(facts: Facts, value: Value) -> Value:
+    """What a loop's result is, going back over the trips that are sure to run and that only hand it on."""
+    root = facts.shared(Handles).root
+    loop, result = root(value).home, root(value)
+    counters = facts.explorer.row(loop).counters
+    if not counters or result.defining_op is not loop or len(found := counters(loop)) != 1:
+        return value
+    ends = found[0].lower, found[0].upper, found[0].step
+    lower, upper, step = (range_of(facts, each, loop).constant for each in ends)
+    trips = 0 if lower is None or upper is None or not step or min(lower, step) < 0 else len(range(lower, upper, step))
+    body = loop.regions[0][0]
+    for _ in range(min(trips, len(loop.results))):
+        yielded = [flow.source for flow in facts.explorer.flows_to(result) if flow.op is body.ops[-1]]
+        if len(yielded) != 1 or not isinstance(yielded[0], Value):
+            break
+        if (result := root(yielded[0])).owner is not body:
+            return result
+    return value
 
 
 def _only_writes(facts: Facts, op: Op, operand: int) -> bool:

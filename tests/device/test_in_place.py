@@ -66,6 +66,21 @@ def test_the_warning_about_a_write_back_has_the_line_of_its_value():
     assert "may be copied onto itself" in warning.message
 
 
+@pytest.mark.parametrize(("trips", "is_fault"), [(2, True), (3, False), (7, False)])
+def test_a_loop_that_swaps_its_values_leaves_the_argument_behind(trips, is_fault):
+    text = f"""func.func @main(%a: {T}, %b: {T}, %c: {T} {{iree.abi.output = 0 : index}}) -> ({T}, {T}) {{
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %n = arith.constant {trips} : index
+      %y:3 = scf.for %i = %c0 to %n step %c1 iter_args(%p = %a, %q = %b, %r = %c) -> ({T}, {T}, {T}) {{
+        %sum = arith.addi %p, %q : {T}
+        scf.yield %q, %r, %sum : {T}, {T}, {T}
+      }}
+      return %y#0, %y#2 : {T}, {T}
+    }}"""
+    assert bool(dfx.device.memory(text, flags=VMVX)[0].warnings) == is_fault
+
+
 HEAD = "tensor<8xi32>"
 OLD_VALUE = f"""func.func @switch(%x: {T} {{iree.abi.output = 0 : index}}, %way: tensor<i32>) -> ({T}, {HEAD}) {{
   %y = "stablehlo.case"(%way) ({{
