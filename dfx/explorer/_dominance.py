@@ -57,6 +57,10 @@ class Dominance:
             return False
         if isinstance(owner, Op) and (owner is at or owner.contains(at)):
             return False
+        if len(home.parent.regions) > 1:  # one region may always run before another, yet hides its values from it
+            around = next(op.block for op in (at, *at.ancestors) if op.block and op.block.parent is home.parent)
+            if around.region != home.region:
+                return False
         isolation = self._trees_of(home).isolation
         return isolation[home] is isolation[at.block]
 

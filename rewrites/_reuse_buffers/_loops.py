@@ -20,12 +20,12 @@ DISPATCH = "stream.async.dispatch"
 
 def reuse_carried_buffers(facts: Facts, plan: Plan) -> None:
     taken: set[Value] = set()
-    for old, new, last in _carried(facts):
-        op = new.home
+    for name, new, last in _carried(facts):
+        old, op = facts.shared(Handles).root(name), new.home
         readers = [
             _beside(use.op, op) for use in facts.shared(Handles).uses_of[old] if _may_follow(facts, op, use.op, old)
         ]
-        if obstacle := _obstacle(facts, old, new, readers, taken):
+        if obstacle := _obstacle(facts, name, new, readers, taken):
             plan.declined(op, f"gets a new buffer on each trip, as {obstacle.reason}", obstacle.at)
             continue
         taken.update((old, new))
@@ -35,7 +35,7 @@ def reuse_carried_buffers(facts: Facts, plan: Plan) -> None:
         )
         assert size
         following = last.block.ops[bisect_right(last.block.ops, place.index, key=lambda each: each.index)]
-        reused = write_over(facts, plan, old, last, size, before=following, like=op)
+        reused = write_over(facts, plan, name, last, size, before=following, like=op)
         for user, operand in last.uses:
             if user.index >= following.index and facts.explorer.dominance.dominates(place, user):
                 plan.set_operand(user, operand, reused)
@@ -43,7 +43,10 @@ def reuse_carried_buffers(facts: Facts, plan: Plan) -> None:
 
 
 def _carried(facts: Facts) -> Iterator[tuple[Value, Value, Value]]:
-    """Each carried value, the result of a dispatch that replaces it, and that result after writes in place."""
+    """Each carried value, the result of a dispatch that replaces it, and that result after writes in place.
+
+    The body of an `scf.while` has its own name for a carried value, and that is the one given.
+    """
     explorer, handles = facts.explorer, facts.shared(Handles)
     for old, flow in (
         (flow.target, flow) for flow in explorer.flows if flow.kind in (FlowKind.REGION, FlowKind.BRANCH)
@@ -52,9 +55,10 @@ def _carried(facts: Facts) -> Iterator[tuple[Value, Value, Value]]:
             continue
         last = handles.root(flow.op.operand(flow.operand or 0))
         new = first_version(facts, last)
-        is_in_loop = handles.root(old) is old and explorer.dominance.is_available(old, new.home)
-        if new.home.name == DISPATCH and is_in_loop and new.block is last.block:
-            yield old, new, last
+        if new.home.name == DISPATCH and new.block is last.block:
+            names = (each for each in (old, *new.block.arguments) if handles.root(each) is old)
+            if name := next((each for each in names if explorer.dominance.is_available(each, new.home)), None):
+                yield name, new, last
 
 
 def _may_follow(facts: Facts, op: Op, user: Op, old: Value) -> bool:
@@ -66,12 +70,14 @@ def _beside(user: Op, op: Op) -> Op | None:
     return next((each for each in (user, *user.ancestors) if each.block is op.block), None)
 
 
-def _obstacle(facts: Facts, old: Value, new: Value, readers: list[Op | None], taken: set[Value]) -> Obstacle | None:
+def _obstacle(facts: Facts, name: Value, new: Value, readers: list[Op | None], taken: set[Value]) -> Obstacle | None:
     """`readers` use the old value after the new one is computed, and would have to go first."""
     explorer, handles, op = facts.explorer, facts.shared(Handles), new.home
+    old = handles.root(name)
     if old in taken or new in taken:
         return Obstacle("the loop carries it twice")
-    sizes = {formula_of(facts, size) if size else None for size in (size_of(explorer, each, op) for each in (old, new))}
+    stated = (size_of(explorer, each, op) for each in (name, new))
+    sizes = {formula_of(facts, size) if size else None for size in stated}
     if None in sizes or len(sizes) > 1 or old.type is not new.type:
         return Obstacle("its size may change")
     if device_of(facts, old) != device_of(facts, new):

@@ -22,6 +22,15 @@ BODIES = {
           scf.yield %new : {T} }}""",
         512 * X,
     ),
+    "while": (
+        f"""%y, %count = scf.while (%tested = %x, %i = %c1) : ({T}, index) -> ({T}, index) {{
+          %again = arith.cmpi ult, %i, %c9 : index
+          scf.condition(%again) %tested, %i : {T}, index
+        }} do {{ ^bb0(%old: {T}, %j: index): {DOUBLE}
+          %next = arith.addi %j, %j : index
+          scf.yield %new, %next : {T}, index }}""",
+        16 * X,
+    ),
     "sort": (
         f"""%y = "stablehlo.sort"(%x) <{{dimension = 0 : i64}}> ({{
           ^bb0(%a: tensor<i32>, %b: tensor<i32>):
@@ -52,6 +61,10 @@ def test_work_on_a_donated_argument_is_done_when_the_call_returns(plan_memory):
         for name, (_, result) in BODIES.items()
     ]
     assert first_fault(module, calls) is None
+
+
+def test_a_while_loop_computes_in_the_buffer_that_it_carries():
+    assert dfx.device.memory(donating("while"), compiler="dfx", flags=VMVX)[0].peak_bytes == 0
 
 
 def test_a_donated_argument_is_sorted_where_it_lies():

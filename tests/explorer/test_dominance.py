@@ -122,8 +122,15 @@ func.func @f(%c: i1) {
   %second = arith.constant 4 : i8
   return
 }
-func.func @g() {
+func.func @g(%again: i1) {
   %other = arith.constant 0 : i8
+  scf.while (%carried = %other) : (i8) -> () {
+    %tested = arith.constant 1 : i8
+    scf.condition(%again)
+  } do {
+    %next = arith.constant 2 : i8
+    scf.yield %next : i8
+  }
   return
 }
 """
@@ -142,6 +149,10 @@ func.func @g() {
         ("first", "second", True),
         ("second", "first", False),
         ("a", "other", False),
+        ("carried", "tested", True),
+        ("other", "next", True),
+        ("carried", "next", False),
+        ("tested", "next", False),
     ],
 )
 def test_availability(value, at, available):
