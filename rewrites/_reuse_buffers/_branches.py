@@ -27,7 +27,8 @@ def write_back_in_branches(facts: Facts, plan: Plan) -> None:
             if size := size_of(explorer, new, end):
                 plan.set_operand(end, operand, write_over(facts, plan, old, new, size, before=end, like=op))
                 how = "writes its result into the donated argument, where the other way of the branch leaves it"
-                plan.did(first_version(facts, new).home, how)
+                maker = first_version(facts, new).home
+                plan.did(maker if end.block and end.block.parent.contains(maker) else end, how)
 
 
 def _replacing_ways(facts: Facts, merge: Value, argument: Set[Value]) -> Iterator[tuple[Op, int]]:
