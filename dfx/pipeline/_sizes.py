@@ -19,12 +19,14 @@ def fold_sizes(program: Program) -> None:
     flows = [flow for flow in explorer.flows if flow.target.type.text == "index" and flow.kind not in _CHANGING]
     targets = dict.fromkeys(flow.target for flow in flows)
     known = {flow.source: _constant(flow.source) for flow in flows if flow.source not in targets}
+    buffers = (explorer.storage(op) for op in explorer.ops("util.global"))
+    sizes = {f"{each.op.symbol}__size" for each in buffers if each.type.text.startswith("!stream.resource")}
     for node in targets:
         if explorer.entries_at(node):
             known[node] = _VARIES
         elif isinstance(node, Slot) and node.role == "global":
             # IREE's initializer sets a global of sizes that has no initial value.
-            if not (node.op.symbol or "").endswith("__size"):
+            if node.op.symbol not in sizes:
                 known[node] = _VARIES
             elif (initial := node.op.attribute("initial_value")) is not None:
                 known[node] = initial if isinstance(initial, int) else _VARIES

@@ -99,6 +99,16 @@ CASES = {
           %y = flow.tensor.splat %seen : {T}"""),
         [0 * ONE, ONE],
     ),
+    "a counter that is named like the size of a tensor": (
+        "util.global private mutable @cache__size : index\n"
+        + DIFFERENCE
+        + main(f"""%size = util.global.load @cache__size : index
+          util.global.store %c8, @cache__size : index
+          %filled = arith.index_cast %size : index to i32
+          %all = flow.tensor.splat %filled : {T}
+          %y = util.call @f(%x, %all) : ({T}, {T}) -> {T}"""),
+        [3 * X, 3 * X - 8],
+    ),
     "two globals that differ only by a store in a loop": (
         state("a", "b")
         + main(f"""%y = util.global.load @b : {T}
