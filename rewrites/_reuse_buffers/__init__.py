@@ -19,7 +19,7 @@ def reuse_buffers(facts: Facts, *, in_place: bool = True) -> Plan:
         facts.program.enter_executables()
         facts = facts.renewed()
     plan = Plan(facts.program)
-    reuse_carried_buffers(facts, plan)
-    write_back_in_branches(facts, plan)
+    replaced = reuse_carried_buffers(facts, plan)
+    write_back_in_branches(facts, plan, replaced)
     put_back_by_update(facts, plan)
     return plan

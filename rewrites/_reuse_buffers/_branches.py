@@ -5,16 +5,18 @@ A write-back after the branch would copy the argument onto itself on the first w
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Set
+from collections.abc import Iterator, Mapping, Set
 
 from analyses.storage import Handles, Origins, size_of
 from dfx import Facts, Plan
 from dfx.dialects import FlowKind, Runs
+from dfx.graphs import reachable
 from dfx.ir import Op, Value
 from rewrites._reuse_buffers._updates import UPDATE, first_version, write_over
 
 
-def write_back_in_branches(facts: Facts, plan: Plan) -> None:
+def write_back_in_branches(facts: Facts, plan: Plan, replaced: Mapping[Value, Value]) -> None:
+    """`replaced` has the values that `plan` already sends into the buffer of another."""
     explorer, handles = facts.explorer, facts.shared(Handles)
     for op in filter(handles.is_write_back, explorer.ops(UPDATE)):
         merge, argument = handles.root(op.operand(4)), facts[Origins, op.operand(0)]
@@ -24,6 +26,11 @@ def write_back_in_branches(facts: Facts, plan: Plan) -> None:
             continue
         for end, operand in _replacing_ways(facts, merge, argument):
             new = end.operand(operand)
+            origins = reachable(
+                facts[Origins, new], lambda each: facts[Origins, replaced[each]] if each in replaced else ()
+            )
+            if origins.keys() - replaced.keys() <= argument:  # a loop computes it in the argument
+                continue
             if size := size_of(explorer, new, end):
                 plan.set_operand(end, operand, write_over(facts, plan, old, new, size, before=end, like=op))
                 how = "writes its result into the donated argument, where the other way of the branch leaves it"

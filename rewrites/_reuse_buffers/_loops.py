@@ -18,8 +18,10 @@ from rewrites._reuse_buffers._updates import first_version, write_over
 DISPATCH = "stream.async.dispatch"
 
 
-def reuse_carried_buffers(facts: Facts, plan: Plan) -> None:
+def reuse_carried_buffers(facts: Facts, plan: Plan) -> dict[Value, Value]:
+    """Gives each new value that now takes the buffer of an old one, with that one."""
     taken: set[Value] = set()
+    replaced = {}
     for name, new, last in _carried(facts):
         old, op = facts.shared(Handles).root(name), new.home
         readers = [
@@ -29,6 +31,7 @@ def reuse_carried_buffers(facts: Facts, plan: Plan) -> None:
             plan.declined(op, f"gets a new buffer on each trip, as {obstacle.reason}", obstacle.at)
             continue
         taken.update((old, new))
+        replaced[new] = old
         place, size = (
             max([last.home, *filter(None, readers)], key=lambda each: each.index),
             size_of(facts.explorer, new, op),
@@ -40,6 +43,7 @@ def reuse_carried_buffers(facts: Facts, plan: Plan) -> None:
             if user.index >= following.index and facts.explorer.dominance.dominates(place, user):
                 plan.set_operand(user, operand, reused)
         plan.did(op, "writes its result over that of the last trip")
+    return replaced
 
 
 def _carried(facts: Facts) -> Iterator[tuple[Value, Value, Value]]:

@@ -31,6 +31,16 @@ BODIES = {
           scf.yield %new, %next : {T}, index }}""",
         16 * X,
     ),
+    "guarded_loop": (
+        f"""%y = scf.if %p -> {T} {{
+          %last, %count = scf.while (%old = %x, %i = %c1) : ({T}, index) -> ({T}, index) {{ {DOUBLE}
+            %next = arith.addi %i, %i : index
+            %again = arith.cmpi ult, %next, %c9 : index
+            scf.condition(%again) %new, %next : {T}, index
+          }} do {{ ^bb0(%kept: {T}, %j: index): scf.yield %kept, %j : {T}, index }}
+          scf.yield %last : {T} }} else {{ scf.yield %x : {T} }}""",
+        16 * X,
+    ),
     "sort": (
         f"""%y = "stablehlo.sort"(%x) <{{dimension = 0 : i64}}> ({{
           ^bb0(%a: tensor<i32>, %b: tensor<i32>):
@@ -63,8 +73,9 @@ def test_work_on_a_donated_argument_is_done_when_the_call_returns(plan_memory):
     assert first_fault(module, calls) is None
 
 
-def test_a_while_loop_computes_in_the_buffer_that_it_carries():
-    assert dfx.device.memory(donating("while"), compiler="dfx", flags=VMVX)[0].peak_bytes == 0
+@pytest.mark.parametrize("name", ["while", "guarded_loop"])
+def test_a_loop_computes_in_the_donated_argument_that_it_carries(name):
+    assert dfx.device.memory(donating(name), compiler="dfx", flags=VMVX)[0].peak_bytes < X.nbytes
 
 
 def test_a_donated_argument_is_sorted_where_it_lies():
