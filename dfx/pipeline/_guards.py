@@ -37,10 +37,12 @@ from dfx.ir._document.bytecode_format import MAGIC
 _BARRIER, _FENCE = "util.optimization_barrier", "dfx.fence"
 _MARK = int.from_bytes(b"dfx!", "big")
 """A second operand that tells our barriers from the model's, as IREE's lowering drops attributes."""
-_LOADS = ("util.global.load", "util.global.load.indirect", "ml_program.global_load")
-_STORES = ("util.global.store", "util.global.store.indirect", "ml_program.global_store")
+_LOADS = ("util.global.load", "util.global.load.indirect", "ml_program.global_load", "tosa.variable_read")
+_STORES = ("util.global.store", "util.global.store.indirect", "ml_program.global_store", "tosa.variable_write")
+_FUNCTIONS = ("util.func", "func.func")
 _AGAINST_INLINING = ("noinline", "no_inline", "stream.affinity")
-_SIGNS = (b"global.store", b"global_store", b"inline.never", b"cond_br", *map(str.encode, _AGAINST_INLINING))
+_WORDS = ("global.store", "global_store", "variable_write", "cond_br", "switch", "inline.never", *_AGAINST_INLINING)
+_SIGNS = tuple(map(str.encode, _WORDS))
 """Text and bytecode both spell these out."""
 _CHUNK = 1 << 16
 _SIGNED = re.compile(r"(?<=[x<])[su]i(?=\d+>$)")
@@ -57,9 +59,9 @@ def may_need_guards(path: str) -> bool:
             return _has_sign(Constants(memoryview(data)).words())
         except (ValueError, LookupError):
             return True  # reading it will say what is wrong
-    # Each sign has one of two letters that hexadecimal weights lack, and a search for one letter is far quicker.
+    # Each sign has one of three letters that hexadecimal weights lack, and a search for one letter is far quicker.
     spans = ((start, start + _CHUNK + max(map(len, _SIGNS))) for start in range(0, len(data), _CHUNK))
-    return any(_has_sign(data[a:z]) for a, z in spans if data.find(b"n", a, z) >= 0 or data.find(b"o", a, z) >= 0)
+    return any(_has_sign(data[a:z]) for a, z in spans if any(data.find(each, a, z) >= 0 for each in (b"n", b"o", b"w")))
 
 
 def _has_sign(text: bytes) -> bool:
@@ -80,7 +82,7 @@ def guard_model(program: Program) -> bool:
         for store in explorer.ops(*_STORES):
             if store.function in users or not _is_initializer(store.function):
                 _hide(program, plan, store, [0])
-    _hide_interfaces(explorer, plan, [each for each in _callees(explorer) if _may_stay(explorer, each)])
+    _hide_interfaces(explorer, plan, [each for each in explorer.ops(*_FUNCTIONS) if _may_stay(explorer, each)])
     program.apply(plan)
     return bool(plan)
 
@@ -252,16 +254,19 @@ def _new_fence(program: Program, plan: Plan, module: Op) -> Attribute:
 
 def _callees(explorer: Explorer) -> list[Op]:
     """The functions whose signatures IREE may change."""
-    called = (each for each in explorer.ops("util.func", "func.func") if each.has_body and explorer.calls_to(each))
+    called = (each for each in explorer.ops(*_FUNCTIONS) if each.has_body and explorer.calls_to(each))
     return [each for each in called if each.attribute("sym_visibility") in ("private", "nested")]
 
 
 def _may_stay(explorer: Explorer, function: Op) -> bool:
-    """Whether IREE may not inline it. Several blocks do not fit into the region of a loop or a branch."""
-    return (
-        any(name in _AGAINST_INLINING or "inline.never" in str(value) for name, value in function.attributes.items())
-        or len(function.regions[0]) > 1
-    )
+    """Whether IREE may not inline it. Several blocks do not fit into the region of a loop or a branch.
+
+    A public function counts too, as IREE makes it the private callee of a wrapper.
+    """
+    if len(function.regions[0]) > 1 and explorer.calls_to(function):
+        return True
+    attributes = function.attributes.items() if function.has_body else ()
+    return any(name in _AGAINST_INLINING or "inline.never" in str(value) for name, value in attributes)
 
 
 def _returns(explorer: Explorer, function: Op) -> list[Op]:

@@ -183,6 +183,38 @@ CASES = {
         + main(f"%unused, %y = util.call @f(%x) : ({T}) -> ({T}, {T})"),
         [2 * X],
     ),
+    "a public function that is also called": (
+        DIFFERENCE.replace("private", "public") + main(TWO_CALLS),
+        [2 * X],
+    ),
+    "a callee that switches, in a loop": (
+        f"""util.func private @f(%a: {T}, %way: i32) -> ({T}, {T}) {{
+          %b = arith.addi %a, %a : {T}
+          cf.switch %way : i32, [default: ^same, 3: ^differ]
+        ^differ:
+          %c = arith.muli %a, %a : {T}
+          util.return %b, %c : {T}, {T}
+        ^same:
+          util.return %b, %b : {T}, {T}
+        }}"""
+        + main(f"""%y = scf.for %i = %c0 to %n step %c1 iter_args(%sum = %x) -> {T} {{
+          %b, %c = util.call @f(%x, %number) : ({T}, i32) -> ({T}, {T})
+          %d = arith.subi %c, %b : {T}
+          %new = arith.addi %sum, %d : {T}
+          scf.yield %new : {T} }}"""),
+        [X + 3 * (X * X - 2 * X), X],
+    ),
+    "a TOSA variable": (
+        f"tosa.variable @a = dense<1> : {T}\n"
+        + main(f"""scf.for %i = %c0 to %n step %c1 {{
+          %old = tosa.variable_read @a : {T}
+          %new = tosa.add %old, %x : ({T}, {T}) -> {T}
+          tosa.variable_write @a, %new : {T} }}
+          %y = tosa.variable_read @a : {T}""")
+        .replace("util.func public", "func.func")
+        .replace("util.", "func."),
+        [1 + 3 * X, 1 + 5 * X],
+    ),
     "ml_program and StableHLO": (
         f"""ml_program.global private mutable @a(dense<1> : {T}) : {T}
         func.func @main(%x: {T}, %trips: tensor<i32>) -> {T} {{
