@@ -21,14 +21,16 @@ from rewrites._place_copies._write_backs import belongs_in_argument, save_old_va
 def place_copies(facts: Facts) -> Plan:
     """Copy before each write in place that would destroy a value, a global or an argument that is still needed."""
     plan = Plan(facts.program)
-    copier, found = Copier(facts, plan), overwrites(facts)
-    for overwrite in found:
+    copier, others = Copier(facts, plan), []
+    for overwrite in overwrites(facts):
         if belongs_in_argument(facts, overwrite):
             save_old_values(facts, copier, overwrite)
+        else:
+            others.append(overwrite)
     if not plan:
         _give_globals_their_own(facts, copier)
     if not plan:  # the copies above may make some of these needless
-        for overwrite in _first_of_each_chain(facts, found):
+        for overwrite in _first_of_each_chain(facts, others):
             _copy_for(facts, copier, overwrite)
     if not plan:
         tidy(facts, plan)
@@ -39,8 +41,6 @@ def _first_of_each_chain(facts: Facts, found: list[Overwrite]) -> Iterator[Overw
     """Leave out a write to the result of an earlier one that harms the same holders: that one's copy serves both."""
     harmed: dict[Value, set[object]] = {}
     for overwrite in found:
-        if belongs_in_argument(facts, overwrite):
-            continue
         write, harms = overwrite.write, set[object](overwrite.holders)
         if overwrite.reads or not harms <= harmed.get(facts.shared(Handles).root(write.value), set()):
             yield overwrite

@@ -34,9 +34,10 @@ def _sources_of_sharing(
         return None  # the write may not run at all
     uses: list[Use] = []
     explained: set[object] = set()
-    at_entry = {each for edge in edges if edge not in back for each in sharers_along(facts, edge, merge)}
+    sharers = {edge: sharers_along(facts, edge, merge) for edge in edges}
+    at_entry = {each for edge in edges if edge not in back for each in sharers[edge]}
     for edge in edges:
-        brought = set(sharers_along(facts, edge, merge)).intersection(others)
+        brought = set(sharers[edge]).intersection(others)
         if edge in back:  # these may only have come round the loop; the next round sees if they are still there
             brought -= at_entry
         senders: dict[object, Use] = {flow.target: (flow.op, flow.operand or 0) for flow in edge.flows}

@@ -5,7 +5,7 @@ A write-back after the branch would copy the argument onto itself on the first w
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterator, Mapping
 
 from analyses.storage import Handles, Origins, size_of
 from dfx import Facts, Plan
@@ -24,12 +24,12 @@ def write_back_in_branches(facts: Facts, plan: Plan, replaced: Mapping[Value, Va
             continue
         if not (old := _tensor_of(facts, handles.root(op.operand(0)), merge)):
             continue
-        for end, operand in _replacing_ways(facts, merge, argument):
+        for end, operand in _ways_into(facts, merge):
             new = end.operand(operand)
             origins = reachable(
                 facts[Origins, new], lambda each: facts[Origins, replaced[each]] if each in replaced else ()
             )
-            if origins.keys() - replaced.keys() <= argument:  # a loop computes it in the argument
+            if origins.keys() - replaced.keys() <= argument:  # it lies in the argument, or a loop computes it there
                 continue
             if size := size_of(explorer, new, end):
                 plan.set_operand(end, operand, write_over(facts, plan, old, new, size, before=end, like=op))
@@ -38,17 +38,16 @@ def write_back_in_branches(facts: Facts, plan: Plan, replaced: Mapping[Value, Va
                 plan.did(maker if end.block and end.block.parent.contains(maker) else end, how)
 
 
-def _replacing_ways(facts: Facts, merge: Value, argument: Set[Value]) -> Iterator[tuple[Op, int]]:
-    """The yields that may bring another buffer than the argument's to `merge`, also from branches within branches."""
+def _ways_into(facts: Facts, merge: Value) -> Iterator[tuple[Op, int]]:
+    """The yields that bring a buffer to `merge`, also from branches within branches."""
     merges = [merge]
     while merges:
         for flow in facts.explorer.flows_to(merges.pop()):
-            given = flow.op.operand(flow.operand or 0)
-            value = facts.shared(Handles).root(given)
+            value = facts.shared(Handles).root(flow.op.operand(flow.operand or 0))
             is_own_branch = value.home.block is flow.op.block and facts.explorer.runs(value.home) is Runs.AT_MOST_ONCE
             if is_own_branch and len(value.uses) == 1:
                 merges.append(value)
-            elif not facts[Origins, given] <= argument:
+            else:
                 yield flow.op, flow.operand or 0
 
 
