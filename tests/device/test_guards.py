@@ -50,6 +50,11 @@ DIFFERENCE = f"""util.func private @f(%a: {T}, %b: {T}) -> {T} {NEVER} {{
 TWO_CALLS = f"""%twice = arith.addi %x, %x : {T}
   %first = util.call @f(%x, %twice) : ({T}, {T}) -> {T}
   %y = util.call @f(%first, %first) : ({T}, {T}) -> {T}"""
+TWO_RETURNS = f"""^differ:
+  %c = arith.muli %a, %a : {T}
+  util.return %b, %c : {T}, {T}
+^same:
+  util.return %b, %b : {T}, {T}"""
 CPU = '#hal.device.target<"local", [#hal.executable.target<"vmvx", "vmvx-bytecode-fb">]> : !hal.device'
 
 CASES = {
@@ -167,11 +172,7 @@ CASES = {
         f"""util.func private @f(%a: {T}, %p: i1) -> ({T}, {T}) {NEVER} {{
           %b = arith.addi %a, %a : {T}
           cf.cond_br %p, ^differ, ^same
-        ^differ:
-          %c = arith.muli %a, %a : {T}
-          util.return %b, %c : {T}, {T}
-        ^same:
-          util.return %b, %b : {T}, {T}
+          {TWO_RETURNS}
         }}"""
         + main(f"%b, %c = util.call @f(%x, %p) : ({T}, i1) -> ({T}, {T})\n%y = arith.subi %c, %b : {T}"),
         [X * X - 2 * X, 0 * X],
@@ -191,11 +192,7 @@ CASES = {
         f"""util.func private @f(%a: {T}, %way: i32) -> ({T}, {T}) {{
           %b = arith.addi %a, %a : {T}
           cf.switch %way : i32, [default: ^same, 3: ^differ]
-        ^differ:
-          %c = arith.muli %a, %a : {T}
-          util.return %b, %c : {T}, {T}
-        ^same:
-          util.return %b, %b : {T}, {T}
+          {TWO_RETURNS}
         }}"""
         + main(f"""%y = scf.for %i = %c0 to %n step %c1 iter_args(%sum = %x) -> {T} {{
           %b, %c = util.call @f(%x, %number) : ({T}, i32) -> ({T}, {T})
