@@ -17,7 +17,7 @@ import iree.runtime as runtime
 import numpy as np
 
 from benchmarks.measuring import DFX, measure
-from dfx.pipeline._tools import tool_path
+from dfx.toolchain._tools import tool_path
 from tests.pipeline.models import LOCAL_CPU
 
 _RANDOM = np.random.default_rng(0)
@@ -44,7 +44,7 @@ def export(name: str, path: Path) -> None:
     if name == "minilm":
         from huggingface_hub import hf_hub_download
 
-        from dfx.pipeline._onnx import import_model
+        from dfx.toolchain._onnx import import_model
 
         import_model(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), str(path))
         return

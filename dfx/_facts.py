@@ -31,6 +31,15 @@ class Facts(Solver):
         """Facts with the same settings for the program as it is now."""
         return Facts(self.program, **self._settings)
 
+    def refreshed(self) -> Facts:
+        """These facts, or new ones if the program has been edited since."""
+        return self.renewed() if self._snapshot.stale else self
+
+    def with_executables(self) -> Facts:
+        """Facts that also see the device code in IREE's executables. If these do not, they become stale."""
+        self.program.enter_executables()
+        return self.refreshed()
+
     def _check_usable(self) -> None:
         if self._failure or self._snapshot.stale:
             super()._check_usable()

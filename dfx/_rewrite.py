@@ -17,11 +17,13 @@ Repeat = bool | Callable[[Facts], bool]
 class Rewrite:
     """Made by `@rewrite`. Calling it edits a program and returns the remarks."""
 
-    def __init__(self, plan: Callable[..., Plan], *, repeat: Repeat) -> None:
+    def __init__(self, plan: Callable[..., Plan], *, repeat: Repeat, needs: str | None) -> None:
         self.plan = plan
         """The function itself, to see what would be done without doing it."""
         self.name = plan.__name__.replace("_", "-")
         self.__doc__ = plan.__doc__
+        self.needs = needs
+        """The name of a rewrite that must run later, as the result of this one alone is not fit to run."""
         self._repeat = repeat
 
     def __call__(self, program: Program, facts: Facts | None = None, **options: Any) -> list[Remark]:
@@ -59,11 +61,12 @@ class Rewrite:
 @overload
 def rewrite(plan: Callable[..., Plan], /) -> Rewrite: ...
 @overload
-def rewrite(*, repeat: Repeat = True) -> Callable[[Callable[..., Plan]], Rewrite]: ...
-def rewrite(plan: Callable[..., Plan] | None = None, /, *, repeat: Repeat = True) -> Any:
+def rewrite(*, repeat: Repeat = True, needs: str | None = None) -> Callable[[Callable[..., Plan]], Rewrite]: ...
+def rewrite(plan: Callable[..., Plan] | None = None, /, *, repeat: Repeat = True, needs: str | None = None) -> Any:
     """Make a rewrite of `def name(facts, *, option=default) -> Plan`.
 
     It is planned and applied again, on fresh facts, until a plan is empty; with `repeat=False`, once. `repeat` may
-    also be a function of the facts that says whether another round can find more.
+    also be a function of the facts that says whether another round can find more. `needs` names a rewrite that is
+    sound only together with this one, and `dfx opt` refuses to run this one unless that follows.
     """
-    return Rewrite(plan, repeat=repeat) if plan else partial(Rewrite, repeat=repeat)
+    return Rewrite(plan, repeat=repeat, needs=needs) if plan else partial(Rewrite, repeat=repeat, needs=needs)

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from rewrites._refine_usage import refine_usage
     from rewrites._reuse_buffers import reuse_buffers
     from rewrites._separate_reads import separate_reads
+    from rewrites._signal_after_results import signal_after_results
     from rewrites._simplify_wrappers import simplify_wrappers
 
 __all__ = [
@@ -41,6 +42,7 @@ __all__ = [
     "refine_usage",
     "reuse_buffers",
     "separate_reads",
+    "signal_after_results",
     "simplify_wrappers",
 ]
 

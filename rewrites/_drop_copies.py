@@ -10,20 +10,25 @@ from bisect import bisect_left
 from collections import defaultdict
 from typing import Any
 
+from analyses._commands import binding_of, needed_alignment
+from analyses.alignment import Alignment
 from analyses.storage import WRITE_BACK, Handles, Origins, device_of
 from dfx import Facts, InputError, Location, Plan, rewrite
 from dfx.dialects import FlowKind, Role, Runs
 from dfx.ir import Op, Value
 
 IMPORT, CLONE, TRANSFER = "stream.tensor.import", "stream.async.clone", "stream.async.transfer"
+REQUIRED = "dfx.required"
+"""The attribute of a copy that code out of sight writes to, and that must therefore stay."""
 
 
-@rewrite(repeat=False)
+@rewrite(repeat=False, needs="place-copies")
 def drop_copies(facts: Facts, *, donate: str = "") -> Plan:
-    """Remove every clone and transfer within a device, and read slices where they lie. Run place-copies afterwards."""
-    plan = Plan(facts.program)
+    """Remove every clone and transfer within a device, and read slices where they lie."""
     if facts.explorer.ops("stream.async.execute", "stream.cmd.execute"):
         raise InputError("this program is scheduled already, so its copies cannot go", Location(facts.program.name))
+    facts = facts.with_executables()
+    plan = Plan(facts.program)
     for op in facts.shared(Handles).writes:
         if any(_is_donated_storage(write.value) for write in facts.shared(Handles).writes[op]):
             plan.set_attribute(op, WRITE_BACK, True)
@@ -34,7 +39,7 @@ def drop_copies(facts: Facts, *, donate: str = "") -> Plan:
     sources: dict[Value, Value] = {}
     for op in facts.explorer.ops(CLONE, TRANSFER):
         source, result = op.operand(0), op.result
-        if any("staging" in value.type.text for value in (source, result)):
+        if op.attribute(REQUIRED) or any("staging" in value.type.text for value in (source, result)):
             continue
         here = op.attribute("affinity" if op.name == CLONE else "target_affinity")
         there = op.attribute("source_affinity") or (device_of(facts, source) if len(devices) > 1 else here)
@@ -75,6 +80,8 @@ def _donate(facts: Facts, plan: Plan, listed: str) -> None:
         for origin in facts[Origins, op.operand(0)]:
             if isinstance(origin, Value) and origin.defining_op is None and explorer.role(origin.home) is Role.FUNCTION:
                 imports[str(origin.home.symbol).removesuffix("$async"), str(origin.index)].append(op)
+    # IREE may merge the imports of one argument, and keep any of them. So each must say that it is donated.
+    donated = [op for ops in imports.values() if any(op.attribute("consume") for op in ops) for op in ops]
     for entry in filter(None, listed.split("+")):
         function, _, index = entry.removeprefix("@").rpartition(":")
         ops = [op for key, found in imports.items() if key[1] == index and function in ("", key[0]) for op in found]
@@ -82,7 +89,9 @@ def _donate(facts: Facts, plan: Plan, listed: str) -> None:
             raise InputError(
                 f"cannot donate {entry}: no public function reads such a tensor", Location(facts.program.name)
             )
-        for op in ops:
+        donated += ops
+    for op in donated:
+        if not op.attribute("consume"):
             plan.set_attribute(op, "consume", facts.program.attribute("unit"))
 
 
@@ -113,6 +122,9 @@ def _fold_slices(facts: Facts, plan: Plan) -> None:
         if any(bisect_left(each, op.index) < bisect_left(each, end + 1) for each in indices):
             continue
         source, size, offset = op.operands[:3]
+        if facts[Alignment, offset] < (needed := max(needed_alignment(facts, *use) for use in op.result.uses)):
+            plan.declined(op, f"stays a copy, as its offset may be no multiple of {needed} bytes")
+            continue
         for (user, index), place in zip(op.result.uses, places, strict=True):
             assert place
             plan.set_operand(user, index, source)
@@ -131,9 +143,7 @@ def _read_operands(facts: Facts, op: Op, index: int) -> tuple[int, int, int] | N
     flows = facts.explorer.flows_from(op.operand(index))
     if op.name != "stream.async.dispatch" or any(flow.kind is FlowKind.TIE and flow.op is op for flow in flows):
         return None
-    number = sum(
-        op.operand(each).type.text.startswith("!stream.resource") for each in range(op.segment(1).start, index)
-    )
+    number = binding_of(op, index)
     return op.segment(2)[number], op.segment(3)[number], op.segment(4)[number]
 
 

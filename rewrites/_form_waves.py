@@ -1,12 +1,14 @@
 """Let the commands of a region run at the same time, where they touch no common byte and that needs no more memory.
 
 Slices that have their place in the slab already keep it, so that waves cost nothing. For the others a wave may not put
-more bytes in use than the region needs without waves.
+more bytes in use than the region needs without waves. A target that favors `max-concurrency` lifts that limit, and one
+that favors `debug` gets no waves.
 """
 
 from __future__ import annotations
 
 from analyses._commands import waves
+from analyses.target import target_of
 from dfx import Facts, Plan, rewrite
 from rewrites._commands import bypass, regions, renumber, restate_lifetimes
 
@@ -19,7 +21,11 @@ def form_waves(facts: Facts) -> Plan:
         if not region.commands:
             bypass(facts, plan, region.op)
             continue
-        found = waves(region, keeps_peak=region.pack is not None)
+        favor = target_of(facts, region.op).favor
+        if favor == "debug":
+            plan.declined(region.op, "runs its commands one at a time, as the partitioning favors debugging")
+            continue
+        found = waves(region, keeps_peak=region.pack is not None and favor != "max-concurrency")
         if len(found) == len(region.commands):
             continue
         end = region.op.regions[0][0].ops[-1]

@@ -11,7 +11,7 @@ from dfx import Facts, Plan, rewrite
 from dfx.ir import Value
 
 
-@rewrite(repeat=False)
+@rewrite(repeat=False, needs="order-overwrites")
 def free_buffers(facts: Facts) -> Plan:
     """Add a `stream.resource.dealloca` wherever a region is the last to use a buffer."""
     plan = Plan(facts.program)

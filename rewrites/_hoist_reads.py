@@ -18,9 +18,9 @@ from dfx.ir import Op, Value
 _MAKE_A_VALUE = ("stream.async.dispatch", "stream.async.slice", "stream.async.splat")
 
 
-@rewrite(repeat=False)
+@rewrite(repeat=False, needs="place-copies")
 def hoist_reads(facts: Facts) -> Plan:
-    """Move the last readers of a value ahead of the write that would otherwise copy it. Run place-copies afterwards."""
+    """Move the last readers of a value ahead of the write that would otherwise copy it."""
     plan, moved = Plan(facts.program), set[Op]()
     for overwrite in overwrites(facts):
         places = _places(facts, overwrite)

@@ -3,21 +3,27 @@
 IREE's timepoints follow values: a region waits for what it reads, but not for those that read what it overwrites. So
 the work that may be under way is tracked here, through branches and calls, and such an op waits for the part of it that
 may use the same storage. With that, liveness in the order of the text is enough to reuse storage.
+
+A call hands storage back to its caller when it returns, or if it is asynchronous when it signals its fence, so that
+waits too. An asynchronous call also leaves that timepoint in a global, for the next call that uses the module's state.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from analyses.storage import Arguments, Handles, Origins
+from analyses.storage import Arguments, Handles, Origins, is_state
 from dfx import Facts, InputError, Plan, rewrite
 from dfx.dialects import Node, Role, Slot
 from dfx.graphs import reachable
-from dfx.ir import Block, Op, Value
+from dfx.ir import Block, Op, Symbol, Value
+from rewrites._signal_after_results import return_after
 
 ALLOCA, AWAIT, JOIN = "stream.resource.alloca", "stream.timepoint.await", "stream.timepoint.join"
-SIGNAL = "stream.timepoint.chain_external"
+CHAIN, SIGNAL = "stream.timepoint.chain_external", "hal.fence.signal"
 TIMEPOINT = "!stream.timepoint"
+_STATE_IN_USE = "dfx.state_in_use"
+"""The global that says when the last asynchronous call is done with the state. It also stands for that as storage."""
 _Storage = frozenset[object]
 _Pending = dict[Value, _Storage]
 """Timepoints that together cover the work that may be under way, each with the storage that its work uses."""
@@ -54,8 +60,34 @@ class _Ordering:
                 writes = (write.value for each in op.walk() for write in handles.writes.get(each, ()))
                 if used := self._storage(op.results if op.name == ALLOCA else op.operands):
                     self._uses[op], self._writes[op] = used, self._storage(writes)
+        self._state = frozenset(
+            storage
+            for op, written in self._writes.items()
+            for storage in written
+            if isinstance(storage, Slot) and is_state(storage) and op.function and op.function.symbol
+        )
+        """The globals that a call may overwrite."""
+        self._signals = {end: op for op in self._explorer.ops(CHAIN, SIGNAL) if (end := return_after(facts, op))}
+        """For each return of an asynchronous function, the op that signals its fence."""
+        if self._signals and self._state:
+            self._order_calls()
         self.used, self._overwritten = self._by_function(self._uses), self._by_function(self._writes)
         """Of each function with its callees."""
+
+    def _order_calls(self) -> None:
+        """Declare the global for asynchronous calls, and count each use of the state as a write of it."""
+        program = self._facts.program
+        attributes = {
+            "sym_name": _STATE_IN_USE,
+            "sym_visibility": "private",
+            "is_mutable": program.attribute("unit"),
+            "type": self._timepoint,
+            "initial_value": program.attribute("#stream.timepoint<immediate> : !stream.timepoint"),
+        }
+        self.plan.create("util.global", attributes=attributes, before=program.module.regions[0][0].ops[0])
+        for op, used in self._uses.items():
+            if used & self._state:
+                self._uses[op], self._writes[op] = used | {_STATE_IN_USE}, self._writes[op] | {_STATE_IN_USE}
 
     def _storage(self, values: Iterable[Node]) -> _Storage:
         resources = (value for value in values if value.type.text.startswith("!stream.resource"))
@@ -84,6 +116,10 @@ class _Ordering:
         }
         starts = {block: {chain: self.used[function]} for block, chain in chains.items()}
         starts[blocks[0]] = dict.fromkeys(_timepoints(blocks[0].arguments), self.used[function])
+        if _STATE_IN_USE in self.used[function] and self._explorer.is_open(function):
+            name = {"global": Symbol((_STATE_IN_USE,))}
+            load = self.plan.create("util.global.load", [], [self._timepoint], name, before=blocks[0].ops[0])
+            starts[blocks[0]][load.result] = frozenset([_STATE_IN_USE])
         for block in (*blocks, *(each for each in function.regions[0] if each not in set(blocks))):
             pending = dict(starts.get(block, {}))
             for op in block.ops:
@@ -106,8 +142,31 @@ class _Ordering:
             pending |= dict.fromkeys(_timepoints(op.results), self.used[callee] | inherited)
             if not _timepoints(op.results) and inherited:
                 pending |= dict.fromkeys(_timepoints(op.operands), inherited)
-        elif function and (op.name == SIGNAL or self._explorer.role(op) is Role.RETURN):
+        elif function and op in self._signals:
+            self._signal_last(op, pending, self._changed_later(function))
+        elif function and (
+            self._explorer.role(op) is Role.RETURN or (op.name == CHAIN and not return_after(self._facts, op))
+        ):
             self._wait(op, pending, self._changed_later(function), "hands back storage")
+
+    def _signal_last(self, end: Op, pending: _Pending, storage: _Storage) -> None:
+        """Signal the caller's fence just before the return `end`, once the work that uses `storage` is done."""
+        signal = self._signals[end]
+        awaited = _timepoints(signal.operands)
+        covered = self._take_covered(awaited, pending)
+        missing = [timepoint for timepoint, used in pending.items() if used & storage]
+        uses_state = _STATE_IN_USE in covered.union(*map(pending.__getitem__, missing))
+        if not (missing or uses_state):
+            return
+        done = self._join([*awaited, *missing], end)
+        fences = [each for each in signal.operands if each not in awaited]
+        self.plan.create(
+            CHAIN, [done, *fences], [], {"affinity": signal.attribute("affinity")}, before=end, like=signal
+        )
+        self.plan.erase(signal)
+        if uses_state:
+            self.plan.create("util.global.store", [done], [], {"global": Symbol((_STATE_IN_USE,))}, before=end)
+        self.plan.did(signal, "hands back storage, so it now waits for the work that uses it")
 
     def _changed_later(self, function: Op) -> _Storage:
         """The storage that others may overwrite once `function` has returned."""
@@ -117,10 +176,8 @@ class _Ordering:
         returned = self._storage(
             flow.source for slot in self._explorer.results(function) for flow in self._explorer.flows_to(slot)
         )
-        states = {each for each in everywhere if isinstance(each, Slot) and each.op.attribute("is_mutable")}
-        return frozenset(
-            self._facts.shared(Arguments).lent | states | ((everywhere - (own - returned)) if callers else set())
-        )
+        shared = self._state | self._facts.shared(Arguments).lent | {_STATE_IN_USE}
+        return shared | (everywhere - (own - returned)) if callers else shared
 
     def _wait(self, op: Op, pending: _Pending, storage: _Storage, why: str) -> _Storage:
         """Make `op` wait for the work that uses `storage`. Gives the storage of all the work that it then waits for."""

@@ -13,11 +13,11 @@ from dfx import Facts, Plan, rewrite
 from dfx.ir import Op, Value
 
 
-@rewrite(repeat=False)
+@rewrite(repeat=False, needs="place-copies")
 def separate_reads(facts: Facts) -> Plan:
-    """Give a kernel a second binding for reads that its own writes may overtake. Run place-copies afterwards."""
-    facts.program.enter_executables()
-    facts, plan = facts.renewed(), Plan(facts.program)
+    """Give a kernel a second binding for reads that its own writes may overtake."""
+    facts = facts.with_executables()
+    plan = Plan(facts.program)
     dispatches: dict[Op, list[Op]] = defaultdict(list)
     for op in facts.explorer.ops("stream.async.dispatch"):
         if kernel := kernel_of(facts, op):

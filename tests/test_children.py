@@ -7,7 +7,7 @@ import pytest
 
 RUNNING_A_TOOL = """
 import sys
-from dfx.pipeline._tools import run
+from dfx.toolchain._tools import run
 run(["sh", "-c", "echo $$; exec sleep 100"], sys.stderr.buffer, None)
 """
 

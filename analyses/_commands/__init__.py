@@ -8,7 +8,9 @@ A region is straight-line code, so its liveness is one backward scan. An access 
 counts for the whole buffer, and the buffers that the region is given may be one if the sharing analysis says so.
 """
 
+from analyses._commands._fusion import is_reduction, misfused_reductions
 from analyses._commands._kernels import Kernel, kernel_of
+from analyses._commands._offsets import binding_of, misaligned_bindings, needed_alignment
 from analyses._commands._pieces import Piece, live_bytes, pieces, weight
 from analyses._commands._races import racing_reads
 from analyses._commands._region import Buffer, BufferKind, Command, Region, Touch, read_region
@@ -22,8 +24,13 @@ __all__ = [
     "Piece",
     "Region",
     "Touch",
+    "binding_of",
+    "is_reduction",
     "kernel_of",
     "live_bytes",
+    "misaligned_bindings",
+    "misfused_reductions",
+    "needed_alignment",
     "pieces",
     "racing_reads",
     "read_region",

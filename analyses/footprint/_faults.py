@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from analyses._commands import kernel_of, racing_reads
+from analyses._commands import binding_of, kernel_of, misfused_reductions, racing_reads
 from analyses.footprint._amounts import source_of
 from analyses.footprint._records import OverwriteWarning
 from analyses.formulas import formula_of
@@ -43,6 +43,9 @@ def _faults(facts: Facts) -> Iterator[tuple[Op, OverwriteWarning]]:
         if kernel and any(racing_reads(kernel, binding) for binding in range(len(op.segment(2)))):
             message = "this is computed in place, and may overwrite elements that it has yet to read"
             yield op, OverwriteWarning(message=message, source=source_of(op), needed_at=None)
+        for reduction in misfused_reductions(kernel) if kernel else ():
+            message = "this is fused with a reader that needs more of its result than each workgroup computes"
+            yield op, OverwriteWarning(message=message, source=source_of(reduction), needed_at=source_of(op))
 
 
 def _nearest_source(facts: Facts, op: Op) -> Location | None:
@@ -74,7 +77,9 @@ def _is_harmless(facts: Facts, overwrite: Overwrite) -> bool:
     return all(
         kernel is not None
         and (read.start, read.length) == (write.start, write.length)
-        and kernel.can_write_over(_binding(read.op, read.operand), _binding(write.op, write.operand), within_rows=True)
+        and kernel.can_write_over(
+            binding_of(read.op, read.operand), binding_of(write.op, write.operand), within_rows=True
+        )
         for read in overwrite.reads
     )
 
@@ -101,14 +106,7 @@ def _last_carried(facts: Facts, value: Value) -> Value:
 
 def _only_writes(facts: Facts, op: Op, operand: int) -> bool:
     kernel = kernel_of(facts, op)
-    if op.name != DISPATCH or kernel is None or not kernel.only_writes(binding := _binding(op, operand)):
+    if op.name != DISPATCH or kernel is None or not kernel.only_writes(binding := binding_of(op, operand)):
         return False
     size, length = (formula_of(facts, op.operand(op.segment(segment)[binding])) for segment in (2, 5))
     return size == length
-
-
-def _binding(dispatch: Op, operand: int) -> int:
-    return sum(
-        dispatch.operand(index).type.text.startswith("!stream.resource")
-        for index in range(dispatch.segment(1).start, operand)
-    )

@@ -1,4 +1,4 @@
-"""Sizes, integer ranges, constants and reachability as relations."""
+"""Sizes, integer ranges, alignments, constants and reachability as relations."""
 
 from __future__ import annotations
 
@@ -40,6 +40,20 @@ def ranges(facts: Facts) -> Iterator[tuple[Any, ...]]:
     for state in facts.states(IntegerRange):
         if (bounds := state.answer.signed) and bounds[0] >= -_LIMIT and bounds[1] < _LIMIT:
             yield state.value, *bounds
+
+
+def _why_aligned(facts: Facts, value: Value, _: int) -> Explanation:
+    from analyses.alignment import Alignment
+
+    return facts.why(Alignment, value)
+
+
+@relation(value="Value", divisor="number", why=_why_aligned)
+def aligned(facts: Facts) -> Iterator[tuple[Any, ...]]:
+    """The greatest power of two, up to 2^62, that divides an integer in every run."""
+    from analyses.alignment import Alignment
+
+    return ((state.value, state.answer) for state in facts.states(Alignment))
 
 
 def _why_constant(facts: Facts, value: Value, number: int) -> Explanation:

@@ -9,7 +9,7 @@ from dfx.query import Relation
 
 
 def has_stream_ops(program: Program) -> None:
-    from dfx.pipeline import require_stream_phase
+    from dfx.toolchain import require_stream_phase
 
     require_stream_phase(program)
 

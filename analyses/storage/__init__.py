@@ -13,7 +13,8 @@ from analyses.storage._handles import WRITE_BACK, Handles, OperandAccess
 from analyses.storage._needed import is_needed, later_uses
 from analyses.storage._origins import Origins, device_of, size_of
 from analyses.storage._overwrites import Overwrite, holders, overwrites
-from analyses.storage._sharing import Held, Sharing, sharers_along
+from analyses.storage._results import SharedResult, declared_type, shared_results
+from analyses.storage._sharing import Held, Sharing, is_state, sharers, sharers_along
 
 __all__ = [
     "WRITE_BACK",
@@ -23,12 +24,17 @@ __all__ = [
     "OperandAccess",
     "Origins",
     "Overwrite",
+    "SharedResult",
     "Sharing",
+    "declared_type",
     "device_of",
     "holders",
     "is_needed",
+    "is_state",
     "later_uses",
     "overwrites",
+    "shared_results",
+    "sharers",
     "sharers_along",
     "size_of",
 ]

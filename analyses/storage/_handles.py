@@ -13,7 +13,7 @@ from typing import Any
 
 from analyses.formulas import Formula, formula_of
 from analyses.storage._arguments import Arguments
-from analyses.storage._origins import is_handle, origins_of, passes_storage
+from analyses.storage._origins import escapes, is_handle, origins_of, passes_storage
 from dfx import Facts
 from dfx.dialects import AccessKind, Flow, FlowKind, MemoryEffect, Node, Role, Slot
 from dfx.ir import Op, Value
@@ -21,6 +21,7 @@ from dfx.ir import Op, Value
 WRITE_BACK = "dfx.write_back"
 """The attribute of a write that the model asks for, into the storage of an argument."""
 _ACCESSES = (AccessKind.READ, AccessKind.WRITE, AccessKind.FREE)
+_VIEWS = ("stream.resource.subview", "hal.buffer.subspan", "hal.buffer_view.create", "util.buffer.subspan")
 _NEW_NAMES = (FlowKind.TIE, FlowKind.CAST, FlowKind.VIEW, FlowKind.REGION, FlowKind.BRANCH)
 
 
@@ -63,7 +64,7 @@ class Handles:
         """The write-backs of a value that already lies in the argument."""
         self.globals = [slot for slot in map(explorer.storage, explorer.with_role(Role.GLOBAL)) if is_handle(slot)]
         self._earlier: dict[Value, Value] = {}
-        self._has_views = bool(explorer.ops("stream.resource.subview"))
+        self._has_views = bool(explorer.ops(*_VIEWS))
         values = list(filter(is_handle, facts.program.values()))
         users = {user: None for value in values for user, _ in value.uses}
         touched = {op: self._read_effects(op) for op in users}
@@ -162,7 +163,7 @@ class Handles:
             flows = self._facts.shared(_flows_by_use).get((op, index), ())
             self.flows[op] += [flow for flow in flows if flow.kind is FlowKind.STORE]
             merges = any(flow.target not in self._earlier for flow in flows) and op not in self.writes
-            if merges or any(boundary.op is op for boundary in explorer.exits_at(value)):
+            if merges or escapes(explorer, op, value):
                 yield OperandAccess(op, index)
 
 

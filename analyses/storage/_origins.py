@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from dfx import Facts, ValueElement
-from dfx.dialects import Flow, FlowKind, Node, Slot
+from dfx.dialects import AccessKind, Flow, FlowKind, MemoryEffect, Node, Slot
 from dfx.explorer import Explorer
 from dfx.ir import Attribute, Op, Value
 from dfx.solver import SetOf
@@ -28,6 +28,25 @@ def passes_storage(explorer: Explorer, flow: Flow) -> bool:
     if flow.op.name == "stream.resource.subview":
         return flow.op.operand(1).home.name != PACK
     return not (flow.kind in (FlowKind.CALL, FlowKind.RESULT) and not _has_body(explorer.callee(flow.op)))
+
+
+def escapes(explorer: Explorer, op: Op, value: Value) -> bool:
+    """Whether `op` hands the buffer of an operand to code out of sight, or to a value that is not followed as a buffer.
+
+    An export to a tensor is one such op. Whoever gets the buffer may read it at any later time.
+    """
+    if any(boundary.op is op for boundary in explorer.exits_at(value)):
+        return True
+    return any(flow.op is op and not is_handle(flow.target) for flow in explorer.flows_from(value))
+
+
+def is_allocated_here(explorer: Explorer, value: Value) -> bool:
+    """Whether the row of its op says that it is new storage."""
+    effects = explorer.row(value.home).effects_of(value.home) or ()
+    return any(
+        isinstance(effect, MemoryEffect) and effect.kind is AccessKind.ALLOCATE and effect.target(value.home) is value
+        for effect in effects
+    )
 
 
 def _has_body(function: Op | None) -> bool:

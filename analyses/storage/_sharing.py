@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sized
 from typing import Any
 
 import dfx
@@ -12,10 +13,10 @@ from analyses.storage._arguments import Arguments
 from analyses.storage._calls import Calls
 from analyses.storage._handles import Handles, OperandAccess
 from analyses.storage._needed import is_needed, later_uses
-from analyses.storage._origins import is_handle
+from analyses.storage._origins import escapes, is_allocated_here, is_handle, passes_storage
 from dfx import Facts, OpElement
-from dfx.dialects import FlowKind, Node, Role, Slot
-from dfx.explorer import Edge, EdgeKind, Point
+from dfx.dialects import Node, Role, Slot
+from dfx.explorer import Edge, EdgeKind, Explorer, Point
 from dfx.ir import Op, Value
 from dfx.solver import ANYTHING, Map, PersistentMap, PotentialValues
 
@@ -25,6 +26,7 @@ class Held(enum.Enum):
 
     OUTSIDE = "is shared with code out of sight"
     READ_ONLY = "is a constant"
+    PARAMETER = "is a parameter, which may be the caller's memory or a read-only mapping"
     FOR_CALLER = "holds a result for the caller"
 
     def __str__(self) -> str:
@@ -34,7 +36,8 @@ class Held(enum.Enum):
 Holder = Node | Held
 _State = PersistentMap[Any, Any]
 _LATTICE = Map(object, PotentialValues(1 << 62))
-_CONSTANTS = ("stream.async.constant", "stream.async.parameter.load", "stream.resource.constants")
+_CONSTANTS = ("stream.async.constant", "stream.resource.constants")
+_PARAMETER_LOADS = ("stream.async.parameter.load", "stream.cmd.parameter.load")
 
 
 def sharers(state: _State, node: Node) -> frozenset[Holder]:
@@ -104,7 +107,7 @@ class Sharing(dfx.Forward[Any]):
     follows_calls = True
 
     def boundary(self, function: Op, /) -> _State:
-        has_state = any(slot.op.attribute("is_mutable") for slot in self.shared(Handles).globals)
+        has_state = any(map(is_state, self.shared(Handles).globals))
         between: _State = self.ask(_BetweenCalls, self.program.module) if has_state else self.lattice.best
         unseen = [slot for slot in self.shared(Handles).globals if self.explorer.is_open(slot.op)]
         return _mark(between, unseen, Held.OUTSIDE)
@@ -121,10 +124,8 @@ class Sharing(dfx.Forward[Any]):
             state = _prune(self.facts, state, touched, Point.after(op))
         if op in handles.self_copies or handles.is_write_back(op):
             state = _mark(state, map(handles.root, filter(is_handle, op.results)), Held.FOR_CALLER)
-        elif op.name in _CONSTANTS:
-            state = _mark(state, [each for each in op.results if "constant" in each.type.text], Held.READ_ONLY)
-        elif unseen := self.shared(_unseen_by_op).get(op):
-            state = _mark(state, map(handles.root, unseen), Held.OUTSIDE)
+        for value, holder in self.shared(_foreign_by_op).get(op, ()):
+            state = _mark(state, [handles.root(value)], holder)
         return state
 
     def _written(self, op: Op, state: _State) -> _State:
@@ -209,19 +210,45 @@ class _BetweenCalls(OpElement[Any]):
                 handed_out = lent.union(map(handles.root, filter(is_handle, end.ops[-1].operands)))
                 for slot in handles.globals:
                     found = {Held.OUTSIDE if each in handed_out else each for each in sharers(state, slot)}
-                    if slot.op.attribute("is_mutable") or any(isinstance(each, Slot) for each in found):
+                    if is_state(slot) or any(isinstance(each, Slot) for each in found):
                         self.join({slot: frozenset(each for each in found if not isinstance(each, Value))})
 
 
-def _unseen_by_op(facts: Facts) -> dict[Op, list[Value]]:
-    """The values that each op hands to code out of sight, or gets from there."""
-    found: dict[Op, list[Value]] = {}
+def is_state(slot: Slot) -> bool:
+    """Whether a global or its contents may change. IREE makes one immutable if it is only ever updated in place."""
+    return bool(slot.op.attribute("is_mutable")) or "variable" in slot.type.text
+
+
+def _foreign_by_op(facts: Facts) -> dict[Op, list[tuple[Value, Held]]]:
+    """For each op, the buffers that are not ours alone once it has run, each with who else holds it."""
+    found: dict[Op, list[tuple[Value, Held]]] = defaultdict(list)
     explorer = facts.explorer
-    for node, _, op in (*explorer.entries, *explorer.exits):
-        if isinstance(node, Value) and is_handle(node) and not op.regions:
-            found.setdefault(op, []).append(node)
-    for call in explorer.with_role(Role.CALL):
-        if (callee := explorer.callee(call)) and not callee.has_body and call.name != "stream.async.call":
-            fresh = [each for each in call.results if all(f.kind is not FlowKind.TIE for f in explorer.flows_to(each))]
-            found[call] = list(filter(is_handle, fresh))
+    for value in filter(is_handle, facts.program.values()):
+        if value.defining_op and not value.home.regions and (holder := _owner(explorer, value)):
+            found[value.home].append((value, holder))
+        for op in dict.fromkeys(user for user, _ in value.uses):
+            if not op.regions and escapes(explorer, op, value):
+                found[op].append((value, Held.OUTSIDE))
     return found
+
+
+def _owner(explorer: Explorer, result: Value) -> Held | None:
+    """Who owns the storage of a result, unless it is newly allocated or is storage that the program has already."""
+    op = result.home
+    if op.name in _PARAMETER_LOADS or (op.name in _CONSTANTS and _is_parameter(result)):
+        return Held.PARAMETER
+    if op.name in _CONSTANTS and "constant" in result.type.text:
+        return Held.READ_ONLY
+    if explorer.entries_at(result):
+        return Held.OUTSIDE
+    is_part_of_slab = op.name == "stream.resource.subview"
+    is_passed = is_part_of_slab or any(passes_storage(explorer, flow) for flow in explorer.flows_to(result))
+    return None if is_passed or is_allocated_here(explorer, result) else Held.OUTSIDE
+
+
+def _is_parameter(constant: Value) -> bool:
+    attributes = constant.home.attributes
+    listed = attributes["values"].parts if "values" in attributes else (attributes["value"],)
+    assert isinstance(listed, tuple)
+    value = listed[constant.index]
+    return not isinstance(value, Sized) and str(value).startswith("#stream.parameter")  # dense data is slow to print

@@ -12,7 +12,7 @@ from analyses.usage._sizes import static_size
 from dfx import Facts
 from dfx.explorer import Node
 from dfx.ir import Op, Value
-from dfx.pipeline import CompileError, after_elision
+from dfx.toolchain import CompileError, after_elision
 
 CAST, CLONE, TRANSFER = WHOLE_COPIES = ("stream.async.cast", "stream.async.clone", "stream.async.transfer")
 SLICE, UPDATE, RANGE_COPY = ("stream.async.slice", "stream.async.update", "stream.async.copy")

@@ -18,8 +18,8 @@ from analyses.usage._summary import UsageTotals, summary_of, why_copy
 from analyses.usage._why import Causes, explain_usage
 from dfx import Facts, ProgramElement
 from dfx.ir import Op, Program, Value
-from dfx.pipeline import require_stream_phase
 from dfx.solver import Explanation
+from dfx.toolchain import require_stream_phase
 
 
 class _GroupUsage(ProgramElement[int]):

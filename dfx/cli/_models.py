@@ -9,7 +9,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from dfx.pipeline._flags import FlagError, Flags, expand_files, flag_name, takes_next
+from dfx.toolchain._flags import FlagError, Flags, expand_files, flag_name, takes_next
 
 
 def add_model_argument(

@@ -81,6 +81,9 @@ def parse(parser: argparse.ArgumentParser, arguments: list[str]) -> argparse.Nam
                 parser.error(f"unknown flag --{name}{suggest('--' + name, known)}")
         except ValueError as error:
             parser.error(str(error))
+    for position, (rewrite, _) in enumerate(args.passes):
+        if rewrite.needs and rewrite.needs not in [later.rewrite.name for later in args.passes[position + 1 :]]:
+            parser.error(f"--{rewrite.name} alone gives a program that is unfit to run; add --{rewrite.needs} after it")
     return args
 
 

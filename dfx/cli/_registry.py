@@ -22,6 +22,7 @@ ENTRY_POINT_GROUP = "dfx.plugins"
 BUILT_IN_ANALYSES = {
     "activity": "analyses.activity:Activity",
     "alias": "analyses.alias:PointsTo",
+    "alignment": "analyses.alignment:Alignment",
     "buffer_liveness": "analyses.liveness:LiveBuffers",
     "constants": "analyses.constants:Constant",
     "dominance": "analyses.dominance:BlockDominance",

@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 
 from dfx._files import Path
-from dfx.device._models import Model, as_file
-from dfx.device._plan import Planner
+from dfx.device._models import Model, as_file, donations
 from dfx.dialects import Dialect
 from dfx.ir import Remark
-from dfx.pipeline import compile_with_edits
-from dfx.pipeline._flags import Flags
-from dfx.pipeline._steps import Progress
+from dfx.pipeline._compile import compile_through
+from dfx.pipeline._driver import Progress
+from dfx.pipeline._stages import dfx_stages
+from dfx.toolchain._flags import Flags
 
 
 def compile(
@@ -30,15 +30,16 @@ def compile(
 
     `donate` lists the arguments that a call may overwrite: an index for all public functions, or `@function:index`.
     """
-    flags = flags if isinstance(flags, str) else list(flags)
+    checked = Flags(flags)
 
     def report(remark: Remark) -> None:
         cause = f": {remark.cause.name} at {remark.cause.source}" if remark.cause and remark.cause.source else ""
         if on_remark:
-            on_remark(f"{remark.op.source or 'dfx'}: remark: {remark.op.name} {remark.message}{cause}")
+            place = remark.op.source or (remark.op.location if remark.op.location.line else "dfx")
+            on_remark(f"{place}: remark: {remark.op.name} {remark.message}{cause}")
 
-    planner = Planner(
-        flags=Flags(flags), donate=donate, plan_memory=plan_memory, dialects=dialects, on_remark=on_remark and report
-    )
+    stages = dfx_stages(checked, donate=donations(donate), plan_memory=plan_memory)
     with as_file(model) as path:
-        compile_with_edits(path, output, planner.edits, flags=flags, progress=progress)
+        compile_through(
+            stages, path, output, flags=checked, progress=progress, dialects=list(dialects), on_remark=report
+        )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -38,6 +38,12 @@ def as_file(model: Model) -> Iterator[str]:
             data = _serialized(model)
             path.write_bytes(data.encode(errors="surrogateescape") if isinstance(data, str) else data)
         yield os.fspath(path)
+
+
+def donations(donate: Iterable[int | str]) -> list[int | str]:
+    if isinstance(donate, str):
+        raise TypeError(f"donate is a list, such as [{donate!r}]")
+    return list(donate)
 
 
 def _is_text(model: str) -> bool:

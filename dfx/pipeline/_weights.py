@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from dfx.ir._document.blobs import Constants
-    from dfx.pipeline._flags import Flags
+    from dfx.toolchain._flags import Flags
 
 _PREFIX = "dfx.weight"
 _WEIGHT = re.compile(rb"dense_resource<(dfx\.weight\d+)(?:_\d+)*>")
@@ -51,6 +51,9 @@ class Weights:
         self._data: dict[str, memoryview] = {}
         self._were_dense: set[str] = set()
 
+    def __bool__(self) -> bool:
+        return bool(self._data)
+
     def take(self, path: Path) -> None:
         """Leave a file without the data of its resources and of its large `dense<...>` constants."""
         from dfx.ir._document.blobs import Resource
@@ -70,10 +73,9 @@ class Weights:
         if names or tensors:
             _replace(path, constants)
 
-    def put_back(self, path: Path, flags: Flags) -> None:
-        """Give a file its weights. A composite that is not flattened gets them as text, which is slow."""
+    def put_back(self, path: Path, flags: Flags, *, flatten: bool) -> None:
+        """Give a file its weights. IR for the user keeps its composites, which get them as text. That is slow."""
         fills_elided = flags.is_on("iree-util-zero-fill-elided-attrs")
-        flatten = flags.get("compile-to") in (None, "end")  # IR for the user keeps its composites
         if not (self._data or fills_elided):
             return
         from dfx.ir._document.blobs import Resource

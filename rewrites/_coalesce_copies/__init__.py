@@ -14,12 +14,10 @@ from rewrites._coalesce_copies._merging import Merger
 from rewrites._commands import Arithmetic, bypass, captured_size, point, regions, reorder, restate_lifetimes
 
 
-@rewrite(repeat=False)
+@rewrite(repeat=False, needs="order-overwrites")
 def coalesce_copies(facts: Facts, *, in_place: bool = True) -> Plan:
     """Compute results where they are copied to, and use parts of buffers where they lie."""
-    if in_place:
-        facts.program.enter_executables()
-        facts = facts.renewed()
+    facts = facts.with_executables()
     plan = Plan(facts.program)
     variants = Variants(facts, plan)
     for region in regions(facts, plan):

@@ -6,7 +6,19 @@ from collections import defaultdict
 from collections.abc import Iterator
 from math import inf
 
-from analyses._commands import Buffer, BufferKind, Command, Region, Touch, kernel_of, live_bytes, pieces, weight
+from analyses._commands import (
+    Buffer,
+    BufferKind,
+    Command,
+    Region,
+    Touch,
+    kernel_of,
+    live_bytes,
+    needed_alignment,
+    pieces,
+    weight,
+)
+from analyses.alignment import MOST_ALIGNED, alignment_of
 from analyses.formulas import Formula
 from dfx import Facts, Plan
 from rewrites._commands import renumber
@@ -32,6 +44,8 @@ class Merger:
             if copy not in self.dropped and copy.touches[0].has_range_of(copy.touches[1]):
                 self._drop(copy)
                 self._plan.did(copy.op, "is dropped, as its source already lies there")
+            elif copy not in self.dropped and self._is_kept_by_alignment(*copy.touches):
+                self._plan.declined(copy.op, "stays, as its offset may not be aligned enough for a binding")
         self._close_gaps()
 
     def reuse_operands(self) -> None:
@@ -51,7 +65,7 @@ class Merger:
 
     def _write_in_target(self, source: Touch, target: Touch) -> str | None:
         """The source is computed in the target, so nothing may use the target's old contents from then on."""
-        if not _is_movable(source, target) or not self._agree_after(source, target):
+        if not self._is_movable(source, target) or not self._agree_after(source, target):
             return None
         first = min(source.buffer.touches, key=_position)
         if first.command is source.command:
@@ -70,7 +84,7 @@ class Merger:
     def _use_in_source(self, source: Touch, target: Touch) -> str | None:
         """The target is used in the source. If it is written, the source must be dead, or get those contents anyway."""
         buffer = target.buffer
-        if not _is_movable(target, source) or min(buffer.touches, key=_position) is not target:
+        if not self._is_movable(target, source) or min(buffer.touches, key=_position) is not target:
             return None
         back = next((each for each in buffer.touches if _is_copied_to(each, source)), None)
         if back and self._agree_after(back, back.command.touches[1]):
@@ -87,6 +101,22 @@ class Merger:
         self._merge(buffer, source)
         return "the part is now updated where it lies" if back else "its source is now used where it lies"
 
+    def _is_movable(self, whole: Touch, place: Touch) -> bool:
+        """Whether `whole` is all of a slice, and that slice could lie at `place`."""
+        is_elsewhere = place.buffer is not whole.buffer and place.buffer.is_local
+        return _is_all_of_a_slice(whole) and is_elsewhere and self._stays_aligned(whole.buffer, place)
+
+    def _is_kept_by_alignment(self, source: Touch, target: Touch) -> bool:
+        pairs = (source, target), (target, source)
+        return any(_is_all_of_a_slice(one) and not self._stays_aligned(one.buffer, other) for one, other in pairs)
+
+    def _stays_aligned(self, buffer: Buffer, place: Touch) -> bool:
+        """Whether each command that uses a slice could still bind it, if it lay at `place`."""
+        found = alignment_of(self._facts, place.start)
+        return found == MOST_ALIGNED or all(
+            found >= needed_alignment(self._facts, touch.command.op, touch.operand) for touch in buffer.touches
+        )
+
     def _agree_after(self, whole: Touch, part: Touch) -> bool:
         """Whether neither side of a copy is written after it, as long as the slice is in use."""
         now, last = _position(whole), max(map(_position, whole.buffer.touches))
@@ -97,7 +127,7 @@ class Merger:
         """Whether the range of `read` is dead after it, and left alone for as long as the slice `buffer` is in use."""
         if buffer.kind is not BufferKind.SCRATCH or not read.buffer.is_local or read.buffer.aliases:
             return False
-        if "constant" in read.buffer.argument.type.text:
+        if "constant" in read.buffer.argument.type.text or not self._stays_aligned(buffer, read):
             return False
         later = sorted((each for each in _others(read, _position(read), inf) if each is not read), key=_position)
         if not later:
@@ -123,7 +153,7 @@ class Merger:
 
     def _can_start_in(self, read: Touch, written: Touch) -> bool:
         """Whether the slice that `read` is the last use of can lie in the range of `written` from the start."""
-        if not _is_movable(read, written) or max(read.buffer.touches, key=_position) is not read:
+        if not self._is_movable(read, written) or max(read.buffer.touches, key=_position) is not read:
             return False
         return _others(written, min(map(_position, read.buffer.touches)), _position(read)) == [written]
 
@@ -204,10 +234,8 @@ def _others(touch: Touch, first: float, last: float) -> list[Touch]:
     ]
 
 
-def _is_movable(whole: Touch, place: Touch) -> bool:
-    """Whether `whole` is all of a slice, and that slice could lie at `place`."""
-    is_slice = whole.buffer.kind is BufferKind.SCRATCH and whole.is_whole and whole.start == Formula(0)
-    return is_slice and place.buffer is not whole.buffer and place.buffer.is_local
+def _is_all_of_a_slice(touch: Touch) -> bool:
+    return touch.buffer.kind is BufferKind.SCRATCH and touch.is_whole and touch.start == Formula(0)
 
 
 def _is_copied_to(touch: Touch, place: Touch) -> bool:

@@ -7,18 +7,18 @@ by other code, which runs the region on labels.
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from typing import NamedTuple
 
 from analyses._commands import Buffer, BufferKind, Command, Piece, Region, live_bytes, pieces, waves, weight
 from analyses.formulas import Formula
+from analyses.target import target_of
 from dfx import Facts, Plan, rewrite
 from dfx.ir import EditError
 from rewrites._commands import Arithmetic, captured_size, point, regions, renumber, reorder
 from rewrites._pack_scratch._check import Place, first_clash
 from rewrites._pack_scratch._layout import Space, lay_out
-from rewrites._pack_scratch._results import Host, allocate, hosts_of
+from rewrites._pack_scratch._results import Host, add_slabs, allocate, hosts_of
 
 
 class _Group(NamedTuple):
@@ -31,30 +31,42 @@ class _Group(NamedTuple):
     places: dict[Buffer, tuple[Host | None, int]]
 
 
-@rewrite(repeat=False)
-def pack_scratch(facts: Facts, *, alignment: int = 64) -> Plan:
+@rewrite(repeat=False, needs="order-overwrites")
+def pack_scratch(facts: Facts, *, alignment: int = 1) -> Plan:
     """Lay out each region's scratch memory near the bound of live bytes, also in results that are not yet written."""
     if alignment <= 0 or alignment & alignment - 1:
         raise EditError(f"the alignment must be a power of two, not {alignment}")
     plan = Plan(facts.program)
     for region in regions(facts, plan):
-        unit = _stated_alignment(region) or alignment
-        hosts = hosts_of(facts, region, unit)
-        serial = [[command] for command in region.commands]
-        # Most waves first, so that a wave is given up only for a smaller slab.
-        schedules = (
-            [waves(region, keeps_peak=False), waves(region, keeps_peak=True), serial] if region.pack else [serial]
-        )
+        target = target_of(facts, region.op)
+        unit, limit = max(target.offset_alignment, alignment), target.largest_allocation
+        hosts, schedules = hosts_of(facts, region, unit, limit), _schedules(region, target.favor)
         best, schedule = _smallest(region, schedules, hosts, unit)
+        while _overflows(best, limit):
+            hosts.append(Host({}, Formula(limit)))
+            best, schedule = _smallest(region, schedules, hosts, unit)
         region.commands = [command for wave in schedule for command in wave]
         _write(facts, plan, region, hosts, best, unit)
     return plan
 
 
-def _stated_alignment(region: Region) -> int | None:
-    stated = (str(op.attribute("stream.resources", "")) for op in (region.op, *region.op.ancestors))
-    found = re.search(r"min_buffer_offset_alignment = (\d+)", " ".join(stated))
-    return int(found[1]) if found else None
+def _schedules(region: Region, favor: str) -> list[list[list[Command]]]:
+    """The groupings into waves to choose from. The widest comes first, and is given up only for a smaller slab."""
+    serial = [[command] for command in region.commands]
+    if region.pack is None or favor == "debug":
+        return [serial]
+    widest = waves(region, keeps_peak=False)
+    return [widest] if favor == "max-concurrency" else [widest, waves(region, keeps_peak=True), serial]
+
+
+def _overflows(groups: list[_Group], limit: int) -> bool:
+    """Whether the slab is too large for the target, and holds a slice that would fit into a further one."""
+    return any(
+        group.size > limit and host is None and buffer.size.constant <= limit
+        for group in groups
+        if group.unit == Formula(1)
+        for buffer, (host, _) in group.places.items()
+    )
 
 
 def _smallest(
@@ -151,14 +163,20 @@ def _write(facts: Facts, plan: Plan, region: Region, hosts: list[Host], groups: 
         for buffer, (holder, at) in members.items():
             places[buffer] = Place(holder, Formula(at) * step + (Formula(0) if holder else total))
         total += Formula(count) * step
+    for host in (each for each in hosts if not each.members):  # a further slab is as large as what lies in it
+        ends = (offset + buffer.size for buffer, (holder, offset) in places.items() if holder is host)
+        host.size = Formula(max((end.constant for end in ends), default=0))
     if clash := first_clash(region, places, {host: host.size for host in hosts} | {None: total}, rounded, alignment):
         raise EditError(f"the check of the packing found that {clash}; please report this, and use --no-plan-memory")
-    sizes = allocate(facts, plan, region, hosts)
+    further = add_slabs(facts, plan, region, [host for host in hosts if not host.members])
+    sizes = allocate(facts, plan, region, hosts, len(further))
     slab_size = early.value(total) if region.pack else None
     for buffer in region.buffers:
-        place = places.get(buffer, Place(None, Formula(0)))
-        host, offset = next((each for each in hosts if each is place[0]), None), place[1]
-        if buffer.kind is BufferKind.SCRATCH or (host and host.replaces):
+        host, offset = places.get(buffer, Place(None, Formula(0)))
+        if host and host in further:
+            for touch in buffer.touches:
+                point(plan, touch, *further[host], late.value(offset + touch.start))
+        elif buffer.kind is BufferKind.SCRATCH or (host and host.replaces):
             first = next(iter(host.members)) if host else buffer
             size = sizes.get(host) or captured_size(region, first) if host else slab_size
             assert size

@@ -8,7 +8,7 @@ other; waves are formed later from the places themselves, and `order_overwrites`
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from analyses._commands import Buffer, BufferKind, Region, Touch
 from analyses.formulas import Formula
@@ -19,7 +19,7 @@ _Span = tuple[int, int]
 
 
 class Place(NamedTuple):
-    allocation: Hashable
+    allocation: Any
     """None is the slab."""
     offset: Formula
 

@@ -21,7 +21,10 @@ ALLOCA, SUBVIEW = "stream.resource.alloca", "stream.resource.subview"
 
 @dataclass(eq=False)
 class Host:
-    """One allocation that the region captures, with the offset of each buffer in it."""
+    """One allocation that the region captures, with the offset of each buffer in it.
+
+    One without members is a further slab, for scratch that would make the first too large for the target.
+    """
 
     members: dict[Buffer, int]
     size: Formula
@@ -29,7 +32,7 @@ class Host:
     """The allocation that its members have so far, if it is a new one."""
 
 
-def hosts_of(facts: Facts, region: Region, alignment: int) -> list[Host]:
+def hosts_of(facts: Facts, region: Region, alignment: int, limit: int) -> list[Host]:
     by_slab: dict[Op | None, list[Buffer]] = defaultdict(list)
     for buffer in region.buffers:
         if buffer.kind is not BufferKind.SCRATCH:
@@ -43,7 +46,7 @@ def hosts_of(facts: Facts, region: Region, alignment: int) -> list[Host]:
             together: dict[object, list[Buffer]] = defaultdict(list)
             for buffer in buffers:
                 together[_end_of(facts, buffer, region.op)].append(buffer)
-            hosts += [_side_by_side(members, slab, alignment) for members in together.values()]
+            hosts += [host for members in together.values() for host in _side_by_side(members, slab, alignment, limit)]
         else:
             hosts += [Host({buffer: 0}, buffer.size) for buffer in buffers]
     return hosts
@@ -60,17 +63,24 @@ def _end_of(facts: Facts, buffer: Buffer, region: Op) -> object:
     return last if facts.explorer.role(last) and last.parent is last.function and last.is_terminator else buffer
 
 
-def _side_by_side(buffers: list[Buffer], slab: Op, alignment: int) -> Host:
-    members, end = {}, 0
+def _side_by_side(buffers: list[Buffer], slab: Op, alignment: int, limit: int) -> list[Host]:
+    """One allocation, or as many as it takes to keep each within `limit` bytes."""
+    hosts: list[Host] = []
     for buffer in sorted(buffers, key=lambda each: min((touch.command.position for touch in each.touches), default=0)):
-        members[buffer] = -(-end // alignment) * alignment
-        end = members[buffer] + buffer.size.constant
-    return Host(members, Formula(end), slab)
+        offset = -(-hosts[-1].size.constant // alignment) * alignment if hosts else 0
+        if not hosts or offset + buffer.size.constant > limit:
+            hosts.append(Host({}, Formula(0), slab))
+            offset = 0
+        hosts[-1].members[buffer], hosts[-1].size = offset, Formula(offset) + buffer.size
+    return hosts
 
 
-def allocate(facts: Facts, plan: Plan, region: Region, hosts: list[Host]) -> dict[Host, Value]:
-    """Make the new allocations, and capture each whole in the place of its first member. Gives their sizes."""
-    sizes, ready, count = {}, defaultdict(list), len(region.op.regions[0][0].arguments)
+def allocate(facts: Facts, plan: Plan, region: Region, hosts: list[Host], added: int) -> dict[Host, Value]:
+    """Make the new allocations, and capture each whole in the place of its first member. Gives their sizes.
+
+    `added` is the number of captures that the plan has added to the region.
+    """
+    sizes, ready, count = {}, defaultdict(list), len(region.op.regions[0][0].arguments) + added
     for host in hosts:
         if (old := host.replaces) is None:
             continue
@@ -92,3 +102,23 @@ def allocate(facts: Facts, plan: Plan, region: Region, hosts: list[Host]) -> dic
         plan.replace_uses(old.results[1], joined.result)
         plan.erase(old)
     return sizes
+
+
+def add_slabs(facts: Facts, plan: Plan, region: Region, hosts: list[Host]) -> dict[Host, tuple[Value, Value]]:
+    """Allocate further slabs like the first, and capture them. Gives the region's name and the size of each."""
+    if not hosts:
+        return {}
+    assert region.pack
+    op, body = region.op, region.op.regions[0][0]
+    first = next(user for user, _ in region.pack.result.uses if user.name == ALLOCA)
+    types, arithmetic = [each.type for each in first.results], Arithmetic(facts, plan, op)
+    captured, sizes, awaited = ([op.operand(index) for index in op.segment(number)] for number in range(3))
+    added = {}
+    for host in hosts:
+        size = arithmetic.value(host.size)
+        slab = plan.create(ALLOCA, [size, *first.operands[1:]], types, first.attributes, before=op)
+        captured, sizes, awaited = [*captured, slab.result], [*sizes, size], [*awaited, slab.results[1]]
+        added[host] = plan.add_argument(body, types[0]), size
+    ready = plan.create("stream.timepoint.join", awaited, types[1:], before=op)
+    plan.rebuild(op, operands=[captured, sizes, ready.result])
+    return added

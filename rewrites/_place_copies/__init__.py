@@ -8,11 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from analyses.storage import Arguments, Handles, Held, Overwrite, holders, overwrites
+from analyses.storage import Arguments, Handles, Held, Overwrite, holders, overwrites, shared_results
 from dfx import Facts, Plan, rewrite
 from dfx.dialects import FlowKind, Slot
 from dfx.ir import Op, Value
-from rewrites._place_copies._copying import Copier, tidy
+from rewrites._place_copies._copying import EXPORT, Copier, tidy
 from rewrites._place_copies._edges import edges_to_copy_on
 from rewrites._place_copies._write_backs import belongs_in_argument, save_old_values
 
@@ -32,6 +32,8 @@ def place_copies(facts: Facts) -> Plan:
     if not plan:  # the copies above may make some of these needless
         for overwrite in _first_of_each_chain(facts, others):
             _copy_for(facts, copier, overwrite)
+    if not plan:
+        _give_results_their_own(facts, copier)
     if not plan:
         tidy(facts, plan)
     return plan
@@ -60,6 +62,17 @@ def _copy_for(facts: Facts, copier: Copier, overwrite: Overwrite) -> None:
             copier.plan.did(op, f"gets a copy, as {whose} {overwrite.reason}{remedy}", overwrite.witness)
 
 
+def _give_results_their_own(facts: Facts, copier: Copier) -> None:
+    """A caller cannot see which results share a buffer, and may donate any of them to a later call."""
+    for end, operand, type, reason, _ in shared_results(facts):
+        view = end.operand(operand)
+        copy = (
+            copier.copy_export(view.home, view.home) if view.home.name == EXPORT else copier.copy_view(view, type, end)
+        )
+        copier.plan.set_operand(end, operand, copy)
+        copier.plan.did(end, f"gets a copy of result {operand}, as that {reason}")
+
+
 def _give_globals_their_own(facts: Facts, copier: Copier) -> None:
     """A global that changes shares no buffer with another or with a caller, or each later write would need a copy.
 
@@ -68,7 +81,7 @@ def _give_globals_their_own(facts: Facts, copier: Copier) -> None:
     if not any(map(_is_mutable, facts.shared(Handles).globals)):
         return
     _copy_stores(facts, copier, also_held=False)
-    for export in () if copier.plan else facts.explorer.ops("stream.tensor.export"):
+    for export in () if copier.plan else facts.explorer.ops(EXPORT):
         if any(_is_state_at(facts, export.result, end) for end in _returns(facts, export.result)):
             copier.copy_operand(export, 0, keeps_lifetimes_apart=True)
             copier.plan.did(export, "gets a copy, as a later call may change the global that it is the value of")

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from math import prod
+
 from analyses.storage import Handles, Origins, device_of, size_of
 from dfx import Facts, Plan
 from dfx.ir import Op, Type, Value
 
 CAST, CLONE, TRANSFER = "stream.async.cast", "stream.async.clone", "stream.async.transfer"
-EXECUTE = "stream.async.execute"
+EXECUTE, EXPORT, IMPORT = "stream.async.execute", "stream.tensor.export", "stream.tensor.import"
 UNKNOWN = "!stream.resource<*>"
 _CHEAPER_TO_MAKE = ("stream.async.alloca", "stream.async.splat")
 
@@ -48,6 +50,36 @@ class Copier:
             devices = dict.fromkeys(("source_affinity", "target_affinity"), device)
             return plan.create(TRANSFER, [value, size, size], [type], devices, before=before).result
         return plan.create(CLONE, [value, size, size], [type], {"affinity": device}, before=before).result
+
+    def copy_export(self, export: Op, before: Op) -> Value:
+        """A buffer view with the contents of the one that `export` makes."""
+        operands = [self.copy(export.operand(0), before, as_transfer=not self._is_scheduled), *export.operands[1:]]
+        return self.plan.create(EXPORT, operands, [export.result.type], export.attributes, before=before).result
+
+    def copy_view(self, view: Value, type: Type, before: Op) -> Value:
+        """A buffer view with the contents of `view`, which holds a tensor of that type."""
+        plan, program, index = self.plan, self._facts.program, self._facts.program.type("index")
+        axes = [program.attribute(f"{axis} : index") for axis, size in enumerate(type.shape or ()) if size is None]
+        extents = [
+            plan.create("hal.buffer_view.dim", [view], [index], {"index": axis}, before=before).result for axis in axes
+        ]
+        if type.element and type.element.byte_size and (type.element.bit_width or 8) % 8 == 0:
+            static = prod(size for size in type.shape or () if size is not None)
+            size = plan.constant(static * type.element.byte_size, index, before=before)
+            for extent in extents:
+                size = plan.create("arith.muli", [size, extent], [index], before=before).result
+        else:  # IREE packs or widens such elements
+            buffer = plan.create("hal.buffer_view.buffer", [view], [program.type("!hal.buffer")], before=before)
+            size = plan.create("hal.buffer.length", buffer.results, [index], before=before).result
+        external, device = program.type("!stream.resource<external>"), device_of(self._facts, view)
+        attributes = {"result_encoding": type, "affinity": device}
+        whole = plan.create(IMPORT, [view, *extents, size], [external], attributes, before=before).result
+        if self._is_scheduled:
+            copy = self._copy_in_region(whole, size, external, device, before)
+        else:
+            copy = plan.create(CLONE, [whole, size, size], [external], {"affinity": device}, before=before).result
+        attributes = {"source_encoding": type, "affinity": device}
+        return plan.create(EXPORT, [copy, *extents, size], [view.type], attributes, before=before).result
 
     def _copy_in_region(self, value: Value, size: Value, type: Type, device: object, before: Op) -> Value:
         plan, timepoint = self.plan, self._facts.program.type("!stream.timepoint")

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from analyses.storage import Arguments, Handles, OperandAccess, Overwrite, later_uses
-from dfx import Facts
+from analyses.formulas import formula_of
+from analyses.storage import Arguments, Handles, OperandAccess, Overwrite, declared_type, later_uses, size_of
+from dfx import Facts, InputError
 from dfx.dialects import FlowKind, Node
 from dfx.graphs import reachable
 from dfx.ir import Op, Value
-from rewrites._place_copies._copying import EXECUTE, Copier
+from rewrites._place_copies._copying import EXECUTE, EXPORT, Copier
 
 
 def belongs_in_argument(facts: Facts, overwrite: Overwrite) -> bool:
@@ -88,17 +89,30 @@ def _latest_place(facts: Facts, value: Value, write: Op, user: Op) -> Op:
 
 
 def _copy(facts: Facts, copier: Copier, value: Value, place: Op, write: OperandAccess) -> Value:
-    source, handles = value, facts.shared(Handles)
-    if handles.root(value) in facts.shared(Arguments).lent and handles.root(write.value) is handles.root(value):
-        # The argument is sure to be ready only as the write-back has it, which is after the wait for it.
-        target = write.value
-        if place.parent is not target.home and target.home.name == EXECUTE and target.defining_op is None:
-            target = target.home.operand(target.index)
-        source = target if facts.explorer.dominance.is_available(target, place) else value
     if value.type.text.startswith("!stream.resource"):
-        return copier.copy(source, place, type=value.type)
-    # The program returns the argument's own buffer view.
-    taken = next(op for op, _ in value.uses if op.name == "stream.tensor.import")
-    attributes = {"source_encoding": taken.attribute("result_encoding"), "affinity": taken.attribute("affinity")}
-    operands = [copier.copy(taken.result if source is value else source, place), *taken.operands[1:]]
-    return copier.plan.create("stream.tensor.export", operands, [value.type], attributes, before=place).result
+        return copier.copy(_ready_name(facts, value, place, write), place, type=value.type)
+    if value.home.name == EXPORT:
+        return copier.copy_export(value.home, place)
+    # The program returns the argument's own buffer view, which may hold more than the result that is written into it.
+    if value in facts.shared(Arguments).lent and (
+        type := declared_type(facts, value.home, value.index, is_result=False)
+    ):
+        return copier.copy_view(value, type, place)
+    message = (
+        "this overwrites a buffer view that is used afterwards, and whose type is not known; export a copy instead"
+    )
+    raise InputError(message, write.op.source or write.op.location)
+
+
+def _ready_name(facts: Facts, value: Value, place: Op, write: OperandAccess) -> Value:
+    """An argument is sure to be ready only as the write-back has it, which is after the wait for it."""
+    handles, target = facts.shared(Handles), write.value
+    if handles.root(value) not in facts.shared(Arguments).lent or handles.root(target) is not handles.root(value):
+        return value
+    if place.parent is not target.home and target.home.name == EXECUTE and target.defining_op is None:
+        target = target.home.operand(target.index)
+    if not facts.explorer.dominance.is_available(target, place):
+        return value
+    sizes = [size_of(facts.explorer, each, place) for each in (value, target)]
+    is_as_large = len({formula_of(facts, size) if size else object() for size in sizes}) == 1
+    return target if is_as_large else value

@@ -12,12 +12,11 @@ from rewrites._reuse_buffers._loops import reuse_carried_buffers
 from rewrites._reuse_buffers._scatters import put_back_by_update
 
 
-@rewrite(repeat=False)
+@rewrite(repeat=False, needs="place-copies")
 def reuse_buffers(facts: Facts, *, in_place: bool = True) -> Plan:
     """Compute a loop's new values over its old ones, and a donated argument's new value in that argument."""
     if in_place:
-        facts.program.enter_executables()
-        facts = facts.renewed()
+        facts = facts.with_executables()
     plan = Plan(facts.program)
     replaced = reuse_carried_buffers(facts, plan)
     write_back_in_branches(facts, plan, replaced)

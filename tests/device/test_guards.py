@@ -6,9 +6,7 @@ import numpy as np
 import pytest
 
 import dfx.device
-from dfx.ir import parse
 from dfx.pipeline import CompileError
-from dfx.pipeline._guards import may_need_guards
 from tests.oracles.execution import first_fault
 from tests.oracles.tensor_programs import Call, Function
 from tests.oracles.trials import VMVX, by_dfx, by_iree
@@ -57,7 +55,30 @@ TWO_RETURNS = f"""^differ:
   util.return %b, %b : {T}, {T}"""
 CPU = '#hal.device.target<"local", [#hal.executable.target<"vmvx", "vmvx-bytecode-fb">]> : !hal.device'
 
+TUPLE = f"tuple<{T}, tuple<{T}>>"
+
 CASES = {
+    "a tuple whose parts are one value in the last call": (
+        f"""func.func private @f(%both: {TUPLE}) -> {T} attributes {{noinline}} {{
+          %a = stablehlo.get_tuple_element %both[0] : ({TUPLE}) -> {T}
+          %rest = stablehlo.get_tuple_element %both[1] : ({TUPLE}) -> tuple<{T}>
+          %b = stablehlo.get_tuple_element %rest[0] : (tuple<{T}>) -> {T}
+          %twice = stablehlo.add %a, %a : {T}
+          %d = stablehlo.subtract %twice, %b : {T}
+          return %d : {T}
+        }}
+        func.func @main(%x: {T}, %unused: tensor<i32>) -> {T} {{
+          %square = stablehlo.multiply %x, %x : {T}
+          %inner = stablehlo.tuple %square : tuple<{T}>
+          %differ = stablehlo.tuple %x, %inner : {TUPLE}
+          %first = call @f(%differ) : ({TUPLE}) -> {T}
+          %again = stablehlo.tuple %first : tuple<{T}>
+          %same = stablehlo.tuple %first, %again : {TUPLE}
+          %y = call @f(%same) : ({TUPLE}) -> {T}
+          return %y : {T}
+        }}""",
+        [2 * X - X * X],
+    ),
     "a load after a loop that stores": (
         state("a") + main(f"{IN_A_LOOP}\n%y = util.global.load @a : {T}"),
         [1 + 3 * X, 1 + 5 * X],
@@ -307,38 +328,12 @@ def test_a_size_stays_known_through_a_call():
     assert dfx.device.memory(text, compiler="dfx", flags=VMVX)["main"].peak_bytes == 2 * X.nbytes
 
 
-@pytest.mark.parametrize("bytecode", [False, True])
-def test_only_a_model_that_may_need_guards_is_read(bytecode, tmp_path):
-    weights = f'util.global private @w = dense<"0x{"0A1B2C3D4E5F6071" * 50_000}"> : tensor<100000xi32>\n'
-
-    def is_read(text):
-        parse(weights + text).save(path := tmp_path / "model", bytecode=bytecode)
-        return may_need_guards(str(path))
-
-    assert [case for case, (text, _) in CASES.items() if not is_read(text)] == []
-    assert not is_read(DIFFERENCE.replace(NEVER, "") + main(TWO_CALLS))
-
-
 def test_a_model_from_standard_input_is_guarded(monkeypatch):
     def through_standard_input(text):
         monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(text.encode())))
         return by_dfx("-")
 
     assert fault("a flag that is only ever set", through_standard_input) is None
-
-
-def test_a_tuple_that_can_have_no_guard_gets_a_warning():
-    text = f"""func.func private @f(%both: tuple<{T}, {T}>) -> {T} attributes {{noinline}} {{
-      %a = stablehlo.get_tuple_element %both[0] : (tuple<{T}, {T}>) -> {T}
-      return %a : {T}
-    }}
-    func.func @main(%x: {T}) -> {T} {{
-      %both = stablehlo.tuple %x, %x : tuple<{T}, {T}>
-      %y = call @f(%both) : (tuple<{T}, {T}>) -> {T}
-      return %y : {T}
-    }}"""
-    with pytest.warns(UserWarning, match=r"model.mlir:7:\d+: func.call passes a tuple"):
-        by_dfx(text)
 
 
 def test_a_global_may_hold_a_buffer_view():

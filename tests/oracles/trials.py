@@ -6,7 +6,7 @@ from pathlib import Path
 
 import dfx.device
 from dfx.pipeline import CompileError
-from dfx.pipeline._tools import tool_path
+from dfx.toolchain._tools import tool_path
 from tests.oracles.execution import first_fault
 from tests.oracles.tensor_programs import TensorProgram
 

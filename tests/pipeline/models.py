@@ -5,7 +5,7 @@ import subprocess
 import iree.runtime as runtime
 import numpy as np
 
-from dfx.pipeline._tools import tool_path
+from dfx.toolchain._tools import tool_path
 
 LOCAL_CPU = [
     "--iree-hal-target-device=local",

@@ -118,9 +118,9 @@ def test_an_interrupt_leaves_nothing(number, folder):
         stderr=subprocess.PIPE,
         preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),  # a background job inherits SIGINT ignored
     ) as process:
-        while process.poll() is None and not list(folder.parent.glob("temporary/*/messages")):
+        while process.poll() is None and not list(folder.parent.glob("work/.dfx-*")):
             time.sleep(0.01)
-        process.send_signal(number)  # iree-compile is waiting for its input
+        process.send_signal(number)  # it is waiting for its input
         assert process.wait() == 130
     assert os.listdir(folder) == ["model.mlir"]
 

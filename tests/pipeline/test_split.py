@@ -10,10 +10,13 @@ import pytest
 import dfx
 from dfx.cli import main
 from dfx.pipeline import CompileError, compile_model, lower
-from dfx.pipeline._flags import Flags
-from dfx.pipeline._passes import lowering
-from dfx.pipeline._tools import tool_path
-from rewrites import refine_usage
+from dfx.pipeline._compile import finish
+from dfx.pipeline._driver import new_job
+from dfx.pipeline._front_end import FrontEnd
+from dfx.pipeline._stages import iree_stages
+from dfx.toolchain._flags import Flags
+from dfx.toolchain._passes import lowering
+from dfx.toolchain._tools import tool_path
 from tests.pipeline.models import execute, iree_compile, iree_opt
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -35,20 +38,28 @@ func.func @main(%x: tensor<64xf32>) -> tensor<64xf32> {
 """
 
 
+def in_irees_stages(output, flags=()):
+    """Compile model.mlir by the table of IREE's own stages, which `dfx memory` and `dfx lower` are slices of."""
+    with new_job(name="model.mlir", flags=Flags(flags)) as job:
+        module = FrontEnd(job, "model.mlir").by_iree.module
+        module.run(iree_stages(job.flags))
+        finish(module, Path(output))
+
+
 def scheduled_by_iree(*flags):
     assert iree_compile("model.mlir", "--compile-to=stream", "-o", "theirs.mlir", *flags).returncode == 0
     return iree_opt("theirs.mlir")
 
 
 def scheduled_by_dfx(*flags):
-    compile_model("model.mlir", "ours.mlir", refine_usage, flags=["--compile-to=stream", *flags])
+    in_irees_stages("ours.mlir", ["--compile-to=stream", *flags])
     return iree_opt("ours.mlir")
 
 
 def passes_run(log):
     """For each op, the passes that ran on it or on a module, with their options. Sibling ops may go in any order."""
     runs = re.findall(r"IR Dump Before (.*) \(('.*' operation.*)\) //-", log)
-    runs = [(name, op) for name, op in runs if not re.search("iree-op-pipeline-adaptor|refine-usage", name)]
+    runs = [(name, op) for name, op in runs if not re.search("iree-op-pipeline-adaptor", name)]
     return {own: [name for name, op in runs if op == own or "builtin.module" in op] for _, own in runs}
 
 
@@ -56,7 +67,7 @@ def test_the_installed_iree_runs_the_same_passes(capsys):
     flags = ["--mlir-print-ir-before-all", "--mlir-print-ir-module-scope", "--mlir-print-skip-regions"]
     flags += ["--mlir-disable-threading", "--compile-to=stream"]
     theirs = iree_compile("model.mlir", *flags).stderr.decode()
-    compile_model("model.mlir", "out.mlir", refine_usage, flags=flags)
+    in_irees_stages("out.mlir", flags)
     assert theirs.count("iree-stream-refine-usage") == 1
     assert len(passes_run(theirs)["'util.func' operation: @main"]) > 100
     assert passes_run(capsys.readouterr().err) == passes_run(theirs)
@@ -86,7 +97,7 @@ def test_lower_writes_what_irees_pass_is_given(folder):
 
 
 def test_the_module_equals_irees(folder):
-    compile_model("model.mlir", "ours.vmfb", refine_usage)
+    in_irees_stages("ours.vmfb")
     assert (folder / "ours.vmfb").read_bytes() == iree_compile("model.mlir").stdout
 
 
@@ -128,7 +139,7 @@ def test_a_flag_has_the_effect_that_it_has_in_iree(flags):
 def test_the_whole_output_equals_irees(flags, folder):
     theirs = iree_compile("model.mlir", *flags.split())
     assert theirs.returncode == 0
-    compile_model("model.mlir", "ours", refine_usage, flags=flags.split())
+    in_irees_stages("ours", flags.split())
     assert (folder / "ours").read_bytes() == theirs.stdout
     assert main(["compile", "model.mlir", "-o", "planned", *flags.split()]) == 0
 
@@ -167,7 +178,7 @@ def test_a_model_that_iree_cannot_compile_runs(folder):
 
 
 def test_irees_own_refinement_does_not_run(folder):
-    with pytest.raises(CompileError, match="iree-opt failed while scheduling"):
+    with pytest.raises(CompileError, match="illegal for this phase of lowering"):
         compile_model("model.mlir", "out.vmfb", lambda program: None)
     assert not (folder / "out.vmfb").exists()
 

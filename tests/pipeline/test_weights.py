@@ -9,8 +9,8 @@ import pytest
 
 import dfx.device
 from dfx.pipeline import CompileError, compile_model
-from dfx.pipeline._steps import Steps
-from dfx.pipeline._tools import tool_path
+from dfx.pipeline._driver import Module
+from dfx.toolchain._tools import tool_path
 from rewrites import refine_usage
 from tests.oracles.trials import VMVX
 from tests.pipeline.models import LOCAL_CPU, execute
@@ -43,11 +43,7 @@ func.func @main(%x: {TYPE}) -> {TYPE} {{
 
 
 def with_refinement(model, output, flags):
-    def refine(program):
-        assert A.tobytes().hex().upper() in program.text()
-        refine_usage(program)
-
-    compile_model(model, output, refine, flags=flags)
+    compile_model(model, output, refine_usage, flags=flags)
 
 
 @pytest.mark.parametrize("compile", [dfx.device.compile, with_refinement])
@@ -144,13 +140,13 @@ def compile_by_iree(model, output, flags):
 def test_weights_are_stored_as_iree_stores_them(folder, monkeypatch, constants, flags, is_flattened):
     (folder / "model.mlir").write_text(returning(list(constants)))
     compile_by_iree("model.mlir", "theirs.vmfb", [*VMVX, *flags])
-    handed_over, compile = [], Steps.compile
+    handed_over, compile = [], Module.compile
 
-    def watched(self, doing, source, *rest):
-        handed_over.append(Path(source).read_bytes())
-        compile(self, doing, source, *rest)
+    def watched(self, *given, **named):
+        handed_over.append(Path(self.path).read_bytes())
+        compile(self, *given, **named)
 
-    monkeypatch.setattr(Steps, "compile", watched)
+    monkeypatch.setattr(Module, "compile", watched)
     dfx.device.compile("model.mlir", "ours.vmfb", flags=[*VMVX, *flags])
     stored = packed_weights(folder / "ours.vmfb")
     assert stored == packed_weights(folder / "theirs.vmfb")

@@ -149,5 +149,22 @@ def test_the_steps_are_flags_with_remarks(tmp_path, capfd):
     output = capfd.readouterr()
     assert "slices of scratch in 0 bytes" in output.err
     assert len(dfx.parse(output.out).ops("stream.cmd.dispatch")) == 4
-    assert main(["opt", str(path), "--drop-copies"]) == 1
+    assert main(["opt", str(path), "--drop-copies", "--place-copies"]) == 1
     assert "scheduled already" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("flags", "missing"),
+    [
+        ("--drop-copies", "--place-copies"),
+        ("--place-copies --hoist-reads", "--place-copies"),
+        ("--pass-pipeline=builtin.module(separate-reads,reuse-buffers)", "--place-copies"),
+        ("--pack-scratch --form-waves", "--order-overwrites"),
+        ("--order-overwrites --free-buffers", "--order-overwrites"),
+    ],
+)
+def test_steps_that_are_sound_only_together_are_refused_apart(flags, missing, tmp_path, capfd):
+    chain("square", 3).save(path := tmp_path / "in.mlir")
+    assert main(["opt", str(path), *flags.split(), "-o", str(tmp_path / "out.mlir")]) == 2
+    assert f"unfit to run; add {missing} after it" in capfd.readouterr().err
+    assert not (tmp_path / "out.mlir").exists()

@@ -26,7 +26,7 @@ from dfx.device._memory import with_saving
 from dfx.device._models import Named
 from dfx.ir import Program
 from dfx.pipeline import FlagError
-from dfx.pipeline._resume import time_limit
+from dfx.toolchain._elision import time_limit
 
 _Kinds = Sequence[type[ProgramElement[Any]]]
 

@@ -7,14 +7,15 @@ from collections.abc import Sequence
 from io import BytesIO
 from typing import NamedTuple
 
-from dfx.ir._document.bytecode_format import MAGIC, NameTables, Piece, padding, read_varint, varint
+from dfx.ir._document.bytecode_format import NameTables, Piece, padding, read_varint, varint
 
-_STRINGS, _ENTRIES, _ENTRY_SIZES, _DATA, _DATA_SIZES = 0, 2, 3, 5, 6  # the ids of sections
+_ENTRIES, _ENTRY_SIZES, _DATA, _DATA_SIZES = 2, 3, 5, 6  # the ids of sections
 _RESOURCE, _DENSE = varint(16), varint(18)  # how builtin attributes begin
 _INTEGER, _FLOATS, _TENSOR = 0, (3, 4, 5, 6), 13  # builtin types: bf16, f16, f32 and f64; a tensor without an encoding
 _BLOB = b"\0"  # a kind of resource
 _ALIGNMENT = 8
 """Enough for any element, and so little that LLVM's tools need not map the file."""
+_LARGE_BYTES = 4096
 _LONGEST_HEADER = 32
 _MENTION = re.compile(rb'dense_resource<"?([^">]*)"?>')
 
@@ -25,11 +26,16 @@ def padded(data: memoryview, size: int) -> bytes | None:
     return b"".join(tables.with_sections({}, [" " * size])) if tables.section(_DATA) else None
 
 
-def outside_resources(data: memoryview) -> bytes:
-    """All of a file but the data of its resources. Raises ValueError or LookupError unless it is sound bytecode."""
-    if data[: len(MAGIC)] != MAGIC:
-        raise ValueError("not bytecode")
-    return b"".join(NameTables(data).with_sections({_DATA: []}, []))
+def without_data(data: memoryview) -> bytes:
+    """A file without the data of its resources and large constants. One that is not understood stays as it is."""
+    try:
+        constants = Constants(data)
+        constants.resources = [Resource(name, None) for name, _ in constants.resources]
+        for index in constants.large_tensors(_LARGE_BYTES):
+            constants.set_resource(index, Resource(f"dfx.elided{index}", None))
+        return b"".join(constants.pieces()) if constants.resources else bytes(data)
+    except (ValueError, LookupError):
+        return bytes(data)
 
 
 class _Entry(NamedTuple):
@@ -75,11 +81,6 @@ class Constants:
         """The attributes that are stored as text and name a resource."""
         stored = ((index, entry.pieces[0]) for index, entry in enumerate(self._attributes) if not entry.is_encoded)
         return {index: bytes(text[:-1]) for index, text in stored if _MENTION.search(text)}
-
-    def words(self) -> bytes:
-        """All that the file spells out but types: its strings, op names among them, and attributes stored as text."""
-        texts = (entry.pieces[0] for entry in self._attributes if not entry.is_encoded)
-        return b"".join([self._tables.section(_STRINGS), *texts])
 
     def rename_resources(self, names: dict[str, str]) -> None:
         def renamed(mention: re.Match[bytes]) -> bytes:

@@ -9,7 +9,7 @@ import pytest
 import dfx
 from analyses.usage import Lifetime, ResourceUsageFavoringTransients, Total, static_size, summarize
 from dfx.cli import main
-from dfx.pipeline._tools import tool_path
+from dfx.toolchain._tools import tool_path
 from rewrites import refine_usage
 
 PRELUDE = """

@@ -1,4 +1,4 @@
-"""From an ONNX file to MLIR bytecode: `python -m dfx.pipeline._onnx MODEL OUT`.
+"""From an ONNX file to MLIR bytecode: `python -m dfx.toolchain._onnx MODEL OUT`.
 
 IREE's own command for this prints the weights as text. It runs in a process of its own because it needs the
 bindings in full, and so that its copies of the weights are gone before the compile begins.

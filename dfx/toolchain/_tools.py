@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 import threading
@@ -55,6 +56,29 @@ def known_flags(tool: str) -> Mapping[str, bool]:
         raise CompileError(f"{tool} {outcome(done.returncode)}", None, done.stderr.decode(errors="replace"))
     listed = re.findall(r"^  --?([\w.-]+)([= ]<)?", done.stdout.decode(errors="replace"), re.MULTILINE)
     return {name: bool(value) for name, value in listed}
+
+
+def run_tool(
+    tool: str,
+    command: Sequence[str],
+    doing: str,
+    model: str,
+    folder: Path,
+    *,
+    cpu_seconds: int | None = None,
+    keeps_files: bool = False,
+) -> None:
+    """Run a tool with its temporary files in `folder`, and raise CompileError if it fails.
+
+    Its messages are passed on whole, unless it has a time limit: that is a run which the user did not ask for.
+    """
+    with open(path := folder / "messages", "wb") as log:
+        status = run(command, log, None if keeps_files else folder, cpu_seconds)
+    with open(path, encoding="utf-8", errors="backslashreplace", newline="") as messages:
+        if status:
+            raise CompileError(f"{tool} {outcome(status)} while {doing}", Location(model), messages.read())
+        if cpu_seconds is None:
+            shutil.copyfileobj(messages, sys.stderr)
 
 
 def run(command: Sequence[str], log: BinaryIO, temporary_folder: Path | None, cpu_seconds: int | None = None) -> int:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from dfx._errors import DfxError, suggest
 from dfx._files import normalize_text, read_bytes
-from dfx.pipeline._tools import known_flags
+from dfx.toolchain._tools import known_flags
 
 _BEFORE_STREAM = ("start", "input", "abi", "preprocessing", "global-optimization", "dispatch-creation", "flow")
 _FROM_STREAM = ("stream", "executable-sources", "executable-configurations", "executable-targets", "hal", "vm", "end")
@@ -27,6 +27,31 @@ _REFUSED = {
     **dict.fromkeys(("help", "help-hidden", "help-list", "help-list-hidden", "version"), _NO_COMPILE),
     **dict.fromkeys(("iree-hal-list-target-backends", "iree-list-plugins"), _NO_COMPILE),
 }
+
+TARGET_SETTINGS = {
+    "iree-stream-partitioning-favor": "favor",
+    "iree-stream-resource-index-bits": "index_bits",
+    "iree-stream-resource-max-allocation-size": "max_allocation_size",
+    "iree-stream-resource-max-range": "max_buffer_range",
+    "iree-stream-resource-min-offset-alignment": "min_buffer_offset_alignment",
+}
+"""The flags that dfx's own steps obey too, each with its key in `analyses.target`."""
+_STREAM_FLAGS = {
+    *TARGET_SETTINGS,
+    # These concern only passes of IREE's that still run.
+    "iree-scheduling-dump-statistics-file",
+    "iree-scheduling-dump-statistics-format",
+    "iree-scheduling-initialization-mode",
+    "iree-scheduling-optimize-bindings",
+    "iree-stream-affinity-solver-max-iterations",
+    "iree-stream-annotate-input-affinities",
+    "iree-stream-emulate-memset",
+    "iree-stream-experimental-transfer-to-replicate-globals",
+    "iree-stream-experimental-unify-encoding-for-globals",
+    "iree-stream-resource-alias-mutable-bindings",
+    "iree-stream-resource-memory-model",
+}
+"""All the flags of the stream phase that are honoured. One that a later IREE adds is refused until it is listed."""
 
 
 class FlagError(DfxError):
@@ -76,6 +101,13 @@ class Flags:
 
     def is_on(self, name: str) -> bool:
         return self.get(name) in ("true", "True", "TRUE", "1", "")
+
+    @property
+    def fuses_bindings(self) -> bool:
+        return self.get("iree-scheduling-optimize-bindings") is None or self.is_on("iree-scheduling-optimize-bindings")
+
+    def any_starts_with(self, prefix: str) -> bool:
+        return any(name.startswith(prefix) for name, _ in self._given)
 
     def given(self) -> list[str]:
         return [_spelled(name, value) for name, value in self._given]
@@ -129,6 +161,14 @@ def _obstacle(name: str, value: str | None) -> str | None:
         return "it leaves out the stream phase, where usage is refined"
     if name in ("mlir-print-ir-before", "mlir-print-ir-after") and "iree-stream-refine-usage" in (value or ""):
         return "that pass does not run; `dfx lower` writes its input, and `dfx opt --refine-usage` the result"
+    if name.startswith(("iree-stream-", "iree-scheduling-")) and name not in _STREAM_FLAGS:
+        return "dfx replaces a part of the stream phase, and does not know what this flag means for it"
+    if (
+        name == "iree-stream-resource-min-offset-alignment"
+        and (value or "").isdecimal()
+        and int(value or 0).bit_count() != 1
+    ):
+        return "an alignment is a power of two"
     return _REFUSED.get(name)
 
 

@@ -60,10 +60,16 @@ def phase_of(program: Program) -> Phase:
         return Phase.VALUES if _needs_copy_on_write(program) else Phase.LOWERED
     if any(each.startswith("!stream.resource") for each in types):
         return Phase.REFINED if has("stream.async.") else Phase.SCHEDULED
+    if any(each.startswith("tensor<") for each in types):
+        return Phase.MODEL
     if has(*_AFTER_STREAM):
         return Phase.LATER
-    is_placed = program.module.attribute("stream.affinity.default") is not None
-    return Phase.SCHEDULED if is_placed and not any(each.startswith("tensor<") for each in types) else Phase.MODEL
+    return Phase.SCHEDULED if is_placed(program) else Phase.MODEL
+
+
+def is_placed(program: Program) -> bool:
+    """Whether IREE's front end has given it its devices."""
+    return program.module.attribute("stream.affinity.default") is not None
 
 
 def _needs_copy_on_write(program: Program) -> bool:

@@ -18,7 +18,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from operator import attrgetter
 
-from dfx import Facts, Plan
+from dfx import Facts, Plan, rewrite
 from dfx.dialects import FlowKind, Role
 from dfx.graphs import components, reachable
 from dfx.ir import Block, EditError, Op
@@ -31,7 +31,9 @@ _Accesses = dict[Op | None, bool]
 """Each global that an op may touch, and whether it may change it."""
 
 
+@rewrite(repeat=False)
 def number_accesses(facts: Facts) -> Plan:
+    """Record the order of the accesses, and end regions where IREE must not join them."""
     plan, own = Plan(facts.program), _accesses(facts)
     for op in own:
         plan.set_attribute(op, _NUMBER, op.index)
@@ -41,15 +43,18 @@ def number_accesses(facts: Facts) -> Plan:
             op for ops in earlier.values() for op in ops if facts.explorer.role(op) is Role.STORE
         ):
             plan.create(_BARRIER, after=store)
+            plan.did(store, "ends an execution region, as IREE may put a later load ahead of it")
     passing = (flow.op for flow in facts.explorer.flows if flow.kind in (FlowKind.REGION, FlowKind.SELECT))
     for op in dict.fromkeys(passing):
         if op.results and any(_is_used_past(each.home, op) for each in op.operands):
             plan.create(_BARRIER, before=op)
+            plan.did(op, "ends an execution region, as IREE may put its operands and its users into one")
     for clone in facts.explorer.ops(_CLONE):
         if _is_used_past_control_flow(clone):
             pin = plan.create(_BARRIER, clone.results, [clone.result.type], {_PIN: True}, after=clone)
             for user, index in clone.result.uses:
                 plan.set_operand(user, index, pin.result)
+            plan.did(clone, "is pinned, as IREE may sink it past a write to its source")
     return plan
 
 
@@ -75,11 +80,14 @@ def _is_work_beside(work: Op, op: Op) -> bool:
     return work.name.startswith("stream.async.") and work.block is op.block
 
 
+@rewrite(repeat=False)
 def restore_order(facts: Facts) -> Plan:
+    """Put the accesses back in their order, and take out what `number_accesses` added."""
     plan = Plan(facts.program)
     own = {op: found for op, found in _accesses(facts).items() if op.attribute(_NUMBER) is not None}
     for block, earlier in _order_in_blocks(own, {op: op.attribute(_NUMBER) for op in own}).items():
-        if any(first.index > op.index for op, ops in earlier.items() for first in ops):
+        if late := next((first for op, ops in earlier.items() for first in ops if first.index > op.index), None):
+            plan.did(late, "is put back ahead of a later access to its global")
             for op in _sorted(block, earlier):
                 plan.move(op, before=block.ops[-1])
     for op in own:

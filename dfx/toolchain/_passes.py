@@ -6,7 +6,14 @@ A test compares them, pass by pass, with what the installed iree-compile runs.
 
 from __future__ import annotations
 
-from dfx.pipeline._flags import FlagError, Flags
+from collections.abc import Sequence
+
+from dfx.toolchain._flags import FlagError, Flags
+
+
+def as_flag(names: Sequence[str]) -> str:
+    """iree-opt's flag for running these passes."""
+    return f"--pass-pipeline=builtin.module({','.join(names)})"
 
 
 def _per_function(*passes: str) -> str:
@@ -24,10 +31,6 @@ REFINE_USAGE = "iree-stream-refine-usage"
 ELIDE_COPIES = (CANONICALIZE, "iree-stream-elide-async-copies", CLEANUP)
 _PLACE_WORK = ("iree-stream-verify-async-access-ranges", "iree-stream-place-transfer-executions")
 FORM_REGIONS = (*_PLACE_WORK, _per_function("iree-stream-schedule-execution"))
-FORM_REGIONS_AND_WAVES = (
-    *_PLACE_WORK,
-    _per_function("iree-stream-schedule-execution", "iree-stream-schedule-concurrency"),
-)
 FORM_WAVES = _per_function("iree-stream-schedule-concurrency")
 TO_BRANCHES = _per_function("convert-scf-to-cf")
 VERIFY_ASYNC = "iree-stream-verify-lowering-to-async"
@@ -71,15 +74,14 @@ def lowering(flags: Flags, *, ipo: bool) -> list[str]:
         "iree-stream-verify-input",
         cleanup,
         "iree-stream-clone-to-consumers",
-        *["iree-stream-annotate-affinities"] * flags.is_on("iree-stream-annotate-input-affinities"),
+        *_if_on(flags, "iree-stream-annotate-input-affinities", "iree-stream-annotate-affinities"),
         "iree-stream-conversion",
         "iree-stream-verify-lowering-to-tensors",
         "inline",
         cleanup,
         "iree-util-combine-initializers",
         cleanup,
-        *["iree-stream-unify-encoding-for-globals"]
-        * flags.is_on("iree-stream-experimental-unify-encoding-for-globals"),
+        *_if_on(flags, "iree-stream-experimental-unify-encoding-for-globals", "iree-stream-unify-encoding-for-globals"),
         *to_values(flags, cleanup),
     ]
 
@@ -98,13 +100,24 @@ def optimize(flags: Flags) -> list[str]:
     return [*_statistics(flags), options]
 
 
-def before_refinement(flags: Flags) -> list[str]:
-    return [*TO_TENSORS, *to_values(flags), *COPY_ON_WRITE]
+def optimize_in_bounded_rounds(flags: Flags) -> list[str]:
+    """The same, with two rounds of timepoint elision. IREE repeats that until it settles, which it may never do."""
+    return [
+        *_statistics(flags),
+        CLEANUP,
+        _per_function("iree-stream-reuse-allocations", "convert-scf-to-cf"),
+        *2 * [CLEANUP, "iree-stream-elide-timepoints"],
+        *(["iree-stream-fuse-dispatch-bindings"] if flags.fuses_bindings else []),
+        "iree-stream-annotate-dispatch-arguments",
+        "iree-stream-annotate-dispatch-assumptions",
+        "iree-stream-pack-dispatch-operands",
+        CLEANUP,
+        "iree-stream-fold-uniform-operands",
+    ]
 
 
-def after_refinement(flags: Flags) -> list[str]:
-    scheduling = [*ELIDE_COPIES, *FORM_REGIONS_AND_WAVES, *add_timepoints(flags), CLEANUP, VERIFY_ASYNC]
-    return [*scheduling, ALLOCATE, *LAY_OUT, ADD_FREES, *VERIFY_COMMANDS, *optimize(flags), *FINISH]
+def _if_on(flags: Flags, flag: str, name: str) -> list[str]:
+    return [name] if flags.is_on(flag) else []
 
 
 def _parameter_encoder(flags: Flags) -> list[str]:

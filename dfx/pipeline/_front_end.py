@@ -1,0 +1,179 @@
+"""From a model to `stream.async` ops that still have value semantics.
+
+That is IREE's work, and iree-compile cannot be told to leave out a pass. What it would get wrong is mended beforehand
+in the model. Two faults show only afterwards, in its constant evaluation and in the kernels that it forms. A model that
+has one goes through again, with a stop just before the evaluation.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from analyses._commands import kernel_of, misfused_reductions
+from analyses.footprint import OverwriteWarning, faults
+from analyses.storage import Arguments
+from dfx._errors import InputError, Location
+from dfx._facts import Facts
+from dfx._files import read_bytes
+from dfx.ir import Op, parse
+from dfx.pipeline._checks import check_recursion
+from dfx.pipeline._driver import Edit, Job, Module, Passes
+from dfx.pipeline._model import open_model
+from dfx.pipeline._weights import make_mappable
+from dfx.toolchain import _passes as passes
+from dfx.toolchain._phases import Phase, is_placed, phase_of, refuse_unusable
+from dfx.toolchain._tools import CompileError
+from rewrites import _workarounds as workarounds
+from rewrites._mark_donations import mark_donations
+
+_MODEL_WORKAROUNDS = (
+    workarounds.wrap_indices,
+    workarounds.mark_outputs,
+    workarounds.guard_globals,
+    workarounds.guard_calls,
+)
+_WRITE_PARAMETERS = ("iree-parameter-export", "iree-parameter-splat", "iree-opt-export-", "iree-opt-splat-")
+_WITHOUT_EVALUATION = "--iree-opt-const-eval=false"
+
+
+class Lowered(NamedTuple):
+    module: Module
+    evaluation_faults: Sequence[OverwriteWarning] = ()
+    """What IREE got wrong in the programs by which it evaluated constants."""
+
+
+class FrontEnd:
+    def __init__(self, job: Job, given: str) -> None:
+        self._job, self.model = job, open_model(job, given)
+        self.phase = phase_of(self.model.outline.program)
+        refuse_unusable(self.phase, job.name)
+        if self.phase is Phase.MODEL:
+            check_recursion(self.model.outline)
+
+    @cached_property
+    def by_iree(self) -> Lowered:
+        """As iree-compile lowers it. IR that is further along already stays as it is."""
+        if self.phase is Phase.MODEL:
+            return self._lowered(self._unread(), self._job.flags.only("compile-from"), ipo=True)
+        module = Module(self._job, self.model.path, self.model.load(self._job) if self.phase > Phase.TENSORS else None)
+        if self.phase is Phase.TENSORS:
+            module.run([Passes("lowering to streams", passes.to_values(self._job.flags))])
+        return Lowered(module)
+
+    def mended(self, *, needs_devices: bool) -> Module:
+        """With the workarounds. `needs_devices` takes stream IR through the front end too, if it names no device."""
+        outline, start = self.model.outline, self._job.flags.only("compile-from")
+        if outline.program.ops("stream.async.execute", "stream.cmd.execute"):
+            problem = "IREE has placed the copies of this IR already, by passes that can get them wrong"
+            advice = "give the model itself, or go on with iree-compile --compile-from=stream"
+            raise InputError(f"{problem}; {advice}", Location(self._job.name))
+        if self.phase is not Phase.MODEL and (is_placed(outline.program) or not needs_devices):
+            module = self.by_iree.module.fork()
+            _refuse(_misfused(module), "give the model itself")
+            return module
+        source = self._unread()
+        is_guarded = any(workaround.plan(outline) for workaround in _MODEL_WORKAROUNDS)
+        if is_guarded:
+            source = Module(self._job, self.model.path, self.model.load(self._job))
+            source.run(Edit("guarding the model", workaround) for workaround in _MODEL_WORKAROUNDS)
+        try:
+            is_shared = self.phase is Phase.MODEL and not is_guarded
+            lowered = self.by_iree if is_shared else self._lowered(source, start, ipo=not is_guarded)
+        except _EvaluationError:
+            return self._again(source, [], ipo=not is_guarded)
+        module = lowered.module.fork()
+        if (reductions := _misfused(module)) or lowered.evaluation_faults:
+            return self._again(source, [op.source for op in reductions], ipo=not is_guarded)
+        return module
+
+    def _again(self, source: Module, reductions: Sequence[Location | None], *, ipo: bool) -> Module:
+        """Stop just before the evaluation, mend what went wrong after that point, and go through that phase again."""
+        job, start = self._job, self._job.flags.only("compile-from")
+        stop = [*start, _WITHOUT_EVALUATION, "--compile-to=global-optimization", "--emit-mlir-bytecode"]
+        source.compile(
+            "optimizing", path := job.new_path(), *stop, without=lambda name: name.startswith(_WRITE_PARAMETERS)
+        )
+        make_mappable(path)
+        tensors = Module(job, path)
+        tensors.run(
+            [
+                Edit("guarding the model", workarounds.split_initializers),
+                Edit("guarding the model", workarounds.separate_reductions, {"sources": set(reductions)}),
+            ]
+        )
+        start = ["--compile-from=preprocessing"]
+        lowered = self._lowered(tensors, start, ipo=ipo)
+        if lowered.evaluation_faults:  # in what could not be split; the module then computes its constants as it loads
+            lowered = self._lowered(tensors, [*start, _WITHOUT_EVALUATION], ipo=ipo)
+        _refuse(_misfused(lowered.module), "put an optimization barrier on its result")
+        return lowered.module
+
+    def _unread(self) -> Module:
+        return Module(self._job, self.model.path)
+
+    def _lowered(self, source: Module, start: Sequence[str], *, ipo: bool) -> Lowered:
+        """The weights are taken out of the IR as early as can be."""
+        job = self._job
+        flow, found = (source.path, []) if start == ["--compile-from=flow"] else _to_flow(source, start)
+        module = Module(job, flow)
+        if flow != source.path and not job.flags.get("iree-parameter-encoder-output-file"):  # which writes them
+            module.weights.take(Path(flow))
+        module.run([Passes("lowering to streams", passes.lowering(job.flags, ipo=ipo))])
+        module.weights.take(Path(module.path))
+        return Lowered(module, found)
+
+
+class _EvaluationError(CompileError):
+    """iree-compile failed, and a program by which it evaluates constants has a fault that can cause that."""
+
+
+def _to_flow(source: Module, start: Sequence[str]) -> tuple[Path, list[OverwriteWarning]]:
+    """The model with its dispatches formed, and the faults of the evaluation.
+
+    This run ends before the stream phase, so a dump from that phase can only be of the evaluation's own program.
+    """
+    job = source.job
+    flow, dumps = job.new_path(), job.new_path("")
+    own = [*start, "--compile-to=flow", "--emit-mlir-bytecode"]
+    if job.flags.any_starts_with("mlir-print-ir-"):  # the user's dumps would go where ours do
+        source.compile("forming dispatches", flow, *own)
+    own += [f"--mlir-print-ir-before={passes.ALLOCATE}", f"--mlir-print-ir-tree-dir={dumps}", "--mlir-print-debuginfo"]
+    try:
+        source.compile("forming dispatches", flow, *own, without=lambda name: name.startswith("mlir-print-"))
+    except CompileError as error:
+        if _evaluation_faults(dumps):
+            raise _EvaluationError(error.message, error.location, error.diagnostics) from None
+        raise
+    make_mappable(flow)
+    return flow, _evaluation_faults(dumps)
+
+
+def _evaluation_faults(dumps: Path) -> list[OverwriteWarning]:
+    found: list[OverwriteWarning] = []
+    for path in dumps.rglob("*.mlir"):
+        facts = Facts(parse(read_bytes(path), os.fspath(path))).with_executables()
+        # The evaluation passes a new buffer for each argument.
+        arguments = {(each.home.symbol, each.index) for each in facts.shared(Arguments).lent}
+        facts.program.apply(mark_donations(facts, arguments))
+        found += (warning for warnings in faults(facts.refreshed()).values() for warning in warnings)
+    return found
+
+
+def _misfused(module: Module) -> list[Op]:
+    facts = module.facts.with_executables()
+    kernels = {
+        kernel.function: kernel
+        for op in facts.explorer.ops("stream.async.dispatch")
+        if (kernel := kernel_of(facts, op))
+    }
+    return [reduction for kernel in kernels.values() for reduction in misfused_reductions(kernel)]
+
+
+def _refuse(reductions: Sequence[Op], advice: str) -> None:
+    for op in reductions:
+        problem = "IREE fuses this reduction with a reader that needs all of its result, and then gets that wrong"
+        raise InputError(f"{problem}; {advice}", op.source or op.location)

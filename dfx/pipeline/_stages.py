@@ -1,0 +1,108 @@
+"""The stages of the stream phase, from the top: as iree-compile has them, and as dfx has them.
+
+Both start from `stream.async` ops that still have value semantics, which is where the front end leaves a model.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+
+import rewrites
+from dfx._facts import Facts
+from dfx.pipeline._checks import check_bindings, check_ownership
+from dfx.pipeline._driver import Edit, Look, Passes, Stage
+from dfx.toolchain import _passes as passes
+from dfx.toolchain._flags import TARGET_SETTINGS, Flags
+from dfx.toolchain._phases import Phase
+from rewrites import _workarounds as workarounds
+from rewrites._record_target import record_target
+
+
+def iree_stages(flags: Flags) -> list[Passes]:
+    """IR from any point of the phase needs those whose `takes` is no earlier than its own phase."""
+    timepoints = [*passes.add_timepoints(flags), passes.CLEANUP, passes.VERIFY_ASYNC]
+    finishing = [passes.ADD_FREES, *passes.VERIFY_COMMANDS, *passes.optimize(flags), *passes.FINISH]
+    return [
+        Passes("lowering to streams", passes.COPY_ON_WRITE, Phase.VALUES),
+        Passes("refining usage", [passes.REFINE_USAGE], Phase.LOWERED),
+        Passes("scheduling", [*passes.ELIDE_COPIES, *passes.FORM_REGIONS], Phase.REFINED),
+        Passes("scheduling", [passes.FORM_WAVES, *timepoints], Phase.REGIONS),
+        Passes("allocating", [passes.ALLOCATE], Phase.REGIONS),
+        Passes("laying out", [*passes.LAY_OUT, *finishing], Phase.COMMANDS),
+    ]
+
+
+def dfx_stages(
+    flags: Flags, *, donate: Sequence[int | str] = (), plan_memory: bool = True, target_flags: Flags | None = None
+) -> list[Stage]:
+    """In place of IREE's copy-on-write, copy elision, emplacement, refinement, waves and frees.
+
+    `target_flags` are those to plan for, where they differ from those that IREE's passes get.
+    """
+
+    def plans(_: Facts) -> bool:
+        return plan_memory
+
+    def runs_on_a_queue(_: Facts) -> bool:
+        """The inline execution models run all work in order."""
+        return not (flags.get("iree-execution-model") or "").startswith("inline")
+
+    copies, memory, ordering = (
+        partial(Edit, doing) for doing in ("placing copies", "planning memory", "ordering work")
+    )
+    # A kernel that works in place is a new executable, which would escape a substitution by name.
+    kernels = {"in_place": not flags.any_starts_with("iree-hal-substitute-executable-")}
+    # The only transfers left within a device are there to keep a result's lifetime from a global.
+    refinement = {"favor_transients": True, "protect_copies": False}
+    return [
+        # `stream.async` ops with value semantics
+        copies(record_target, {"settings": _target_settings(target_flags or flags)}),
+        copies(workarounds.remove_guards),
+        copies(workarounds.fold_sizes, when=workarounds.has_private_calls),
+        copies(workarounds.copy_outputs),
+        copies(rewrites.drop_copies, {"donate": "+".join(map(str, donate))}, "values"),
+        copies(rewrites.separate_reads, place="values"),
+        copies(rewrites.reuse_buffers, kernels, "values", when=plans),
+        copies(rewrites.hoist_reads, place="values", when=plans),
+        copies(rewrites.place_copies, place="values"),
+        copies(rewrites.refine_usage, refinement, "values"),
+        copies(rewrites.place_copies, place="values"),
+        copies(rewrites.signal_after_results, place="values"),
+        copies(workarounds.number_accesses, place="values"),
+        copies(workarounds.guard_stores),
+        Passes("scheduling", passes.FORM_REGIONS),
+        # The same ops in execution regions, which may have changed their order
+        copies(workarounds.restore_order, place="regions"),
+        copies(rewrites.place_copies, place="regions"),
+        Passes("allocating", [passes.TO_BRANCHES], when=_hides_symbols_in_regions),
+        Passes("allocating", [*passes.add_timepoints(flags), passes.VERIFY_ASYNC, passes.ALLOCATE]),
+        # `stream.cmd` ops, with scratch memory not yet laid out
+        memory(rewrites.coalesce_copies, kernels, "commands", when=plans),
+        memory(rewrites.pack_scratch, place="commands", when=plans),
+        memory(rewrites.form_waves, place="commands"),
+        memory(workarounds.allocate_carried_transients),
+        Look("checking offsets", check_bindings),
+        Passes("laying out", passes.TO_SUBRANGES),
+        # Calls get their last operands with the subranges, and the clean-up would then merge some.
+        Passes("laying out", [passes.CANONICALIZE], when=workarounds.has_private_calls),
+        Edit("guarding calls", workarounds.guard_scheduled_calls, when=workarounds.has_private_calls),
+        Passes("laying out", [passes.CLEANUP, *passes.VERIFY_COMMANDS]),
+        Passes("laying out", [*passes.optimize_in_bounded_rounds(flags), passes.CLEANUP]),
+        # Scheduled IR, with `cf` branches. No later pass moves storage.
+        ordering(rewrites.free_buffers, place="timeline"),
+        ordering(rewrites.order_overwrites, place="timeline", when=runs_on_a_queue),
+        Look("checking ownership", check_ownership),
+        ordering(record_target),
+        Passes("scheduling", passes.FINISH),
+    ]
+
+
+def _target_settings(flags: Flags) -> dict[str, str]:
+    settings = {key: value for name, key in TARGET_SETTINGS.items() if (value := flags.get(name)) is not None}
+    return settings if flags.fuses_bindings else settings | {"fuses_bindings": "false"}
+
+
+def _hides_symbols_in_regions(facts: Facts) -> bool:
+    """IREE's passes for timepoints, subranges and globals can overlook a call or a store inside an `scf` op."""
+    return any(op.parent is not op.function for op in facts.explorer.ops("util.call", "util.global.store"))
