@@ -8,7 +8,7 @@ A region is straight-line code, so its liveness is one backward scan. An access 
 counts for the whole buffer, and the buffers that the region is given may be one if the sharing analysis says so.
 """
 
-from analyses._commands._fusion import is_reduction, misfused_reductions
+from analyses._commands._fusion import misfused_reductions
 from analyses._commands._kernels import Kernel, kernel_of
 from analyses._commands._offsets import binding_of, misaligned_bindings, needed_alignment
 from analyses._commands._pieces import Piece, live_bytes, pieces, weight
@@ -25,7 +25,6 @@ __all__ = [
     "Region",
     "Touch",
     "binding_of",
-    "is_reduction",
     "kernel_of",
     "live_bytes",
     "misaligned_bindings",

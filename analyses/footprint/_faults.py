@@ -43,9 +43,9 @@ def _faults(facts: Facts) -> Iterator[tuple[Op, OverwriteWarning]]:
         if kernel and any(racing_reads(kernel, binding) for binding in range(len(op.segment(2)))):
             message = "this is computed in place, and may overwrite elements that it has yet to read"
             yield op, OverwriteWarning(message=message, source=source_of(op), needed_at=None)
-        for reduction in misfused_reductions(kernel) if kernel else ():
-            message = "this is fused with a reader that needs more of its result than each workgroup computes"
-            yield op, OverwriteWarning(message=message, source=source_of(reduction), needed_at=source_of(op))
+        if kernel and any(misfused_reductions(kernel.function.walk())):
+            message = "this is fused with a reduction, but needs more of its result than each workgroup computes"
+            yield op, OverwriteWarning(message=message, source=source_of(op), needed_at=None)
 
 
 def _nearest_source(facts: Facts, op: Op) -> Location | None:

@@ -73,7 +73,7 @@ class FrontEnd:
             raise InputError(f"{problem}; {advice}", Location(self._job.name))
         if self.phase is not Phase.MODEL and (is_placed(outline.program) or not needs_devices):
             module = self.by_iree.module.fork()
-            _refuse(_misfused(module), "give the model itself")
+            _refuse_misfused(module, "give the model itself")
             return module
         source = self._unread()
         is_guarded = any(workaround.plan(outline) for workaround in _MODEL_WORKAROUNDS)
@@ -84,13 +84,13 @@ class FrontEnd:
             is_shared = self.phase is Phase.MODEL and not is_guarded
             lowered = self.by_iree if is_shared else self._lowered(source, start, ipo=not is_guarded)
         except _EvaluationError:
-            return self._again(source, [], ipo=not is_guarded)
+            return self._again(source, ipo=not is_guarded)
         module = lowered.module.fork()
-        if (reductions := _misfused(module)) or lowered.evaluation_faults:
-            return self._again(source, [op.source for op in reductions], ipo=not is_guarded)
+        if lowered.evaluation_faults or _misfused(module):
+            return self._again(source, ipo=not is_guarded)
         return module
 
-    def _again(self, source: Module, reductions: Sequence[Location | None], *, ipo: bool) -> Module:
+    def _again(self, source: Module, *, ipo: bool) -> Module:
         """Stop just before the evaluation, mend what went wrong after that point, and go through that phase again."""
         job, start = self._job, self._job.flags.only("compile-from")
         stop = [*start, _WITHOUT_EVALUATION, "--compile-to=global-optimization", "--emit-mlir-bytecode"]
@@ -102,14 +102,14 @@ class FrontEnd:
         tensors.run(
             [
                 Edit("guarding the model", workarounds.split_initializers),
-                Edit("guarding the model", workarounds.separate_reductions, {"sources": set(reductions)}),
+                Edit("guarding the model", workarounds.separate_reductions),
             ]
         )
         start = ["--compile-from=preprocessing"]
         lowered = self._lowered(tensors, start, ipo=ipo)
         if lowered.evaluation_faults:  # in what could not be split; the module then computes its constants as it loads
             lowered = self._lowered(tensors, [*start, _WITHOUT_EVALUATION], ipo=ipo)
-        _refuse(_misfused(lowered.module), "put an optimization barrier on its result")
+        _refuse_misfused(lowered.module, "put an optimization barrier on the result of the reduction")
         return lowered.module
 
     def _unread(self) -> Module:
@@ -163,17 +163,15 @@ def _evaluation_faults(dumps: Path) -> list[OverwriteWarning]:
     return found
 
 
-def _misfused(module: Module) -> list[Op]:
+def _misfused(module: Module) -> Op | None:
+    """A dispatch in which IREE has fused a reduction with a reader that needs all of its result."""
     facts = module.facts.with_executables()
-    kernels = {
-        kernel.function: kernel
-        for op in facts.explorer.ops("stream.async.dispatch")
-        if (kernel := kernel_of(facts, op))
-    }
-    return [reduction for kernel in kernels.values() for reduction in misfused_reductions(kernel)]
+    dispatches = reversed(facts.explorer.ops("stream.async.dispatch"))
+    kernels = {kernel.function: op for op in dispatches if (kernel := kernel_of(facts, op))}
+    return next((op for function, op in kernels.items() if any(misfused_reductions(function.walk()))), None)
 
 
-def _refuse(reductions: Sequence[Op], advice: str) -> None:
-    for op in reductions:
-        problem = "IREE fuses this reduction with a reader that needs all of its result, and then gets that wrong"
+def _refuse_misfused(module: Module, advice: str) -> None:
+    if op := _misfused(module):
+        problem = "IREE fuses this with a reduction whose result it needs whole, and then gets it wrong"
         raise InputError(f"{problem}; {advice}", op.source or op.location)

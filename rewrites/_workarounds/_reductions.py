@@ -2,25 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
-
-from analyses._commands import is_reduction
-from dfx import Facts, Location, Plan, rewrite
+from analyses._commands import misfused_reductions
+from dfx import Facts, Plan, rewrite
 from rewrites._workarounds._barriers import hidden
 
 
 @rewrite(repeat=False)
-def separate_reductions(facts: Facts, *, sources: Collection[Location | None] = ()) -> Plan:
-    """Put a barrier after each reduction that comes from one of `sources`, so that it ends its dispatch."""
-    plan = Plan(facts.program)
-    for op in facts.explorer.ops():
-        if op.source not in sources or not is_reduction(op):
-            continue
-        following = facts.program.ops()[op.walk()[-1].index + 1]
+def separate_reductions(facts: Facts) -> Plan:
+    """Put a barrier after each such reduction, so that it ends its dispatch."""
+    plan, ops = Plan(facts.program), facts.program.ops()
+    for op in misfused_reductions(ops):
         for result in op.results:
-            if readers := [use for use in result.uses if use[0].name != "util.global.store"]:
-                guarded = hidden(facts.program, plan, result, following)
-                for user, index in readers:
-                    plan.set_operand(user, index, guarded)
-                plan.did(op, "gets a barrier, as IREE would fuse it with a reader that needs all of its result")
+            guarded = hidden(facts.program, plan, result, before=ops[op.walk()[-1].index + 1])
+            for user, index in result.uses:
+                plan.set_operand(user, index, guarded)
+        plan.did(op, "gets a barrier, as IREE may fuse it with a reader that needs all of its result")
     return plan
