@@ -52,7 +52,7 @@ class Alignment(ValueElement[Any]):
             return _Known(int(self.ask(Alignment, node)) if isinstance(node, Node) else 1)
 
         def apply(function: str, operands: list[_Known]) -> _Known:
-            return _Known(min(_applied(function, operands), MOST_ALIGNED))
+            return _Known(min(_applied(function, operands, width_of(self.value)), MOST_ALIGNED))
 
         return (leaf(source) if isinstance(source, Slot) else fold(source, leaf, apply)).alignment
 
@@ -118,7 +118,7 @@ def _of_number(number: int) -> int:
     return min(number & -number or MOST_ALIGNED, MOST_ALIGNED)
 
 
-def _applied(function: str, operands: list[_Known]) -> int:
+def _applied(function: str, operands: list[_Known], width: int) -> int:
     alignments = [each.alignment for each in operands]
     if function in _KEEP_COMMON_FACTORS:
         return min(alignments)
@@ -132,7 +132,7 @@ def _applied(function: str, operands: list[_Known]) -> int:
         return max(alignments)
     second = operands[1].number if len(operands) == 2 else None
     if function == "shli":
-        return alignments[0] << (second if second is not None and 0 <= second < 64 else 0)
+        return alignments[0] << (second if second is not None and 0 <= second < width else 0)
     if second is None or second < 0:
         return 1
     if function in ("shrsi", "shrui"):

@@ -26,7 +26,8 @@ _REWRITES = """rewrites, run in the order given:
                                       move scratch buffers out of loops
   --simplify-wrappers                 drop unused and repeated inputs of XLA wrappers
   --drop-copies[=donate=0+2], --separate-reads, --reuse-buffers, --hoist-reads, --place-copies,
-  --coalesce-copies, --pack-scratch[=alignment=N], --form-waves, --free-buffers, --order-overwrites
+  --signal-after-results, --coalesce-copies, --pack-scratch[=alignment=N], --form-waves,
+  --free-buffers, --order-overwrites
                                       the steps of dfx compile
   --NAME[=OPTIONS]                    a rewrite of a plugin
   --pass-pipeline=builtin.module(NAME{OPTIONS}, ...)

@@ -19,7 +19,7 @@ SEEDS = range(int(os.environ.get("DFX_SEEDS", "60")))
 CLAIMS = {
     *("range", "not negative", "runs at least once", "cannot trap", "no", "must", "partial", "same elements"),
     *("escape", "read", "write", "allocate", "free", "conflict", "activity"),
-    *("safe to speculate", "does not abort", "terminates", "constant", "runs"),
+    *("safe to speculate", "does not abort", "terminates", "constant", "runs", "alignment"),
 }
 
 
@@ -106,6 +106,11 @@ VARIANTS = {
     "nothing wraps": ("range", "range", nothing_wraps),
     "loops stop early": ("range", "range", loops_stop_early),
     "carried values never change": ("constant", "constant", carried_values_never_change),
+    "a sum is even": (
+        "alignment",
+        "alignment",
+        lambda c, true, v: max(true, 2) if made_by(v) == "arith.addi" else true,
+    ),
     "no else runs": ("can_run", "runs", lambda c, true, op: true and not op.block.region),
     "unsigned is not negative": ("is_not_negative", "not negative", lambda c, true, v: true or "maxui" in made_by(v)),
     "every loop runs": ("runs_at_least_once", "runs at least once", lambda c, true, op: op.name == "scf.for"),

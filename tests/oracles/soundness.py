@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cache
 
 import dfx
-from analyses import alias, ranges
+from analyses import alias, alignment, ranges
 from analyses.activity import is_active
 from analyses.constants import Constant, Reachable
 from analyses.effects import Effects, Memory, conflicts
@@ -34,6 +34,9 @@ class Claims:
 
     def range(self, value):
         return self.facts[ranges.IntegerRange, value]
+
+    def alignment(self, value):
+        return self.facts[alignment.Alignment, value]
 
     def constant(self, value):
         return self.facts[Constant, value]
@@ -104,6 +107,7 @@ class Watcher(Observer):
             self.expect(plain(held) == expected, "constant", value, held)
         if isinstance(plain(held), int):
             self.expect(held in self.claims.range(value), "range", value, held)
+            self.expect(held % self.claims.alignment(value) == 0, "alignment", value, held)
             if self.claims.is_not_negative(value):
                 self.expect(held >= 0, "not negative", value, held)
         elif isinstance(view := plain(held), View):
