@@ -131,10 +131,12 @@ def _applied(function: str, operands: list[_Known], width: int) -> int:
     if function == "andi":
         return max(alignments)
     second = operands[1].number if len(operands) == 2 else None
-    if function == "shli":
-        return alignments[0] << (second if second is not None and 0 <= second < width else 0)
     if second is None or second < 0:
         return 1
+    if function in ("shli", "shrsi", "shrui") and second >= width:  # which gives poison
+        return 1
+    if function == "shli":
+        return alignments[0] << second
     if function in ("shrsi", "shrui"):
         return max(alignments[0] >> second, 1)
     if second.bit_count() != 1:

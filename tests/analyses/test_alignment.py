@@ -23,7 +23,7 @@ def solved(body, before=""):
         ("arith.muli %x, %x : index", 256),
         ("arith.muli %n, %c0 : index", MOST_ALIGNED),
         ("arith.shli %n, %c3 : index", 8),
-        ("arith.shli %x, %n : index", 16),
+        ("arith.shli %x, %c64 : index", 1),
         ("arith.shrui %x, %c3 : index", 2),
         ("arith.divui %x, %c4 : index", 4),
         ("arith.divui %x, %c3 : index", 1),
