@@ -11,7 +11,6 @@ from typing import NamedTuple
 from dfx import Facts
 from dfx.dialects import Expression, Flow, FlowKind, Role
 from dfx.explorer import Edge, Point, Segment
-from dfx.graphs import components
 from dfx.ir import Op, Value
 
 
@@ -79,13 +78,4 @@ def _entry_points(facts: Facts) -> set[Op]:
     """The functions that code out of sight can call, and those that no function but their own callees calls."""
     explorer = facts.explorer
     functions = explorer.with_role(Role.FUNCTION)
-
-    def callers(function: Op) -> list[Op]:
-        return [call.function or call for call in explorer.calls_to(function)]
-
-    found = {function for function in functions if explorer.is_open(function)}
-    for members, _ in components(functions, callers):
-        cycle = set(members)
-        if all(caller in cycle for member in members for caller in callers(member)):
-            found |= cycle
-    return found
+    return {function for function in functions if explorer.is_open(function)} | explorer.call_graph.roots(functions)

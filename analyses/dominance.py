@@ -10,7 +10,8 @@ from collections.abc import Hashable, Iterable, Iterator
 from typing import Any
 
 from dfx import BlockElement, Facts
-from dfx.explorer import Dominance, Runs
+from dfx.dialects import Runs
+from dfx.explorer import Dominance
 from dfx.ir import Block
 from dfx.solver import Boolean, Explanation, Step
 

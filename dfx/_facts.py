@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from dfx.explorer import Action, Dialect, Explorer
+from dfx.dialects import Dialect
+from dfx.explorer import Action, Explorer
 from dfx.ir import Program, StaleError
 from dfx.solver import Element, Solver
 

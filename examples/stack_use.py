@@ -6,7 +6,7 @@ dfx analyze stack_use examples/stack_use.mlir --plugin examples/stack_use.py
 import math
 
 from dfx import FunctionElement
-from dfx.explorer import Role
+from dfx.dialects import Role
 from dfx.solver import DecreasingInteger
 
 

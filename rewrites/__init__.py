@@ -14,10 +14,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from rewrites._coalesce_copies import coalesce_copies
     from rewrites._drop_copies import drop_copies
+    from rewrites._enzyme.hoist_enzyme_regions import hoist_enzyme_regions
+    from rewrites._enzyme.hoist_loop_allocations import hoist_loop_allocations
+    from rewrites._enzyme.simplify_wrappers import simplify_wrappers
     from rewrites._form_waves import form_waves
     from rewrites._free_buffers import free_buffers
-    from rewrites._hoist_enzyme_regions import hoist_enzyme_regions
-    from rewrites._hoist_loop_allocations import hoist_loop_allocations
     from rewrites._hoist_reads import hoist_reads
     from rewrites._order_overwrites import order_overwrites
     from rewrites._pack_scratch import pack_scratch
@@ -26,7 +27,6 @@ if TYPE_CHECKING:
     from rewrites._reuse_buffers import reuse_buffers
     from rewrites._separate_reads import separate_reads
     from rewrites._signal_after_results import signal_after_results
-    from rewrites._simplify_wrappers import simplify_wrappers
 
 __all__ = [
     "coalesce_copies",
@@ -51,5 +51,12 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> Any:
         """Load a rewrite, and the analyses behind it, on first use."""
         if name in __all__:
-            return getattr(import_module(f"rewrites._{name}"), name)
+            return getattr(
+                import_module(
+                    f"rewrites._enzyme.{name}"
+                    if name in ("hoist_enzyme_regions", "hoist_loop_allocations", "simplify_wrappers")
+                    else f"rewrites._{name}"
+                ),
+                name,
+            )
         raise AttributeError(f"module 'rewrites' has no attribute {name!r}")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from analyses.usage import Lifetime, ResourceUsage, ResourceUsageFavoringTransients, Storage, is_resource
 from analyses.usage._needed import endangered_copies
 from dfx import Facts, Plan, rewrite
-from dfx.explorer import Flow, FlowKind, Node, Role, Slot
+from dfx.dialects import Flow, FlowKind, Node, Role, Slot
 from dfx.ir import EditError, Op, Type, Value
 
 UNKNOWN = "!stream.resource<*>"

@@ -1,7 +1,7 @@
-"""Pins what users may rely on. A line may be added to public_api.txt, but never changed or removed.
+"""The public API is what the manual shows. public_api.txt lists it, so that no change to it goes unseen.
 
-A signature that gains optional parameters gets a new line, and keeps its old one.
-After adding to the API, run `python -m tests.test_public_api` and review the difference.
+After changing it, run `python -m tests.test_public_api` and review the difference. A line that goes or changes needs
+an upgrade step in CHANGELOG.md.
 """
 
 import argparse
@@ -17,12 +17,14 @@ from analyses.relations import RELATIONS
 from dfx.cli import _COMMANDS
 from dfx.query import PROGRAM_RELATIONS
 
-PINNED = Path(__file__).with_name("public_api.txt")
+ROOT = Path(__file__).parents[1]
+PINNED = ROOT / "tests" / "public_api.txt"
 PACKAGES = ("dfx", "analyses", "rewrites")
 MADE_BY_DFX = [
     "Answers",
     "Attribute",
     "Block",
+    "CallGraph",
     "Causes",
     "ControlFlow",
     "Dominance",
@@ -102,25 +104,22 @@ def current():
     return sorted({*python_api(), *command_line()})
 
 
-def still_holds(line, lines):
-    """Whether one of `lines` is the signature `line` with more parameters at its end, all of them optional."""
-    added = (other.removeprefix(line[:-1])[:-1] for other in lines if other.startswith(f"{line[:-1]}, "))
-    return line.endswith(")") and any(re.fullmatch(r"(, \*|, \w+=[^,]+)+", rest) for rest in added)
-
-
-def expected():
-    lines = current()
-    return sorted({*lines, *(line for line in PINNED.read_text().splitlines() if still_holds(line, lines))})
+def undocumented():
+    """The lines of the API whose name is in no example and no code span of the manual."""
+    manual = "".join(page.read_text() for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")])
+    code = " ".join(re.findall(r"(?s)```.*?```|`[^`]+`", manual))
+    shown = {*re.findall(r"\w+", code), *re.findall(r"-[\w-]+", code), "__init__", "_fields", "-h", "--help"}
+    return [line for line in current() if re.split(r"[. ]", re.split(r"\(| =", line)[0])[-1] not in shown]
 
 
 def test_the_public_api_is_as_pinned():
-    assert expected() == PINNED.read_text().splitlines()
+    assert current() == PINNED.read_text().splitlines()
 
 
-def test_a_signature_may_gain_only_optional_parameters():
-    assert still_holds("f(a)", ["f(a, *, b=None, c=())"])
-    assert not still_holds("f(a)", ["f(a, b)", "f(a, *, b)", "f(ab=1)", "g(a, b=1)"])
+def test_the_manual_shows_all_of_it():
+    assert undocumented() == []
 
 
 if __name__ == "__main__":
-    PINNED.write_text("\n".join(expected()) + "\n")
+    PINNED.write_text("\n".join(current()) + "\n")
+    print(*(f"not in the manual: {line}" for line in undocumented()), sep="\n")

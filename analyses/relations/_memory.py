@@ -7,7 +7,7 @@ from typing import Any
 
 from analyses._pointers import is_pointer
 from dfx import Facts
-from dfx.explorer import Runs
+from dfx.dialects import Runs
 from dfx.ir import Op, Value
 from dfx.query import relation
 from dfx.solver import ANYTHING, Explanation, Step

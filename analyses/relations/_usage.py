@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from analyses.relations._phase import has_stream_ops
 from dfx import Facts
-from dfx.explorer import Node
+from dfx.dialects import Node
 from dfx.ir import Op, Value
 from dfx.query import relation
 from dfx.solver import Explanation

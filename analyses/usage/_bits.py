@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 from functools import cache
 
-from dfx.explorer import Node
+from dfx.dialects import Node
 from dfx.solver import BitInteger
 
 # Plain ints inside, because arithmetic on flags is ten times slower.

@@ -10,7 +10,7 @@ from analyses.usage._bits import DECLARED, Lifetime, is_resource
 from analyses.usage._groups import Storage
 from analyses.usage._sizes import static_size
 from dfx import Facts
-from dfx.explorer import Node
+from dfx.dialects import Node
 from dfx.ir import Op, Value
 from dfx.toolchain import CompileError, after_elision
 

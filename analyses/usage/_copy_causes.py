@@ -13,7 +13,7 @@ from analyses.usage._reach import reached
 from analyses.usage._rules import READ_ONLY_TIES
 from analyses.usage._sizes import static_size
 from dfx import Facts, InputError
-from dfx.explorer import Flow, FlowKind, Node
+from dfx.dialects import Flow, FlowKind, Node
 from dfx.ir import Op, Value
 from dfx.solver import Step
 

@@ -9,7 +9,7 @@ from analyses.usage._bits import EVERY_BIT, EXTERNAL, POSSIBLE, STAGING, Lifetim
 from analyses.usage._groups import Group, Storage
 from analyses.usage._rules import Copies
 from dfx import Facts
-from dfx.explorer import Node
+from dfx.dialects import Node
 from dfx.ir import Op
 
 _LATTICE = UsageLattice()

@@ -10,7 +10,8 @@ from analyses.usage._bits import CONSTANT, DECLARED, EXTERNAL, GLOBAL, MUTATED, 
 from analyses.usage._rules import Copies, is_write
 from analyses.usage._seeds import Seeds, in_initializer, resource_operands
 from dfx import Facts, InputError
-from dfx.explorer import Boundary, BoundaryKind, Flow, FlowKind, Node, Role, Slot
+from dfx.dialects import Flow, FlowKind, Node, Role, Slot
+from dfx.explorer import Boundary, BoundaryKind
 from dfx.ir import Op
 
 

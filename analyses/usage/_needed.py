@@ -17,7 +17,8 @@ from analyses.usage._groups import Storage
 from analyses.usage._reach import reached
 from analyses.usage._rules import READ_ONLY_TIES
 from dfx import Facts
-from dfx.explorer import Explorer, FlowKind, Node, Role, Runs, Slot
+from dfx.dialects import FlowKind, Node, Role, Runs, Slot
+from dfx.explorer import Explorer
 from dfx.ir import Op, Value
 
 CAST, CLONE, TRANSFER = "stream.async.cast", "stream.async.clone", "stream.async.transfer"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from analyses.usage._summary import UNKNOWN, UsageTotals
-from dfx.explorer import Node
+from dfx.dialects import Node
 from dfx.ir import Op, Program, Value
 
 _LARGEST = 5

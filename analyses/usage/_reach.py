@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from dfx.explorer import Node
+from dfx.dialects import Node
 from dfx.graphs import reachable
 
 

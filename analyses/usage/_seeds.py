@@ -7,7 +7,8 @@ from itertools import chain
 
 from analyses.usage._bits import DECLARED, TRANSFER_WRITE, Lifetime, is_resource
 from analyses.usage._rules import READ_ONLY_TIES, RULES, Bits, Copies, Rule, UsageRule, is_write
-from dfx.explorer import Boundary, BoundaryKind, Explorer, Flow, FlowKind, Node, Slot
+from dfx.dialects import Flow, FlowKind, Node, Slot
+from dfx.explorer import Boundary, BoundaryKind, Explorer
 from dfx.ir import Op, Value
 
 Seed = tuple[Node, int, Op]
@@ -117,8 +118,8 @@ class Seeds:
         explorer = self._explorer
         for name in explorer.program.op_names():
             rule, ops = self.rules.get(name), explorer.ops(name)
-            semantics = explorer.semantics(ops[0]) if ops else None
-            only_passes_on = semantics is not None and any(semantics[:3])
+            row = explorer.row(ops[0]) if ops else None
+            only_passes_on = row is not None and not row.is_opaque and bool(row.flows or row.runs or row.role)
             if rule.external if rule else not only_passes_on and not (ops and ops[0].is_terminator):
                 for op in ops:
                     yield from (Boundary(value, BoundaryKind.UNKNOWN_OP, op) for value in (*op.operands, *op.results))

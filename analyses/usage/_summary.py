@@ -21,7 +21,8 @@ from analyses.usage._copy_causes import CopyCauses
 from analyses.usage._groups import Storage
 from analyses.usage._sizes import static_size
 from dfx import Facts
-from dfx.explorer import Explorer, Node, Slot
+from dfx.dialects import Node, Slot
+from dfx.explorer import Explorer
 from dfx.ir import Op, Value
 from dfx.solver import Explanation
 

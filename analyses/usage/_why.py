@@ -14,7 +14,8 @@ from analyses.usage._bits import CONSTANT, EXTERNAL, GLOBAL, STAGING, Lifetime, 
 from analyses.usage._edges import UsageEdge
 from analyses.usage._groups import Group, Storage
 from dfx import Facts, InputError
-from dfx.explorer import BoundaryKind, FlowKind, Node, Slot
+from dfx.dialects import FlowKind, Node, Slot
+from dfx.explorer import BoundaryKind
 from dfx.ir import Op
 from dfx.solver import Explanation, Step
 

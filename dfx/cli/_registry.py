@@ -15,7 +15,7 @@ from dfx._files import read_bytes
 if TYPE_CHECKING:
     from dfx._elements import ProgramElement
     from dfx._rewrite import Rewrite
-    from dfx.explorer import Dialect
+    from dfx.dialects import Dialect
     from dfx.query import Relation
 
 ENTRY_POINT_GROUP = "dfx.plugins"
@@ -92,8 +92,8 @@ class Registry:
         """Take the public elements, rewrites, relations and tables that a module holds, other than our own."""
         from dfx._elements import ProgramElement
         from dfx._rewrite import Rewrite
+        from dfx.dialects import Dialect
         from dfx.dialects._checks import checked
-        from dfx.explorer import Dialect
         from dfx.query import Relation
 
         place = Location(getattr(module, "__file__", None) or module.__name__)

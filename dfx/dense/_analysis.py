@@ -11,7 +11,8 @@ from dfx._errors import InputError
 from dfx._facts import Facts
 from dfx.dense._equations import Equations
 from dfx.dense._states import Lifted, Solutions, StateElement
-from dfx.explorer import Edge, EdgeKind, Point, Runs
+from dfx.dialects import Runs
+from dfx.explorer import Edge, EdgeKind, Point
 from dfx.ir import Block, Op, Value
 from dfx.solver import OPTIONAL, Explanation, Lattice, Map, PersistentMap, PersistentSet, Resolution, SetOf
 from dfx.solver._element import Answer, Answering

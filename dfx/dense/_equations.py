@@ -9,7 +9,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol
 
-from dfx.explorer import Edge, EdgeKind, Explorer, Point, Role, Segment
+from dfx.dialects import Role
+from dfx.explorer import Edge, EdgeKind, Explorer, Point, Segment
 from dfx.ir import Op
 from dfx.solver import Lattice
 

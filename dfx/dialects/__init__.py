@@ -14,7 +14,7 @@ from dfx.dialects._expressions import Apply, Expression, fold, values_in
 from dfx.dialects._flows import Flow, FlowKind, Node, Slot, pairs, passes
 from dfx.dialects._linkage import may_be_replaced
 from dfx.dialects._ops.enzyme import AD_REGIONS, RegionInput, is_reverse_mode, region_inputs
-from dfx.dialects._row import Dialect, Role, Row, Runs, Semantics
+from dfx.dialects._row import Dialect, Role, Row, Runs
 from dfx.dialects._tables import built_in_row
 from dfx.dialects._views import Collapse, Offset, Slice, Strided, Whole
 
@@ -38,7 +38,6 @@ __all__ = [
     "Role",
     "Row",
     "Runs",
-    "Semantics",
     "Slice",
     "Slot",
     "Strided",

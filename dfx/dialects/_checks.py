@@ -12,7 +12,7 @@ from dfx.dialects._control import Counter, RegionEdge
 from dfx.dialects._effects import Effect, MemoryEffect
 from dfx.dialects._expressions import Expression
 from dfx.dialects._flows import Flow, FlowKind, Slot
-from dfx.dialects._row import Dialect, Role, Row, Runs, Semantics
+from dfx.dialects._row import Dialect, Role, Row, Runs
 from dfx.dialects._views import View
 from dfx.ir import Op, Value
 
@@ -20,7 +20,7 @@ from dfx.ir import Op, Value
 def checked(table: Dialect, location: Location | None = None) -> Dialect:
     """`table`, with functions that report their own faults."""
     if not hasattr(table.ops, "items"):
-        raise InputError(f"the table of {table.name} must map the names of ops to Rows or Semantics", location)
+        raise InputError(f"the table of {table.name} must map the names of ops to Rows", location)
     rows = {}
     for name, row in table.ops.items():
         if problem := _problem(table, name, row):
@@ -32,29 +32,28 @@ def checked(table: Dialect, location: Location | None = None) -> Dialect:
 def _problem(table: Dialect, name: object, row: object) -> str | None:
     if "." not in str(name):
         return f"needs the op's full name, such as {table.name}.{name}"
-    if not isinstance(row, Row | Semantics):
-        return "must be a Semantics or a Row"
+    if not isinstance(row, Row):
+        return "must be a Row"
     if row.flows is not None and not callable(row.flows):
         return "needs a function for its flows, such as passes(FlowKind.VIEW, 0)"
     if not (isinstance(row.runs, Runs | None) and isinstance(row.role, Role | None)):
         return "needs a Runs for `runs` and a Role for `role`"
-    if isinstance(row, Semantics):
-        return None
     for field, value in ((field, getattr(row, field)) for field in _CHECKS):
         if value is not None and not callable(value) and not isinstance(value, _PLAIN_DATA.get(field, ())):
-            return f"needs a function of the op{', or a list,' * (field in _PLAIN_DATA)} for `{field}`"
+            wanted = "a function of the op, or a list," if field in _PLAIN_DATA else "a function of the op"
+            return f"needs {wanted} for `{field}`"
     return None
 
 
-def _guarded(dialect: str, row: Any) -> Any:
+def _guarded(dialect: str, row: Row) -> Row:
     """A list of effects is checked like a function's answer, since its indices must fit each op."""
-    functions = {field: function for field in _CHECKS if callable(function := getattr(row, field, None))}
-    if isinstance(row, Row) and row.effects is not None:
+    functions = {field: function for field in _CHECKS if callable(function := getattr(row, field))}
+    if row.effects is not None:
         functions["effects"] = row.effects_of
     guarded: dict[str, Any] = {
         field: partial(_call, dialect, function, _CHECKS[field]) for field, function in functions.items()
     }
-    return row._replace(**guarded) if isinstance(row, Semantics) else replace(row, **guarded)
+    return replace(row, **guarded)
 
 
 def _call(dialect: str, function: Callable[..., Any], check: Callable[[Op, Any], Any], op: Op, *more: Any) -> Any:

@@ -114,21 +114,11 @@ class Row:
         return next((rule for rule in self.rules if isinstance(rule, kind)), None)
 
 
-class Semantics(NamedTuple):
-    """A row that gives only the flows, regions and symbols of an op. A table takes it in place of a Row."""
-
-    flows: Flows | None = None
-    runs: Runs | None = None
-    role: Role | None = None
-    symbol: str = ""
-    """The attribute that names the function of a CALL, or the global of a LOAD or STORE."""
-
-
 class Dialect(NamedTuple):
     """With `others_are_plain`, an unlisted op that has no regions or successors passes no value on."""
 
     name: str
-    ops: Mapping[str, Row | Semantics]
+    ops: Mapping[str, Row]
     others_are_plain: bool = False
     others_run: Runs | None = None
     """How an unlisted op with regions runs them, if all such ops pass no value in or out."""

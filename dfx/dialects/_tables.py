@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import replace
 from functools import cache
 from importlib import import_module
 
 from dfx.dialects._checks import checked
-from dfx.dialects._row import ANY_EFFECT, UNKNOWN, Dialect, Row, Semantics
+from dfx.dialects._row import ANY_EFFECT, UNKNOWN, Dialect, Row
 from dfx.ir import Op
 
 BUILT_IN = (
@@ -41,22 +40,10 @@ class Tables:
     def row(self, op: Op) -> Row:
         """The row of all ops with the name of `op`."""
         tables = [built_in(op.dialect), *self._own]
-        found = None
-        for table in tables:
-            if (entry := table.ops.get(op.name)) is not None:
-                found = _converted(entry, found) if isinstance(entry, Semantics) else entry
-        return found or _unlisted(op, [table for table in tables if table.name == op.dialect])
-
-
-def _converted(semantics: Semantics, earlier: Row | None) -> Row:
-    """Effects stay as an earlier row has them, or unknown. An operand that has a flow goes nowhere else."""
-
-    def has_no_flow(op: Op, operand: int) -> bool:
-        flows = semantics.flows(op) if semantics.flows else ()
-        return not any(flow.op is op and flow.operand == operand for flow in flows)
-
-    plain = Row(captures=has_no_flow) if semantics.flows else ANY_EFFECT
-    return replace(earlier or plain, is_opaque=False, **semantics._asdict())
+        for table in reversed(tables):
+            if op.name in table.ops:
+                return table.ops[op.name]
+        return _unlisted(op, [table for table in tables if table.name == op.dialect])
 
 
 def _unlisted(op: Op, tables: list[Dialect]) -> Row:

@@ -3,27 +3,14 @@
     explorer = Explorer(program)
     for flow in explorer.flows_from(value):
         print(flow.kind.name, flow.target)
-    uses = explorer.transitive_uses(value)  # uses.complete says whether there can be others
+    makers = explorer.defining_ops(value)  # makers.complete says whether there can be others
 
 All of it is built from the rows of `dfx.dialects`, and only when it is first asked for.
 """
 
-from dfx.dialects import (
-    AD_REGIONS,
-    Dialect,
-    Flow,
-    FlowKind,
-    Node,
-    RegionInput,
-    Role,
-    Runs,
-    Semantics,
-    Slot,
-    pairs,
-    passes,
-    region_inputs,
-)
+from dfx.dialects import FlowKind, Role
 from dfx.explorer._boundaries import Boundary, BoundaryKind
+from dfx.explorer._call_graph import CallGraph
 from dfx.explorer._control_flow import ControlFlow
 from dfx.explorer._dominance import Dominance
 from dfx.explorer._explorer import Explorer, Walk
@@ -32,29 +19,19 @@ from dfx.explorer._rows import Action
 from dfx.explorer._segments import Edge, EdgeKind, Point, Segment
 
 __all__ = [
-    "AD_REGIONS",
     "Action",
     "Boundary",
     "BoundaryKind",
+    "CallGraph",
     "ControlFlow",
-    "Dialect",
     "Dominance",
     "Edge",
     "EdgeKind",
     "Explorer",
-    "Flow",
     "FlowKind",
     "Nesting",
-    "Node",
     "Point",
-    "RegionInput",
     "Role",
-    "Runs",
     "Segment",
-    "Semantics",
-    "Slot",
     "Walk",
-    "pairs",
-    "passes",
-    "region_inputs",
 ]

@@ -6,16 +6,17 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Generic, NamedTuple, TypeVar
 
-from dfx.dialects import Dialect, Expression, Flow, Node, Role, Row, Runs, Semantics, Slot
+from dfx.dialects import Dialect, Expression, Flow, Node, Role, Row, Runs, Slot
 from dfx.dialects._row import UNKNOWN
 from dfx.explorer._boundaries import Boundary
+from dfx.explorer._call_graph import CallGraph
 from dfx.explorer._control_flow import ControlFlow
 from dfx.explorer._dominance import Dominance
 from dfx.explorer._flow_graph import FlowGraph
 from dfx.explorer._nesting import Nesting
 from dfx.explorer._rows import Action, Rows
 from dfx.explorer._slots import Slots
-from dfx.graphs import components, reachable
+from dfx.graphs import reachable
 from dfx.ir import Op, Program, Symbol, Value
 
 T = TypeVar("T")
@@ -64,11 +65,6 @@ class Explorer:
         """What `op` does."""
         row = self._common_rows.get(op.name)
         return self._rows.exact(op) if row is None else row
-
-    def semantics(self, op: Op) -> Semantics | None:
-        """The flows, regions and symbols of its row; None if those are unknown."""
-        row = self._rows.general(op)
-        return None if row.is_opaque else Semantics(row.flows, row.runs, row.role, row.symbol)
 
     def role(self, op: Op) -> Role | None:
         return self._rows.general(op).role
@@ -125,15 +121,6 @@ class Explorer:
         found = [op for op in dict.fromkeys(ops) if op and op not in self._rows.hidden]
         return Walk(found, [boundary for node in nodes for boundary in self.entries_at(node)])
 
-    def transitive_uses(self, value: Value) -> Walk[tuple[Op, int]]:
-        """Each op, with the operand's index, that may take `value` or something that it flows to."""
-        start: Node = value
-        nodes: Iterable[Node] = reachable([start], lambda node: (flow.target for flow in self.flows_from(node)))
-        found = [
-            use for node in nodes if isinstance(node, Value) for use in node.uses if use[0] not in self._rows.hidden
-        ]
-        return Walk(found, [boundary for node in nodes for boundary in self.exits_at(node)])
-
     def lookup(self, op: Op, symbol: Symbol) -> Op | None:
         """What `symbol` names, seen from `op`."""
         return self._rows.symbols.lookup(op, symbol)
@@ -158,14 +145,14 @@ class Explorer:
         return self._graph.calls.get(function, ())
 
     @cached_property
+    def call_graph(self) -> CallGraph:
+        launches = ((self.target(op), op) for op in self.ops_where(lambda row: row.calls_on_copies))
+        return CallGraph(self._graph.calls, _index((callee, op) for callee, op in launches if callee))
+
+    @property
     def recursive_functions(self) -> Collection[Op]:
         """Those on a cycle of direct calls or launches."""
-        callees: dict[Op, list[Op]] = {}
-        for call in self.ops_where(lambda row: row.role is Role.CALL or row.calls_on_copies):
-            if call.function and (callee := self.target(call)):
-                callees.setdefault(call.function, []).append(callee)
-        found = components(callees, lambda function: callees.get(function, ()))
-        return {function for members, is_cycle in found if is_cycle for function in members}
+        return self.call_graph.recursive
 
     def is_open(self, symbol: Op) -> bool:
         """Whether code out of sight can call this function or use this global."""

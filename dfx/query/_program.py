@@ -6,7 +6,8 @@ from itertools import pairwise
 from typing import Any
 
 from dfx._facts import Facts
-from dfx.explorer import BoundaryKind, EdgeKind, FlowKind, Runs, Segment
+from dfx.dialects import FlowKind, Runs
+from dfx.explorer import BoundaryKind, EdgeKind, Segment
 from dfx.graphs import reachable
 from dfx.ir import Block, Op, Value
 from dfx.query._relation import LARGEST, Relation, Rows, relation

@@ -8,7 +8,7 @@ from functools import cache, cached_property
 from typing import Any
 
 from dfx._facts import Facts
-from dfx.explorer import Slot
+from dfx.dialects import Slot
 from dfx.ir import Block, Op, Value
 
 TYPES: Mapping[str, tuple[type, ...]] = {"Value": (Value, Slot), "Op": (Op,), "Block": (Block,)}

@@ -18,7 +18,8 @@ PROGRAM = """func.func @main(%x: i32) -> i32 {
   return %out : i32
 }"""
 IMPORTS = (
-    "import enum; from dfx import *; from dfx.solver import *; from dfx.explorer import *; from dfx.query import *\n"
+    "import enum; from dfx import *; from dfx.solver import *; from dfx.explorer import *; from dfx.query import *"
+    "; from dfx.dialects import *\n"
 )
 LITERAL = """class Literal(ValueElement):
     '''Made by a constant op.'''
@@ -84,7 +85,7 @@ def test_a_plugins_name_does_not_change_our_rule_files(run):
 
 
 def test_a_table_and_a_relation(run):
-    plugin = """MY = Dialect("my", {"my.pin": Semantics(passes(FlowKind.CAST, 0))})
+    plugin = """MY = Dialect("my", {"my.pin": Row(flows=passes(FlowKind.CAST, 0))})
 @relation(value="Value", bits="number")
 def width(facts): return [(value, value.type.bit_width) for value in facts.program.values()]"""
     assert (
@@ -128,14 +129,14 @@ RAISED = "ZeroDivisionError: division by zero (raised at plugin.py:"
         ("@relation(n='number')\ndef bad(facts): yield 1", COMMANDS[2], "a row must be a tuple of 1"),
         ("@relation(n='Val')\ndef bad(facts): yield 1", COMMANDS[2], "did you mean Value"),
         (
-            'T = Dialect("my", {"my.pin": Semantics(lambda op: 1 / 0)})',
+            'T = Dialect("my", {"my.pin": Row(flows=lambda op: 1 / 0)})',
             FLOWS,
             f"in.mlir:4:10: error: in the table of my, for my.pin: {RAISED}2)",
         ),
-        ('T = Dialect("my", {"my.pin": Semantics(passes(FlowKind.CAST, 5))})', FLOWS, "for my.pin: IndexError"),
-        ('T = Dialect("my", {"my.pin": Semantics(lambda op: [(1, 2)])})', FLOWS, "expected Flow("),
+        ('T = Dialect("my", {"my.pin": Row(flows=passes(FlowKind.CAST, 5))})', FLOWS, "for my.pin: IndexError"),
+        ('T = Dialect("my", {"my.pin": Row(flows=lambda op: [(1, 2)])})', FLOWS, "expected Flow("),
         ('T = Dialect("my", {"my.pin": passes(FlowKind.CAST, 0)})', FLOWS, "plugin.py: error: in the table of my"),
-        ('T = Dialect("my", {"pin": Semantics()})', FLOWS, "such as my.pin"),
+        ('T = Dialect("my", {"pin": Row()})', FLOWS, "such as my.pin"),
     ],
 )
 def test_faults_are_reported_with_their_place(run, plugin, arguments, message):

@@ -8,7 +8,7 @@ from analyses.effects import Effects
 from analyses.escape import Escape
 from analyses.ownership import uses_after_free
 from analyses.usage import ResourceUsage, Usage, UsageRule
-from dfx.dialects import Dialect, FlowKind, RegionEdge, Role, Row, Semantics, Whole, frees, passes, reads
+from dfx.dialects import Dialect, FlowKind, RegionEdge, Role, Row, Whole, frees, passes, reads
 
 TEXT = """func.func private @peek(%m: memref<f32>) { %x = memref.load %m[] : memref<f32>  return }
 func.func @f() {
@@ -28,7 +28,7 @@ def solve(row, text=TEXT):
 CAST = passes(FlowKind.CAST, 0)
 
 
-@pytest.mark.parametrize("row", [None, Row(), Row(flows=CAST), Semantics()])
+@pytest.mark.parametrize("row", [None, Row(), Row(flows=CAST)])
 def test_what_a_row_leaves_out_is_unknown(row):
     facts, op = solve(row)
     assert "unknown" in facts[Effects, op].hazards
@@ -36,7 +36,7 @@ def test_what_a_row_leaves_out_is_unknown(row):
 
 
 @pytest.mark.parametrize(
-    ("row", "keeps"), [(Semantics(CAST), False), (Row(flows=CAST, effects=(), captures=[0]), True)]
+    ("row", "keeps"), [(Row(flows=CAST, captures=()), False), (Row(flows=CAST, effects=(), captures=[0]), True)]
 )
 def test_an_operand_that_has_a_flow(row, keeps):
     facts, op = solve(row)
@@ -80,7 +80,7 @@ def test_a_usage_rule():
 @pytest.mark.parametrize(
     ("row", "words"),
     [
-        ("pure", "must be a Semantics or a Row"),
+        ("pure", "must be a Row"),
         (Row(flows=[0]), "needs a function for its flows"),
         (Row(runs="once"), "needs a Runs"),
         (Row(effects=reads(0)), "a list, for `effects`"),

@@ -1,7 +1,8 @@
 import pytest
 
 import dfx
-from dfx.explorer import Action, BoundaryKind, Dialect, Explorer, FlowKind, Semantics, passes
+from dfx.dialects import Dialect, FlowKind, Row, passes
+from dfx.explorer import Action, BoundaryKind, Explorer
 from dfx.ir import StaleError
 
 
@@ -108,21 +109,21 @@ def test_calls_globals_and_what_cannot_be_seen(text, expected, boundary):
     assert sources(text) == (expected, {boundary} - {None})
 
 
-def test_uses_follow_calls_and_stop_at_an_unknown_op():
-    program = dfx.parse(
-        function('%x = func.call @g(%a, %p) : (i32, i1) -> i32\n"my.use"(%x) : (i32) -> ()') + RECURSIVE,
-        allow_unregistered=True,
-    )
+def test_the_call_graph_is_followed_in_both_directions():
+    unused = "func.func private @unused() { return }"
+    program = dfx.parse(function("%x = func.call @g(%a, %p) : (i32, i1) -> i32") + RECURSIVE + unused)
     explorer = Explorer(program)
-    walk = explorer.transitive_uses(program.value("@f", "%a"))
-    assert {op.name for op, _ in walk.found} == {"func.call", "arith.select", "func.return", "my.use"}
-    assert not walk.complete
-    assert explorer.transitive_uses(program.value("@f", "%b")).complete
-    assert [call.function.symbol for call in explorer.calls_to(program.function("@g"))] == ["f", "g"]
+    graph, (f, g, unused) = explorer.call_graph, map(program.function, ("@f", "@g", "@unused"))
+    assert [call.function for call in explorer.calls_to(g)] == graph.callers(g) == [f, g]
+    assert list(graph.transitive_callers(g)) == [g, f]
+    assert list(graph.transitive_callees(f)) == [f, g]
+    assert list(graph.transitive_callees(unused)) == [unused]
+    assert graph.with_calls([g.regions[0][-1].ops[-1]])[1:] == list(explorer.calls_to(g))
+    assert (graph.recursive, graph.roots([f, g, unused])) == ({g}, {f, unused})
 
 
 def test_a_table_makes_an_op_known():
-    table = Dialect("my", {"my.view": Semantics(passes(FlowKind.VIEW, 1))})
+    table = Dialect("my", {"my.view": Row(flows=passes(FlowKind.VIEW, 1))})
     assert sources(function('%end = "my.view"(%a, %b) : (i32, i32) -> i32'), dialects=[table]) == ("%b", set())
 
 

@@ -1,5 +1,6 @@
 import dfx
-from dfx.explorer import Explorer, Runs, region_inputs
+from dfx.dialects import Runs, region_inputs
+from dfx.explorer import Explorer
 
 
 def flows(text):

@@ -6,7 +6,7 @@ import pytest
 
 import dfx
 from analyses import activity
-from dfx.explorer import AD_REGIONS
+from dfx.dialects import AD_REGIONS
 from rewrites import hoist_enzyme_regions
 
 CASES = Path(__file__).parents[1] / "cases" / "hoist-enzyme-regions"

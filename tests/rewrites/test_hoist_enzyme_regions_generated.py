@@ -6,11 +6,12 @@ from functools import cache
 import pytest
 
 import dfx
-import rewrites._hoist_enzyme_regions as hoisting
+import rewrites._enzyme.hoist_enzyme_regions as hoisting
 from analyses.effects import AccessKind, _elements
-from dfx.explorer import AD_REGIONS, Nesting
+from dfx.dialects import AD_REGIONS
+from dfx.explorer import Nesting
 from rewrites import hoist_enzyme_regions
-from rewrites._hoist_enzyme_regions import _body, _legality
+from rewrites._enzyme.hoist_enzyme_regions import _body, _legality
 from tests.oracles.interpreter import Observer, run
 from tests.oracles.region_programs import RegionGenerator
 

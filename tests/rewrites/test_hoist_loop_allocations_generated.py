@@ -7,7 +7,7 @@ import pytest
 import dfx
 from rewrites import _hoist_loop_allocations as hoisting
 from rewrites import hoist_loop_allocations
-from rewrites._hoist_loop_allocations import _guards, _nest
+from rewrites._enzyme.hoist_loop_allocations import _guards, _nest
 from rewrites._obstacle import Obstacle
 from tests.oracles.interpreter import Observer, run
 from tests.oracles.scratch_programs import ScratchGenerator

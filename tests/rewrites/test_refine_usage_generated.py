@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 import dfx
 from analyses.usage import ResourceUsage, ResourceUsageFavoringTransients, is_resource
-from dfx.explorer import FlowKind
+from dfx.dialects import FlowKind
 from rewrites import refine_usage
 from tests.oracles.iree_passes import run_passes
 from tests.oracles.stateful_programs import StatefulProgram

@@ -6,8 +6,8 @@ import dfx
 from analyses.alias import Alias, alias
 from rewrites import _simplify_wrappers as simplifying
 from rewrites import simplify_wrappers
+from rewrites._enzyme.simplify_wrappers import _callees, _merges
 from rewrites._obstacle import Obstacle
-from rewrites._simplify_wrappers import _callees, _merges
 from tests.oracles.interpreter import run
 from tests.oracles.wrapper_programs import WrapperGenerator
 

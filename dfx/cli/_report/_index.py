@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from dfx.cli._table import printable
-from dfx.explorer import Node, Slot
+from dfx.dialects import Node, Slot
 from dfx.ir import Op, Program, Value
 
 Entry = dict[str, Any]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from analyses.ranges import IntegerRange
 from dfx import Facts, Plan
 from dfx.ir import Op, Value
-from rewrites._hoist_loop_allocations._sizes import Allocation, stack_allowance
+from rewrites._enzyme.hoist_loop_allocations._sizes import Allocation, stack_allowance
 
 _SMALL_ON_THE_HEAP = 1 << 20
 _DYNAMIC = -(1 << 63)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Hashable, Mapping, Sequence
 
 from dfx.ir import Attribute, Op, Program
-from rewrites._simplify_wrappers._reduction import Reduction
+from rewrites._enzyme.simplify_wrappers._reduction import Reduction
 
 _LISTS = ("arg_attrs", "res_attrs")
 # A buffer's argument and result have the same number, so it makes no difference which of them is meant.

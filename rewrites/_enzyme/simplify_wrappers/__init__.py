@@ -12,11 +12,11 @@ from __future__ import annotations
 
 from dfx import Facts, Plan, rewrite
 from dfx.ir import Op
+from rewrites._enzyme.simplify_wrappers._callees import Callee, callees, who_needs_signature
+from rewrites._enzyme.simplify_wrappers._edits import Edits
+from rewrites._enzyme.simplify_wrappers._merges import reduction_for
+from rewrites._enzyme.simplify_wrappers._reduction import Reduction
 from rewrites._obstacle import Obstacle
-from rewrites._simplify_wrappers._callees import Callee, callees, who_needs_signature
-from rewrites._simplify_wrappers._edits import Edits
-from rewrites._simplify_wrappers._merges import reduction_for
-from rewrites._simplify_wrappers._reduction import Reduction
 
 
 @rewrite(repeat=False)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from functools import cache
 
-from rewrites._simplify_wrappers._callees import Callee
+from rewrites._enzyme.simplify_wrappers._callees import Callee
 
 
 class Reduction:

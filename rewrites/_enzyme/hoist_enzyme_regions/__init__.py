@@ -15,8 +15,8 @@ from analyses.effects import DirectEffects, Effects
 from dfx import Facts, Plan, rewrite
 from dfx.dialects import AD_REGIONS, region_inputs
 from dfx.ir import Block, Op, Value
-from rewrites._hoist_enzyme_regions._body import Body
-from rewrites._hoist_enzyme_regions._legality import (
+from rewrites._enzyme.hoist_enzyme_regions._body import Body
+from rewrites._enzyme.hoist_enzyme_regions._legality import (
     block_obstacle,
     effect_obstacle,
     is_pure,

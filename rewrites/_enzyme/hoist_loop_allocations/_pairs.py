@@ -10,7 +10,7 @@ from analyses.escape import Escape
 from dfx import Facts
 from dfx.dialects import AccessKind, Hazard, Role
 from dfx.ir import Op, Value
-from rewrites._hoist_loop_allocations._sizes import Allocation
+from rewrites._enzyme.hoist_loop_allocations._sizes import Allocation
 from rewrites._obstacle import Obstacle
 
 _MOST_FREES = 8  # that are looked at; any second one keeps the buffer where it is

@@ -12,7 +12,7 @@ from analyses.effects import AccessKind, Effects, Summary
 from analyses.escape import Escape
 from dfx import Facts
 from dfx.ir import Block, Op, Value
-from rewrites._hoist_enzyme_regions._body import Body
+from rewrites._enzyme.hoist_enzyme_regions._body import Body
 from rewrites._obstacle import Obstacle
 
 

@@ -17,11 +17,11 @@ from analyses.effects import DirectEffects
 from dfx import Facts, InputError, Plan, rewrite
 from dfx.dialects import AccessKind, Role
 from dfx.ir import Op
-from rewrites._hoist_loop_allocations._bounds import allocate_bound, bound_of
-from rewrites._hoist_loop_allocations._guards import Guards
-from rewrites._hoist_loop_allocations._nest import Nest
-from rewrites._hoist_loop_allocations._pairs import paired_free
-from rewrites._hoist_loop_allocations._sizes import Allocation, keep_affine_symbols, may_allocate
+from rewrites._enzyme.hoist_loop_allocations._bounds import allocate_bound, bound_of
+from rewrites._enzyme.hoist_loop_allocations._guards import Guards
+from rewrites._enzyme.hoist_loop_allocations._nest import Nest
+from rewrites._enzyme.hoist_loop_allocations._pairs import paired_free
+from rewrites._enzyme.hoist_loop_allocations._sizes import Allocation, keep_affine_symbols, may_allocate
 from rewrites._obstacle import Obstacle
 
 

@@ -12,7 +12,7 @@ from analyses.ranges import IntegerRange, is_not_negative, runs_at_least_once
 from dfx import Facts, Plan
 from dfx.dialects import Expression, Runs, fold
 from dfx.ir import Block, Op, Type, Value
-from rewrites._hoist_loop_allocations._sizes import Allocation, dimension_read, stack_allowance
+from rewrites._enzyme.hoist_loop_allocations._sizes import Allocation, dimension_read, stack_allowance
 from rewrites._obstacle import Obstacle
 
 _FEW_ELEMENTS = 1 << 24

@@ -6,13 +6,13 @@ from collections.abc import Hashable, Sequence
 
 from analyses.alias import Alias, PointsTo, alias, is_pointer, same_elements
 from dfx import Facts
-from dfx.explorer import AD_REGIONS
+from dfx.dialects import AD_REGIONS
 from dfx.ir import Op, Value
 from dfx.solver import ANYTHING
+from rewrites._enzyme.simplify_wrappers._attributes import comparable_attributes
+from rewrites._enzyme.simplify_wrappers._callees import Callee
+from rewrites._enzyme.simplify_wrappers._reduction import Reduction, writes
 from rewrites._obstacle import Obstacle
-from rewrites._simplify_wrappers._attributes import comparable_attributes
-from rewrites._simplify_wrappers._callees import Callee
-from rewrites._simplify_wrappers._reduction import Reduction, writes
 
 _MOST_COMPARED = 64  # more slots than that are taken to overlap, or a wide wrapper would cost quadratic time
 

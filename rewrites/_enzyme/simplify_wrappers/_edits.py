@@ -9,9 +9,9 @@ from typing import Any
 
 from dfx import Facts, Plan
 from dfx.ir import Op, Symbol
-from rewrites._simplify_wrappers._attributes import reduced_attributes, with_number
-from rewrites._simplify_wrappers._callees import Callee
-from rewrites._simplify_wrappers._reduction import Reduction
+from rewrites._enzyme.simplify_wrappers._attributes import reduced_attributes, with_number
+from rewrites._enzyme.simplify_wrappers._callees import Callee
+from rewrites._enzyme.simplify_wrappers._reduction import Reduction
 
 _Copies = Mapping[Any, Any]
 """From the ops and values of a function to those of its copy; empty for the function itself."""

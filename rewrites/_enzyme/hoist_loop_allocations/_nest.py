@@ -9,8 +9,8 @@ from analyses.effects import EffectIndex, Summary
 from dfx import Facts
 from dfx.dialects import AD_REGIONS, AccessKind, Runs, values_in
 from dfx.ir import Op, Value
-from rewrites._hoist_loop_allocations._guards import Risk, guard_condition, risk_of
-from rewrites._hoist_loop_allocations._sizes import Allocation
+from rewrites._enzyme.hoist_loop_allocations._guards import Risk, guard_condition, risk_of
+from rewrites._enzyme.hoist_loop_allocations._sizes import Allocation
 from rewrites._obstacle import Obstacle
 
 _SIZE_VARIES = Obstacle("its size or layout is computed inside the loop")

@@ -1,0 +1,1 @@
+"""Rewrites for Enzyme: its differentiated regions, its wrappers, and allocations in loops."""
