@@ -13,6 +13,7 @@ from dfx.dialects._effects import AccessKind, Hazard, Memory, MemoryEffect, Unle
 from dfx.dialects._expressions import Apply, Expression, fold, values_in
 from dfx.dialects._flows import Flow, FlowKind, Node, Slot, pairs, passes
 from dfx.dialects._linkage import may_be_replaced
+from dfx.dialects._operands import NamedOp
 from dfx.dialects._ops.enzyme import AD_REGIONS, RegionInput, is_reverse_mode, region_inputs
 from dfx.dialects._row import Dialect, Role, Row, Runs
 from dfx.dialects._tables import built_in_row
@@ -31,6 +32,7 @@ __all__ = [
     "Hazard",
     "Memory",
     "MemoryEffect",
+    "NamedOp",
     "Node",
     "Offset",
     "RegionEdge",
