@@ -1,17 +1,22 @@
 """What has to hold for code to run, for the analyses that find values and reachability together.
 
 Such an analysis finds for each segment whether it can run. A function that nothing in the program calls is taken to
-run, so that its values still get answers.
+run, so that its values still get answers. Initializers run in the order of the text, before every other entry point.
 """
 
 from __future__ import annotations
 
+import math
+from functools import cached_property
 from typing import NamedTuple
 
 from dfx import Facts
-from dfx.dialects import Expression, Flow, FlowKind, Role
+from dfx.dialects import Expression, Flow, FlowKind, Role, Slot
 from dfx.explorer import Edge, Point, Segment
 from dfx.ir import Op, Value
+
+COPIES = frozenset(FlowKind) - {FlowKind.TIE, FlowKind.VIEW, FlowKind.CAST}
+"""The flows whose target has the same value as their source."""
 
 
 class Way(NamedTuple):
@@ -63,6 +68,42 @@ class Paths:
         """The segment in which a value first exists."""
         op = value.defining_op
         return self._graph.place(Point.after(op))[0] if op else self._graph.segment(value.block)
+
+    def may_load_initial_value(self, slot: Slot) -> bool:
+        """Whether `slot` is a global, and a load of it may run before an initializer has stored to it."""
+        if slot.role != "global":
+            return False
+        loads = [flow.op for flow in self._explorer.flows_from(slot)]
+        return not any(self._initializes(flow.op, slot.op, loads) for flow in self._explorer.flows_to(slot))
+
+    def _initializes(self, store: Op, symbol: Op, loads: list[Op]) -> bool:
+        """Whether `store` is in an initializer, and has always run by the time that one of `loads` does."""
+        initializer, dominance = store.function, self._explorer.dominance
+        if initializer is None or initializer.symbol is not None:
+            return False
+        if initializer.parent is not symbol.parent or initializer.index < symbol.index:
+            return False
+        return dominance.post_dominates(store, initializer.regions[0][0]) and all(
+            dominance.dominates(store, load)
+            if load.function is initializer
+            else self._first_initializer.get(load.function, math.inf) > initializer.index
+            for load in loads
+        )
+
+    @cached_property
+    def _first_initializer(self) -> dict[Op | None, int]:
+        """For each function that an initializer may run, the index of the first that may; -1 if any may."""
+        explorer = self._explorer
+        takers = explorer.ops_where(lambda row: row.is_opaque or row.calls_on_copies or row.role is Role.REFERENCE)
+        named = (explorer.lookup(op, symbol) for op in takers for symbol in op.mentioned_symbols)
+        first: dict[Op | None, int] = dict.fromkeys(explorer.call_graph.transitive_callees(*filter(None, named)), -1)
+        first[None] = -1
+        for initializer in explorer.with_role(Role.FUNCTION):
+            if initializer.symbol is None:
+                for function in explorer.call_graph.transitive_callees(initializer):
+                    index = initializer.index if function.parent is initializer.parent else -1
+                    first[function] = min(index, first.get(function, index))
+        return first
 
     def _along(self, edge: Edge) -> Way:
         """Control does not leave a segment in which an assertion fails."""

@@ -3,22 +3,21 @@
     formula_of(facts, end) - formula_of(facts, start)  # 1024, a Formula whose `number` is 1024
 
 A formula follows additions, subtractions and multiplications of `index` values, which it takes not to wrap around. Any
-other result, and each block argument, is a variable of its own. `expanded` also looks into divisions and alignments.
+other value is its number if it is a constant, and otherwise a variable of its own.
 """
 
 from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from itertools import chain
 from math import prod
 from typing import Any, NamedTuple
 
-from dfx import Facts, ValueElement
-from dfx.dialects import Expression, FlowKind, Node, Slot, fold
+from analyses.constants import constant_of
+from dfx import Facts
+from dfx.dialects import Expression, FlowKind, Node, fold, values_in
 from dfx.graphs import reachable
 from dfx.ir import Value
-from dfx.solver import ANYTHING, NOTHING, Flat
 
 __all__ = ["Formula", "expanded", "formula_of"]
 
@@ -37,8 +36,6 @@ _FUNCTIONS: dict[str, Callable[..., int]] = {
 _NAMES = {f"{name}{sign}i": name for name in ("ceildiv", "div", "max", "min") for sign in "su"} | {"align": "align"}
 _OPERATORS: dict[str, Callable[..., Formula]] = {"addi": operator.add, "subi": operator.sub, "muli": operator.mul}
 _MERGES = (FlowKind.BRANCH, FlowKind.REGION, FlowKind.TIE)
-_KEPT = (FlowKind.SELECT, FlowKind.LOAD, FlowKind.STORE)
-_SAME_NUMBER = ("extsi", "extui", "assume")
 
 
 class _Call(NamedTuple):
@@ -160,137 +157,87 @@ def _times(a: _Monomial, b: _Monomial) -> _Monomial:
     return frozenset(powers.items())
 
 
-class _ValueFormula(ValueElement[Any]):
-    lattice = Flat(Formula)
-
-    def update(self) -> Any:
-        expression = self.explorer.expression(self.value)
-        if expression is None or not (isinstance(expression, int) or self.value.type.text == "index"):
-            return Formula(self.value)
-        found = _evaluate(expression, lambda value: self.ask(_ValueFormula, value))
-        return Formula(self.value) if found is ANYTHING else found
-
-
-def _evaluate(expression: Expression, formula: Callable[[Value], Any]) -> Any:
-    """A Formula; NOTHING while an operand is not solved; ANYTHING if no formula can say it."""
-
-    def apply(function: str, operands: list[Any]) -> Any:
-        for special in (NOTHING, ANYTHING):
-            if any(operand is special for operand in operands):
-                return special
-        found = operands[0] if function == "assume" else _arithmetic(function, operands)
-        return ANYTHING if found is None else found
-
-    return fold(expression, lambda leaf: formula(leaf) if isinstance(leaf, Value) else Formula(leaf), apply)
-
-
-def _arithmetic(function: str, operands: list[Formula]) -> Formula | None:
-    found = _OPERATORS[function](*operands) if function in _OPERATORS else None
-    return found if found and len(found._terms) <= _MOST_TERMS else None
-
-
 def formula_of(facts: Facts, expression: Expression) -> Formula:
     """The formula of a value, or of an expression from a row."""
-
-    def solved(value: Value) -> Formula:
-        if isinstance(number := facts.explorer.expression(value), int):
-            return Formula(number)
-        found = facts[_ValueFormula, value]
-        return found if isinstance(found, Formula) else Formula(value)
-
-    found = _evaluate(expression, solved)
-    return found if isinstance(found, Formula) else Formula(object())
+    return facts.shared(_Formulas).of(expression)
 
 
 def expanded(facts: Facts, expression: Expression) -> Formula:
-    """Like `formula_of`, for estimates: it also looks through casts, quotients, alignments, extremes and merges of
-    equal values, asks the ranges for constants, and takes no number to be negative.
+    """Like `formula_of`, but for estimates: it takes no number to be negative, or to be truncated by a cast.
+
+    It also looks through casts, quotients, alignments, minima, maxima, and merges that have one source.
     """
-    known = facts.shared(_expansions)
-    pending = _values_in(expression)
-    entered = set()
-    while pending:
-        if (value := pending.pop()) in known:
-            continue
-        definition = _definition(facts, value)
-        missing = [each for each in _values_in(definition) if each not in known] if value not in entered else []
-        if missing and definition is not value:
-            entered.add(value)
-            pending += (value, *missing)
-        else:
-            found = None if definition is value else _expand(definition, known)
-            # The ranges come second for sizes, as their numbers wrap around and ours do not.
-            if (found is None or found.number is None) and (number := _only_number(facts, value)) is not None:
-                found = Formula(number)
-            known[value] = Formula(value) if found is None else found
-    found = _expand(expression, known)
-    return Formula(object()) if found is None else found
+    return facts.shared(_Estimates).of(expression)
 
 
-def _only_number(facts: Facts, value: Value) -> int | None:
-    from analyses.ranges import IntegerRange
+class _Formulas:
+    """The formulas of one program's values, each computed once."""
 
-    bounds = facts[IntegerRange, value].signed
-    return bounds[0] if bounds and bounds[0] == bounds[1] else None
+    def __init__(self, facts: Facts) -> None:
+        self._facts = facts
+        self._known: dict[Value, Formula] = {}
 
+    def of(self, expression: Expression) -> Formula:
+        if isinstance(expression, Value) and expression in self._known:
+            return self._known[expression]
+        pending = values_in(expression)
+        definitions: dict[Value, Expression | None] = {}
+        while pending:  # not recursive, as a chain of additions can be thousands long
+            value = pending.pop()
+            if value in self._known:
+                continue
+            if value in definitions:
+                self._known[value] = self._of_value(value, definitions[value])
+            else:
+                definition = definitions[value] = self._definition(value)
+                pending += [value] if definition is None else [value, *values_in(definition)]
+        return self._evaluate(expression) or Formula(object())
 
-def _definition(facts: Facts, value: Value) -> Expression:
-    explorer = facts.explorer
-    if isinstance(expression := explorer.expression(value), int):
-        return expression
-    if (expression is None or value.type.text != "index") and (number := _only_number(facts, value)) is not None:
-        return number
-    if (number := _stored_number(facts, value)) is not None:
-        return number
-    if expression is not None:
-        return expression
+    def _of_value(self, value: Value, definition: Expression | None) -> Formula:
+        found = None if definition is None else self._evaluate(definition)
+        # Constants come second, as they wrap around and a size that overflows must stay large.
+        if (found is None or found.number is None) and (number := constant_of(self._facts, value)) is not None:
+            return Formula(number)
+        return found or Formula(value)
 
-    def sources_of(node: Node) -> list[Node]:
-        return [flow.source for flow in explorer.flows_to(node) if flow.kind in _MERGES]
+    def _definition(self, value: Value) -> Expression | None:
+        expression = self._facts.explorer.expression(value)
+        return expression if isinstance(expression, int) or value.type.text == "index" else None
 
-    start: list[Node] = [value]
-    merged = reachable(start, sources_of)
-    sources = [node for node in merged if not sources_of(node)]
-    return sources[0] if len(sources) == 1 and isinstance(sources[0], Value) else value
+    def _evaluate(self, expression: Expression) -> Formula | None:
+        def leaf(node: Hashable) -> Formula | None:
+            return self._known.get(node) if isinstance(node, Value) else Formula(node)
 
+        def apply(function: str, operands: list[Formula | None]) -> Formula | None:
+            formulas = [each for each in operands if each is not None]
+            return self._apply(function, formulas) if len(formulas) == len(operands) else None
 
-def _stored_number(facts: Facts, value: Value) -> int | None:
-    """The one constant that can reach `value` through globals. IREE keeps the size of a global tensor in another."""
-    explorer = facts.explorer
+        return fold(expression, leaf, apply)
 
-    def sources_of(node: Node) -> list[Node]:
-        return [flow.source for flow in explorer.flows_to(node) if flow.kind in (*_MERGES, *_KEPT)]
-
-    start: list[Node] = [value]
-    numbers: set[object] = set()
-    for node in reachable(start, sources_of):
-        if isinstance(node, Slot):
-            is_set_first = any(flow.op.function and not flow.op.function.symbol for flow in explorer.flows_to(node))
-            initial = node.op.attribute("initial_value")
-            numbers.update(
-                [None] if explorer.is_open(node.op) else [] if is_set_first and initial is None else [initial]
-            )
-        elif not sources_of(node) or explorer.entries_at(node):
-            numbers.add(number if isinstance(number := explorer.expression(node), int) else None)
-    (only, *others) = numbers or [None]
-    return only if isinstance(only, int) and not others else None
-
-
-def _values_in(expression: Expression) -> list[Value]:
-    return fold(expression, lambda leaf: [leaf] if isinstance(leaf, Value) else [], lambda _, parts: [*chain(*parts)])
+    def _apply(self, function: str, operands: list[Formula]) -> Formula | None:
+        if function == "assume":
+            return operands[0]
+        found = _OPERATORS[function](*operands) if function in _OPERATORS else None
+        return found if found and len(found._terms) <= _MOST_TERMS else None
 
 
-def _expand(expression: Expression, known: Mapping[Value, Formula]) -> Formula | None:
-    def apply(function: str, operands: list[Formula | None]) -> Formula | None:
-        formulas = [each for each in operands if each is not None]
-        if len(formulas) < len(operands):
-            return None
+class _Estimates(_Formulas):
+    def _definition(self, value: Value) -> Expression | None:
+        explorer = self._facts.explorer
+        if (expression := explorer.expression(value)) is not None:
+            if isinstance(expression, int) or value.type.text == "index":
+                return expression
+            number = constant_of(self._facts, value)
+            return expression if number is None else number
+
+        def sources_of(node: Node) -> list[Node]:
+            return [flow.source for flow in explorer.flows_to(node) if flow.kind in _MERGES]
+
+        start: list[Node] = [value]
+        sources = [node for node in reachable(start, sources_of) if not sources_of(node)]
+        return sources[0] if len(sources) == 1 and isinstance(sources[0], Value) and sources[0] is not value else None
+
+    def _apply(self, function: str, operands: list[Formula]) -> Formula | None:
         if function in _NAMES:
-            return Formula.call(_NAMES[function], *formulas)
-        return formulas[0] if function in _SAME_NUMBER else _arithmetic(function, formulas)
-
-    return fold(expression, lambda leaf: known.get(leaf) if isinstance(leaf, Value) else Formula(leaf), apply)
-
-
-def _expansions(facts: Facts) -> dict[Value, Formula]:
-    return {}
+            return Formula.call(_NAMES[function], *operands)
+        return operands[0] if function in ("extsi", "extui") else super()._apply(function, operands)

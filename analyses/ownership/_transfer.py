@@ -35,7 +35,7 @@ from analyses.ownership._worlds import (
     doubted,
     passed_in,
 )
-from analyses.ranges import IntegerRange, width_of
+from analyses.ranges import trips_of, width_of
 from dfx import Facts
 from dfx.dialects import AccessKind, Apply, Counter, Expression, FlowKind, MemoryEffect, Role, Row, Runs
 from dfx.explorer import Edge, EdgeKind, Point
@@ -135,15 +135,12 @@ class Transfer:
 
     def _limit(self, counter: Counter) -> int | None:
         """The count from which a loop cannot go on, if it has so few trips that each can have a world of its own."""
-        lower, upper, step = (self._integers.read({}, each) for each in (counter.lower, counter.upper, counter.step))
-        counts = self._facts[IntegerRange, counter.variable].signed
-        if counts is None and isinstance(lower, int) and isinstance(upper, int):  # code that never runs has no ranges
-            counts = lower, upper - 1
-        if counts is None or not isinstance(step, int) or step <= 0:
+        trips = trips_of(self._facts, counter.variable.home)
+        if trips.counts is None or not isinstance(self._integers.read({}, counter.step), int):
             return None
-        low, high = counts
-        is_in_order = low <= high and (counter.signed or (low < 0) == (high < 0))
-        return max(low, high - step + 1) if is_in_order and high - low < _MOST_TRIPS else None
+        low, high = trips.counts
+        is_in_order = counter.signed or (low < 0) == (high < 0)
+        return max(low, high - trips.step + 1) if is_in_order and high - low < _MOST_TRIPS else None
 
     def _leaves_loop(self, edge: Edge) -> bool:
         """A loop is taken to end."""

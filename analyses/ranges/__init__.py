@@ -13,20 +13,21 @@ and assertions around the code, so their answers still hold after it has moved.
 """
 
 from analyses.ranges._element import IntegerRange
-from analyses.ranges._questions import division_cannot_trap, is_not_negative, range_of, runs_at_least_once
+from analyses.ranges._questions import division_cannot_trap, is_not_negative, range_of
 from analyses.ranges._range import Range, width_of
 from analyses.ranges._rules import RangeRule
-from analyses.ranges._trips import Repeats, repeats
+from analyses.ranges._trips import Trips, repeats, runs_at_least_once, trips_of
 
 __all__ = [
     "IntegerRange",
     "Range",
     "RangeRule",
-    "Repeats",
+    "Trips",
     "division_cannot_trap",
     "is_not_negative",
     "range_of",
     "repeats",
     "runs_at_least_once",
+    "trips_of",
     "width_of",
 ]

@@ -9,7 +9,7 @@ from analyses.ranges._element import IntegerRange, MovableRange
 from analyses.ranges._expressions import TRUE, evaluate, integers_in
 from analyses.ranges._range import Range, width_of
 from dfx import Facts
-from dfx.dialects import Apply, Counter, Expression, Unless
+from dfx.dialects import Apply, Expression, Unless
 from dfx.ir import Op, Value
 
 _DIVISIONS = ("divsi", "remsi", "floordivsi", "ceildivsi", "divui", "remui", "ceildivui")
@@ -40,14 +40,6 @@ def is_not_negative(facts: Facts, value: Value) -> bool:
     return not found.is_empty and not found.negative
 
 
-def runs_at_least_once(facts: Facts, loop: Op) -> bool:
-    """Whether `loop` is a counted loop that runs its body each time that it is reached."""
-    counters = facts.explorer.row(loop).counters
-    return counters is not None and all(
-        is_proved(facts, counter.starts, loop) or _ends_after_its_start(facts, counter) for counter in counters(loop)
-    )
-
-
 def division_cannot_trap(facts: Facts, op: Op) -> bool:
     """Whether `op` is a scalar integer division or remainder that neither divides by zero nor overflows."""
     expression = facts.explorer.expression(op.result) if len(op.results) == 1 and width_of(op.result) else None
@@ -63,18 +55,3 @@ def _is_truth(expression: Expression) -> bool:
     while isinstance(expression, Apply) and expression.function in ("not", "andi", "ori", "xori"):
         expression = expression.operands[0]
     return isinstance(expression, Apply) and expression.function in PREDICATES
-
-
-def _ends_after_its_start(facts: Facts, counter: Counter) -> bool:
-    """Whether it runs from `start` to `start + length`, with a positive length and no wrap-around."""
-    start, upper = counter.lower, counter.upper
-    end = facts.explorer.expression(upper) if isinstance(upper, Value) else upper
-    if not (isinstance(start, Value) and isinstance(end, Apply) and end.function == "addi" and start in end.operands):
-        return False
-    first, added = facts[MovableRange, start], end.operands[1 if end.operands[0] is start else 0]
-    length = range_of(
-        facts, added, counter.variable.home, width=first.width, given=lambda value: facts[MovableRange, value]
-    )
-    starts, lengths = first.spans(signed=counter.signed), length.spans(signed=counter.signed)
-    most = (1 << first.width - counter.signed) - 1
-    return bool(starts and lengths) and lengths[0][0] > 0 and starts[-1][1] + lengths[-1][1] <= most

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial, reduce
 from typing import NamedTuple
 
-from analyses._paths import Paths, Way
+from analyses._paths import COPIES, Paths, Way
 from analyses.ranges._arithmetic import satisfying
 from analyses.ranges._conditions import Guards, Test, Tested, implied_by, tested
 from analyses.ranges._expressions import TRUE, counted, evaluate, integers_in
@@ -21,7 +21,6 @@ Position = Value | Slot | Tested | Segment
 """The range of a segment is true if it can run, and empty if not."""
 RangeAt = Callable[[Position], Range]
 
-_COPIES = (FlowKind.SELECT, FlowKind.BRANCH, FlowKind.REGION, FlowKind.CALL, FlowKind.RETURN, FlowKind.RESULT)
 _JOIN = Ranges().join
 
 
@@ -151,13 +150,17 @@ class Rules:
         width, flows = width_of(node), self._explorer.flows_to(node)
         for entry in self._explorer.entries_at(node):
             return _anything(width, f"as it comes from {entry.kind.value}", entry.op)
-        if not flows:
+        initial = Range(width)
+        if isinstance(node, Slot) and self._paths.may_load_initial_value(node):
+            if not isinstance(number := op.attribute("initial_value"), int):
+                return _anything(width, "as it may be loaded before it is set", op)
+            initial = Range.of(width, (number, number))
+        elif not flows:
             return _anything(
                 width, "as nothing calls its function" if op.function is op else "as no rule bounds it", op
             )
         for flow in flows:
-            # A global also has an initial value, which is no flow.
-            if flow.kind not in _COPIES or flow.source.type is not node.type or width_of(flow.source) != width:
+            if flow.kind not in COPIES or flow.source.type is not node.type or width_of(flow.source) != width:
                 return _anything(width, "as no rule bounds it", flow.op)
         sources = [self._source(flow) for flow in flows]
         ways = [self._paths.of(flow) if self._in_place else Way(None, (), flow.op) for flow in flows]
@@ -166,8 +169,10 @@ class Rules:
             arriving = (
                 range_at(source) for source, way in zip(sources, ways, strict=True) if self._is_open(way, range_at)
             )
-            return reduce(_JOIN, arriving, Range(width))
+            return reduce(_JOIN, arriving, initial)
 
+        if not flows:
+            return Rule((), compute, "its initial value", op)
         return Rule(sources, compute, "passed from", flows[0].op if len(flows) == 1 else op, self._gates(ways))
 
     def _source(self, flow: Flow) -> Position:

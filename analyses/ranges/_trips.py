@@ -1,57 +1,162 @@
-"""How often control goes back to the head of a loop, for counted ops and for cycles of branches or regions alike."""
+"""Trip counts, of counted ops and of cycles of branches or regions alike."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+import math
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
+from analyses.ranges._element import IntegerRange, MovableRange
 from analyses.ranges._questions import range_of
+from analyses.ranges._range import Range, Span, width_of
 from dfx import Facts
-from dfx.dialects import Apply, Expression
+from dfx.dialects import Apply, Counter, Expression
 from dfx.explorer import Edge, Segment
 from dfx.ir import Op, Value
 
 _NO_REAL_BOUND = (1 << 31) - 2
-"""A bound this high comes from the width of a type."""
+"""A distance this long comes from the width of a type."""
 _OPPOSITE = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt", "eq": "ne", "ne": "eq"}
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Repeats:
-    """The number of times that a loop goes round, each time that it is entered: `distance / step`, rounded up."""
+class Trips:
+    """How often the first block of a loop runs, each time that control reaches the loop."""
 
+    least: int = 0
+    most: int | None = None
+    distance: Expression | None = None
+    """With one counter and a constant step, the loop makes `distance / step` trips, rounded up."""
+    step: int = 1
+    has_other_exits: bool = False
+    """Whether it may end before its counter does."""
+    counts: Span | None = None
+    """The least and the greatest value of a counted op's only counter, read as signed."""
+
+    @property
+    def number(self) -> int | None:
+        """The trip count, if it is always the same."""
+        return self.least if self.least == self.most else None
+
+
+def trips_of(facts: Facts, loop: Op | Sequence[Segment]) -> Trips:
+    """The trips of a counted op, or of a cycle of the control-flow graph that is listed head first.
+
+    The counter of a cycle is taken not to wrap around.
+    """
+    if isinstance(loop, Op):
+        known = facts.shared(_known_trips)
+        return known.get(loop) or known.setdefault(loop, _trips_of_op(facts, loop))
+    head = loop[0]
+    if facts.explorer.row(head.block.parent).counters and head.block.index == 0 and head.is_first:
+        return trips_of(facts, head.block.parent)
+    return _trips_of_cycle(facts, head, set(loop))
+
+
+def runs_at_least_once(facts: Facts, loop: Op) -> bool:
+    """Whether `loop` is a counted op that makes a trip even if it is moved out of the branches around it."""
+    counters = facts.explorer.row(loop).counters
+    return counters is not None and all(_trip_bounds(facts, MovableRange, each)[0] > 0 for each in counters(loop))
+
+
+class Repeats(NamedTuple):
     distance: Expression
     step: int
     most: int | None
-    """The greatest that the ranges allow."""
     is_exact: bool
-    """Whether the ranges give one number, and the loop has no other way out."""
-    has_other_exits: bool = False
+    has_other_exits: bool
 
 
 def repeats(facts: Facts, head: Segment, members: Collection[Segment]) -> Repeats | None:
-    """Of the loop of the control-flow graph that has these segments. None if it has no counter with a constant step."""
-    op = head.block.parent
-    if (counters := facts.explorer.row(op).counters) and head.block.index == 0 and head.is_first:
-        if len(found := counters(op)) != 1 or (step := _constant(facts, found[0].step, op)) is None or step <= 0:
-            return None
-        return _counted(facts, Apply("subi", Apply("subi", found[0].upper, found[0].lower), step), step, op, False)
+    """`trips_of` less one, as analyses.footprint counts."""
+    trips = trips_of(facts, [head, *members])
+    if trips.distance is None:
+        return None
+    distance, most = Apply("subi", trips.distance, trips.step), trips.most and trips.most - 1
+    return Repeats(distance, trips.step, most, trips.number is not None, trips.has_other_exits)
+
+
+def _known_trips(facts: Facts) -> dict[Op, Trips]:
+    return {}
+
+
+def _trips_of_op(facts: Facts, loop: Op) -> Trips:
+    if (counters_of := facts.explorer.row(loop).counters) is None:
+        return Trips()
+    counters = counters_of(loop)
+    bounds = [_trip_bounds(facts, IntegerRange, counter) for counter in counters]
+    least, mosts = math.prod(low for low, _ in bounds), [high for _, high in bounds if high is not None]
+    most = math.prod(mosts) if len(mosts) == len(bounds) else None
+    if len(counters) != 1:
+        return Trips(least=least, most=most)
+    counter = counters[0]
+    # Code that never runs has no IntegerRange.
+    kind = MovableRange if facts[IntegerRange, counter.variable].is_empty else IntegerRange
+    step = _range_beside(facts, kind, counter, counter.step).constant
+    if step is None or step <= 0:
+        return Trips(least=least, most=most)
+    distance, counts = Apply("subi", counter.upper, counter.lower), facts[kind, counter.variable].signed
+    return Trips(least=least, most=most, distance=distance, step=step, counts=counts)
+
+
+def _trip_bounds(facts: Facts, kind: type[IntegerRange], counter: Counter) -> tuple[int, int | None]:
+    """The fewest and the most values that `counter` takes."""
+    lower, upper = (_in_order(facts, kind, counter, end) for end in (counter.lower, counter.upper))
+    if lower is None or upper is None:
+        return 0, 0
+    shortest, longest = upper[0] - lower[1], upper[1] - lower[0]
+    if shortest < longest and (length := _length(facts, kind, counter, lower)):
+        shortest, longest = length
+    steps = _range_beside(facts, kind, counter, counter.step).unsigned or (1, 1)
+    least, most = _steps(shortest, max(steps[1], 1)), _steps(longest, max(steps[0], 1))
+    return least, most if longest < _NO_REAL_BOUND else None
+
+
+def _length(facts: Facts, kind: type[IntegerRange], counter: Counter, starts: Span) -> Span | None:
+    """The bounds of `length`, if the counter runs from `start` to `start + length` and that cannot wrap around."""
+    start, upper = counter.lower, counter.upper
+    end = facts.explorer.expression(upper) if isinstance(upper, Value) else upper
+    if not (isinstance(start, Value) and isinstance(end, Apply) and end.function == "addi" and start in end.operands):
+        return None
+    lengths = _in_order(facts, kind, counter, end.operands[1 if end.operands[0] is start else 0])
+    greatest = (1 << width_of(start) - counter.signed) - 1
+    return lengths if lengths and lengths[0] > 0 and starts[1] + lengths[1] <= greatest else None
+
+
+def _range_beside(facts: Facts, kind: type[IntegerRange], counter: Counter, expression: Expression) -> Range:
+    variable = counter.variable
+    return range_of(facts, expression, variable.home, width=width_of(variable), given=lambda value: facts[kind, value])
+
+
+def _in_order(facts: Facts, kind: type[IntegerRange], counter: Counter, expression: Expression) -> Span | None:
+    """The bounds of `expression`, signed or unsigned as `counter` compares."""
+    found = _range_beside(facts, kind, counter, expression)
+    return found.signed if counter.signed else found.unsigned
+
+
+def _steps(distance: int, step: int) -> int:
+    return max(-(-distance // step), 0)
+
+
+def _trips_of_cycle(facts: Facts, head: Segment, members: Collection[Segment]) -> Trips:
     exits = [edge for segment in members for edge in segment.successors if edge.target not in members]
     back = [edge for edge in head.predecessors if edge.source in members]
     dominates = facts.explorer.dominance.dominates
     for edge in exits:
         if edge.condition is not None and all(dominates(edge.source.ops[-1], each.source.ops[-1]) for each in back):
             for distance, step in _distances(facts, edge, head, members):
-                return _counted(facts, distance, step, edge.op, len(exits) > 1)
-    return None
-
-
-def _counted(facts: Facts, distance: Expression, step: int, op: Op, has_other_exits: bool) -> Repeats:
-    low, high = range_of(facts, distance, op).signed or (0, 0)
-    most = max(-(-high // step), 0) if high + step < _NO_REAL_BOUND else None
-    is_exact = low == high and not has_other_exits
-    return Repeats(distance=distance, step=step, most=most, is_exact=is_exact, has_other_exits=has_other_exits)
+                shortest, longest = range_of(facts, distance, edge.op).signed or (0, 0)
+                is_bounded, has_other_exits = longest + step < _NO_REAL_BOUND, len(exits) > 1
+                return Trips(
+                    least=1 if has_other_exits else 1 + _steps(shortest, step),
+                    most=1 + _steps(longest, step) if is_bounded else None,
+                    distance=Apply("addi", distance, step),
+                    step=step,
+                    has_other_exits=has_other_exits,
+                )
+    return Trips(least=1)
 
 
 def _distances(

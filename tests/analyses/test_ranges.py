@@ -6,7 +6,7 @@ import re
 import pytest
 
 import dfx
-from analyses.ranges import IntegerRange, Range, division_cannot_trap, is_not_negative, runs_at_least_once
+from analyses.ranges import IntegerRange, Range, division_cannot_trap, is_not_negative, runs_at_least_once, trips_of
 from analyses.ranges._arithmetic import BINARY, PREDICATES, compare, satisfying
 from analyses.ranges._range import widen
 from benchmarks.analyses import blocks
@@ -176,6 +176,32 @@ def test_runs_at_least_once(body, expected):
     program = dfx.parse(function(body))
     loop = program.function("@f").regions[0][0].ops[-2]
     assert runs_at_least_once(dfx.solve(program), loop) is expected
+
+
+@pytest.mark.parametrize(
+    ("body", "least", "most"),
+    [
+        ("scf.for %i = %c0 to %c10 step %c4 {}", 3, 3),
+        ("scf.for %i = %c4 to %c0 step %c1 {}", 0, 0),
+        ("scf.for %i = %c0 to %n step %c1 {}", 0, None),
+        (SMALL + "scf.for %i = %c-1 to %s step %c10 {}", 1, 10),
+        (SMALL + "%e = arith.addi %c4, %s : index\nscf.for %i = %s to %e step %c1 {}", 4, 4),
+        ("scf.forall (%i, %j) in (4, 3) {}", 12, 12),
+        ("scf.execute_region { scf.yield }", 0, None),
+    ],
+)
+def test_trips_of_an_op(body, least, most):
+    program = dfx.parse(function(body))
+    trips = trips_of(dfx.solve(program), program.function("@f").regions[0][0].ops[-2])
+    assert (trips.least, trips.most) == (least, most)
+
+
+def test_trips_of_a_cycle_of_branches():
+    test = "%t = arith.cmpi slt, %next, %c10 : index\ncf.cond_br %t, ^head(%next : index), ^end"
+    program = dfx.parse(function(f"cf.br ^head(%c0 : index)\n^head(%i: index):\n{COUNT}\n{test}\n^end:"))
+    facts = dfx.solve(program)
+    head = facts.explorer.control_flow.segment(program.value("@f", "%i").block)
+    assert trips_of(facts, [head]).number == 10
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,279 @@
+"""Which values are constants, and which code can run. Each answer sharpens the other.
+
+    facts[Constant, value]     # a Python value; ANYTHING if it varies, NOTHING if no run computes it
+    facts[Reachable, block]    # False if no run gets there
+    constant_of(facts, value)  # an integer's number, or None
+
+This is sparse conditional constant propagation (Wegman and Zadeck, 1991), across calls and private globals. All calls
+of a function share one answer, as do all loads of a global. What is loaded from memory is no constant.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+import struct
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any
+
+from analyses._paths import COPIES, Paths, Way
+from analyses.ranges import Range, range_of, width_of
+from dfx import BlockElement, Facts, ProgramElement, ValueElement
+from dfx.dialects import Apply, Expression, Slot, values_in
+from dfx.explorer import Segment
+from dfx.ir import Block, Op, Value
+from dfx.solver import ANYTHING, NOTHING, Boolean, Explanation, Flat, Step
+
+__all__ = ["Constant", "Reachable", "constant_of"]
+
+
+def constant_of(facts: Facts, value: Value) -> int | None:
+    """The number that `facts[Constant, value]` has for an integer. In code that never runs it may give one too.
+
+    Literals and arithmetic are folded directly. Only a value that is passed from elsewhere needs the solver.
+    """
+    known = facts.shared(_known_numbers)
+    pending, entered = [value], set()
+    while value not in known:
+        current = pending.pop()
+        if current in known:
+            continue
+        expression = facts.explorer.expression(current) if width_of(current) else None
+        if isinstance(expression, int):
+            known[current] = _wrapped(expression, width_of(current))
+        elif expression is None or _is_dimension(expression):
+            known[current] = _solved_number(facts, current)
+        elif current in entered:
+            known[current] = _folded_integer(facts, expression, current, known)
+        else:
+            entered.add(current)
+            pending += (current, *values_in(expression))
+    return known[value]
+
+
+def _known_numbers(facts: Facts) -> dict[Value, int | None]:
+    return {}
+
+
+def _wrapped(number: int, width: int) -> int | None:
+    return number & 1 if width == 1 else Range.of(width, (number, number)).constant
+
+
+def _is_dimension(expression: Expression) -> bool:
+    """A dimension may depend on a size operand that the expression does not list."""
+    return isinstance(expression, Apply) and expression.function == "dim"
+
+
+def _solved_number(facts: Facts, value: Value) -> int | None:
+    op = value.home
+    row = facts.explorer.row(op)
+    may_be_known = not value.defining_op or row.flows or row.role or row.computes or _is_float_arithmetic(op)
+    found = facts[Constant, value] if may_be_known and width_of(value) else None
+    return int(found) if isinstance(found, int) else None
+
+
+def _folded_integer(facts: Facts, expression: Expression, result: Value, known: dict[Value, int | None]) -> int | None:
+    width = width_of(result)
+    found = range_of(facts, expression, result.home, width=width, given=lambda each: _as_range(known.get(each), each))
+    return None if found.constant is None else _wrapped(found.constant, width)
+
+
+def _as_range(constant: object, value: Value) -> Range:
+    width = width_of(value)
+    if constant is NOTHING:
+        return Range(width)
+    return Range.of(width, (constant, constant)) if isinstance(constant, int) else Range.full(width)
+
+
+def _evaluated(element: ProgramElement[Any], expression: Expression, op: Op, width: int) -> Any:
+    """Evaluate an integer expression with the arithmetic of the range analysis."""
+    inputs = {value: element.ask(Constant, value) for value in values_in(expression) if width_of(value)}
+    if any(found is NOTHING for found in inputs.values()):
+        return NOTHING
+
+    def given(value: Value) -> Range:
+        return _as_range(inputs[value] if value in inputs else element.ask(Constant, value), value)
+
+    found = range_of(element.facts, expression, op, width=width, given=given)
+    if found.constant is None:
+        return NOTHING if found.is_empty and _is_dimension(expression) else ANYTHING
+    return bool(found.constant) if width == 1 else found.constant
+
+
+def _can_be_taken(element: ProgramElement[Any], way: Way) -> bool:
+    """This asks for every input, even if the first decides, so that the solver sees all dependencies at once."""
+    truths = [_evaluated(element, condition, way.op, 1) for condition in way.conditions]
+    runs = way.source is None or element.ask(Reachable, way.source)
+    return runs and all(truth is ANYTHING or truth is True for truth in truths)
+
+
+def _initial_value(slot: Slot) -> Any:
+    initial, width = slot.op.attribute("initial_value"), width_of(slot)
+    if width and isinstance(initial, int):
+        return bool(initial) if width == 1 else _wrapped(initial, width)
+    return initial if isinstance(initial, float) and slot.type.bit_width else ANYTHING
+
+
+class Reachable(BlockElement[bool]):
+    """Whether a block, or an op, can run."""
+
+    lattice = Boolean(best=False)
+
+    @classmethod
+    def positions(cls, facts: Facts) -> Iterable[Hashable]:
+        return [block for block in facts.program.blocks() if block.function]
+
+    @classmethod
+    def locate(cls, facts: Facts, key: Any) -> Hashable:
+        if isinstance(key, Segment):
+            return key
+        super().locate(facts, key.block if isinstance(key, Op) else key)
+        return facts.explorer.control_flow.segment(key)
+
+    @property
+    def block(self) -> Block:
+        block: Block = self.position.block
+        return block
+
+    @property
+    def subject(self) -> str:
+        return f"the code at line {self.position.location.line}"
+
+    def update(self) -> None:
+        for way in self.shared(Paths).into(self.position):
+            if _can_be_taken(self, way):
+                self.join(True, "is reached from" if way.source else "starts a function that anyone may call", way.op)
+
+    @classmethod
+    def explain(cls, facts: Facts, key: Any, part: Any = None) -> Explanation:
+        """For code that never runs: the way back to a condition that is never true, and why that is."""
+        if facts[cls, key]:
+            return Explanation(f"{key} can run", super().explain(facts, key).steps)
+        steps: list[Step] = []
+        pending, seen = [cls.locate(facts, key)], set()
+        while pending and not steps:
+            for way in facts.shared(Paths).into(pending.pop()):  # type: ignore[arg-type]
+                if way.source and facts[cls, way.source]:
+                    steps.append(Step("the way there is never taken", way.op))
+                    deciding = (value for condition in way.conditions for value in values_in(condition))
+                    steps += [
+                        step for value in deciding if width_of(value) for step in facts.why(Constant, value).steps
+                    ]
+                elif way.source not in seen:
+                    seen.add(way.source)
+                    pending.append(way.source)
+        return Explanation(f"{key} never runs", tuple(steps) or (Step("no branch or call leads there"),))
+
+
+class Constant(ValueElement[Any]):
+    """The one value that a value always has. Integers are read as signed, and an i1 is a bool."""
+
+    name = "constants"
+    lattice = Flat()
+
+    def update(self) -> None:
+        node, paths = self.value, self.shared(Paths)
+        runs = isinstance(node, Slot) or self.ask(Reachable, paths.segment_of(node))
+        found = None if isinstance(node, Slot) else self._computed(node)
+        for value, because, op in self._passed() if found is None else [found]:
+            self.join(value if runs else NOTHING, because, op)
+
+    def _computed(self, value: Value) -> tuple[Any, str, Op] | None:
+        op, row = value.home, self.explorer.row(value.home)
+        expression = self.explorer.expression(value)
+        if isinstance(expression, Apply) and expression.function == "select" and not width_of(value):
+            condition, *choices = (self.ask(Constant, each) for each in expression.operands)
+            chosen = choices[not condition] if isinstance(condition, bool) else self.lattice.join(*choices)
+            return NOTHING if condition is NOTHING else chosen, "is selected by", op
+        if expression is not None and width_of(value):
+            because = "is a constant" if isinstance(expression, int) else "is computed by"
+            return _evaluated(self, expression, op, width_of(value)), because, op
+        if value.defining_op and row.constant:
+            return op.attribute(row.constant, ANYTHING), "is a constant", op
+        if value.defining_op and _is_float_arithmetic(op):
+            operands = [self.ask(Constant, operand) for operand in op.operands]
+            return (
+                NOTHING if any(each is NOTHING for each in operands) else _folded_float(op, operands),
+                "is computed by",
+                op,
+            )
+        return None
+
+    def _passed(self) -> list[tuple[Any, str, Op]]:
+        node, explorer = self.value, self.explorer
+        flows, home = explorer.flows_to(node), node.op if isinstance(node, Slot) else node.home
+        for entry in explorer.entries_at(node):
+            return [(ANYTHING, f"comes from {entry.kind.value}", entry.op)]
+        found = []
+        if isinstance(node, Slot) and self.shared(Paths).may_load_initial_value(node):
+            found.append((_initial_value(node), "may have its initial value", home))
+        if not (flows or found) or any(flow.kind not in COPIES or flow.source.type is not node.type for flow in flows):
+            return [(ANYTHING, "is not known to be a constant", home)]
+        for flow in flows:
+            value = self.ask(Constant, flow.source)
+            if _can_be_taken(self, self.shared(Paths).of(flow)):
+                found.append((value, f"may be {flow.source}", flow.op))
+        return found
+
+    @classmethod
+    def explain(cls, facts: Facts, key: Any, part: Any = None) -> Explanation:
+        """The steps leave out why the code is reachable."""
+        if facts[cls, key] is NOTHING and isinstance(key, Value) and not facts[Reachable, key.block]:
+            return Explanation(f"no run computes {key}", facts.why(Reachable, key.block).steps)
+        found = super().explain(facts, key, part)
+        return Explanation(
+            found.headline, tuple(step for step in found.steps if not isinstance(step.position, Segment))
+        )
+
+    @classmethod
+    def describe(cls, facts: Facts, key: Any) -> dict[str, Any]:
+        found = facts[cls, key]
+        is_known = found is not ANYTHING and found is not NOTHING
+        text = str(found).lower() if isinstance(found, bool) else found if isinstance(found, int) else str(found)[:80]
+        return {"runs": found is not NOTHING, "constant": text if is_known else None}
+
+
+# Floating-point arithmetic, for the two types that Python can round exactly.
+
+_FORMATS = {"f32": "f", "f64": "d"}
+# Rounding one of these in double precision and then in single gives what rounding once would.
+_FUNCTIONS: dict[str, Callable[..., float]] = {
+    **dict.fromkeys(("arith.addf", "llvm.fadd"), operator.add),
+    **dict.fromkeys(("arith.subf", "llvm.fsub"), operator.sub),
+    **dict.fromkeys(("arith.mulf", "llvm.fmul"), operator.mul),
+    **dict.fromkeys(("arith.divf", "llvm.fdiv"), operator.truediv),
+    **dict.fromkeys(("arith.negf", "llvm.fneg"), operator.neg),
+    **dict.fromkeys(("arith.extf", "arith.truncf", "llvm.fpext", "llvm.fptrunc"), float),
+}
+_COMPARISONS = ("arith.cmpf", "llvm.fcmp")
+_ORDERINGS = (operator.eq, operator.gt, operator.ge, operator.lt, operator.le, operator.ne)
+"""The predicates 1 to 6, which are false for a NaN. Those from 8 to 13 are the same, and true for one."""
+
+
+def _is_float_arithmetic(op: Op) -> bool:
+    return (op.name in _FUNCTIONS or op.name in _COMPARISONS) and op.attribute("roundingmode") is None
+
+
+def _folded_float(op: Op, operands: Sequence[Any]) -> Any:
+    """The result, or ANYTHING. A NaN is no constant, since the target chooses its bits."""
+    if not all(
+        isinstance(number, float) and each.type.text in _FORMATS
+        for number, each in zip(operands, op.operands, strict=True)
+    ):
+        return ANYTHING
+    if op.name in _COMPARISONS:
+        return _compared(op.attribute("predicate"), *operands)
+    if (format := _FORMATS.get(op.result.type.text)) is None:
+        return ANYTHING
+    try:
+        (result,) = struct.unpack(format, struct.pack(format, _FUNCTIONS[op.name](*operands)))
+    except (OverflowError, ZeroDivisionError):
+        return ANYTHING
+    return ANYTHING if math.isnan(result) else result
+
+
+def _compared(predicate: int, a: float, b: float) -> bool:
+    unordered = math.isnan(a) or math.isnan(b)
+    if predicate in (0, 7, 14, 15):  # false, ordered, unordered, true
+        return {0: False, 7: not unordered, 14: unordered, 15: True}[predicate]
+    return predicate > 7 if unordered else bool(_ORDERINGS[(predicate - 1) % 7](a, b))
