@@ -12,21 +12,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rewrites._coalesce_copies import coalesce_copies
-    from rewrites._drop_copies import drop_copies
+    from rewrites._stream.coalesce_copies import coalesce_copies
+    from rewrites._stream.drop_copies import drop_copies
     from rewrites._enzyme.hoist_enzyme_regions import hoist_enzyme_regions
     from rewrites._enzyme.hoist_loop_allocations import hoist_loop_allocations
     from rewrites._enzyme.simplify_wrappers import simplify_wrappers
-    from rewrites._form_waves import form_waves
-    from rewrites._free_buffers import free_buffers
-    from rewrites._hoist_reads import hoist_reads
-    from rewrites._order_overwrites import order_overwrites
-    from rewrites._pack_scratch import pack_scratch
-    from rewrites._place_copies import place_copies
-    from rewrites._refine_usage import refine_usage
-    from rewrites._reuse_buffers import reuse_buffers
-    from rewrites._separate_reads import separate_reads
-    from rewrites._signal_after_results import signal_after_results
+    from rewrites._stream.form_waves import form_waves
+    from rewrites._stream.free_buffers import free_buffers
+    from rewrites._stream.hoist_reads import hoist_reads
+    from rewrites._stream.order_overwrites import order_overwrites
+    from rewrites._stream.pack_scratch import pack_scratch
+    from rewrites._stream.place_copies import place_copies
+    from rewrites._stream.refine_usage import refine_usage
+    from rewrites._stream.reuse_buffers import reuse_buffers
+    from rewrites._stream.separate_reads import separate_reads
+    from rewrites._stream.signal_after_results import signal_after_results
 
 __all__ = [
     "coalesce_copies",
@@ -46,17 +46,12 @@ __all__ = [
     "simplify_wrappers",
 ]
 
+_FOR_ENZYME = ("hoist_enzyme_regions", "hoist_loop_allocations", "simplify_wrappers")
+
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
         """Load a rewrite, and the analyses behind it, on first use."""
         if name in __all__:
-            return getattr(
-                import_module(
-                    f"rewrites._enzyme.{name}"
-                    if name in ("hoist_enzyme_regions", "hoist_loop_allocations", "simplify_wrappers")
-                    else f"rewrites._{name}"
-                ),
-                name,
-            )
+            return getattr(import_module(f"rewrites.{'_enzyme' if name in _FOR_ENZYME else '_stream'}.{name}"), name)
         raise AttributeError(f"module 'rewrites' has no attribute {name!r}")

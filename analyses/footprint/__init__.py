@@ -7,10 +7,9 @@ A buffer is held until the last reference to it dies, so the peak follows from t
 through calls. Copies are counted on the path that copies most, with the trip counts that the ranges prove. This is
 exact for a driver that finishes each command before the host goes on. One that lets the host run ahead can hold more.
 
-`dfx.device.memory` takes a model or earlier IR there, and adds the `faults`, which only earlier IR shows.
+`dfx.device.memory` takes a model or earlier IR there, and adds the warnings, which only earlier IR shows.
 """
 
-from analyses.footprint._faults import faults
 from analyses.footprint._footprint import footprints
 from analyses.footprint._records import (
     Allocation,
@@ -38,6 +37,5 @@ __all__ = [
     "TimelineBuffer",
     "TimelineStep",
     "Weight",
-    "faults",
     "footprints",
 ]

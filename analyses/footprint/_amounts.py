@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 from functools import reduce
 
+from analyses._copy_causes import affinity_text
 from analyses._pointers import is_parameter
+from analyses.commands import typical_size
+from analyses.storage import affinity_of
 from analyses.footprint._records import Amount
-from analyses.formulas import TYPICAL_DIMENSION, Formula, expanded
+from analyses.formulas import Formula, expanded
 from dfx import Facts, Location
-from dfx.dialects import Expression
-from dfx.ir import Op, Value
+from dfx.dialects import Expression, stream
+from dfx.ir import Op, Type, Value
 
 Stack = tuple[Op, ...]
 """The calls by which control has come from the public function, outermost first."""
@@ -19,6 +21,7 @@ UNKNOWN = Formula(object())
 
 
 def in_terms_of_arguments(facts: Facts, expression: Expression, stack: Stack) -> Formula:
+    """Its formula, with the dimensions of the public function's arguments by name wherever they can be traced."""
     formula = expanded(facts, expression)
     for depth in reversed(range(len(stack) + 1)):
         known = {}
@@ -34,26 +37,21 @@ def in_terms_of_arguments(facts: Facts, expression: Expression, stack: Stack) ->
 
 
 def _dimension(facts: Facts, value: Value, stack: Stack) -> str | None:
-    if value.home.name != "hal.buffer_view.dim":
+    """Such as `arg1[0]`, if `value` is a dimension of an argument."""
+    if (dim := stream.Dim.match(value.defining_op)) is None:
         return None
-    view = value.home.operand(0)
+    view = dim.view
     for call in reversed(stack):
         if not is_parameter(facts.explorer, view):
             return None
         view = call.operand(view.index)
-    return f"arg{view.index}[{value.home.attribute('index')}]" if is_parameter(facts.explorer, view) else None
-
-
-def guess(formula: Formula) -> int:
-    """Its value; or else one at typical dimensions, to compare sizes by."""
-    if (number := formula.number) is not None:
-        return number
-    return formula.substitute(dict.fromkeys(formula.variables, Formula(TYPICAL_DIMENSION))).constant
+    return f"arg{view.index}[{dim.axis}]" if is_parameter(facts.explorer, view) else None
 
 
 def greatest(formulas: Iterable[Formula]) -> Formula:
+    """Their maximum, without those that are plainly no greater than another."""
     kept: list[Formula] = []
-    for formula in sorted(set(formulas), key=lambda each: (-guess(each), amount(each).formula or "")):
+    for formula in sorted(set(formulas), key=lambda each: (-typical_size(each), amount(each).formula or "")):
         if not any(other.is_at_least(formula) for other in kept):
             kept.append(formula)
     return reduce(lambda a, b: Formula.call("max", a, b), kept) if kept else Formula()
@@ -66,8 +64,7 @@ def amount(formula: Formula, *, is_upper_bound: bool = False) -> Amount:
 
 def device_name(op: Op) -> str | None:
     """The device that an op works or allocates on: `@gpu0`, or `@a, @b` for memory that several can use."""
-    stated = (each.attribute(name) for each in (op, *op.ancestors) for name in ("affinity", "stream.affinity.default"))
-    return ", ".join(re.findall(r"@[\w$.-]+", str(next(filter(None, stated), "")))) or None
+    return affinity_text(affinity_of(op, "affinity"))
 
 
 def source_of(op: Op) -> Location | None:
@@ -75,18 +72,6 @@ def source_of(op: Op) -> Location | None:
     return op.source or (op.location if op.location.line else None)
 
 
-def shape_in(text: str) -> str | None:
-    """Of the first tensor type in `text`: `128x64xf32`."""
-    found = re.search(r"tensor<([^,]*?)(?:,|>$)", text)
-    return found[1] if found else None
-
-
-def size_of_shape(shape: str | None, dynamic: Iterable[Formula]) -> Formula:
-    """`dynamic` gives a value to each `?`."""
-    found = re.fullmatch(r"((?:[\d?]+x)*)(complex<)?[a-z]+(\d+)\w*>?", shape or "")
-    if not found or (bits := int(found[3])) in (2, 4):  # those may be packed
-        return UNKNOWN
-    size, given = Formula(-(-bits // 8) * (2 if found[2] else 1)), iter(dynamic)
-    for dimension in found[1].split("x")[:-1]:
-        size *= next(given, UNKNOWN) if dimension == "?" else Formula(int(dimension))
-    return size
+def shape_of(type: Type | None) -> str | None:
+    """The dimensions and the element type of a tensor type: `128x64xf32`."""
+    return type.text.removeprefix("tensor<").removesuffix(">").partition(",")[0] if type else None

@@ -6,15 +6,132 @@ command that first writes it.
 
 from __future__ import annotations
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
-from analyses.footprint._amounts import guess
-from analyses.footprint._uses import Site, Storage, Use
-from analyses.formulas import Formula
-from dfx.ir import Op
+from analyses.commands import typical_size
+from analyses.footprint._amounts import UNKNOWN, Stack, in_terms_of_arguments, shape_of
+from analyses.formulas import Formula, expanded
+from analyses.kernels import Kernel, kernel_of, tensor_in
+from analyses.sizes import size_of_type
+from analyses.storage import ByteAccess, Handles, Origins, byte_accesses
+from dfx import Facts
+from dfx.dialects import Slot, stream
+from dfx.ir import Op, Value
+
+
+class Site(NamedTuple):
+    """An allocation of the call."""
+
+    op: Op
+    stack: Stack
+    is_older: bool = False
+    """Whether `op` has allocated again since, in a later trip of a loop."""
+
+
+Storage = Site | Value | Slot
+"""An allocation, an argument or a global; or else the value itself."""
+
+
+@dataclass(eq=False, slots=True, kw_only=True)
+class PlacedAccess(ByteAccess):
+    """An access at one step of a call, with its range in terms of the call's arguments."""
+
+    length: Formula = field()
+    step: int
+    storage: Storage
+    bounds: tuple[int, int] | None
+    """Its start and end at typical dimensions; None if they depend on data."""
+    shape: str | None = None
+
+    @property
+    def captured(self) -> Value:
+        """Its buffer, by the name that it has outside the region."""
+        return self.value.home.operand(self.value.index)
+
+    def overlaps(self, start: int, end: int) -> bool:
+        return self.bounds is None or (self.bounds[0] < end and start < self.bounds[1])
+
+
+def placed_accesses(
+    facts: Facts, command: Op, stack: Stack, step: int, storage: Mapping[Value, Storage]
+) -> Iterator[PlacedAccess]:
+    """`storage` names what each argument of the command's region is."""
+    kernel = kernel_of(facts, command)
+    for access in byte_accesses(facts, command) or ():
+        if access.start is None or access.length is None:
+            continue
+        place, start, length = storage[access.value], *(_in_call(facts, each, stack) for each in (access.start, access.length))
+        start = _as_passed(facts, start, access.value, place, stack)
+        whole = PlacedAccess(
+            command,
+            access.operand,
+            start=start,
+            length=length,
+            reads=access.reads,
+            writes=access.writes,
+            step=step,
+            storage=place,
+            bounds=_bounds(start, length),
+        )
+        yield from _tensors_within(facts, whole, kernel, stack) if kernel else [whole]
+
+
+def _in_call(facts: Facts, formula: Formula, stack: Stack) -> Formula:
+    values = (each for each in formula.variables if isinstance(each, Value))
+    return formula.substitute({value: in_terms_of_arguments(facts, value, stack) for value in values})
+
+
+def _bounds(start: Formula, length: Formula) -> tuple[int, int] | None:
+    if not all(isinstance(each, str) for each in start.variables):
+        return None
+    return typical_size(start), typical_size(start) + typical_size(length)
+
+
+def _as_passed(facts: Facts, offset: Formula, value: Value, place: Storage, stack: Stack) -> Formula:
+    """A branch passes a buffer along with an offset into it. Take the offset of the branch that passes this one."""
+    flows_to, root = facts.explorer.flows_to, facts.shared(Handles).root(value)
+    if offset.number is not None or root.defining_op or not isinstance(place, Site):
+        return offset
+    branches = [flow.op for flow in flows_to(root) if list(facts[Origins, flow.source]) == [place.op.results[0]]]
+    passed = (flow for each in offset.variables if isinstance(each, Value) for flow in flows_to(each))
+    sources = {flow.target: flow.source for flow in passed if flow.op in branches and isinstance(flow.source, Value)}
+    return offset.substitute({each: in_terms_of_arguments(facts, source, stack) for each, source in sources.items()})
+
+
+def _tensors_within(facts: Facts, whole: PlacedAccess, kernel: Kernel, stack: Stack) -> list[PlacedAccess]:
+    """Once IREE has fused bindings, a dispatch binds a whole allocation, and its code finds each tensor in it."""
+    dispatch = stream.CmdDispatch(whole.op)
+    subspans = [op for op, _ in kernel.bindings[dispatch.indices("arguments").index(whole.operand)].uses]
+    if len(subspans) == 1 and not _is_a_part(facts, whole, subspans[0]):
+        return [replace(whole, shape=shape_of(tensor_in(facts, subspans[0])))]
+    parameters = (each for each in kernel.function.regions[0][0].arguments if each not in kernel.bindings)
+    uniforms = (in_terms_of_arguments(facts, each, stack) for each in dispatch.uniforms)
+    given, found = dict(zip(parameters, uniforms, strict=False)), []
+    for subspan in subspans:
+        if (type := tensor_in(facts, subspan)) is None:
+            return [whole]
+        offset, *dimensions = (expanded(facts, _unwrapped(each)).substitute(given) for each in subspan.operands[1:])
+        start, length = (whole.start or Formula()) + offset, size_of_type(type, dimensions) or UNKNOWN
+        reads, writes = (word not in subspan.result.type.text for word in ("<writeonly:", "<readonly:"))
+        bounds, shape = _bounds(start, length), shape_of(type)
+        found.append(replace(whole, start=start, length=length, reads=reads, writes=writes, bounds=bounds, shape=shape))
+    return found
+
+
+def _is_a_part(facts: Facts, whole: PlacedAccess, subspan: Op) -> bool:
+    """Whether the one tensor of a binding takes up only a part of it."""
+    type = tensor_in(facts, subspan)
+    size = size_of_type(type) if type and "#" not in subspan.result.type.text else None
+    is_smaller = size is not None and size.constant < (whole.length.number or 0)
+    return is_smaller or (len(subspan.operands) > 1 and expanded(facts, subspan.operand(1)).number != 0)
+
+
+def _unwrapped(value: Value) -> Value:
+    return value.home.operand(0) if value.home.name.endswith("workload.ordinal") else value
 
 
 @dataclass(eq=False)
@@ -22,6 +139,7 @@ class Tensor:
     op: Op
     storage: Storage
     start: int
+    end: int
     size: Formula
     shape: str | None
     first: int
@@ -30,68 +148,71 @@ class Tensor:
     is_changed: bool = False
     """Whether a later command writes into it."""
 
-    @property
-    def end(self) -> int:
-        return self.start + guess(self.size)
-
 
 class Contents:
-    def __init__(self, uses: Sequence[Use]) -> None:
+    """The tensors that a sequence of accesses makes and uses."""
+
+    def __init__(self, accesses: Sequence[PlacedAccess]) -> None:
         self.tensors: list[Tensor] = []
         self.current: dict[Storage, list[Tensor]] = defaultdict(list)
-        """What each storage holds at the end."""
-        self.found: dict[Use, Tensor] = {}
-        """The tensor that each use is of, or is of a part of."""
-        self.last_write = {use.storage: use.step for use in uses if use.writes}
-        self._reads: dict[Storage, list[Use]] = defaultdict(list)
-        for use in uses:
-            self._reads[use.storage] += [use] * use.reads
-        for use in uses:
-            self._apply(use)
-        for use in uses:  # what an earlier trip of a loop left is what the last step leaves
-            if isinstance(use.storage, Site) and use not in self.found and use.start is not None:
-                left = self.current[use.storage._replace(is_older=False)]
-                if tensor := next((each for each in left if use.overlaps(each.start, each.end)), None):
-                    self.found[use] = tensor
+        """What each storage holds at the end, in the order of the offsets."""
+        self.found: dict[PlacedAccess, Tensor] = {}
+        """The tensor that each access is to, or is to a part of."""
+        self.last_write = {each.storage: each.step for each in accesses if each.writes}
+        self._reads: dict[Storage, list[PlacedAccess]] = defaultdict(list)
+        for access in accesses:
+            if access.reads:
+                self._reads[access.storage].append(access)
+        for access in accesses:
+            self._apply(access)
+        for access in accesses:  # what an earlier trip of a loop left is what the last step leaves
+            if isinstance(access.storage, Site) and access not in self.found and access.bounds:
+                left = self.current[access.storage._replace(is_older=False)]
+                if hit := left[_overlapped(left, access)]:
+                    self.found[access] = hit[0]
 
-    def next_read(self, use: Use) -> Use | None:
-        reads = self._reads[use.storage]
-        later = (reads[index] for index in range(bisect_right(reads, use.step, key=lambda each: each.step), len(reads)))
-        return next((each for each in later if use.start is None or each.overlaps(use.start, use.end)), None)
+    def next_read(self, access: PlacedAccess) -> PlacedAccess | None:
+        """The first later read of any of its bytes."""
+        reads = self._reads[access.storage]
+        start = bisect_right(reads, access.step, key=lambda each: each.step)
+        later = map(reads.__getitem__, range(start, len(reads)))
+        return next((each for each in later if access.bounds is None or each.overlaps(*access.bounds)), None)
 
-    def _apply(self, use: Use) -> None:
-        current = self.current[use.storage]
-        hit = [each for each in current if use.overlaps(each.start, each.end)]
-        if use.writes and not (hit and self._changes(use, hit)):
-            tensor = Tensor(use.op, use.storage, use.start or 0, use.length, use.shape, use.step, use.step)
-            current[:] = [*(each for each in current if each not in hit), tensor]
-            self.tensors.append(tensor)
-            hit = [tensor]
+    def _apply(self, access: PlacedAccess) -> None:
+        current = self.current[access.storage]
+        hit = current[place := _overlapped(current, access)]
+        start, end = access.bounds or (0, typical_size(access.length))
+        if access.writes and not (hit and self._changes(access, hit)):
+            step = access.step
+            hit = current[place] = [Tensor(access.op, access.storage, start, end, access.length, access.shape, step, step)]
+            self.tensors += hit
         for tensor in hit:
-            tensor.last, tensor.is_read = use.step, tensor.is_read or use.reads
-            tensor.is_changed |= use.writes and tensor.op is not use.op
-            if tensor.start == use.start and tensor.size == use.length:
-                tensor.shape = tensor.shape or use.shape
+            tensor.last, tensor.is_read = access.step, tensor.is_read or access.reads
+            tensor.is_changed |= access.writes and tensor.op is not access.op
+            if access.bounds and tensor.start == start and tensor.size == access.length:
+                tensor.shape = tensor.shape or access.shape
         if hit:
-            self.found[use] = next((each for each in hit if each.size == use.length), hit[0])
+            self.found[access] = next((each for each in hit if each.size == access.length), hit[0])
 
-    def _changes(self, write: Use, hit: list[Tensor]) -> bool:
+    def _changes(self, write: PlacedAccess, hit: list[Tensor]) -> bool:
         """Whether a write changes the tensors that it meets, and does not start a new one in their bytes."""
-        if write.start is None:
+        if write.bounds is None:
             return True
-        if not write.reads:
-            return self._changes_part(write, hit[0])
-        # The first part of a concatenation updates bytes that were never set. What lies there has been used up.
-        is_within = hit[0].start <= write.start and write.end <= hit[0].end
-        return is_within or not all(each.is_read for each in hit)
-
-    def _changes_part(self, write: Use, tensor: Tensor) -> bool:
-        """Whether a write goes into a tensor that stays in use, and not into bytes that a dead one has left."""
-        if not (tensor.start <= (write.start or 0) and write.end <= tensor.end and write.length != tensor.size):
+        tensor = hit[0]
+        is_within = tensor.start <= write.bounds[0] and write.bounds[1] <= tensor.end
+        if write.reads:  # the first part of a concatenation updates bytes that were never set, or are used up
+            return is_within or not all(each.is_read for each in hit)
+        if not is_within or write.length == tensor.size:
             return False
+        # It is a part of the tensor. Either that stays in use, or it is dead and has left these bytes to another.
         read = self.next_read(write)
-        return (
-            read is None
-            or (read.start, read.length) == (tensor.start, tensor.size)
-            or (not tensor.is_read and tensor.last < write.step)
-        )
+        is_read_whole = read is None or (read.bounds == (tensor.start, tensor.end) and read.length == tensor.size)
+        return is_read_whole or (not tensor.is_read and tensor.last < write.step)
+
+
+def _overlapped(tensors: list[Tensor], access: PlacedAccess) -> slice:
+    """Those that `access` meets, of tensors that lie apart and in order."""
+    if access.bounds is None:
+        return slice(0, len(tensors))
+    first = bisect_right(tensors, access.bounds[0], key=lambda each: each.end)
+    return slice(first, max(first, bisect_left(tensors, access.bounds[1], key=lambda each: each.start)))

@@ -4,23 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from analyses.footprint._amounts import UNKNOWN, amount, device_name, greatest, guess, source_of
-from analyses.footprint._causes import Causes
-from analyses.footprint._contents import Tensor
-from analyses.footprint._held import STAGING
-from analyses.footprint._peak import peak_of
+from analyses._copy_causes import Copying, Side, affinity_text, cause_of, is_carried
+from analyses.commands import typical_size
+from analyses.footprint._amounts import UNKNOWN, amount, device_name, greatest, source_of
+from analyses.footprint._contents import Contents, PlacedAccess, Site, Tensor
+from analyses.footprint._held import STAGING, is_device_buffer
 from analyses.footprint._records import Amount, Argument, CopyCommand, DeviceFootprint, Footprint, Weight
 from analyses.footprint._residents import Resident, arguments_of, weights_of
-from analyses.footprint._runs import COPY, Run, RunCounts, runs_of
-from analyses.footprint._timeline import Timeline, on_devices, total
-from analyses.footprint._uses import Use
+from analyses.footprint._runs import Run, RunCounts, runs_of
+from analyses.footprint._timeline import Timeline, on_devices, peak_of, total
 from analyses.formulas import Formula
-from analyses.storage import Arguments, Handles, Origins
+from analyses.storage import Arguments, Handles, Origins, device_of
 from dfx import Facts, InputError, Location
-from dfx.dialects import Role
+from dfx.dialects import Role, stream
 from dfx.ir import Op, Value
 
-_NOT_FINAL = ("stream.async.", "stream.resource.pack", "stream.resource.constants")
+_NOT_FINAL = ("stream.async.", stream.Pack.name, stream.Constants.name)
 
 
 def footprints(facts: Facts) -> list[Footprint]:
@@ -61,7 +60,7 @@ def _footprint(facts: Facts, function: Op) -> Footprint:
         is_bounded = any(run in runs.bounded for run, _ in own)
         return amount(UNKNOWN if runs.is_recursive or unseen else moved, is_upper_bound=is_bounded)
 
-    names = {device_name(op) for op, _ in runs.ops if op.name == "stream.cmd.execute"}
+    names = {device_name(op) for op, _ in runs.ops if op.name == stream.CmdExecute.name}
     names |= {each.place for path, _ in timeline.highs for each in path.held} | {each.device for each in weights}
     return Footprint(
         function=f"@{function.symbol}",
@@ -102,10 +101,8 @@ def _sum(residents: Iterable[Resident]) -> Amount:
 def _is_unseen(facts: Facts, op: Op) -> bool:
     """Whether it calls code out of sight that takes or gives buffers, and so may allocate and copy."""
     callee, role = facts.explorer.callee(op), facts.explorer.role(op)
-    is_call = op.name.startswith(("util.call", "func.call")) and role is not None and not (callee and callee.has_body)
-    return is_call and any(
-        each.type.text.startswith(("!stream.resource", "!hal.buffer")) for each in (*op.operands, *op.results)
-    )
+    is_call = role in (Role.CALL, Role.INDIRECT) and op.dialect != "stream" and ".call" in op.name
+    return is_call and not (callee and callee.has_body) and any(map(is_device_buffer, (*op.operands, *op.results)))
 
 
 def _unknowns(runs: RunCounts, timeline: Timeline, unseen: Sequence[Op]) -> Iterator[str]:
@@ -128,22 +125,22 @@ def _copies(
     facts: Facts, runs: RunCounts, timeline: Timeline, arguments: Mapping[Value, Resident], weights: Sequence[Resident]
 ) -> tuple[list[tuple[Run, Formula, CopyCommand]], set[Value | None]]:
     """Each copy with its size, and the arguments that whole results are copied into."""
-    causes = Causes(facts, timeline.contents, arguments, weights)
-    sides: dict[tuple[Op, int], list[Use]] = {}
-    for use in timeline.uses:
-        sides.setdefault((use.op, use.step), []).append(use)
+    reader = _CopyReader(facts, timeline.contents, arguments, weights)
+    sides: dict[tuple[Op, int], list[PlacedAccess]] = {}
+    for access in timeline.accesses:
+        sides.setdefault((access.op, access.step), []).append(access)
     found, written_back = [], set()
-    for position, run in enumerate(runs.ops):
-        if (op := run[0]).name != COPY:
+    for run in runs.ops:
+        if (op := run[0]).name != stream.CmdCopy.name:
             continue
         source, target = sides[op, timeline.step_of[run]]
-        cause = causes.of(source, target, is_in_loop=any(start <= position < end for start, end in runs.loops))
-        written_back.add(cause.writes_back)
-        tensors = [each for use in (source, target) if (each := timeline.contents.found.get(use))]
-        named: list[Tensor | Resident] = [
-            *tensors,
-            *(each for value, each in arguments.items() if value in (source.storage, target.storage)),
-        ]
+        copying = reader.read(source, target)
+        cause = cause_of(facts, copying)
+        if copying.target.is_whole:
+            written_back.add(copying.target.argument)
+        tensors = [each for access in (source, target) if (each := timeline.contents.found.get(access))]
+        given = (arguments[side.argument] for side in (copying.source, copying.target) if side.argument)
+        named: list[Tensor | Resident] = [*tensors, *given]
         copy = CopyCommand(
             size=amount(source.length),
             times=amount(runs.counted.get(run, runs.most[run]), is_upper_bound=run in runs.bounded),
@@ -157,8 +154,60 @@ def _copies(
             device=device_name(op),
             step=source.step,
         )
-        found += [(run, source.length, copy)] * bool(guess(source.length) and runs.most[run] != Formula())
+        if typical_size(source.length) and runs.most[run] != Formula():
+            found.append((run, source.length, copy))
     return found, written_back
+
+
+class _CopyReader:
+    """Describes the copies of one call, which must be given in the order of its steps."""
+
+    def __init__(
+        self, facts: Facts, contents: Contents, arguments: Mapping[Value, Resident], weights: Sequence[Resident]
+    ) -> None:
+        self._facts, self._contents, self._arguments = facts, contents, arguments
+        self._weights: dict[tuple[object, int | None], Resident] = {
+            (slot, each.offset): each for each in reversed(weights) for slot in each.slots
+        }
+        self._copied_from: dict[Tensor | None, PlacedAccess] = {}
+
+    def read(self, source: PlacedAccess, target: PlacedAccess) -> Copying:
+        made, origin = self._contents.found.get(target), self._copied_from.get(self._contents.found.get(source))
+        is_new = bool(made and made.op is target.op and isinstance(target.storage, Site) and not self._is_piece(target))
+        if is_new:
+            self._copied_from[made] = source
+        written = self._side(target)
+        if not (is_new or written.argument or is_carried(self._facts, written.value)):
+            written = written._replace(is_whole=False)  # its tensor is only the piece that it writes
+        return Copying(
+            source.op,
+            self._side(source),
+            written,
+            is_new=is_new,
+            is_changed=bool(made and made.is_changed),
+            is_source_overwritten=self._contents.last_write.get(source.storage, -1) >= source.step,
+            is_put_back=origin is not None and (origin.storage, origin.bounds) == (target.storage, target.bounds),
+        )
+
+    def _side(self, access: PlacedAccess) -> Side:
+        facts, value, storage = self._facts, access.captured, access.storage
+        side = Side(value, True, stream.lifetime_of(value) == STAGING, affinity_text(device_of(facts, value)))
+        if isinstance(storage, Value) and storage in self._arguments:
+            return side._replace(is_whole=access.length == self._arguments[storage].size, argument=storage)
+        weight = self._weights.get((storage, access.bounds and access.bounds[0])) or self._weights.get((storage, None))
+        if weight:
+            kind = "state" if weight.is_state else "constant"
+            side = side._replace(weight=weight.name if weight.name.startswith("parameter") else f"the {kind} {storage}")
+        if tensor := self._contents.found.get(access):
+            return side._replace(is_whole=tensor.size == access.length)
+        return side._replace(is_whole=access.bounds is not None or is_carried(facts, value))
+
+    def _is_piece(self, write: PlacedAccess) -> bool:
+        """Whether it writes one piece of a new tensor, as a concatenation does."""
+        read = self._contents.next_read(write)
+        if write.bounds is None or read is None or read.bounds is None:
+            return write.bounds is None
+        return typical_size(read.length) > typical_size(write.length)
 
 
 def _arguments(
@@ -169,7 +218,7 @@ def _arguments(
         origin
         for op, _ in runs.ops
         for write in writes.get(op, ())
-        if op.name != "stream.resource.dealloca"
+        if op.name != stream.Dealloca.name
         for origin in facts[Origins, write.value]
     }
     for parameter, each in arguments.items():

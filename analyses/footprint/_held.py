@@ -18,12 +18,12 @@ from analyses.formulas import Formula
 from analyses.liveness import LiveValues
 from analyses.ranges import range_of
 from dfx import Facts
-from dfx.dialects import Flow, FlowKind, Node
+from dfx.dialects import Flow, FlowKind, Node, stream
 from dfx.explorer import Edge, EdgeKind, Point
 from dfx.ir import Op, Value
 from dfx.solver import ANYTHING, Lattice
 
-ALLOCATIONS = ("stream.resource.alloca", "stream.resource.alloc", "stream.cmd.parameter.load")
+ALLOCATIONS = (stream.Alloca.name, stream.Alloc.name, stream.CmdParameterLoad.name)
 STAGING = "staging"
 _MOST_PATHS = 24
 
@@ -64,6 +64,8 @@ class Path:
 
 
 class _Paths(Lattice[Any]):
+    """Sets of paths, of which none covers another."""
+
     best, worst, patience = frozenset(), ANYTHING, 64
 
     def join(self, a: Any, b: Any, /) -> Any:
@@ -83,7 +85,7 @@ class _Paths(Lattice[Any]):
 
 
 def order(path: Path) -> list[tuple[int, int]]:
-    """Sets iterate by address, and what is reported should not."""
+    """A key for sorting paths. The order of a set changes from run to run, and a report must not."""
     return sorted((each.site.index, len(each.holders)) for each in path.held)
 
 
@@ -109,6 +111,8 @@ def _merged(paths: list[Path]) -> Path:
 
 
 class Holding(dfx.Forward[Any]):
+    """The paths that lead to each point, or ANYTHING after a recursive call."""
+
     lattice = _Paths()
     follows_calls = True
 
@@ -165,7 +169,7 @@ def with_allocations(facts: Facts, op: Op, path: Path) -> Path:
     made = (
         HeldAllocation(
             in_terms_of_arguments(facts, size, path.stack),
-            STAGING if STAGING in result.type.text else device_name(op),
+            STAGING if stream.lifetime_of(result) == STAGING else device_name(op),
             frozenset([result]),
             op,
             path.stack,
@@ -175,10 +179,14 @@ def with_allocations(facts: Facts, op: Op, path: Path) -> Path:
     return replace(path, held=path.held.union(made))
 
 
+def is_device_buffer(value: Value) -> bool:
+    return value.type.text.startswith(("!stream.resource", "!hal.buffer"))
+
+
 def _sources(flows: Iterable[Flow]) -> dict[object, list[Node]]:
     sources: dict[object, list[Node]] = defaultdict(list)
     for flow in flows:
-        if flow.target.type.text.startswith("!") and flow.target.type.text != "!stream.timepoint":
+        if flow.target.type.text.startswith("!") and flow.target.type.text != stream.TIMEPOINT:
             sources[flow.target].append(flow.source)
     return sources
 
@@ -211,9 +219,7 @@ def _ops_on_buffers(facts: Facts) -> dict[Op, list[Flow]]:
     """The ops that take or make a buffer, outside command regions, each with the flows that it makes."""
     found: dict[Op, list[Flow]] = {}
     for value in facts.program.values():
-        if value.type.text.startswith(("!stream.resource", "!hal.buffer")) and not value.home.name.startswith(
-            "stream.cmd.exec"
-        ):
+        if is_device_buffer(value) and value.home.name != stream.CmdExecute.name:
             found |= {op: [] for op in (value.home, *(user for user, _ in value.uses))}
     for flow in facts.explorer.flows:
         if flow.op in found:

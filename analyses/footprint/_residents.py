@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from analyses.footprint._amounts import UNKNOWN, device_name, greatest, in_terms_of_arguments, shape_in, size_of_shape
+from analyses.footprint._amounts import UNKNOWN, device_name, greatest, in_terms_of_arguments, shape_of
+from analyses.footprint._held import is_device_buffer
 from analyses.formulas import Formula
-from analyses.storage import Handles, Origins
+from analyses.sizes import size_of_type
+from analyses.storage import Handles, Origins, declared_type, is_state
 from dfx import Facts
-from dfx.dialects import Slot
+from dfx.dialects import Slot, stream
 from dfx.ir import Op, Value
-
-LOAD, GATHER, READ = (f"stream.cmd.parameter.{name}" for name in ("load", "gather", "read"))
 
 
 class Resident(NamedTuple):
@@ -28,34 +27,33 @@ class Resident(NamedTuple):
 
 
 def arguments_of(facts: Facts, function: Op) -> dict[Value, Resident]:
-    """Each parameter that is a buffer. One that no op imports has its shape from the check that it gets."""
-    found = {}
-    for parameter in function.regions[0][0].arguments:
-        if parameter.type.text.startswith(("!hal.buffer", "!stream.resource")):
-            found[parameter] = _argument(facts, parameter, parameter, ()) or _declared(function, parameter)
-    return found
+    """Each parameter that is a buffer."""
+    parameters = filter(is_device_buffer, function.regions[0][0].arguments)
+    return {each: _as_used(facts, each, each, ()) or _as_declared(facts, each) for each in parameters}
 
 
-def _argument(facts: Facts, parameter: Value, value: Value, stack: tuple[Op, ...]) -> Resident | None:
+def _as_used(facts: Facts, parameter: Value, value: Value, stack: tuple[Op, ...]) -> Resident | None:
+    """With the size that an op states for `value`, which is the parameter in the callee that `stack` leads to."""
     for op, index in value.uses:
         callee, sizes = facts.explorer.callee(op), facts.explorer.row(op).byte_sizes
-        if size := op.operands[-1] if op.name == "stream.tensor.import" else sizes and sizes(op).get(value):
-            shape = shape_in(str(op.attribute("result_encoding")))
+        imported = stream.Import.match(op)
+        if size := imported.result_size if imported else sizes and sizes(op).get(value):
+            shape = shape_of(imported.tensor_type) if imported else None
             return Resident(f"argument {parameter.index}", in_terms_of_arguments(facts, size, stack), shape)
         inner = callee.regions[0][0].arguments[index] if callee and callee.has_body and op not in stack else None
-        if inner and (found := _argument(facts, parameter, inner, (*stack, op))):
+        if inner and (found := _as_used(facts, parameter, inner, (*stack, op))):
             return found
     return None
 
 
-def _declared(function: Op, parameter: Value) -> Resident:
+def _as_declared(facts: Facts, parameter: Value) -> Resident:
     """An argument that the function never reads."""
-    declaration = str((function.attribute("iree.reflection") or {}).get("iree.abi.declaration"))
-    stated = re.findall(r"%\w+: (tensor<[^>]*>|[^ ,)]+)", declaration.partition(" -> ")[0])
-    shape = shape_in(stated[parameter.index]) if parameter.index < len(stated) else None
-    axes = (axis for axis, dimension in enumerate((shape or "").split("x")) if dimension == "?")
-    size = size_of_shape(shape, (Formula(f"arg{parameter.index}[{axis}]") for axis in axes))
-    return Resident(f"argument {parameter.index}", size, shape)
+    name, type = f"argument {parameter.index}", declared_type(facts, parameter.home, parameter.index, is_result=False)
+    if type is None:
+        return Resident(name, UNKNOWN)
+    axes = (axis for axis, size in enumerate(type.shape or ()) if size is None)
+    size = size_of_type(type, (Formula(f"arg{parameter.index}[{axis}]") for axis in axes))
+    return Resident(name, size or UNKNOWN, shape_of(type))
 
 
 def weights_of(facts: Facts) -> list[Resident]:
@@ -77,26 +75,20 @@ def _weights(facts: Facts, origins: frozenset[Value], slots: frozenset[Slot]) ->
     sizes = [each for origin, stated in rows if stated and (each := stated(origin.home).get(origin))]
     size = greatest(in_terms_of_arguments(facts, each, ()) for each in sizes) if sizes else UNKNOWN
     names = sorted(map(str, slots))
-    name = ", ".join(names[:2]) + f" and {len(names) - 2} more" * (len(names) > 2)
-    is_state = any(slot.op.attribute("is_mutable") for slot in slots)
-    whole = Resident(name, size, None, device_name(first.home), is_state, slots)
-    if first.home.name == LOAD:
-        yield whole._replace(name=_keys(first.home)[first.index])
+    name = ", ".join(names) if len(names) <= 2 else f"{', '.join(names[:2])} and {len(names) - 2} more"
+    whole = Resident(name, size, None, device_name(first.home), any(map(is_state, slots)), slots)
+    if load := stream.CmdParameterLoad.match(first.defining_op):
+        yield whole._replace(name=_parameter_name(load.scope, load.keys[first.index]))
         return
     for op, _ in first.uses:
-        if op.name in (GATHER, READ):
-            count = len(_keys(op))
-            target = op.operands.index(first)
-            offsets, lengths = (op.operands[target + 2 + n * count :][:count] for n in (0, 1))
-            for key, offset, length in zip(_keys(op), offsets, lengths, strict=True):
-                part = in_terms_of_arguments(facts, length, ())
-                yield whole._replace(name=key, size=part, offset=in_terms_of_arguments(facts, offset, ()).number)
-                size -= part
+        if read := stream.CmdParameterGather.match(op) or stream.CmdParameterRead.match(op):
+            for key, *bounds in zip(read.keys, read.target_offsets, read.target_lengths, strict=True):
+                offset, length = (in_terms_of_arguments(facts, each, ()) for each in bounds)
+                yield whole._replace(name=_parameter_name(read.scope, key), size=length, offset=offset.number)
+                size -= length
     if size != Formula():
         yield whole._replace(size=size)
 
 
-def _keys(op: Op) -> list[str]:
-    """`scope::key` for each parameter that an op reads."""
-    scope, keys = ([str(op.operand(index).home.attribute("value", "?")) for index in op.segment(n)] for n in (0, 1))
-    return ["parameter " + "::".join([*scope, key]) for key in keys]
+def _parameter_name(scope: Value | None, key: Value) -> str:
+    return "parameter " + "::".join(str(each.home.attribute("value", "?")) for each in (scope, key) if each)

@@ -6,16 +6,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from analyses.footprint._amounts import UNKNOWN, Stack, guess, in_terms_of_arguments
+from analyses.footprint._amounts import UNKNOWN, Stack, in_terms_of_arguments
 from analyses.footprint._held import can_be_taken
+from analyses.commands import typical_size
 from analyses.formulas import Formula
-from analyses.ranges import repeats
+from analyses.ranges import trips_of
 from dfx import Facts
+from dfx.dialects import stream
 from dfx.explorer import Segment
 from dfx.graphs import weak_topological_order
 from dfx.ir import Op
 
-COPY = "stream.cmd.copy"
 _NEVER, _ONCE = Formula(0), Formula(1)
 Run = tuple[Op, Stack]
 """An op, in one calling context."""
@@ -30,7 +31,7 @@ class _Trace(NamedTuple):
     times: Formula = _ONCE
 
     def then(self, part: Run | _Trace, size: int, times: Formula = _ONCE) -> _Trace:
-        return _Trace(self.bytes + size * max(guess(times), 0), self, part, times) if size else self
+        return _Trace(self.bytes + size * max(typical_size(times), 0), self, part, times) if size else self
 
 
 @dataclass
@@ -98,14 +99,8 @@ class _Walk:
         """Record what each segment does. Those up to the last way out of the loop of `head` run `also` more often."""
         position = start
         members = set(self._order[start:end]) if head else set()
-        last_exit = max(
-            (
-                n
-                for n in range(start, end)
-                if head and any(each not in members for each in self._successors(self._order[n]))
-            ),
-            default=-1,
-        )
+        exits = (n for n in range(start, end) if head and not members.issuperset(self._successors(self._order[n])))
+        last_exit = max(exits, default=-1)
         while position < end:
             segment, own = self._order[position], times + also if position <= last_exit else times
             if segment in self._ends and segment is not head:
@@ -117,7 +112,7 @@ class _Walk:
     def _visit_loop(self, start: int, times: Formula, is_bounded: bool) -> int:
         head, first = self._order[start], len(self._runs.ops)
         end = self._ends[head] + 1
-        count, is_exact = self._count(head, set(self._order[start:end]))
+        count, is_exact = self._count(self._order[start:end])
         self._visit(start, end, times * count, is_bounded or not is_exact, head, times)
         ends = self._longest(start, end, is_round=True)
         rounds = [ends[edge.source] for edge in head.predecessors if edge.source in ends]
@@ -127,23 +122,26 @@ class _Walk:
             self._runs.uncounted_loops.append(next(edge.op for edge in head.predecessors if edge.source in ends))
         return end
 
-    def _count(self, head: Segment, members: set[Segment]) -> tuple[Formula, bool]:
-        if (found := repeats(self._facts, head, members)) is None:
+    def _count(self, cycle: list[Segment]) -> tuple[Formula, bool]:
+        """How often control goes back to the head, which is once less than the trips, and whether that is exact."""
+        trips = trips_of(self._facts, cycle)
+        if trips.distance is None:
             return UNKNOWN, True
-        distance = in_terms_of_arguments(self._facts, found.distance, self._stack)
-        if not found.is_exact and all(isinstance(each, str) for each in distance.variables):
-            count = Formula.call("ceildiv", distance, Formula(found.step))
-            return count if count.number is None else Formula(max(count.number, 0)), not found.has_other_exits
-        return (UNKNOWN, True) if found.most is None else (Formula(found.most), found.is_exact)
+        distance = in_terms_of_arguments(self._facts, trips.distance, self._stack) - Formula(trips.step)
+        if trips.number is None and all(isinstance(each, str) for each in distance.variables):
+            count = Formula.call("ceildiv", distance, Formula(trips.step))
+            return count if count.number is None else Formula(max(count.number, 0)), not trips.has_other_exits
+        return (UNKNOWN, True) if trips.most is None else (Formula(max(trips.most - 1, 0)), trips.number is not None)
 
     def _read(self, segment: Segment, times: Formula, is_bounded: bool) -> _Trace:
         trace, runs, stack = _Trace(0), self._runs, self._stack
         for op in segment.ops:
             runs.ops.append(run := (op, stack))
-            if op.name == COPY:
+            if copy := stream.CmdCopy.match(op):
                 runs.most[run] = times
-                runs.bounded.update([run] * is_bounded)
-                trace = trace.then(run, guess(in_terms_of_arguments(self._facts, op.operands[-1], stack)))
+                if is_bounded:
+                    runs.bounded.add(run)
+                trace = trace.then(run, typical_size(in_terms_of_arguments(self._facts, copy.length, stack)))
             elif (callee := self._facts.explorer.callee(op)) and callee.has_body:
                 if op in stack:
                     runs.is_recursive = True

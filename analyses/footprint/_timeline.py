@@ -2,27 +2,28 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left, bisect_right
+from operator import itemgetter
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from analyses.footprint._amounts import Stack, amount, guess, source_of
-from analyses.footprint._contents import Contents, Tensor
+from analyses.footprint._amounts import Stack, amount, source_of
+from analyses.footprint._contents import Contents, PlacedAccess, Site, Storage, Tensor, placed_accesses
 from analyses.footprint._held import ALLOCATIONS, STAGING, HeldAllocation, Holding, Path, order, with_allocations
-from analyses.footprint._records import Allocation, TimelineBuffer, TimelineStep
+from analyses.footprint._records import Allocation, Share, TimelineBuffer, TimelineStep
 from analyses.footprint._residents import Resident
-from analyses.footprint._runs import COPY, Run, RunCounts
-from analyses.footprint._uses import Site, Storage, Use, uses_by
+from analyses.footprint._runs import Run, RunCounts
+from analyses.commands import typical_size
 from analyses.formulas import Formula
 from analyses.storage import Origins
 from dfx import Facts
-from dfx.dialects import Slot
+from dfx.dialects import Slot, stream
 from dfx.ir import Op, Value
 from dfx.solver import ANYTHING
 
-EXECUTE = "stream.cmd.execute"
 
 
 class Moment(NamedTuple):
@@ -55,11 +56,15 @@ def on_devices(path: Path) -> list[HeldAllocation]:
     return sorted(held, key=lambda each: (each.site.index, len(each.holders)))
 
 
-def site_of(held: HeldAllocation, path: Path) -> Site:
-    def is_latest(each: HeldAllocation) -> bool:
-        return each.site is held.site and each.site_stack == held.site_stack and held.site.results[0] in each.holders
+def sites_of(path: Path) -> list[tuple[Site, HeldAllocation]]:
+    """What a path holds, in text order. Of several allocations by one op, the latest is held by its result."""
+    latest = {(each.site, each.site_stack) for each in path.held if each.site.results[0] in each.holders}
 
-    return Site(held.site, held.site_stack, not is_latest(held) and any(map(is_latest, path.held)))
+    def site(each: HeldAllocation) -> Site:
+        is_older = each.site.results[0] not in each.holders and (each.site, each.site_stack) in latest
+        return Site(each.site, each.site_stack, is_older)
+
+    return [(site(each), each) for each in sorted(path.held, key=lambda each: (each.site.index, len(each.holders)))]
 
 
 class Timeline:
@@ -69,16 +74,16 @@ class Timeline:
         self.highs: list[tuple[Path, int]] = []
         """What is held just after each allocation, on each path, with the next step."""
         self.moments: list[Moment] = []
-        self.uses: list[Use] = []
+        self.accesses: list[PlacedAccess] = []
         self.step_of: dict[Run, int] = {}
         for op, stack in runs.ops:
             if op.name in ALLOCATIONS:
                 self.highs += [
                     (with_allocations(facts, op, path), len(self.moments)) for path in self._paths(op, stack)
                 ]
-            elif op.name == EXECUTE:
+            elif op.name == stream.CmdExecute.name:
                 self._read_region(op, stack)
-        self.contents = Contents(self.uses)
+        self.contents = Contents(self.accesses)
         self._name_copies(arguments)
         self._spans = self._allocation_spans()
         self.placed = list(self._placed())
@@ -106,29 +111,31 @@ class Timeline:
 
     def _read_region(self, region: Op, stack: Stack) -> None:
         paths = self._paths(region, stack) or [Path(self._function, stack, frozenset())]
-        path, body = max(paths, key=lambda each: guess(total(on_devices(each)))), region.regions[0][0]
-        storage = {each: self._storage(region.operand(each.index), path) for each in body.arguments}
+        path, body = max(paths, key=lambda each: typical_size(total(on_devices(each)))), region.regions[0][0]
+        sites = sites_of(path)
+        held = {holder: site for site, allocation in sites for holder in allocation.holders}
+        given = zip(body.arguments, region.operands, strict=False)
+        storage = {name: held.get(value) or self._storage(value) for name, value in given}
         for outer in body.ops[:-1]:
             for command in outer.walk():
                 self.step_of[command, stack] = len(self.moments)
-                self.uses += uses_by(self._facts, command, stack, len(self.moments), storage)
+                self.accesses += placed_accesses(self._facts, command, stack, len(self.moments), storage)
             self.moments.append(Moment(outer, region, path))
 
     def _name_copies(self, arguments: Mapping[Value, Resident]) -> None:
         """A whole tensor and its copy have one shape, whichever of the two it is known of."""
 
-        def whole(use: Use) -> Resident | Tensor | None:
-            found = arguments.get(use.storage) if isinstance(use.storage, Value) else self.contents.found.get(use)
-            return found if found and found.size == use.length else None
+        def whole(access: PlacedAccess) -> Resident | Tensor | None:
+            found = arguments.get(access.storage) if isinstance(access.storage, Value) else self.contents.found.get(access)
+            return found if found and found.size == access.length else None
 
-        copies = [pair for pair in pairwise(self.uses) if pair[0].op is pair[1].op and pair[0].op.name == COPY]
+        copies = [pair for pair in pairwise(self.accesses) if pair[0].op is pair[1].op and pair[0].op.name == stream.CmdCopy.name]
         for known, other in (*copies, *(pair[::-1] for pair in reversed(copies))):
             if (named := whole(known)) and isinstance(tensor := whole(other), Tensor):
                 tensor.shape = tensor.shape or named.shape
 
-    def _storage(self, value: Value, path: Path) -> Storage:
-        if held := next((each for each in path.held if value in each.holders), None):
-            return site_of(held, path)
+    def _storage(self, value: Value) -> Storage:
+        """The storage of a value that no allocation of the call holds."""
         origins = self._facts[Origins, value]
         outside: list[Storage] = [each for each in origins if isinstance(each, Slot) or each.home is self._function]
         return outside[0] if len(outside) == 1 else value
@@ -136,7 +143,8 @@ class Timeline:
     def _allocation_spans(self) -> list[_Span]:
         spans: list[_Span] = []
         latest: dict[tuple[Site, int], _Span] = {}
-        sites = {path: [(site_of(each, path), each) for each in on_devices(path)] for _, _, path in set(self.moments)}
+        paths = {moment.path for moment in self.moments}
+        sites = {path: [(site, held) for site, held in sites_of(path) if held.place != STAGING] for path in paths}
         for step, moment in enumerate(self.moments):
             seen: Counter[Site] = Counter()
             for site, held in sites[moment.path]:
@@ -157,16 +165,10 @@ class Timeline:
                 steps = [(tensor, span.first, span.last) for tensor in lasting]  # from another trip or branch
             else:
                 # What is left in an allocation that the program does not free may be a result, and is never dead.
-                is_freed = any(op.name == "stream.resource.dealloca" for op, _ in span.site.op.results[0].uses)
+                is_freed = any(op.name == stream.Dealloca.name for op, _ in span.site.op.results[0].uses)
                 kept = set() if is_freed else set(lasting)
-                steps = [
-                    (
-                        tensor,
-                        max(tensor.first, span.first),
-                        span.last if tensor in kept else min(tensor.last, span.last),
-                    )
-                    for tensor in own
-                ]
+                lasts = (span.last if tensor in kept else min(tensor.last, span.last) for tensor in own)
+                steps = [(tensor, max(tensor.first, span.first), last) for tensor, last in zip(own, lasts, strict=True)]
             for tensor, first, last in steps:
                 if first <= last:
                     yield Placed(_buffer(tensor, span.held.place, first, last), tensor, span.site)
@@ -177,3 +179,64 @@ def _buffer(tensor: Tensor, device: str | None, first: int, last: int) -> Timeli
     return TimelineBuffer(
         size=size, shape=tensor.shape, op=op, source=source_of(op), device=device, first=first, last=last
     )
+
+
+# The peak
+
+
+class _Part(NamedTuple):
+    buffer: TimelineBuffer
+    size: Formula
+    is_in_use: bool
+
+
+def peak_of(timeline: Timeline) -> tuple[int | None, tuple[Share, ...]]:
+    """Of the steps at which most is allocated, the one that has most of it in use."""
+    if not timeline.highs:
+        return None, ()
+    sizes = [typical_size(total(on_devices(path))) for path, _ in timeline.highs]
+    most = max(sizes)
+    highest = (high for high, size in zip(timeline.highs, sizes, strict=True) if size == most)
+    candidates = ((path, step) for path, start in highest for step in _region_from(timeline, start))
+    path, step = max(candidates, key=lambda each: typical_size(timeline.in_use[each[1]]))
+    by_site = defaultdict(list)
+    for each in timeline.placed:
+        by_site[each.site.op, each.site.stack].append(each)
+    sites = ((site, held) for site, held in sites_of(path) if held.place != STAGING)
+    parts = [part for site, held in sites for part in _parts(by_site[site.op, site.stack], site, held, step)]
+    parts.sort(key=lambda part: (not part.is_in_use, -typical_size(part.size), part.buffer.op.index))
+    shares = tuple(Share(buffer=buffer, size=amount(size), is_in_use=is_in_use) for buffer, size, is_in_use in parts)
+    return step if step < len(timeline.moments) else None, shares
+
+
+def _region_from(timeline: Timeline, step: int) -> Iterator[int]:
+    moments = timeline.moments
+    yield step
+    while step + 1 < len(moments) and moments[step + 1].region is moments[step].region:
+        yield (step := step + 1)
+
+
+def _parts(placed: list[Placed], site: Site, held: HeldAllocation, step: int) -> Iterator[_Part]:
+    """Each byte of an allocation goes to the tensor that uses it at `step`, or else to the one nearest in time."""
+
+    def distance(each: Placed) -> tuple[bool, int, int]:
+        return each.site != site, max(each.buffer.first - step, step - each.buffer.last, 0), -typical_size(each.tensor.size)
+
+    own = sorted(placed, key=distance)
+    free, rest = [(0, typical_size(held.size))], held.size
+    for buffer, tensor, _ in own:
+        met = slice(bisect_right(free, tensor.start, key=itemgetter(1)), bisect_left(free, tensor.end, key=itemgetter(0)))
+        taken = sum(min(end, tensor.end) - max(start, tensor.start) for start, end in free[met])
+        sides = (side for a, b in free[met] for side in ((a, tensor.start), (tensor.end, b)))
+        free[met], is_in_use = [(start, end) for start, end in sides if start < end], buffer.first <= step <= buffer.last
+        # Where the layout is dynamic, only a whole tensor has a size that can be named.
+        if taken and (held.size.number is not None or (is_in_use and taken == typical_size(tensor.size))):
+            size = tensor.size if held.size.number is None else Formula(taken)
+            rest -= size
+            yield _Part(buffer, size, is_in_use)
+    if rest != Formula():
+        op, device = held.site, held.place
+        unused = TimelineBuffer(
+            size=amount(rest), shape=None, op=op, source=source_of(op), device=device, first=step, last=step
+        )
+        yield _Part(own[0].buffer if own else unused, rest, False)

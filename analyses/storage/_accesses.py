@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 
 from analyses.formulas import Formula, formula_of
 from analyses.storage._origins import Arguments, calls_a_body, escapes, is_handle, origins_of, passes_storage
@@ -28,6 +28,7 @@ class ByteAccess:
 
     op: Op
     operand: int
+    _: KW_ONLY
     start: Formula | None = None
     length: Formula | None = None
     """With `start`, the bytes. None is any of them."""
@@ -59,7 +60,7 @@ def byte_accesses(facts: Facts, op: Op) -> list[ByteAccess] | None:
         if not (isinstance(effect, MemoryEffect) and effect.kind in _ACCESSES):
             continue
         value = effect.target(op)
-        if not (isinstance(value, Value) and is_handle(value) and value.defining_op is not op):
+        if not (isinstance(value, Value) and is_handle(value) and value.defining_op is not op and value in op.operands):
             continue
         operand = effect.on if isinstance(effect.on, int) else op.operands.index(value)
         if (access := found.get(key := (operand, effect.offset, effect.length))) is None:
@@ -88,6 +89,7 @@ class Handles:
         """The write-backs of a value that already lies in the argument."""
         self.globals = [slot for slot in map(explorer.storage, explorer.with_role(Role.GLOBAL)) if is_handle(slot)]
         self._earlier_name: dict[Value, Value] = {}
+        self._first_version: dict[Value, Value] = {}
         self._flows_by_use: dict[tuple[Op, int | None], list[Flow]] = defaultdict(list)
         self._has_views = False
         for flow in explorer.flows:
@@ -116,10 +118,14 @@ class Handles:
 
     def first_version(self, value: Value) -> Value:
         """The root that `value` is made from by writes in place."""
-        value = self.root(value)
-        while tie := next((flow for flow in self.flows.get(value.home, ()) if _is_tie_to(flow, value)), None):
-            value = self.root(tie.op.operand(tie.operand or 0))
-        return value
+        versions = [self.root(value)]
+        while versions[-1] not in self._first_version:
+            latest = versions[-1]
+            self._first_version[latest] = latest
+            if tie := next((flow for flow in self.flows.get(latest.home, ()) if _is_tie_to(flow, latest)), None):
+                versions.append(self.root(tie.op.operand(tie.operand or 0)))
+        self._first_version.update(dict.fromkeys(versions, first := self._first_version[versions[-1]]))
+        return first
 
     def is_write_back(self, op: Op) -> bool:
         return op in self.writes and op.attribute(WRITE_BACK) is not None

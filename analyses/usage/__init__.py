@@ -10,29 +10,21 @@ usage pass between groups along copies. It is flow-insensitive, and all calls of
 """
 
 from analyses.usage._bits import Lifetime, Usage, is_resource
-from analyses.usage._elements import ResourceUsage, ResourceUsageFavoringTransients, explain_copy, summarize
+from analyses.usage._elements import ResourceUsage, ResourceUsageFavoringTransients, summarize
 from analyses.usage._groups import Group, Storage
 from analyses.usage._rules import UsageRule
-from analyses.usage._sizes import static_size
-from analyses.usage._summary import Buffer, Copy, Total
-from analyses.usage._summary import UsageTotals as Summary
-from analyses.usage._why import Causes, Hop
+from analyses.usage._summary import static_size
+from analyses.usage._why import Hop
 
 __all__ = [
-    "Buffer",
-    "Causes",
-    "Copy",
     "Group",
     "Hop",
     "Lifetime",
     "ResourceUsage",
     "ResourceUsageFavoringTransients",
     "Storage",
-    "Summary",
-    "Total",
     "Usage",
     "UsageRule",
-    "explain_copy",
     "is_resource",
     "static_size",
     "summarize",

@@ -1,4 +1,4 @@
-"""How bits pass between groups: along copies always, and along transfers where IREE's guards allow."""
+"""How bits pass between groups: along copies always, and along transfers where IREE's conditions allow."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from analyses.usage._bits import EVERY_BIT, EXTERNAL, POSSIBLE, STAGING, Lifetim
 from analyses.usage._groups import Group, Storage
 from analyses.usage._rules import Copies
 from dfx import Facts
-from dfx.dialects import Node
+from dfx.dialects import Node, stream
 from dfx.ir import Op
 
 _LATTICE = UsageLattice()
@@ -46,7 +46,7 @@ class UsageEdges:
                 self._add(self.copies, cut.source, cut.target, cut.op, cut.kind.value, forward=True)
 
     def representative(self, group: Group) -> Group:
-        """Groups that nothing is copied to and that start alike end alike, so the first stands for them all."""
+        """Groups with equal seeds and no incoming edges share one element, which is that of the first."""
         if group._copies_state or group in self.copies or group in self.transfers:
             return group
         return self._first_alike.setdefault((group._seed, group.declared, group.written), group)
@@ -77,4 +77,5 @@ class UsageEdges:
 
 
 def _changes_device(transfer: Op) -> bool:
-    return bool(transfer.attribute("source_affinity") != transfer.attribute("target_affinity"))
+    source, target = stream.Transfer(transfer).affinities
+    return bool(source != target)

@@ -1,7 +1,7 @@
 """The usage analysis as elements at storage groups.
 
-The guards on transfers are not monotone, so there are two stages: usage without transfers, and then, with the
-guards decided from that, usage in full.
+Whether a transfer passes bits is not monotone, so there are two stages. The first leaves out the transfers, and decides
+which of them the second may use.
 """
 
 from __future__ import annotations
@@ -13,9 +13,8 @@ from typing import Any
 from analyses.usage._bits import EVERY_BIT, EXTERNAL, POSSIBLE, Lifetime, Usage, UsageLattice, is_resource
 from analyses.usage._edges import UsageEdge, UsageEdges
 from analyses.usage._groups import Group
-from analyses.usage._overview import overview_of
-from analyses.usage._summary import UsageTotals, summary_of, why_copy
-from analyses.usage._why import Causes, explain_usage
+from analyses.usage._summary import UsageSummary, overview_of, summary_of, why_copy
+from analyses.usage._why import UsageChains, explain_usage
 from dfx import Facts, ProgramElement
 from dfx.ir import Op, Program, Value
 from dfx.solver import Explanation
@@ -113,19 +112,19 @@ class ResourceUsage(_GroupUsage):
         return why_copy(facts, op, cls, ResourceUsage)
 
     @classmethod
-    def causes(cls, facts: Facts) -> Causes:
+    def causes(cls, facts: Facts) -> UsageChains:
         """What `why` says, for whoever wants it of every value."""
         return facts.shared(cls._find_causes)
 
     @classmethod
-    def _find_causes(cls, facts: Facts) -> Causes:
+    def _find_causes(cls, facts: Facts) -> UsageChains:
         edges = facts.shared(UsageEdges)
 
         def into(group: Group) -> Iterable[UsageEdge]:
             transfers = cls._open_transfers(edges, group, lambda group: facts[_LocalUsage, group])
             return (*edges.copies.get(group, ()), *transfers)
 
-        return Causes(facts, cls, into)
+        return UsageChains(facts, cls, into)
 
 
 class ResourceUsageFavoringTransients(ResourceUsage):
@@ -135,12 +134,9 @@ class ResourceUsageFavoringTransients(ResourceUsage):
     _favor_transients = True
 
 
-def summarize(facts: Facts, kind: type[ResourceUsage] = ResourceUsage) -> UsageTotals:
+def summarize(facts: Facts, kind: type[ResourceUsage] = ResourceUsage) -> UsageSummary:
     """What the program will allocate and copy if it is refined by `kind`. An op in a loop counts once."""
     kind.precondition(facts.program)
     return summary_of(facts, kind, ResourceUsage)
 
 
-def explain_copy(facts: Facts, op: Op, kind: type[ResourceUsage] = ResourceUsage) -> Explanation | None:
-    """Why the copy at an op stays; None if there is none."""
-    return kind.explain_op(facts, op)

@@ -1,4 +1,4 @@
-"""Storage groups: the values that must have one type, and so one lifetime."""
+"""Storage groups: the values that must have one type, and so one lifetime; and the usage that each starts with."""
 
 from __future__ import annotations
 
@@ -6,14 +6,12 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Any
 
-from analyses.usage._bits import CONSTANT, DECLARED, EXTERNAL, GLOBAL, MUTATED, Lifetime, decide, is_resource
-from analyses.usage._rules import Copies, is_write
-from analyses.usage._seeds import Seeds, in_initializer, resource_operands
+from analyses.usage._bits import CONSTANT, DECLARED, EXTERNAL, GLOBAL, MUTATED, TRANSFER_WRITE, Lifetime, decide, is_resource
+from analyses.usage._rules import READ_ONLY_TIES, RULES, Bits, Copies, Rule, UsageRule, is_write
 from dfx import Facts, InputError
-from dfx.dialects import Flow, FlowKind, Node, Role, Slot
-from dfx.explorer import Boundary, BoundaryKind
-from dfx.ir import Op
-
+from dfx.dialects import Flow, FlowKind, Node, Role, Slot, stream
+from dfx.explorer import Boundary, BoundaryKind, Explorer
+from dfx.ir import Op, Value
 
 class Group:
     """Values and slots that are tied, selected, passed or sliced to each other."""
@@ -30,7 +28,7 @@ class Group:
         self._copies_state = self._pinned = self._returned = False
 
     def _decide(self, bits: int) -> tuple[Lifetime | None, int]:
-        """A written copy of state that meets a constant global is no state itself, unless it is stored."""
+        """As `decide`. But a written clone of a variable that is never stored is scratch, even if it meets a constant."""
         is_scratch = self._copies_state and self.written and bits & CONSTANT and not self._seed & GLOBAL
         return decide(bits & ~GLOBAL if is_scratch else bits, self.written)
 
@@ -60,7 +58,7 @@ class Storage:
                 self._start(node)
         self._seed()
         self._settle(list(waiting))
-        for clone in self._explorer.ops("stream.async.clone"):
+        for clone in self._explorer.ops(stream.Clone.name):
             group_of[clone.result]._copies_state |= group_of[clone.operand(0)].declared is Lifetime.VARIABLE
         self.groups: Sequence[Group] = [group for group in self._groups if group.members]
 
@@ -73,18 +71,19 @@ class Storage:
         raise InputError(f"{node} is not a stream resource{has_type}", getattr(node, "location", None))
 
     def _sharing(self) -> list[Flow]:
+        """The flows whose two ends should have one type."""
         seeds = self._seeds
         stored = {flow.target for flow in seeds.of_kind(FlowKind.STORE)}
         tie, load, cast = FlowKind.TIE, FlowKind.LOAD, FlowKind.CAST
-        flows = []
+        flows, role = [], self._explorer.role
         for flow in seeds.flows:
             source, target, kind, op, _ = flow
             if kind is tie:  # where a body or a callee shows what happens, a tie between two types adds nothing
-                shares = source.type is target.type or not (op.regions or op.name == "util.call")
+                shares = source.type is target.type or not (op.regions or (op.dialect == "util" and role(op) is Role.CALL))
             elif kind is load:  # as in IREE, the loads of a global are connected only through its stores
                 shares = source in stored or seeds.declared(source) is None
             else:  # the callee of a stream.async.call may take any lifetime
-                shares = kind is not cast and op.name != "stream.async.call"
+                shares = kind is not cast and not (op.dialect == "stream" and role(op) is Role.CALL)
             if shares:
                 flows.append(flow)
         for name, rule in seeds.rules.items():
@@ -201,3 +200,125 @@ def _can_share(a: Group, b: Group, *, tied: bool) -> bool:
     if len(lifetimes) > 1 or Lifetime.STAGING in lifetimes:
         return False
     return Lifetime.CONSTANT not in lifetimes or not any(group.written and not group.declared for group in (a, b))
+
+
+# Seeds
+
+Seed = tuple[Node, int, Op]
+"""A node, its bits, and the op that they come from."""
+
+
+def in_initializer(op: Op) -> bool:
+    """An initializer is the one kind of function that has no name."""
+    return op.function is not None and op.function.symbol is None
+
+
+def resource_operands(op: Op) -> list[tuple[int, Value]]:
+    return [(index, value) for index, value in enumerate(op.operands) if value.type.text in DECLARED]
+
+
+def _rule_of(explorer: Explorer, op: Op) -> Rule | None:
+    own = explorer.row(op).rule(UsageRule)
+    return Rule(int(own.takes), int(own.gives), int(own.tied)) if own else RULES.get(op.name)
+
+
+class Seeds:
+    """The bits that each resource gets directly from the ops that touch it, before any are passed on."""
+
+    def __init__(self, explorer: Explorer) -> None:
+        self._explorer = explorer
+        firsts = (ops[0] for name in explorer.program.op_names() if (ops := explorer.ops(name)))
+        rules = ((op.name, _rule_of(explorer, op)) for op in firsts)
+        self.rules = {name: rule for name, rule in rules if rule is not None}
+        self.flows = [
+            flow for flow in explorer.flows if flow.source.type.text in DECLARED and flow.target.type.text in DECLARED
+        ]
+        self.ties = self.of_kind(FlowKind.TIE)
+        self.released: set[Node] = set()
+        """Values declared constant that hold the result of a write. Their lifetime is found afresh."""
+        self._diverted: dict[tuple[Op, int | None], Node] = {}
+        constant = Lifetime.CONSTANT.type_text
+        on_constants = sorted(
+            [tie for tie in self.ties if tie.source.type.text == constant], key=lambda tie: tie.op.index
+        )
+        writers = {tie.op for tie in on_constants if self._writes(tie) and not in_initializer(tie.op)}
+        writers.update([outer for op in writers for outer in op.ancestors])  # an execution region writes what it ties
+        for tie in on_constants:
+            self._release(tie, writes=tie.op in writers)
+        self._tied_to_writer: set[Node] | None = None
+
+    def of_kind(self, kind: FlowKind) -> list[Flow]:
+        return [flow for flow in self.flows if flow.kind is kind]
+
+    def declared(self, node: Node) -> Lifetime | None:
+        return None if self.released and node in self.released else DECLARED[node.type.text]
+
+    def _release(self, tie: Flow, *, writes: bool) -> None:
+        if writes and tie.source not in self.released:
+            self._diverted[tie.op, tie.operand] = tie.target  # the op will write a copy, not the constant
+        if writes or tie.source in self.released:
+            self.released.add(tie.target)
+            if tie.op.regions and tie.operand is not None:
+                self.released.add(tie.op.regions[0][0].arguments[tie.operand])
+
+    def _writes(self, tie: Flow) -> bool:
+        rule = self.rules.get(tie.op.name, Rule())
+        return is_write(rule.tied | _evaluate(rule.takes, tie.op, 0, None))
+
+    def is_written_clone(self, result: Value) -> bool:
+        """Whether an op writes a clone's own result in place. Such a clone is a fresh buffer; any other is a cast."""
+        if self._tied_to_writer is None:
+            self._tied_to_writer = {tie.source for tie in self.ties if tie.op.name not in READ_ONLY_TIES}
+        return result in self._tied_to_writer
+
+    def __iter__(self) -> Iterator[Seed]:
+        return chain.from_iterable(self._batches())
+
+    def _batches(self) -> Iterator[list[Seed]]:
+        for name, rule in self.rules.items():
+            ops = self._explorer.ops(name)
+            if rule.takes:
+                yield self._taken(ops, rule.takes)
+            if rule.gives:
+                yield self._given(ops, rule.gives)
+            if rule.copies is Copies.CLONE:
+                yield [(op.result, TRANSFER_WRITE, op) for op in ops if self.is_written_clone(op.result)]
+        tied = {name: rule.tied for name, rule in self.rules.items() if rule.tied}
+        yield [(tie.target, tied[tie.op.name], tie.op) for tie in self.ties if tie.op.name in tied]
+
+    def _taken(self, ops: Sequence[Op], bits: Bits) -> list[Seed]:
+        if not callable(bits) and not self._diverted:
+            return [(value, bits, op) for op in ops for value in op.operands if value.type.text in DECLARED]
+        return [
+            (self._diverted.get((op, index), value), _evaluate(bits, op, number, self.declared(value)), op)
+            for op in ops
+            for number, (index, value) in enumerate(resource_operands(op))
+        ]
+
+    def _given(self, ops: Sequence[Op], bits: Bits) -> list[Seed]:
+        if not callable(bits):
+            return [(value, bits, op) for op in ops for value in op.results if value.type.text in DECLARED]
+        return [(op.result, bits(op, 0, self.declared(op.result)), op) for op in ops if is_resource(op.result)]
+
+    def boundaries(self) -> Iterator[Boundary]:
+        """The resources of unknown lifetime that are shared with code out of sight."""
+        for boundary in (*self._explorer.entries, *self._explorer.exits, *self._without_rule()):
+            node = boundary.node
+            # A public global is visible to the linker, not to callers, so it need not be external.
+            linked = boundary.kind is BoundaryKind.PUBLIC and isinstance(node, Slot) and node.role == "global"
+            if is_resource(node) and self.declared(node) is None and not linked:
+                yield boundary
+
+    def _without_rule(self) -> Iterator[Boundary]:
+        explorer = self._explorer
+        for name in explorer.program.op_names():
+            rule, ops = self.rules.get(name), explorer.ops(name)
+            row = explorer.row(ops[0]) if ops else None
+            only_passes_on = row is not None and not row.is_opaque and bool(row.flows or row.runs or row.role)
+            if rule.external if rule else not only_passes_on and not (ops and ops[0].is_terminator):
+                for op in ops:
+                    yield from (Boundary(value, BoundaryKind.UNKNOWN_OP, op) for value in (*op.operands, *op.results))
+
+
+def _evaluate(bits: Bits, op: Op, number: int, lifetime: Lifetime | None) -> int:
+    return bits(op, number, lifetime) if callable(bits) else bits

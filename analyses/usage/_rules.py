@@ -235,3 +235,5 @@ READ_ONLY_TIES = frozenset(
     }
 )
 """A clone whose result is tied to any other op counts as written."""
+NO_STORAGE = ("util.null", "ub.poison")
+"""The ops whose resources are no buffers."""

@@ -3,36 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cache
 from typing import Any, NamedTuple
 
+from analyses.sizes import size_of
 from analyses.usage._bits import Lifetime, is_resource
-from analyses.usage._copies import (
-    CAST,
-    COPYING_OPS,
-    SLICE,
-    WHOLE_COPIES,
-    Lifetimes,
-    Move,
-    changing_lifetime,
-    left_by_iree,
-)
-from analyses.usage._copy_causes import CopyCauses
+from analyses.usage._copies import COPYING_OPS, WHOLE_COPIES, Lifetimes, Move, cause_text, changing_lifetime, left_by_iree, steps_behind
 from analyses.usage._groups import Storage
-from analyses.usage._sizes import static_size
 from dfx import Facts
-from dfx.dialects import Node, Slot
+from dfx.dialects import FlowKind, Node, Slot, stream
 from dfx.explorer import Explorer
-from dfx.ir import Op, Value
+from analyses.usage._rules import NO_STORAGE
+from dfx.ir import Op, Program, Value
 from dfx.solver import Explanation
 
 UNKNOWN = "unknown whether it stays, as IREE's passes "
 """How the cause starts when IREE could not be asked."""
-_IMPORT = "stream.tensor.import"
-_NO_STORAGE = ("util.null", "ub.poison")
+_LARGEST = 5
 
 
-class Copy(NamedTuple):
+class RemainingCopy(NamedTuple):
     """Bytes that move from one buffer to another."""
 
     op: Op
@@ -64,27 +53,32 @@ class Total(NamedTuple):
     """How many of the buffers have no static size."""
 
 
-class UsageTotals(NamedTuple):
+class UsageSummary(NamedTuple):
     totals: tuple[Total, ...]
     """One for each lifetime that occurs."""
     buffers: tuple[Buffer, ...]
     """The largest first, and those of dynamic size last."""
-    copies: tuple[Copy, ...]
+    copies: tuple[RemainingCopy, ...]
     """Those that IREE leaves, in text order. If its passes fail, all that may stay; each cause starts `unknown`."""
 
 
-def summary_of(facts: Facts, kind: Any, as_iree: Any) -> UsageTotals:
+def static_size(value: Value) -> int | None:
+    """`size_of(facts, value).number` for a resource, for code that has no facts at hand."""
+    return size_of(Facts(value.home.program), value).number if is_resource(value) else None
+
+
+def summary_of(facts: Facts, kind: Any, as_iree: Any) -> UsageSummary:
     """`kind` is the usage element that decides the lifetimes, and `as_iree` the one that decides them as IREE does."""
     lifetime, left = _lifetimes(facts, kind), facts.shared(left_by_iree)
     moves = _moves(facts, kind, as_iree)
     copies = [_copy(facts, move) for move in moves]
-    made = [(value, value.home, size) for value, size in _origins(facts.explorer)]
-    made += ((value, value.home, static_size(value)) for value in left.remade)
+    made = [(value, value.home, size) for value, size in _origins(facts)]
+    made += ((value, value.home, size_of(facts, value).number) for value in left.remade)
     buffers = [Buffer(value, op, lifetime(value), size) for value, op, size in made]
-    copied = {move.target: move for move in moves if move.kind in (*WHOLE_COPIES, SLICE)}
+    copied = {move.target: move for move in moves if move.kind in (*WHOLE_COPIES, stream.Slice.name)}
     buffers += (Buffer(move.target, move.op, move.lifetimes[1], move.size) for move in copied.values())
     buffers.sort(key=lambda buffer: (1 if buffer.size is None else -buffer.size, buffer.op.index))
-    return UsageTotals(tuple(_totals(buffers)), tuple(buffers), tuple(copies))
+    return UsageSummary(tuple(_totals(buffers)), tuple(buffers), tuple(copies))
 
 
 def why_copy(facts: Facts, op: Op, kind: Any, as_iree: Any) -> Explanation | None:
@@ -94,7 +88,7 @@ def why_copy(facts: Facts, op: Op, kind: Any, as_iree: Any) -> Explanation | Non
         if move.op is op:
             size = "" if move.size is None else f" of {move.size:,} bytes"
             headline = f"{op} is a copy{size}: {_copy(facts, move).cause}"
-            return Explanation(headline, tuple(facts.shared(CopyCauses).steps(move)))
+            return Explanation(headline, tuple(steps_behind(facts, move)))
     return None
 
 
@@ -110,7 +104,7 @@ def _moves(facts: Facts, kind: Any, as_iree: Any) -> list[Move]:
     if left.failure:
         solved = (move._replace(lifetimes=(lifetime(move.source), lifetime(move.target))) for move in left.moves)
         return [
-            move for move in solved if move.op.name != CAST or len(set(move.lifetimes)) > 1 or None in move.lifetimes
+            move for move in solved if move.op.name != stream.Cast.name or len(set(move.lifetimes)) > 1 or None in move.lifetimes
         ]
     # IREE's passes have judged the changes between its own lifetimes, but they never copy a constant that is written.
     decided = {
@@ -123,44 +117,85 @@ def _moves(facts: Facts, kind: Any, as_iree: Any) -> list[Move]:
     return sorted((*left.moves, *added), key=lambda move: move.op.index)
 
 
-def _copy(facts: Facts, move: Move) -> Copy:
+def _copy(facts: Facts, move: Move) -> RemainingCopy:
     failure = facts.shared(left_by_iree).failure
-    cause = UNKNOWN + failure if failure else facts.shared(CopyCauses).cause(move)
-    return Copy(move.op, move.source, move.target, *move.lifetimes, move.size, cause)
+    cause = UNKNOWN + failure if failure else cause_text(facts, move)
+    return RemainingCopy(move.op, move.source, move.target, *move.lifetimes, move.size, cause)
 
 
-def _origins(explorer: Explorer) -> Iterator[tuple[Value, int | None]]:
+def _origins(facts: Facts) -> Iterator[tuple[Value, int | None]]:
     """The values, copies aside, that are not another value under a new name; each with its size."""
-
-    @cache
-    def is_fed(slot: Slot) -> bool:
-        return bool(explorer.flows_to(slot))
-
-    first_imports = {_imported(op): op for op in reversed(explorer.ops(_IMPORT))}
+    explorer = facts.explorer
+    imports = stream.Import.all(explorer)
+    first_imports = {_imported(explorer, each.buffer): each.op for each in reversed(imports)}
+    repeated = {each.op for each in imports}.difference(first_imports.values())
     for value in filter(is_resource, explorer.program.values()):
         op = value.defining_op
-        if op and op.name in (*WHOLE_COPIES, SLICE, *_NO_STORAGE):
-            continue
-        if op and op.name == _IMPORT and first_imports[_imported(op)] is not op:
+        if op and (op in repeated or op.name in (*WHOLE_COPIES, stream.Slice.name, *NO_STORAGE)):
             continue
         sources = [flow.source for flow in explorer.flows_to(value) if is_resource(flow.source)]
         if not sources or explorer.entries_at(value):
-            yield value, static_size(value)
-        elif all(isinstance(source, Slot) and not is_fed(source) for source in sources):
+            yield value, size_of(facts, value).number
+        elif all(isinstance(source, Slot) and not explorer.flows_to(source) for source in sources):
             # Each call of a declaration gives a buffer, but all loads of a global that nothing stores to give one.
             slot = sources[0]
             loads = explorer.flows_from(slot) if isinstance(slot, Slot) and slot.role == "global" else ()
             if not loads or loads[0].target is value:
-                sizes = (static_size(load.target) for load in loads if isinstance(load.target, Value))
-                yield value, next((size for size in sizes if size is not None), static_size(value))
+                sizes = (size_of(facts, load.target).number for load in loads if isinstance(load.target, Value))
+                yield value, next((size for size in sizes if size is not None), size_of(facts, value).number)
 
 
-def _imported(op: Op) -> Value:
-    handle = op.operand(0)
-    return handle.home.operand(0) if handle.home.name == "hal.buffer_view.buffer" else handle
+def _imported(explorer: Explorer, buffer: Value) -> Node:
+    """The buffer view that `buffer` is all of, or else itself."""
+    views = (flow for flow in explorer.flows_to(buffer) if flow.kind is FlowKind.VIEW and explorer.row(flow.op).view)
+    return next((flow.source for flow in views), buffer)
 
 
 def _totals(buffers: list[Buffer]) -> Iterator[Total]:
     for lifetime in (*Lifetime, None):
         if sizes := [buffer.size for buffer in buffers if buffer.lifetime is lifetime]:
             yield Total(lifetime, len(sizes), sum(filter(None, sizes)), sizes.count(None))
+
+
+# The tables that `dfx analyze usage` opens with
+
+
+def overview_of(summary: UsageSummary, program: Program) -> dict[str, list[dict[str, Any]] | str]:
+    totals = [
+        {"lifetime": lifetime, "buffers": buffers, "static bytes": f"{size:,}", "of dynamic size": dynamic or None}
+        for lifetime, buffers, size, dynamic in summary.totals
+    ]
+    largest = [
+        {**_name(buffer.value, buffer.op, program), "bytes": _bytes(buffer.size), "lifetime": buffer.lifetime}
+        | {"op": buffer.op.name, "source": _source(buffer.op)}
+        for buffer in summary.buffers[:_LARGEST]
+        if buffer.size is not None
+    ]
+    copies = [
+        {**_name(copy.target, copy.op, program), "bytes": _bytes(copy.size)}
+        | {"from": copy.source_lifetime, "to": copy.target_lifetime, "source": _source(copy.op), "cause": copy.cause}
+        for copy in summary.copies
+    ]
+    unknown = next(
+        (copy.cause.removeprefix(UNKNOWN) for copy in summary.copies if copy.cause.startswith(UNKNOWN)), None
+    )
+    return {
+        "Buffers": totals,
+        **({"Largest buffers": largest} if largest else {}),
+        "Copies that will remain": f"unknown, as IREE's passes {unknown}" if unknown else copies,
+    }
+
+
+def _name(node: Node, op: Op, program: Program) -> dict[str, Any]:
+    """As `dfx why` takes it."""
+    if isinstance(node, Value):
+        return {"function": program.function_name(node.function), "value": program.spelling(node)}
+    return {"function": program.function_name(op.function), "value": str(node)}
+
+
+def _source(op: Op) -> str | None:
+    return str(op.source) if op.source else None
+
+
+def _bytes(size: int | None) -> str:
+    return "dynamic" if size is None else f"{size:,}"

@@ -14,7 +14,7 @@ from analyses.usage._bits import CONSTANT, EXTERNAL, GLOBAL, STAGING, Lifetime, 
 from analyses.usage._edges import UsageEdge
 from analyses.usage._groups import Group, Storage
 from dfx import Facts, InputError
-from dfx.dialects import FlowKind, Node, Slot
+from dfx.dialects import FlowKind, Node, Role, Slot, stream
 from dfx.explorer import BoundaryKind
 from dfx.ir import Op
 from dfx.solver import Explanation, Step
@@ -26,10 +26,10 @@ _DECIDING = {
     Lifetime.VARIABLE: GLOBAL,
 }
 _VERBS = {
-    "stream.tensor.export": "is exported",
-    "stream.tensor.import": "is imported",
-    "util.global.load": "is loaded from a global",
-    "util.global.store": "is stored to a global",
+    stream.Export.name: "is exported",
+    stream.Import.name: "is imported",
+    Role.LOAD: "is loaded from a global",
+    Role.STORE: "is stored to a global",
 }
 _OUT_OF_BUDGET = "the budget ran out before it was solved"
 
@@ -45,7 +45,7 @@ class Hop(NamedTuple):
     """The one of the two that the chain goes on from."""
 
 
-class Causes:
+class UsageChains:
     """The chains of a whole program, hop by hop. Get it with `ResourceUsage.causes(facts)`."""
 
     def __init__(self, facts: Facts, kind: Any, into: Callable[[Group], Iterable[UsageEdge]]) -> None:
@@ -58,7 +58,7 @@ class Causes:
                 passed = edge.mask & facts.state(kind, edge.source).assumed
                 self._given_by.setdefault(edge.source, []).append(edge._replace(mask=passed))
         for source, target, flow, op, _ in storage._links:
-            verb = "has the type of" if flow is FlowKind.VIEW and "subview" not in op.name else flow.value
+            verb = "has the type of" if flow is FlowKind.VIEW and op.name != stream.Subview.name else flow.value
             self._given_by.setdefault(target, []).append(UsageEdge(source, target, op, verb, False))
             self._given_by.setdefault(source, []).append(UsageEdge(target, source, op, verb, True))
 
@@ -100,7 +100,8 @@ class Causes:
                     queue.append(target)
 
         seeds, gets = self._storage._seeds, f"gets {bit.labels[0]}"
-        start((node, _VERBS.get(op.name, gets), op) for node, bits, op in seeds if bits & mask)
+        role = self._facts.explorer.role
+        start((node, _VERBS.get(role(op) or op.name, gets), op) for node, bits, op in seeds if bits & mask)
         if bit is Usage.EXTERNAL:
             start((node, f"is shared with {_outside(kind)}", op) for node, kind, op in seeds.boundaries())
             # A cast to `external` is there for the export right behind it, so exports get a start of one hop.
@@ -132,7 +133,7 @@ def explain_usage(facts: Facts, kind: Any, key: Any, part: Any) -> Explanation:
     )
 
 
-def _chain(causes: Causes, node: Node | None, bit: Usage) -> Iterator[Step]:
+def _chain(causes: UsageChains, node: Node | None, bit: Usage) -> Iterator[Step]:
     while node and (hop := causes.hop(node, bit)):
         if hop.target is None:
             yield Step(f"{node} {hop.verb}", hop.op, node)

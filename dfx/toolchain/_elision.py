@@ -23,8 +23,8 @@ def time_limit(program: Program) -> int:
     return _LEAST_SECONDS + len(program.ops()) // _OPS_PER_SECOND
 
 
-def after_elision(program: Program) -> list[tuple[Op, Op | None]]:
-    """The ops that IREE's refinement and copy elision leave of a flat program, each with the op that it comes from.
+def after_elision(program: Program) -> tuple[Program, dict[Op, Op]]:
+    """What IREE's refinement and copy elision leave of a flat program, and for its ops those that they come from.
 
     Raises CompileError if they fail, or pass the `time_limit`.
     """
@@ -51,7 +51,7 @@ def after_elision(program: Program) -> list[tuple[Op, Op | None]]:
     originals = dict(
         zip((op.location[1:] for op in printed), (op for op in program.ops() if _is_host_code(op)), strict=True)
     )
-    return [(op, originals.get(op.source[1:]) if op.source else None) for op in left.ops()]
+    return left, {op: originals[op.source[1:]] for op in left.ops() if op.source and op.source[1:] in originals}
 
 
 def _is_host_code(op: Op) -> bool:

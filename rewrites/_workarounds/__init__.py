@@ -7,11 +7,9 @@ from rewrites._workarounds._barriers import remove_guards
 from rewrites._workarounds._calls import fold_sizes, guard_calls, guard_scheduled_calls, has_private_calls
 from rewrites._workarounds._constants import split_initializers
 from rewrites._workarounds._globals import guard_globals, guard_stores
-from rewrites._workarounds._imports import copy_outputs, mark_outputs
-from rewrites._workarounds._indices import wrap_indices
+from rewrites._workarounds._model import copy_outputs, mark_outputs, separate_reductions, wrap_indices
 from rewrites._workarounds._order import number_accesses, restore_order
-from rewrites._workarounds._reductions import separate_reductions
-from rewrites._workarounds._transients import allocate_carried_transients
+from rewrites._workarounds._commands import allocate_carried_transients, record_initializers_once
 
 __all__ = [
     "allocate_carried_transients",
@@ -24,6 +22,7 @@ __all__ = [
     "has_private_calls",
     "mark_outputs",
     "number_accesses",
+    "record_initializers_once",
     "remove_guards",
     "restore_order",
     "separate_reductions",

@@ -9,9 +9,10 @@ from __future__ import annotations
 import re
 
 from dfx import Facts, Plan, rewrite
+from dfx.dialects import Role, stream
 from dfx.ir import Op, Program, Type, Value
 
-BARRIER = "util.optimization_barrier"
+BARRIER = stream.Barrier.name
 GUARD_MARK = int.from_bytes(b"dfx!", "big")
 FENCE_PREFIX = "dfx.fence"
 """How the names start of the empty functions whose calls keep loads and stores in order."""
@@ -22,13 +23,14 @@ _SIGNED = re.compile(r"(?<=[x<])[su]i(?=\d+>$)")
 def remove_guards(facts: Facts) -> Plan:
     """Take the guards out of `stream.async` IR, which IREE's front end is done with."""
     explorer, plan = facts.explorer, Plan(facts.program)
-    for function in explorer.ops("util.func"):
+    for function in explorer.with_role(Role.FUNCTION):
         if (function.symbol or "").startswith(FENCE_PREFIX):
             for op in (*explorer.calls_to(function), function):
                 plan.erase(op)
     for barrier in reversed(marked(facts, GUARD_MARK)):
         plan.replace_uses(barrier.results[0], barrier.operand(0))
         plan.erase(barrier)
+        plan.did(barrier, "is taken out again, as IREE's front end is done")
     return plan
 
 
@@ -48,17 +50,11 @@ def hidden(program: Program, plan: Plan, value: Value, before: Op, mark: int = G
     if text.startswith(("!torch.", "!stablehlo.")):  # a function that takes torch's types is inlined; a token is empty
         return value
     if text.startswith("tuple<"):
-        parts = [
-            plan.create(
-                "stablehlo.get_tuple_element",
-                [value],
-                [type],
-                {"index": program.attribute(f"{at} : i32")},
-                before=before,
-            ).result
-            for at, type in enumerate(_parts_of(program, value.type))
-        ]
-        guarded = [hidden(program, plan, part, before, mark) for part in parts]
+        guarded = []
+        for number, type in enumerate(_parts_of(program, value.type)):
+            index = {"index": program.attribute(f"{number} : i32")}
+            part = plan.create("stablehlo.get_tuple_element", [value], [type], index, before=before).result
+            guarded.append(hidden(program, plan, part, before, mark))
         return plan.create("stablehlo.tuple", guarded, [value.type], before=before).result
     signless = program.type(_SIGNED.sub("i", text))
     if signless is not value.type and any(name.startswith("stablehlo.") for name in program.op_names()):

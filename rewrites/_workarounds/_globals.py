@@ -10,12 +10,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from itertools import count
 
-from analyses._miscompiles import GLOBAL_LOADS, GLOBAL_STORES, may_change, with_calls
+from analyses.globals import GlobalAccess, GlobalAccesses, direct_accesses
 from dfx import Facts, Plan, rewrite
-from dfx.dialects import FlowKind, Node
+from dfx.dialects import FlowKind, Node, Role, stream
 from dfx.explorer import Explorer
 from dfx.graphs import reachable
 from dfx.ir import Attribute, Op, Program, Value
@@ -27,43 +27,48 @@ _WHY = "gets a barrier, as IREE's passes may drop it or merge its global with an
 @rewrite(repeat=False)
 def guard_globals(facts: Facts) -> Plan:
     """Guard the loads and stores of a model that IREE has not yet seen."""
-    explorer, plan = facts.explorer, Plan(facts.program)
-    accesses = [op for op in explorer.ops(*GLOBAL_LOADS, *GLOBAL_STORES) if op.function and may_change(explorer, op)]
-    if not any(op.name in GLOBAL_STORES for op in accesses):
+    plan, every = Plan(facts.program), facts.shared(direct_accesses)
+    accesses = {op: access for op, access in every.items() if access.may_change}
+    if not any(access.is_store for access in accesses.values()):
         return plan
-    reaching = with_calls(explorer, accesses)
     # IREE may make regions of a function's blocks, too.
+    reaching = facts.explorer.call_graph.with_calls(accesses)
     if any(op.function and op.block is not op.function.regions[0][0] for op in reaching):
-        _add_fences(explorer, plan, accesses)
+        _add_fences(facts.explorer, plan, accesses)
     # Any value may fold to a load or a constant. An initializer that reads no state has nothing to lose by that.
-    readers = {op.function for op in reaching if op.name not in GLOBAL_STORES}
-    for store in explorer.ops(*GLOBAL_STORES):
-        if store.function in readers or not _is_initializer(store.function):
-            hide_operand(facts.program, plan, store, 0)
-            plan.did(store, _WHY)
+    for op, access in every.items():
+        if access.is_store and (not _is_initializer(op.function) or op.function in facts.shared(_state_readers)):
+            hide_operand(facts.program, plan, op, 0)
+            plan.did(op, _WHY)
     return plan
+
+
+def _state_readers(facts: Facts) -> set[Op | None]:
+    """The functions that load a global which may change."""
+    functions = facts.explorer.with_role(Role.FUNCTION)
+    return {op for op in functions if any(each.may_change and not each.is_store for each in facts[GlobalAccesses, op])}
 
 
 @rewrite(repeat=False)
 def guard_stores(facts: Facts) -> Plan:
     """Guard again, for the stream phase, the stores of scalars and of buffers that may be just what a load gave."""
     explorer, plan = facts.explorer, Plan(facts.program)
-    stores = explorer.ops("util.global.store")
+    stores = explorer.with_role(Role.STORE)
     writers: dict[Op | None, list[Op]] = {}
     for store in stores:
         writers.setdefault(explorer.target(store), []).append(store)
-    writers = {state: with_calls(explorer, ops) for state, ops in writers.items()}
+    writers = {state: explorer.call_graph.with_calls(ops) for state, ops in writers.items()}
 
     def is_at_risk(store: Op, load: Op) -> bool:
         if (state := explorer.target(store)) is not explorer.target(load):
-            return may_change(explorer, load) or not _is_initializer(store.function)
+            return facts.shared(direct_accesses)[load].may_change or not _is_initializer(store.function)
         others = [op for op in writers[state] if op is not store]
         if load.block is store.block:
             return any(load.index < op.index < store.index for op in others)
         return load.function is not store.function or any(op.function is store.function for op in others)
 
     for store in stores:
-        is_buffer = store.operand(0).type.text.startswith("!stream.resource")
+        is_buffer = stream.is_resource(store.operand(0))
         is_scalar_state = not (is_buffer or _is_initializer(store.function))
         if is_scalar_state or any(is_at_risk(store, load) for load in _loads_of(explorer, store.operand(0))):
             hide_operand(facts.program, plan, store, 0)
@@ -72,7 +77,7 @@ def guard_stores(facts: Facts) -> Plan:
 
 
 def _is_initializer(function: Op | None) -> bool:
-    return function is not None and function.name == "util.initializer"
+    return function is not None and function.symbol is None
 
 
 def _loads_of(explorer: Explorer, value: Value) -> list[Op]:
@@ -86,14 +91,14 @@ def _loads_of(explorer: Explorer, value: Value) -> list[Op]:
     return [flow.op for node in nodes for flow in explorer.flows_to(node) if flow.kind is FlowKind.LOAD]
 
 
-def _add_fences(explorer: Explorer, plan: Plan, accesses: Sequence[Op]) -> None:
+def _add_fences(explorer: Explorer, plan: Plan, accesses: Mapping[Op, GlobalAccess]) -> None:
     fences = {scope: _new_fence(explorer.program, plan, scope) for scope in set(map(explorer.symbol_scope, accesses))}
-    for op in accesses:
+    for op, access in accesses.items():
         callee = {"callee": fences[explorer.symbol_scope(op)]}
-        if op.name in GLOBAL_LOADS:
-            plan.create("util.call", attributes=callee, before=op)
-        else:
+        if access.is_store:
             plan.create("util.call", attributes=callee, after=op)
+        else:
+            plan.create("util.call", attributes=callee, before=op)
         plan.did(op, "gets a call beside it, as IREE may move it past a loop or a branch that uses its global")
 
 

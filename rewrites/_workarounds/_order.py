@@ -15,29 +15,26 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from operator import attrgetter
 
+from analyses.globals import GlobalAccesses
 from dfx import Facts, Plan, rewrite
-from dfx.dialects import FlowKind, Role
-from dfx.graphs import components, reachable
+from dfx.dialects import FlowKind, Role, stream
+from dfx.graphs import components
 from dfx.ir import Block, EditError, Op
 
-_BARRIER, _NUMBER, _PIN = "util.optimization_barrier", "dfx.order", "dfx.pin"
-_CLONE = "stream.async.clone"
+_BARRIER, _NUMBER, _PIN = stream.Barrier.name, "dfx.order", "dfx.pin"
 _index = attrgetter("index")
-_OUT_OF_SIGHT = None
-_Accesses = dict[Op | None, bool]
-"""Each global that an op may touch, and whether it may change it."""
 
 
 @rewrite(repeat=False)
 def number_accesses(facts: Facts) -> Plan:
     """Record the order of the accesses, and end regions where IREE must not join them."""
-    plan, own = Plan(facts.program), _accesses(facts)
+    plan, own = Plan(facts.program), _accessors(facts)
     for op in own:
         plan.set_attribute(op, _NUMBER, op.index)
-    for earlier in _order_in_blocks(own, {op: op.index for op in own}).values():
+    for earlier in _order_in_blocks(facts, own).values():
         # One region must not both make what is stored and use what is loaded later. IREE ends regions at a barrier.
         for store in dict.fromkeys(
             op for ops in earlier.values() for op in ops if facts.explorer.role(op) is Role.STORE
@@ -49,7 +46,7 @@ def number_accesses(facts: Facts) -> Plan:
         if op.results and any(_is_used_past(each.home, op) for each in op.operands):
             plan.create(_BARRIER, before=op)
             plan.did(op, "ends an execution region, as IREE may put its operands and its users into one")
-    for clone in facts.explorer.ops(_CLONE):
+    for clone in facts.explorer.ops(stream.Clone.name):
         if _is_used_past_control_flow(clone):
             pin = plan.create(_BARRIER, clone.results, [clone.result.type], {_PIN: True}, after=clone)
             for user, index in clone.result.uses:
@@ -72,7 +69,7 @@ def _is_used_past(maker: Op, op: Op) -> bool:
     A clone counts as later, as IREE may sink it.
     """
     uses = (use for result in maker.results for use in result.uses)
-    users = (user for user, _ in uses if user.index > op.index or user.name == _CLONE)
+    users = (user for user, _ in uses if user.index > op.index or user.name == stream.Clone.name)
     return _is_work_beside(maker, op) and any(_is_work_beside(user, op) for user in users)
 
 
@@ -84,8 +81,8 @@ def _is_work_beside(work: Op, op: Op) -> bool:
 def restore_order(facts: Facts) -> Plan:
     """Put the accesses back in their order, and take out what `number_accesses` added."""
     plan = Plan(facts.program)
-    own = {op: found for op, found in _accesses(facts).items() if op.attribute(_NUMBER) is not None}
-    for block, earlier in _order_in_blocks(own, {op: op.attribute(_NUMBER) for op in own}).items():
+    own = [op for op in _accessors(facts) if op.attribute(_NUMBER) is not None]
+    for block, earlier in _order_in_blocks(facts, sorted(own, key=lambda op: op.attribute(_NUMBER))).items():
         if late := next((first for op, ops in earlier.items() for first in ops if first.index > op.index), None):
             plan.did(late, "is put back ahead of a later access to its global")
             for op in _sorted(block, earlier):
@@ -100,57 +97,35 @@ def restore_order(facts: Facts) -> Plan:
     return plan
 
 
-def _accesses(facts: Facts) -> dict[Op, _Accesses]:
-    """Of each load and store of a global that changes, and of each call that leads to one or out of sight."""
-    explorer, found = facts.explorer, defaultdict[Op, _Accesses](dict)
-    for declaration in explorer.with_role(Role.GLOBAL):
-        slot = explorer.storage(declaration)
-        if declaration.attribute("is_mutable"):
-            found.update({flow.op: {declaration: False} for flow in explorer.flows_from(slot)})
-            found.update({flow.op: {declaration: True} for flow in explorer.flows_to(slot)})
-    for call in explorer.with_role(Role.CALL):
-        callee = explorer.callee(call)
-        if call.dialect != "stream" and not (callee and (callee.has_body or callee.attribute("nosideeffects"))):
-            found[call][_OUT_OF_SIGHT] = True
-    by_function = defaultdict[Op | None, _Accesses](dict)
-    for op, accesses in found.items():
-        _add(by_function[op.function], accesses)
-
-    def calls(function: Op | None) -> list[Op]:
-        return list(explorer.calls_to(function)) if function else []
-
-    for function, accesses in by_function.items():
-        for caller in reachable([function], lambda each: [call.function for call in calls(each)]):
-            for call in calls(caller):
-                _add(found[call], accesses)
-    return found
+def _accessors(facts: Facts) -> list[Op]:
+    """The loads and stores of globals that may change, and the calls that lead to one or out of sight."""
+    ops = (op for op in GlobalAccesses.positions(facts) if isinstance(op, Op) and not op.regions)
+    return [op for op in ops if any(each.may_change for each in facts[GlobalAccesses, op])]
 
 
-def _add(accesses: _Accesses, more: _Accesses) -> None:
-    accesses.update({place: writes or accesses.get(place, False) for place, writes in more.items()})
-
-
-def _order_in_blocks(own: dict[Op, _Accesses], numbers: dict[Op, int]) -> dict[Block, dict[Op, list[Op]]]:
-    """For each op, those of its block that must come before it. An op with regions counts with all that is in them."""
-    in_block = defaultdict[Block, dict[Op, _Accesses]](dict)
-    for op in sorted(own, key=numbers.__getitem__):
+def _order_in_blocks(facts: Facts, accessors: Iterable[Op]) -> dict[Block, dict[Op, list[Op]]]:
+    """For each op, those of its block that must come before it, if `accessors` are to run in this order."""
+    in_block = defaultdict[Block, dict[Op, None]](dict)
+    for op in accessors:
         for outer in (op, *op.ancestors):
             if outer.block and outer is not op.function and outer.function:
-                _add(in_block[outer.block].setdefault(outer, {}), own[op])
-    return {block: dict(_conflicts(ops)) for block, ops in in_block.items()}
+                in_block[outer.block][outer] = None
+    return {block: dict(_conflicts(facts, ops)) for block, ops in in_block.items()}
 
 
-def _conflicts(ops: dict[Op, _Accesses]) -> Iterator[tuple[Op, list[Op]]]:
-    writer, readers = defaultdict[Op | None, list[Op]](list), defaultdict[Op | None, list[Op]](list)
-    for op, accesses in ops.items():
-        earlier = []
-        for place, writes in accesses.items():
-            earlier += writer[place]
-            if writes:
-                earlier += readers.pop(place, ())
-                writer[place] = [op]
+def _conflicts(facts: Facts, ops: Iterable[Op]) -> Iterator[tuple[Op, list[Op]]]:
+    """Each op with the last store to each of its globals; and if it stores, with the loads since then."""
+    writer, readers = defaultdict[str | None, list[Op]](list), defaultdict[str | None, list[Op]](list)
+    for op in ops:
+        accesses, earlier = [each for each in facts[GlobalAccesses, op] if each.may_change], []
+        stored = {each.symbol for each in accesses if each.is_store}
+        for symbol in sorted({each.symbol for each in accesses}, key=str):
+            earlier += writer[symbol]
+            if symbol in stored:
+                earlier += readers.pop(symbol, ())
+                writer[symbol] = [op]
             else:
-                readers[place].append(op)
+                readers[symbol].append(op)
         yield op, earlier
 
 

@@ -1,0 +1,234 @@
+"""Which work may still be under way on the device, and which ops may overwrite storage that it uses.
+
+    for race in races(facts):
+        print(race.op, "does not wait for", *race.missing)
+
+IREE's timepoints follow values: a region waits for what it reads, but not for those that read what it overwrites. This
+forward analysis keeps, for each piece of storage, the timepoints of the work that uses it. Storage goes by its
+`Origins`. A call hands storage back to its caller when it returns, or if it is asynchronous when it signals its fence.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import dfx
+from analyses.storage import Arguments, Handles, Origins, is_state
+from dfx import Facts, ValueElement
+from dfx.dialects import Node, Role, Slot, stream
+from dfx.dialects.stream import timepoints_in
+from dfx.explorer import Edge
+from dfx.graphs import reachable
+from dfx.ir import Block, Op, Program, Value
+from dfx.solver import Map, PersistentMap, PersistentSet, PotentialValues, SetOf
+from dfx.toolchain import require_stream_phase
+
+__all__ = ["STATE_IN_USE", "Covered", "PendingWork", "Race", "caller_signals", "pending_before", "races"]
+
+STATE_IN_USE = "dfx.state_in_use"
+"""The global that says when the last asynchronous call is done with the state. It also stands for that as storage."""
+_Storage = frozenset[object]
+_State = PersistentMap[Any, Any]
+Work = Value | Block | Op
+"""A timepoint. Work that none covers is named by the block or op where paths last met, and the work of the previous
+asynchronous call by its function."""
+
+
+class Covered(ValueElement[PersistentSet[Value]]):
+    """The timepoints that are sure to be reached once this one is. It is one of them."""
+
+    lattice = SetOf(Value)
+
+    @classmethod
+    def applies_to(cls, value: Value) -> bool:
+        return value.type.text == stream.TIMEPOINT
+
+    def initialize(self) -> None:
+        timepoint, op = self.value, self.defining_op
+        self.join([timepoint], "is the timepoint itself")
+        if op and (op.name == stream.Join.name or op in self.shared(_Device).uses):
+            for awaited in timepoints_in(op.operands):
+                self.inherit(Covered, awaited, because="waits for it", at=op)
+
+
+class PendingWork(dfx.Forward[_State]):
+    """For each piece of storage, the timepoints of the work that uses it and that may not be done."""
+
+    name = "pending"
+    lattice = Map(object, PotentialValues(1 << 62))
+
+    @classmethod
+    def precondition(cls, program: Program) -> None:
+        require_stream_phase(program)
+
+    def boundary(self, function: Op, /) -> _State:
+        entry, used = function.regions[0][0], self.shared(_Device).used_by.get(function, frozenset())
+        given = frozenset(timepoints_in(entry.arguments))
+        state = self.lattice.best | dict.fromkeys(used, given)
+        if STATE_IN_USE in used and self.explorer.is_open(function):
+            loads = (op.result for op in entry.ops if str(op.attribute("global")) == f"@{STATE_IN_USE}" and op.results)
+            state |= {STATE_IN_USE: given | {next(loads, function)}}
+        return state
+
+    def transfer(self, op: Op, before: _State, /) -> _State:
+        device = self.shared(_Device)
+        if op in device.uses:
+            # What it overwrites is its own from then on, as the earlier work is either waited for or reported.
+            own = timepoints_in(op.results)[0]
+            covered, written = self.final(Covered, own), () if device.only_writes_new_storage(op) else device.writes[op]
+            return before | {
+                each: _uncovered(() if each in written else before[each], [covered]) | {own} for each in device.uses[op]
+            }
+        if used := device.used_by.get(self.explorer.callee(op)):
+            return before | {each: before[each].union(timepoints_in(op.results)) for each in used}
+        if done := [self.final(Covered, each) for each in _awaited_by_host(op)]:
+            return before | {each: _uncovered(pending, done) for each, pending in before.items()}
+        return before
+
+    def along(self, edge: Edge, state: _State, /) -> _State:
+        """Where paths meet, the work gets the name of a timepoint that is passed along and covers it."""
+        if len(edge.target.predecessors) == 1:
+            return state
+        merge = edge.target.block if edge.target.is_first else edge.op
+        flows = (flow for flow in edge.flows if Covered.applies_to(flow.target))
+        passed = [(flow.target, self.final(Covered, flow.source)) for flow in flows]
+
+        def renamed(work: Work) -> object:
+            return next((name for name, covered in passed if work in covered), merge)
+
+        return state | {each: frozenset(map(renamed, pending)) for each, pending in state.items()}
+
+
+def _uncovered(pending: Iterable[Work], covered: Sequence[PersistentSet[Value]]) -> frozenset[Work]:
+    return frozenset(work for work in pending if not any(work in each for each in covered))
+
+
+def _awaited_by_host(op: Op) -> list[Value]:
+    if wait := stream.FenceAwait.match(op):
+        exports = (stream.TimepointExport.match(fence.defining_op) for fence in wait.fences)
+        return [each.awaited for each in exports if each and wait.timeout.home.attribute("value") == -1]
+    return timepoints_in(op.operands) if op.name == stream.Await.name else []
+
+
+class Race(NamedTuple):
+    """An op that may start, or hand storage back, before earlier work is done with that storage."""
+
+    op: Op
+    action: str
+    """What `op` does, such as "overwrites or frees storage"."""
+    missing: Sequence[Work]
+    """The work that it does not wait for."""
+
+
+def races(facts: Facts) -> Iterator[Race]:
+    """In text order. For an asynchronous function the op is its return, which its signal must not come before."""
+    explorer, device, signals = facts.explorer, facts.shared(_Device), facts.shared(caller_signals)
+    late_signals = set(signals.values())
+    for op in explorer.ops():
+        function, awaited = op.function, timepoints_in((signals.get(op) or op).operands)
+        if function not in device.used_by:
+            continue
+        if op in device.uses:
+            action, storage = "overwrites or frees storage", device.writes[op]
+        elif (callee := explorer.callee(op)) in device.used_by:
+            action, storage = "overwrites storage", device.written_by.get(callee, frozenset())
+        elif explorer.role(op) is Role.RETURN or (op.name == stream.ChainExternal.name and op not in late_signals):
+            action, storage = "hands back storage", device.changed_later(function)
+        else:
+            continue
+        pending = pending_before(facts, op, storage)
+        if device.only_writes_new_storage(op):  # work from an earlier run of the block used an earlier allocation
+            pending = [work for work in pending if isinstance(work, Value) and work.defining_op and work.block is op.block]
+        if missing := _uncovered(pending, [facts[Covered, each] for each in awaited]):
+            yield Race(op, action, [work for work in pending if work in missing])
+
+
+def pending_before(facts: Facts, op: Op, storage: Iterable[object] | None = None) -> list[Work]:
+    """The work that may be under way just before `op`, in text order: all of it, or that which uses `storage`."""
+    state = facts[PendingWork, op]
+    return sorted({work for each in (state if storage is None else storage) for work in state[each]}, key=_in_text_order)
+
+
+def _in_text_order(work: Work) -> tuple[int, int]:
+    if isinstance(work, Value):
+        return work.home.index, work.index
+    return (work.ops[0] if isinstance(work, Block) else work).index, -1
+
+
+def caller_signals(facts: Facts) -> dict[Op, Op]:
+    """For each return of an asynchronous function, the op of its block that signals the caller's fences and no others."""
+    found = {}
+    for signal in facts.explorer.ops(stream.ChainExternal.name, stream.FenceSignal.name):
+        fences = [each for each in signal.operands if each.type.text == "!hal.fence"]
+        are_given = all(each.home is signal.function and each.block.index == 0 and len(each.uses) == 1 for each in fences)
+        if are_given and signal.block and facts.explorer.role(end := signal.block.ops[-1]) is Role.RETURN:
+            found[end] = signal
+    return found
+
+
+class _Device:
+    """The storage that each op on the device uses and overwrites, and the same for each function with its callees."""
+
+    def __init__(self, facts: Facts) -> None:
+        self._facts, self._handles, explorer = facts, facts.shared(Handles), facts.explorer
+        self._stored_in: dict[object, set[Slot]] = defaultdict(set)
+        for slot in self._handles.globals:
+            for store in explorer.flows_to(slot):
+                for origin in facts[Origins, store.source]:
+                    self._stored_in[origin].add(slot)
+        self.uses: dict[Op, _Storage] = {}
+        self.writes: dict[Op, _Storage] = {}
+        for op in explorer.ops():
+            is_work = not (explorer.callee(op) or op.name == stream.TimepointBarrier.name or op.dialect == "scf")
+            if is_work and timepoints_in(op.results):
+                if used := self._storage(op.results if op.name == stream.Alloca.name else op.operands):
+                    self.uses[op], self.writes[op] = used, self._storage(self._written_by(op))
+        self._state = frozenset(
+            each
+            for op, written in self.writes.items()
+            for each in written
+            if isinstance(each, Slot) and is_state(each) and op.function and op.function.symbol
+        )
+        """The globals that a call may overwrite."""
+        # Asynchronous calls must use the state one after the other, so each use of it counts as a write.
+        for op, used in self.uses.items() if facts.shared(caller_signals) else ():
+            if not used.isdisjoint(self._state):
+                self.uses[op], self.writes[op] = used | {STATE_IN_USE}, self.writes[op] | {STATE_IN_USE}
+        self.used_by, self.written_by = self._by_function(self.uses), self._by_function(self.writes)
+
+    def changed_later(self, function: Op) -> _Storage:
+        """The storage that others may overwrite once `function` has returned."""
+        explorer = self._facts.explorer
+        shared = self._state | self._facts.shared(Arguments).lent | {STATE_IN_USE}
+        if not explorer.calls_to(function):
+            return shared
+        own = {each for each in self.used_by[function] if isinstance(each, Value) and each.function is function}
+        returned = self._storage(flow.source for slot in explorer.results(function) for flow in explorer.flows_to(slot))
+        return shared | (frozenset().union(*self.written_by.values()) - (own - returned))
+
+    def only_writes_new_storage(self, op: Op) -> bool:
+        """Whether all that `op` writes was allocated in this very run of its block."""
+        roots = map(self._handles.root, self._written_by(op))
+        are_new = all(root.home.name == stream.Alloca.name and root.block is op.block for root in roots)
+        return op in self.uses and are_new and not any(isinstance(each, Slot | str) for each in self.writes[op])
+
+    def _written_by(self, op: Op) -> list[Value]:
+        return [write.value for each in op.walk() for write in self._handles.writes.get(each, ())]
+
+    def _storage(self, values: Iterable[Node]) -> _Storage:
+        """Their origins, and the globals that those are stored in."""
+        origins = [each for value in set(values) if stream.is_resource(value) for each in self._facts[Origins, value]]
+        return frozenset(reachable(origins, lambda origin: self._stored_in.get(origin, ())))
+
+    def _by_function(self, storage: dict[Op, _Storage]) -> dict[Any, _Storage]:
+        own: dict[Op, set[object]] = defaultdict(set)
+        for op, touched in storage.items():
+            if op.function:
+                own[op.function] |= touched
+        found: dict[Op, _Storage] = {}
+        for function, each in own.items():
+            for caller in self._facts.explorer.call_graph.transitive_callers(function):
+                found[caller] = found.get(caller, frozenset()) | each
+        return found

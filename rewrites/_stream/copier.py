@@ -1,0 +1,103 @@
+"""Making a copy, in flat `stream.async` code or among execution regions."""
+
+from __future__ import annotations
+
+from math import prod
+
+from analyses.sizes import size_operand
+from analyses.storage import Handles, device_of
+from dfx import Facts, Plan
+from dfx.dialects import stream
+from dfx.ir import Op, Type, Value
+from rewrites._stream.regions import Arithmetic
+
+_BUFFER_OF_VIEW, _LENGTH = "hal.buffer_view.buffer", "hal.buffer.length"
+CHEAPER_TO_MAKE = (stream.AsyncAlloca.name, stream.Splat.name)
+"""The ops that are run again, where another's result would be copied."""
+
+
+class Copier:
+    def __init__(self, facts: Facts, plan: Plan) -> None:
+        self._facts, self.plan = facts, plan
+        self.copied: set[tuple[Op, int]] = set()
+        """The operands that this plan gives a copy."""
+        self._is_scheduled = bool(facts.explorer.ops(stream.AsyncExecute.name))
+
+    def copy_operand(self, op: Op, index: int, *, keeps_lifetimes_apart: bool = False) -> bool:
+        """Give an operand a copy. Returns False if it has one already."""
+        if (op, index) in self.copied:
+            return False
+        self.copied.add((op, index))
+        self.plan.set_operand(op, index, self.copy(op.operand(index), op, as_transfer=keeps_lifetimes_apart))
+        return True
+
+    def copy(self, value: Value, before: Op, *, type: Type | None = None, as_transfer: bool = False) -> Value:
+        """A buffer with the contents of `value`. Usage passes through a clone, but not always through a transfer."""
+        facts, plan, type = self._facts, self.plan, type or value.type
+        size, in_region, is_staging = size_before(facts, plan, value, before), is_in_region(before), "staging" in type.text
+        while cast := stream.Cast.match(value.defining_op):  # refinement could make a second copy of the cast
+            value = cast.resource
+        device = None if in_region else device_of(facts, value)
+        if self._is_scheduled and not in_region:
+            return self._copy_in_region(value, size, type, device, before)
+        maker = facts.shared(Handles).root(value).home
+        is_cheap = maker.name in CHEAPER_TO_MAKE and maker.function is before.function and not is_staging
+        if is_cheap and all(facts.explorer.dominance.is_available(each, before) for each in maker.operands):
+            attributes = {**maker.attributes, "affinity": device}
+            return plan.create(maker.name, maker.operands, [type], attributes, before=before, like=maker).result
+        if as_transfer or is_staging:
+            devices = dict.fromkeys(("source_affinity", "target_affinity"), device)
+            return plan.create(stream.Transfer.name, [value, size, size], [type], devices, before=before).result
+        return plan.create(stream.Clone.name, [value, size, size], [type], {"affinity": device}, before=before).result
+
+    def copy_export(self, export: stream.Export, before: Op) -> Value:
+        """A buffer view with the contents of the one that `export` makes."""
+        copy = self.copy(export.resource, before, as_transfer=not self._is_scheduled)
+        operands = [copy, *export.dims, export.resource_size]
+        return self.plan.create(export.name, operands, [export.result.type], export.op.attributes, before=before).result
+
+    def copy_view(self, view: Value, type: Type, before: Op) -> Value:
+        """A buffer view with the contents of `view`, which holds a tensor of that type."""
+        plan, program, index = self.plan, self._facts.program, self._facts.program.type("index")
+        axes = [program.attribute(f"{axis} : index") for axis, size in enumerate(type.shape or ()) if size is None]
+        extents = [
+            plan.create(stream.Dim.name, [view], [index], {"index": axis}, before=before).result for axis in axes
+        ]
+        if type.element and type.element.byte_size and (type.element.bit_width or 8) % 8 == 0:
+            static = prod(size for size in type.shape or () if size is not None)
+            size = plan.constant(static * type.element.byte_size, index, before=before)
+            for extent in extents:
+                size = Arithmetic(self._facts, plan, before).multiply(size, extent)
+        else:  # IREE packs or widens such elements
+            buffer = plan.create(_BUFFER_OF_VIEW, [view], [program.type("!hal.buffer")], before=before)
+            size = plan.create(_LENGTH, buffer.results, [index], before=before).result
+        external, device = program.type("!stream.resource<external>"), device_of(self._facts, view)
+        attributes = {"result_encoding": type, "affinity": device}
+        whole = plan.create(stream.Import.name, [view, *extents, size], [external], attributes, before=before).result
+        if self._is_scheduled:
+            copy = self._copy_in_region(whole, size, external, device, before)
+        else:
+            copy = plan.create(stream.Clone.name, [whole, size, size], [external], {"affinity": device}, before=before).result
+        attributes = {"source_encoding": type, "affinity": device}
+        return plan.create(stream.Export.name, [copy, *extents, size], [view.type], attributes, before=before).result
+
+    def _copy_in_region(self, value: Value, size: Value, type: Type, device: object, before: Op) -> Value:
+        plan, timepoint = self.plan, self._facts.program.type(stream.TIMEPOINT)
+        operands: list[list[Value]] = [[value], [size], [size], []]
+        region = plan.create(stream.AsyncExecute.name, operands, [type, timepoint], {"affinity": device}, before=before, regions=1)
+        body = plan.add_block(region, [value.type])
+        name = stream.Transfer.name if "staging" in type.text else stream.Clone.name
+        copy = plan.create(name, [body.arguments[0], size, size], [type], into=body)
+        plan.create(stream.Yield.name, [copy.result, size], into=body)
+        waited = [[region.result], [size], [region.results[1]]]
+        return plan.create(stream.Await.name, waited, [type], before=before).result
+
+
+def size_before(facts: Facts, plan: Plan, resource: Value, op: Op) -> Value:
+    """The size of a resource, for a new op just before `op`."""
+    index = facts.program.type("index")
+    return size_operand(facts, resource, op) or plan.create(stream.Size.name, [resource], [index], before=op).result
+
+
+def is_in_region(op: Op) -> bool:
+    return op.parent is not None and op.parent.name == stream.AsyncExecute.name
