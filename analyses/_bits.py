@@ -5,7 +5,7 @@ from __future__ import annotations
 from dfx.solver import Lattice
 
 
-class Bits(Lattice[int]):
+class BitSets(Lattice[int]):
     """Unlike `BitInteger` it has no width: -1 is every bit, however many there may be."""
 
     best, worst = 0, -1

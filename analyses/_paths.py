@@ -20,15 +20,15 @@ COPIES = frozenset(FlowKind) - {FlowKind.TIE, FlowKind.VIEW, FlowKind.CAST}
 
 
 class Way(NamedTuple):
-    """It can be taken if `source` can run and all of `conditions` can be true. With no source, it is a start."""
+    """A way into a segment. It can be taken if `source` runs and `conditions` hold. An entry point has no source."""
 
     source: Segment | None
     conditions: tuple[Expression, ...]
     op: Op
 
 
-class Paths:
-    """Get it with `facts.shared(Paths)`."""
+class PathConditions:
+    """Get it with `facts.shared(PathConditions)`."""
 
     def __init__(self, facts: Facts) -> None:
         self._explorer, self._graph = facts.explorer, facts.explorer.control_flow
@@ -45,7 +45,7 @@ class Paths:
         return [Way(self._graph.segment(call), (), call) for call in self._explorer.calls_to(holder)]
 
     def of(self, flow: Flow) -> Way:
-        """The way on which a flow takes place."""
+        """The way that control takes when `flow` happens."""
         edge = self.edge_of(flow)
         return self._along(edge) if edge else Way(self._graph.segment(flow.op), (), flow.op)
 

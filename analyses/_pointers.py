@@ -5,11 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from dfx import InputError
-from dfx.dialects import AccessKind, MemoryEffect, Node, Role
+from dfx.dialects import AccessKind, Memory, MemoryEffect, Node, Role
 from dfx.explorer import Explorer
 from dfx.ir import Op, Value
 
 ALLOCATIONS = (AccessKind.ALLOCATE, AccessKind.ALLOCATE_AUTOMATIC)
+USES = (AccessKind.READ, AccessKind.WRITE, AccessKind.FREE)
 
 
 def is_pointer(node: Node) -> bool:
@@ -24,13 +25,26 @@ def require_pointer(analysis: str, key: Any) -> Any:
     return key
 
 
+def stated_accesses(explorer: Explorer, op: Op) -> list[tuple[AccessKind, Value | Memory]]:
+    """The memory effects in the row of `op`, each with what it is on."""
+    effects = explorer.row(op).effects_of(op) or ()
+    return [(effect.kind, effect.target(op)) for effect in effects if isinstance(effect, MemoryEffect)]
+
+
 def is_allocated(explorer: Explorer, value: Value) -> bool:
     """Whether the op that defines `value` makes new memory for it."""
-    if op := value.defining_op:
-        for effect in explorer.row(op).effects_of(op) or ():
-            if isinstance(effect, MemoryEffect) and effect.kind in ALLOCATIONS and effect.target(op) is value:
-                return True
-    return False
+    op = value.defining_op
+    return op is not None and any(kind in ALLOCATIONS and on is value for kind, on in stated_accesses(explorer, op))
+
+
+def only_frees(explorer: Explorer, op: Op) -> bool:
+    """Whether `op` frees memory and has no other effect."""
+    effects = explorer.row(op).effects_of(op) or ()
+    return {effect.kind if isinstance(effect, MemoryEffect) else effect for effect in effects} == {AccessKind.FREE}
+
+
+def ends_block(op: Op) -> bool:
+    return op.block is not None and op is op.block.ops[-1]
 
 
 def is_parameter(explorer: Explorer, value: Value) -> bool:

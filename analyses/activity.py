@@ -1,7 +1,7 @@
 """The values and buffers in each AD region that depend on its active arguments.
 
-facts[Activity, value]            # the regions around `value` in which it is active, outermost first
-is_active(facts, buffer, region)  # also for a buffer that the region captures
+    facts[Activity, value]            # the regions around `value` in which it is active, outermost first
+    is_active(facts, buffer, region)  # also for a buffer that the region captures
 
 A value computed from an active one is active, and so is a buffer that may receive one at any time in the region.
 This is forward ("varied") activity analysis, flow-insensitive in memory. It does not ask whether a value is also useful
@@ -14,11 +14,13 @@ from collections.abc import Hashable, Iterator
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
-from analyses._bits import Bits
+from analyses._bits import BitSets
+from analyses._cache import per_facts
 from analyses._pointers import is_parameter, is_pointer
-from analyses.alias import Base, OverlapIndex, bases_of
+from analyses.alias import Base, bases_of
+from analyses.alias._classes import OverlapIndex
 from analyses.effects import DirectEffects, accesses_within
-from analyses.effects._footprints import bases_touched
+from analyses.effects._conflicts import bases_touched
 from dfx import Facts, InputError, ProgramElement, ValueElement
 from dfx.dialects import AD_REGIONS, AccessKind, RegionInput, Slot, region_inputs
 from dfx.explorer import Explorer
@@ -41,8 +43,8 @@ class _Nests:
         self.forwarded = {(flow.op, flow.operand) for flow in facts.explorer.flows}
 
 
-class _Inputs(NamedTuple):
-    """All that an op computes from, or only what steers it: the operands that it does not merely pass on."""
+class _Operands(NamedTuple):
+    """The operands of an op and its terminators: all, or only those that steer it and that it does not pass on."""
 
     op: Op
     which: Literal["all", "steering"]
@@ -51,7 +53,7 @@ class _Inputs(NamedTuple):
         return self.op.name
 
 
-class _Contents(NamedTuple):
+class _Written(NamedTuple):
     """What is written to one group of bases of an OverlapIndex."""
 
     key: Hashable
@@ -61,10 +63,10 @@ class _Contents(NamedTuple):
 
 
 _BY_OPERAND = "has an active operand"
-_Node = Value | _Inputs | _Contents
+_Node = Value | _Operands | _Written
 
 
-class _Place(NamedTuple):
+class _Scoped(NamedTuple):
     scope: Op
     """The outermost AD region."""
     node: _Node
@@ -74,14 +76,14 @@ class _Place(NamedTuple):
 
 
 def _followed_callee(explorer: Explorer, call: Op) -> Op | None:
-    """A call whose row describes its callee is an op like any other."""
+    """The callee, unless the row of the call describes it."""
     return None if explorer.row(call).describes_callee else explorer.callee(call)
 
 
-def _computed_from(facts: Facts, node: Value | _Inputs) -> Iterator[tuple[Value | _Inputs, str, Op]]:
-    """One step back through operands, leaving out memory and what calls return."""
+def _computed_from(facts: Facts, node: Value | _Operands) -> Iterator[tuple[Value | _Operands, str, Op]]:
+    """What `node` directly depends on, apart from memory and the results of calls."""
     nests = facts.shared(_Nests)
-    if isinstance(node, _Inputs):
+    if isinstance(node, _Operands):
         op = node.op
         ends = [block.ops[-1] for region in op.regions for block in region if block.ops]
         for user in (op, *(inner for end in ends for inner in end.walk())):
@@ -97,15 +99,19 @@ def _computed_from(facts: Facts, node: Value | _Inputs) -> Iterator[tuple[Value 
         if entry.shadow:
             yield entry.shadow, "has a shadow that is active further out", op
     elif node.defining_op and not _followed_callee(facts.explorer, op):
-        yield _Inputs(op, "steering" if flows and not facts.explorer.entries_at(node) else "all"), "is computed by", op
+        yield (
+            _Operands(op, "steering" if flows and not facts.explorer.entries_at(node) else "all"),
+            "is computed by",
+            op,
+        )
     elif node.owner is node.block and (not flows or facts.explorer.entries_at(node)):
-        yield _Inputs(op, "steering"), "is given by", op
+        yield _Operands(op, "steering"), "is given by", op
 
 
 class _Parameters(ProgramElement[int]):
     """One bit for each parameter that a node of a callee is computed from; all of them if memory may play a part."""
 
-    lattice = Bits()
+    lattice = BitSets()
 
     def initialize(self) -> None:
         facts, node = self.facts, self.position
@@ -116,7 +122,7 @@ class _Parameters(ProgramElement[int]):
                 self.indicate_pessimistic_fixpoint()
         elif isinstance(node, Value) and is_parameter(self.explorer, node):
             self.join(1 << node.index)
-        elif isinstance(node, _Inputs) and self.final(DirectEffects, node.op).of_kind(AccessKind.READ):
+        elif isinstance(node, _Operands) and self.final(DirectEffects, node.op).of_kind(AccessKind.READ):
             self.indicate_pessimistic_fixpoint()
         else:
             for source, _, _ in _computed_from(facts, node):
@@ -133,38 +139,32 @@ class _Parameters(ProgramElement[int]):
                     self.join(self.ask(_Parameters, operand))
 
 
+@per_facts
 def _writers(facts: Facts, scope: Op) -> OverlapIndex[Op]:
     """The ops within an outermost region, by what they may write."""
-    known = facts.shared(_known_writers)
-    if scope not in known:
-        index: OverlapIndex[Op] = OverlapIndex(facts)
-        for op in scope.walk()[1:]:
-            written = [access.on for access in facts[DirectEffects, op].of_kind(AccessKind.WRITE)]
-            if op.name in AD_REGIONS:  # derivatives, seeds included, go to the shadows
-                written += [entry.shadow for entry in region_inputs(op) if entry.shadow and is_pointer(entry.shadow)]
-            for base in dict.fromkeys(base for on in written for base in bases_touched(facts, on)):
-                index.add(base, op)
-        known[scope] = index
-    return known[scope]
-
-
-def _known_writers(facts: Facts) -> dict[Op, OverlapIndex[Op]]:
-    return {}
+    index: OverlapIndex[Op] = OverlapIndex(facts)
+    for op in scope.walk()[1:]:
+        written = [access.on for access in facts[DirectEffects, op].of_kind(AccessKind.WRITE)]
+        if op.name in AD_REGIONS:  # derivatives, seeds included, go to the shadows
+            written += [entry.shadow for entry in region_inputs(op) if entry.shadow and is_pointer(entry.shadow)]
+        for base in dict.fromkeys(base for on in written for base in bases_touched(facts, on)):
+            index.add(base, op)
+    return index
 
 
 class _Active(ProgramElement[int]):
     """One bit for each level of AD region whose active arguments a node depends on."""
 
-    lattice = Bits()
-    position: _Place
+    lattice = BitSets()
+    position: _Scoped
 
     def initialize(self) -> None:
         facts, (scope, node) = self.facts, self.position
-        if isinstance(node, _Contents):
+        if isinstance(node, _Written):
             writers = _writers(facts, scope)
             for op in dict.fromkeys(op for base in writers.members(node.key) for op in writers[base]):
-                self._depend(_Inputs(op, "all"), "may be given active data by", op)
-        elif isinstance(node, _Inputs):
+                self._depend(_Operands(op, "all"), "may be given active data by", op)
+        elif isinstance(node, _Operands):
             for source, because, at in _computed_from(facts, node):
                 self._depend(source, because, at)
             for access in self.final(DirectEffects, node.op).of_kind(AccessKind.READ):
@@ -183,28 +183,28 @@ class _Active(ProgramElement[int]):
             self.join(1 << (len(around) - 1), f"is an enzyme_{entry.activity} argument", around[-1])
         levels = partial(int.__and__, (1 << len(around)) - 1)
         for source, because, at in _computed_from(facts, value):
-            self.inherit(_Active, _Place(scope, source), levels, because=because, at=at)
+            self.inherit(_Active, _Scoped(scope, source), levels, because=because, at=at)
         if (call := value.defining_op) and (callee := _followed_callee(self.explorer, call)):
             slots = self.explorer.results(callee)
             bits = self.final(_Parameters, slots[value.index]) if value.index < len(slots) else -1
             used = [operand for index, operand in enumerate(call.operands) if bits >> index & 1]
-            for source in [_Inputs(call, "all")] if bits < 0 else used:
-                self.inherit(_Active, _Place(scope, source), levels, because="is computed by", at=call)
+            for source in [_Operands(call, "all")] if bits < 0 else used:
+                self.inherit(_Active, _Scoped(scope, source), levels, because="is computed by", at=call)
 
     def _depend(self, node: _Node, because: str, at: Op | None) -> None:
-        self.inherit(_Active, _Place(self.position.scope, node), because=because, at=at)
+        self.inherit(_Active, _Scoped(self.position.scope, node), because=because, at=at)
 
     def _hold(self, memory: object, because: str, at: Op | None) -> None:
         writers = _writers(self.facts, self.position.scope)
         for base in bases_touched(self.facts, memory):
             for group in writers.groups(base):
-                self._depend(_Contents(group), because, at)
+                self._depend(_Written(group), because, at)
 
 
 class Activity(ValueElement[int]):
     """The AD regions around a value whose active arguments it depends on, outermost first."""
 
-    lattice = Bits()
+    lattice = BitSets()
 
     @classmethod
     def positions(cls, facts: Facts) -> list[Value]:
@@ -214,7 +214,7 @@ class Activity(ValueElement[int]):
 
     def initialize(self) -> None:
         if around := self.shared(_Nests).around[self.value.block]:
-            self.inherit(_Active, _Place(around[0], self.value))
+            self.inherit(_Active, _Scoped(around[0], self.value))
 
     @property
     def answer(self) -> tuple[Op, ...]:  # type: ignore[override]
@@ -238,24 +238,24 @@ class Activity(ValueElement[int]):
         if not regions:
             reason = "no active argument reaches it" if candidates else "it is in no AD region, and none uses it"
             return Explanation(f"{key} is not active", (Step(reason),))
-        chains = (facts.why(_Active, *_place_and_bit(facts, key, region)).steps for region in regions)
+        chains = (facts.why(_Active, *_position_and_bit(facts, key, region)).steps for region in regions)
         headline = f"{key} is active in {', '.join(map(str, regions))}"
-        # An op's own step says nothing that the step before it, of its result or its write, has not said.
+        # The step for an op's operands only repeats the one for its result or its write.
         steps = (step for chain in chains for step in chain if not step.text.endswith(_BY_OPERAND))
         return Explanation(headline, tuple(steps))
 
 
-def _place_and_bit(facts: Facts, value: Value, region: Op) -> tuple[_Place, int]:
+def _position_and_bit(facts: Facts, value: Value, region: Op) -> tuple[_Scoped, int]:
     around = facts.shared(_Nests).around[region.regions[0][0]]
-    return _Place(around[0], value), 1 << (len(around) - 1)
+    return _Scoped(around[0], value), 1 << (len(around) - 1)
 
 
 def is_active(facts: Facts, value: Value, region: Op) -> bool:
     """Whether `value`, or for a buffer what it holds, may depend on the active arguments of `region`."""
     if region.name not in AD_REGIONS:
-        raise InputError(f"{region} is no AD region", region.location)
+        raise InputError(f"{region} is not an AD region", region.location)
     Activity.locate(facts, value)  # refuses a value of another program
-    place, bit = _place_and_bit(facts, value, region)
+    place, bit = _position_and_bit(facts, value, region)
     return bool(facts[_Active, place] & bit)
 
 

@@ -16,7 +16,7 @@ import struct
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
-from analyses._paths import COPIES, Paths, Way
+from analyses._paths import COPIES, PathConditions, Way
 from analyses.ranges import Range, range_of, width_of
 from dfx import BlockElement, Facts, ProgramElement, ValueElement
 from dfx.dialects import Apply, Expression, Slot, values_in
@@ -140,7 +140,7 @@ class Reachable(BlockElement[bool]):
         return f"the code at line {self.position.location.line}"
 
     def update(self) -> None:
-        for way in self.shared(Paths).into(self.position):
+        for way in self.shared(PathConditions).into(self.position):
             if _can_be_taken(self, way):
                 self.join(True, "is reached from" if way.source else "starts a function that anyone may call", way.op)
 
@@ -152,7 +152,7 @@ class Reachable(BlockElement[bool]):
         steps: list[Step] = []
         pending, seen = [cls.locate(facts, key)], set()
         while pending and not steps:
-            for way in facts.shared(Paths).into(pending.pop()):  # type: ignore[arg-type]
+            for way in facts.shared(PathConditions).into(pending.pop()):  # type: ignore[arg-type]
                 if way.source and facts[cls, way.source]:
                     steps.append(Step("the way there is never taken", way.op))
                     deciding = (value for condition in way.conditions for value in values_in(condition))
@@ -165,14 +165,14 @@ class Reachable(BlockElement[bool]):
         return Explanation(f"{key} never runs", tuple(steps) or (Step("no branch or call leads there"),))
 
 
-class Constant(ValueElement[Any]):
+class Constant(ValueElement[object]):
     """The one value that a value always has. Integers are read as signed, and an i1 is a bool."""
 
     name = "constants"
     lattice = Flat()
 
     def update(self) -> None:
-        node, paths = self.value, self.shared(Paths)
+        node, paths = self.value, self.shared(PathConditions)
         runs = isinstance(node, Slot) or self.ask(Reachable, paths.segment_of(node))
         found = None if isinstance(node, Slot) else self._computed(node)
         for value, because, op in self._passed() if found is None else [found]:
@@ -205,13 +205,13 @@ class Constant(ValueElement[Any]):
         for entry in explorer.entries_at(node):
             return [(ANYTHING, f"comes from {entry.kind.value}", entry.op)]
         found = []
-        if isinstance(node, Slot) and self.shared(Paths).may_load_initial_value(node):
+        if isinstance(node, Slot) and self.shared(PathConditions).may_load_initial_value(node):
             found.append((_initial_value(node), "may have its initial value", home))
         if not (flows or found) or any(flow.kind not in COPIES or flow.source.type is not node.type for flow in flows):
             return [(ANYTHING, "is not known to be a constant", home)]
         for flow in flows:
             value = self.ask(Constant, flow.source)
-            if _can_be_taken(self, self.shared(Paths).of(flow)):
+            if _can_be_taken(self, self.shared(PathConditions).of(flow)):
                 found.append((value, f"may be {flow.source}", flow.op))
         return found
 

@@ -1,8 +1,8 @@
 """Whether a buffer, or anything derived from it, outlives a region or an iteration, and by which op.
 
-escape = facts[Escape, buffer]
-escape.leaves(loop)  # the op by which it outlives an iteration of `loop`, or None
-escape.captured_by   # the op that lets code out of sight reach it, or None
+    escape = facts[Escape, buffer]
+    escape.leaves(loop)  # the op by which it outlives an iteration of `loop`, or None
+    escape.captured_by   # the op that lets code out of sight reach it, or None
 
 This is capture tracking as in LLVM: flow-insensitive, along the explorer's flows, with a summary for each parameter of
 a callee. A pointer that is stored anywhere counts as captured, even if the cell is never read.
@@ -15,10 +15,10 @@ from collections.abc import Hashable, Iterator
 from functools import partial
 from typing import Any
 
-from analyses._bits import Bits
-from analyses._pointers import is_asynchronous, is_pointer, require_pointer
+from analyses._bits import BitSets
+from analyses._pointers import ends_block, is_asynchronous, is_pointer, require_pointer, stated_accesses
 from dfx import Annotation, Facts, InputError, ProgramElement, ValueElement
-from dfx.dialects import AD_REGIONS, AccessKind, Flow, FlowKind, MemoryEffect, Slot, region_inputs
+from dfx.dialects import AD_REGIONS, AccessKind, Flow, FlowKind, Slot, region_inputs
 from dfx.explorer import Explorer
 from dfx.ir import Block, Op, Value
 from dfx.solver import Explanation, Lattice, Step
@@ -67,13 +67,12 @@ def _captures(facts: Facts, value: Value, flows: tuple[Flow, ...]) -> Iterator[t
             yield "is used in a region that may run later", later
         elif is_asynchronous(op):
             yield "is used asynchronously", op
-        elif op.block and op is op.block.ops[-1] and op.block.parent.name in AD_REGIONS and not op.successors:
+        elif ends_block(op) and op.parent and op.parent.name in AD_REGIONS and not op.successors:
             yield "is yielded from an AD region", op  # its shadow leaves too, as a result that no flow describes
         elif not (row := explorer.row(op)).may_capture(op, index):
             lent.add(op)
         elif (op, index) not in followed or row.captures is not None or (row.flows and row.effects is None):
-            effects = row.effects_of(op) or ()
-            stores = any(isinstance(each, MemoryEffect) and each.kind is AccessKind.WRITE for each in effects)
+            stores = any(kind is AccessKind.WRITE for kind, _ in stated_accesses(explorer, op))
             yield "is stored to memory" if stores and not row.role else "may be kept", op
     for boundary in explorer.exits_at(value):
         if boundary.op not in lent:
@@ -81,7 +80,7 @@ def _captures(facts: Facts, value: Value, flows: tuple[Flow, ...]) -> Iterator[t
 
 
 class _Exit:
-    """The depth of the outermost block that is left; 0 is out of sight. The op is a witness, no part of the value."""
+    """The depth of the outermost block that a value leaves; 0 if it is captured. `==` ignores the witness `by`."""
 
     __slots__ = ("by", "depth")
 
@@ -109,7 +108,7 @@ class _Exits(Lattice[_Exit]):
 
 
 class Lifespan:
-    """How far one value, and all that is derived from it, gets."""
+    """Which regions a value, or anything derived from it, outlives."""
 
     __slots__ = ("_by", "_depth", "_facts", "_value")
 
@@ -134,7 +133,7 @@ class Lifespan:
         return tuple(numbers)
 
     def leaves(self, op: Op) -> Op | None:
-        """The op by which it outlives one run of a region of `op`. A value from outside `op` outlives it by its own."""
+        """The op by which it outlives one run of a region of `op`. For a value from outside, its definition."""
         parent = self._value.block.parent
         if parent is not op and not op.contains(parent):
             return self._value.home
@@ -176,7 +175,7 @@ def _onward(facts: Facts, value: Value) -> tuple[Flow, ...]:
 class _Returned(ValueElement[int]):
     """One bit for each result of its own function that a value may flow to."""
 
-    lattice = Bits()
+    lattice = BitSets()
 
     @classmethod
     def shortcut(cls, facts: Facts, key: Any) -> int | None:
@@ -193,7 +192,7 @@ class _Returned(ValueElement[int]):
 
 
 class _ReturnedThroughCall(ProgramElement[int]):
-    """The same for one operand of one call, so that a value with many calls does not ask about all at each change."""
+    """`_Returned` for one operand of one call, so that a change does not revisit all the calls that take a value."""
 
     lattice = _Returned.lattice
 
@@ -250,10 +249,12 @@ class Escape(ValueElement[_Exit]):
         if flow.kind is FlowKind.RETURN:
             self.join(_Exit(depth_of(op.block), op), "is returned", op)
         elif isinstance(target, Slot):
-            self._capture("is stored to a global" if target.role == "global" else "goes to a bodiless function", op)
+            self._capture(
+                "is stored to a global" if target.role == "global" else "goes to a function without a body", op
+            )
         elif not is_pointer(target):
             if not _is_only_read(self.explorer, target):
-                self._capture("becomes a value that is no pointer", op)
+                self._capture("becomes a value that is not a pointer", op)
         elif flow.kind is FlowKind.CALL:
             self.inherit(Escape, target, partial(_if_captured, op), because="is passed by a call", at=op)
             bits = self.final(_Returned, target)

@@ -10,10 +10,10 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Hashable, Iterable, Mapping
+from functools import partial
 from math import prod
 from typing import Any, NamedTuple
 
-from analyses.constants import constant_of
 from dfx import Facts
 from dfx.dialects import Expression, FlowKind, Node, fold, values_in
 from dfx.graphs import reachable
@@ -38,7 +38,7 @@ _OPERATORS: dict[str, Callable[..., Formula]] = {"addi": operator.add, "subi": o
 _MERGES = (FlowKind.BRANCH, FlowKind.REGION, FlowKind.TIE)
 
 
-class _Call(NamedTuple):
+class _Application(NamedTuple):
     """A variable that is a function of other formulas."""
 
     function: str
@@ -49,7 +49,10 @@ class _Call(NamedTuple):
 
 
 class Formula:
-    """A polynomial with whole coefficients. Its variables are values, names, and calls of `align`, `max` and so on."""
+    """A polynomial with whole coefficients. Its variables are values, names, and calls of `align`, `max` and so on.
+
+    Its arithmetic is that of unbounded integers. One without variables equals its number.
+    """
 
     __slots__ = ("_terms",)
 
@@ -73,7 +76,7 @@ class Formula:
     def variables(self) -> set[Any]:
         """Its values and names, also those inside calls."""
         found = {variable for monomial in self._terms for variable, _ in monomial}
-        calls = {variable for variable in found if isinstance(variable, _Call)}
+        calls = {variable for variable in found if isinstance(variable, _Application)}
         return (found - calls).union(*(operand.variables for call in calls for operand in call.operands))
 
     @property
@@ -85,12 +88,12 @@ class Formula:
         ]
 
     def is_at_least(self, other: Formula) -> bool:
-        """Whether that is plain to see, if no variable is negative."""
+        """Whether no coefficient of `self - other` is negative, which proves it if no variable is negative."""
         return all(coefficient > 0 for coefficient in (self - other)._terms.values())
 
     def substitute(self, known: Mapping[Any, Formula]) -> Formula:
         def replaced(variable: Any) -> Formula:
-            if isinstance(variable, _Call):
+            if isinstance(variable, _Application):
                 return Formula.call(variable.function, *(operand.substitute(known) for operand in variable.operands))
             return known.get(variable, Formula(variable))
 
@@ -108,40 +111,52 @@ class Formula:
                 if larger.is_at_least(smaller):
                     return larger if function == "max" else smaller
         elif b is not None and b > 0:  # the terms that `b` divides come out of the call
-            whole = _of((monomial, factor // b) for monomial, factor in first._terms.items() if factor % b == 0)
+            whole = _summed((monomial, factor // b) for monomial, factor in first._terms.items() if factor % b == 0)
             rest = first - whole * second
-            inside = _Call(function, (rest, second)) if rest.number is None else _FUNCTIONS[function](rest.number, b)
+            inside = (
+                _Application(function, (rest, second)) if rest.number is None else _FUNCTIONS[function](rest.number, b)
+            )
             return (whole * second if function == "align" else whole) + Formula(inside)
-        return Formula(_Call(function, (first, second)))
+        return Formula(_Application(function, (first, second)))
 
-    def __add__(self, other: Formula) -> Formula:
-        return _of((*self._terms.items(), *other._terms.items()))
+    def __add__(self, other: Formula | int) -> Formula:
+        return _summed((*self._terms.items(), *_terms_of(other)))
 
-    def __sub__(self, other: Formula) -> Formula:
-        return _of((*self._terms.items(), *((monomial, -factor) for monomial, factor in other._terms.items())))
+    def __mul__(self, other: Formula | int) -> Formula:
+        return _summed((_times(a, b), x * y) for a, x in self._terms.items() for b, y in _terms_of(other))
 
-    def __mul__(self, other: Formula) -> Formula:
-        return _of((_times(a, b), x * y) for a, x in self._terms.items() for b, y in other._terms.items())
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __sub__(self, other: Formula | int) -> Formula:
+        return _summed((*self._terms.items(), *((monomial, -factor) for monomial, factor in _terms_of(other))))
+
+    def __rsub__(self, other: int) -> Formula:
+        return self * -1 + other
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Formula) and self._terms == other._terms
+        return (
+            self._terms == other._terms
+            if isinstance(other, Formula)
+            else isinstance(other, int) and self.number == other
+        )
 
     def __hash__(self) -> int:
-        return hash(frozenset(self._terms.items()))
+        return hash(frozenset(self._terms.items()) if any(self._terms) else self.constant)
 
     def __str__(self) -> str:
-        """As Python would take it: `512*batch*length + 64`."""
+        """The formula as a Python expression: `512*batch*length + 64`."""
         terms = []
         for factor, variables in self.terms:
             names = sorted(map(str, variables))
-            terms.append((-len(names), names, "*".join([str(factor)] * (factor != 1 or not names) + names)))
+            factors = names if factor == 1 and names else [str(factor), *names]
+            terms.append((-len(names), names, "*".join(factors)))
         return " + ".join(text for *_, text in sorted(terms)).replace("+ -", "- ") or "0"
 
     def __repr__(self) -> str:
         return f"<Formula {self}>"
 
 
-def _of(terms: Iterable[tuple[_Monomial, int]]) -> Formula:
+def _summed(terms: Iterable[tuple[_Monomial, int]]) -> Formula:
     summed: dict[_Monomial, int] = {}
     for monomial, factor in terms:
         summed[monomial] = summed.get(monomial, 0) + factor
@@ -150,7 +165,13 @@ def _of(terms: Iterable[tuple[_Monomial, int]]) -> Formula:
     return made
 
 
+def _terms_of(operand: Formula | int) -> Iterable[tuple[_Monomial, int]]:
+    return [(frozenset(), operand)] if isinstance(operand, int) else operand._terms.items()
+
+
 def _times(a: _Monomial, b: _Monomial) -> _Monomial:
+    if not b:
+        return a
     powers = dict(a)
     for variable, power in b:
         powers[variable] = powers.get(variable, 0) + power
@@ -174,7 +195,9 @@ class _Formulas:
     """The formulas of one program's values, each computed once."""
 
     def __init__(self, facts: Facts) -> None:
-        self._facts = facts
+        from analyses.constants import constant_of  # here, as the alias analysis needs Formula and no constants
+
+        self._facts, self._constant_of = facts, partial(constant_of, facts)
         self._known: dict[Value, Formula] = {}
 
     def of(self, expression: Expression) -> Formula:
@@ -196,7 +219,7 @@ class _Formulas:
     def _of_value(self, value: Value, definition: Expression | None) -> Formula:
         found = None if definition is None else self._evaluate(definition)
         # Constants come second, as they wrap around and a size that overflows must stay large.
-        if (found is None or found.number is None) and (number := constant_of(self._facts, value)) is not None:
+        if (found is None or found.number is None) and (number := self._constant_of(value)) is not None:
             return Formula(number)
         return found or Formula(value)
 
@@ -227,7 +250,7 @@ class _Estimates(_Formulas):
         if (expression := explorer.expression(value)) is not None:
             if isinstance(expression, int) or value.type.text == "index":
                 return expression
-            number = constant_of(self._facts, value)
+            number = self._constant_of(value)
             return expression if number is None else number
 
         def sources_of(node: Node) -> list[Node]:

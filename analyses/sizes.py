@@ -59,6 +59,11 @@ def size_of_type(type: Type, dynamic: Iterable[Formula] = ()) -> Formula | None:
     return size
 
 
+def portable_size(element: Type) -> Formula | int:
+    """The bytes from one element to the next on every target. For an index, a vector or an odd width, a variable."""
+    return element.byte_size or 0 if element.bit_width in (8, 16, 32, 64) else Formula(element)
+
+
 def size_operand(facts: Facts, resource: Value, at: Op) -> Value | None:
     """A value that is the size of `resource`, and that a new op just before `at` can take."""
     is_available = facts.explorer.dominance.is_available

@@ -8,21 +8,19 @@ It is a flow-insensitive, inclusion-based points-to analysis (Andersen's), with 
 named by its base, such as an allocation site, and a window gives the bytes within a base. The contents of memory are
 not tracked: a loaded pointer may point into anything that was captured.
 
-`bases_of` and `OverlapIndex` work on bases alone, which is much cheaper. Effects and activity are built on them.
+`bases_of` leaves out the windows, which is much cheaper. Effects and activity are built on it.
 """
 
 from analyses._pointers import is_pointer
-from analyses.alias._overlap import OverlapIndex
-from analyses.alias._points_to import PointsTo, bases_of, root_of
+from analyses.alias._points_to import PointsTo, Target, bases_of, root_of
 from analyses.alias._query import Verdict, alias, same_elements
-from analyses.alias._targets import Base, BaseKind, Target
+from analyses.alias._sources import Base, BaseKind
 from analyses.alias._windows import Alias, Window
 
 __all__ = [
     "Alias",
     "Base",
     "BaseKind",
-    "OverlapIndex",
     "PointsTo",
     "Target",
     "Verdict",

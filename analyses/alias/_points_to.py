@@ -6,25 +6,74 @@ call translates for itself.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from analyses._pointers import is_pointer, require_pointer
-from analyses.alias._sources import VIEWS, Sources
-from analyses.alias._targets import MOST_BASES, Base, BaseKind, Target, Targets, in_order, target_set
-from analyses.alias._terms import is_fixed, symbol
+from analyses.alias._sources import VIEWS, Base, BaseKind, Sources
 from analyses.alias._views import own_window, viewed
-from analyses.alias._windows import Window
+from analyses.alias._windows import Window, is_fixed, plain
 from analyses.escape import Escape
+from analyses.formulas import Formula
 from dfx import Annotation, Facts, ValueElement
 from dfx.dialects import Flow, FlowKind, Node
 from dfx.explorer import Explorer
 from dfx.graphs import reachable
 from dfx.ir import Op, Value
-from dfx.solver import ANYTHING, Explanation, Step
+from dfx.solver import ANYTHING, Explanation, Lattice, Step
 
-MERGES = (FlowKind.BRANCH, FlowKind.REGION)
+_MOST_BASES = 16
+_MOST_WINDOWS = 4
+
+
+class Target(NamedTuple):
+    base: Base
+    window: Window | None
+    """Counted from the base's own pointer. None is anywhere in it."""
+
+    def __str__(self) -> str:
+        return f"{self.base} {self.window or 'anywhere'}"
+
+
+def in_order(targets: Iterable[Target]) -> list[Target]:
+    """The targets in text order, so that output does not depend on the order of a set."""
+    return sorted(targets, key=lambda t: (t.base.op.index, t.base.site.index, t.base.kind, str(t.window)))
+
+
+def _target_set(targets: Iterable[Target]) -> Any:
+    """A set in its normal form: too many windows on a base widen to all of it, and too many bases to ANYTHING."""
+    found = set(targets)
+    if len(found) > 1:
+        counts = Counter(base for base, _ in found)
+        if len(counts) > _MOST_BASES:
+            return ANYTHING
+        wide = {base for base, window in found if window is None or counts[base] > _MOST_WINDOWS}
+        found = {Target(target.base, None) if target.base in wide else target for target in found}
+    return frozenset(found)
+
+
+class _TargetSets(Lattice[Any]):
+    """Sets of Targets. The limits make it finite, so a pointer that a loop advances ends up anywhere."""
+
+    best, worst = frozenset(), ANYTHING
+
+    def join(self, a: Any, b: Any, /) -> Any:
+        if a is ANYTHING or b is ANYTHING:
+            return ANYTHING
+        if a is self.best or a is b:
+            return b
+        return a if b is self.best or b <= a else _target_set((*a, *b))
+
+    def parts(self, value: Any, /) -> Iterable[Any]:
+        return [value] if value is ANYTHING else [frozenset([target]) for target in in_order(value)]
+
+    def show(self, value: Any, /) -> str:
+        return "anything" if value is ANYTHING else "; ".join(map(str, in_order(value))) or "nothing"
+
+
+_MERGES = (FlowKind.BRANCH, FlowKind.REGION)
 _MARKS = {
     "allocation": ("A", "Points into an allocation"),
     "argument": ("P", "Points into memory that its function was passed"),
@@ -56,14 +105,14 @@ def root_of(facts: Facts, pointer: Value) -> Value:
 def _viewed(explorer: Explorer, result: Value, targets: Any) -> Any:
     if targets is ANYTHING or not targets:
         return targets
-    return target_set(Target(base, window and viewed(explorer, result, window)) for base, window in targets)
+    return _target_set(Target(base, window and viewed(explorer, result, window)) for base, window in targets)
 
 
 def _merged(targets: Any) -> Any:
-    """A merge may carry a window into another iteration, where the values that it was placed by have changed."""
+    """Drop the windows that depend on values, since a merge may carry them to an iteration where those differ."""
     if targets is ANYTHING or all(map(_is_lasting, targets)):
         return targets
-    return target_set(target if _is_lasting(target) else Target(target.base, None) for target in targets)
+    return _target_set(target if _is_lasting(target) else Target(target.base, None) for target in targets)
 
 
 def _is_lasting(target: Target) -> bool:
@@ -81,15 +130,15 @@ def translate(inner: Window | None, parameter: Value, outer: Window | None, resu
     shift, moved = inner.start - own.start, inner.origin - own.origin
     if not all(map(is_fixed, (shift, moved, *inner.strides))):
         return None
-    sizes = tuple(size if is_fixed(size) else symbol((result, "size", axis)) for axis, size in enumerate(inner.sizes))
-    return Window(outer.origin + moved, outer.start + shift, sizes, inner.strides, inner.width)
+    sizes = tuple(size if is_fixed(size) else Formula((result, "size", axis)) for axis, size in enumerate(inner.sizes))
+    return Window(plain(outer.origin + moved), plain(outer.start + shift), sizes, inner.strides, inner.width)
 
 
 class PointsTo(ValueElement[Any]):
     """The Targets of a memref or pointer, or ANYTHING."""
 
     name = "alias"
-    lattice = Targets()
+    lattice = _TargetSets()
     _call: Flow | None = None
 
     @classmethod
@@ -109,21 +158,23 @@ class PointsTo(ValueElement[Any]):
     def initialize(self) -> None:
         flows, base = self.shared(Sources).of(self.value)
         if base:
-            self.join(target_set([Target(base, own_window(self.value))]))
+            self.join(_target_set([Target(base, own_window(self.value))]))
         for flow in flows:
             if flow.kind is FlowKind.RESULT:
                 self._call = flow
             elif flow.kind in VIEWS:
                 self.inherit(PointsTo, flow.source, partial(_viewed, self.explorer, self.value))
             else:
-                self.inherit(PointsTo, flow.source, _merged if flow.kind in MERGES else None)
+                self.inherit(PointsTo, flow.source, _merged if flow.kind in _MERGES else None)
 
     def update(self) -> None:
         if self._call:
             returned = self.ask(PointsTo, self._call.source)
-            for target in () if returned is ANYTHING else in_order(returned):
+            if returned is ANYTHING:
+                self.join(ANYTHING)
+                return
+            for target in in_order(returned):
                 self.join(self._at_call(target, self._call.op))
-            self.join(ANYTHING if returned is ANYTHING else self.lattice.best)
 
     def _at_call(self, target: Target, call: Op) -> Any:
         (base, window), result = target, self.value
@@ -131,14 +182,14 @@ class PointsTo(ValueElement[Any]):
             passed = self.ask(PointsTo, call.operand(base.site.index))
             if passed is ANYTHING:
                 return ANYTHING
-            return target_set(Target(outer, translate(window, base.site, at, result)) for outer, at in passed)
+            return _target_set(Target(outer, translate(window, base.site, at, result)) for outer, at in passed)
         if base.kind is BaseKind.GLOBAL:
             is_whole = window and window.is_fixed and all(map(is_fixed, window.sizes))
-            return target_set([target if is_whole else Target(base, None)])
-        # Named after the result, so that two calls give two allocations. That needs it to have no other way out.
+            return _target_set([target if is_whole else Target(base, None)])
+        # An allocation that escapes only as this result is named after it, so that two calls give two allocations.
         span = self.final(Escape, base.site) if base.kind is BaseKind.ALLOCATION else None
         kind = base.kind if span and not span.captured_by and len(span.returned_as) == 1 else BaseKind.UNKNOWN
-        return target_set([Target(Base(kind, result), own_window(result))])
+        return _target_set([Target(Base(kind, result), own_window(result))])
 
     @classmethod
     def describe(cls, facts: Facts, key: Any) -> dict[str, Any]:
@@ -165,9 +216,9 @@ class PointsTo(ValueElement[Any]):
         if state.cut_short:
             return Explanation(headline, (Step("the budget ran out before it was solved"),))
         if state.assumed is ANYTHING:
-            return Explanation(headline, chain_to(facts, key, None))
+            return Explanation(headline, _chain_to(facts, key, None))
         bases = dict.fromkeys(target.base for target in in_order(part or state.assumed))
-        steps = tuple(step for base in bases for step in chain_to(facts, key, base))
+        steps = tuple(step for base in bases for step in _chain_to(facts, key, base))
         return Explanation(headline, steps or (Step("no path that can run gives it a value"),))
 
 
@@ -182,8 +233,8 @@ def _steps_back(facts: Facts, node: Node) -> Iterator[tuple[Node, Step]]:
         yield flow.source, Step(f"{flow.source} {flow.kind.value} {node}", flow.op, node)
 
 
-def chain_to(facts: Facts, start: Node, base: Base | None) -> tuple[Step, ...]:
-    """A shortest way back from `start` to where `base` comes from; for None, to where the cap was passed."""
+def _chain_to(facts: Facts, start: Node, base: Base | None) -> tuple[Step, ...]:
+    """A shortest way back from `start` to where `base` comes from; for None, to where the bases became too many."""
 
     def leads_there(node: Node) -> bool:
         targets = facts[PointsTo, node]
@@ -209,7 +260,7 @@ def chain_to(facts: Facts, start: Node, base: Base | None) -> tuple[Step, ...]:
 
 def _origin(base: Base | None) -> str:
     if base is None:
-        return f"has more than {MOST_BASES} bases"
+        return f"has more than {_MOST_BASES} bases"
     return {
         BaseKind.ALLOCATION: "is allocated",
         BaseKind.ARGUMENT: "is an argument",

@@ -1,20 +1,25 @@
-"""The answers about two values."""
+"""Whether two values alias.
+
+They are first compared as exact views of one other value, their anchor, and then by their points-to sets. So two halves
+of a selected buffer are disjoint, although their points-to sets overlap.
+"""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 from analyses._pointers import require_pointer
-from analyses.alias._anchors import anchored
-from analyses.alias._classes import may_be_the_same
-from analyses.alias._distinct import separator_between
-from analyses.alias._points_to import PointsTo
-from analyses.alias._targets import Base, BaseKind, Target, in_order
-from analyses.alias._windows import Alias, compare, in_same_order
+from analyses.alias._classes import may_be_the_same, separator_between
+from analyses.alias._points_to import PointsTo, Target, in_order, translate
+from analyses.alias._sources import VIEWS, Base, BaseKind, Sources
+from analyses.alias._views import own_window, viewed
+from analyses.alias._windows import Alias, Window, compare, in_same_order
 from analyses.escape import Escape
-from dfx import Facts
+from dfx import Facts, ValueElement
+from dfx.dialects import Flow, FlowKind
 from dfx.ir import Value
-from dfx.solver import ANYTHING
+from dfx.solver import ANYTHING, NOTHING, Flat
 
 _WORDS = {
     Alias.NO: "they cover different bytes of",
@@ -38,8 +43,12 @@ class Verdict(NamedTuple):
 
 
 def alias(facts: Facts, a: Value, b: Value) -> Verdict:
-    """How two values of one function lie to each other, at any point where both can be used."""
-    first, second = anchored(facts, require_pointer("alias", a)), anchored(facts, require_pointer("alias", b))
+    """Whether two values of one function share memory, at any point where both can be used."""
+    return _alias_of_pointers(facts, require_pointer("alias", a), require_pointer("alias", b))
+
+
+def _alias_of_pointers(facts: Facts, a: Value, b: Value) -> Verdict:
+    first, second = _anchored(facts, a), _anchored(facts, b)
     if a.function is not b.function:
         return Verdict(Alias.MAY, ("they are in different functions",))
     if first.anchor is second.anchor and (kind := compare(first.window, second.window)) is not Alias.MAY:
@@ -55,7 +64,7 @@ def alias(facts: Facts, a: Value, b: Value) -> Verdict:
 
 
 def _allocated_since(facts: Facts, earlier: Value, later: Value) -> Base | None:
-    """The one base of `later`, if its latest execution is younger than `earlier`, which may hold an older one."""
+    """The allocation that `later` points into, if it is made after `earlier` is defined. They then cannot alias."""
     targets = facts[PointsTo, later]
     bases = set() if targets is ANYTHING else {target.base for target in targets}
     base = bases.pop() if len(bases) == 1 else None
@@ -70,7 +79,7 @@ def _by_targets(facts: Facts, a: Value, b: Value) -> Verdict:
             return Verdict(Alias.MAY, (value, "may point anywhere"))
     left, right = in_order(left), in_order(right)
     bases = list(dict.fromkeys(target.base for target in (*left, *right)))
-    # A value with one base has its latest execution. With several, a loop may have carried an earlier one to it.
+    # With one base, both point into its latest allocation. With several, a loop may have carried an older one.
     is_latest = len(bases) == 1
     kinds = set()
     for one, window in left:
@@ -92,7 +101,7 @@ def same_elements(facts: Facts, a: Value, b: Value) -> bool:
     """Whether both have the same shape and element type, with the same element at every index."""
     if alias(facts, a, b).kind is not Alias.MUST or a.type.element is not b.type.element:
         return False
-    first, second = anchored(facts, a), anchored(facts, b)
+    first, second = _anchored(facts, a), _anchored(facts, b)
     if first.anchor is second.anchor and in_same_order(first.window, second.window):
         return True
     left, right = facts[PointsTo, a], facts[PointsTo, b]
@@ -114,3 +123,56 @@ def _why_shared(facts: Facts, one: Base, other: Base) -> tuple[object, ...]:
     if other.kind is BaseKind.ALLOCATION:
         return (one, "may be", other, "after its capture by", facts[Escape, other.site].captured_by)
     return (one, "may be", other)
+
+
+class _Anchored(NamedTuple):
+    anchor: Value
+    window: Window
+
+
+class _Anchor(ValueElement[Any]):
+    """A value with one source has its anchor. The source dominates it, so both mean the same run of the anchor."""
+
+    lattice = Flat(_Anchored)
+
+    @classmethod
+    def shortcut(cls, facts: Facts, key: Any) -> _Anchored | None:
+        cls.locate(facts, key)
+        _, base = facts.shared(Sources).of(key)
+        return _itself(key) if base else None
+
+    def initialize(self) -> None:
+        flows, base = self.shared(Sources).of(self.value)
+        flows = [flow for flow in flows if flow.source is not self.value]
+        if base or len({flow.source for flow in flows}) != 1:
+            self.join(_itself(self.value))
+        elif flows[0].kind is FlowKind.RESULT:
+            self._follow_call(flows[0])
+        elif flows[0].kind in VIEWS:
+            self.inherit(_Anchor, flows[0].source, partial(self._moved, partial(viewed, self.explorer, self.value)))
+        else:
+            self.inherit(_Anchor, flows[0].source)
+
+    def _follow_call(self, flow: Flow) -> None:
+        returned = self.final(PointsTo, flow.source)
+        base, window = next(iter(returned)) if returned is not ANYTHING and len(returned) == 1 else (None, None)
+        if base and base.kind is BaseKind.ARGUMENT:
+            move = partial(translate, window, base.site, result=self.value)
+            self.inherit(_Anchor, flow.op.operand(base.site.index), partial(self._moved, move))
+        else:
+            self.join(_itself(self.value))
+
+    def _moved(self, move: Any, source: Any) -> Any:
+        if source is NOTHING or source is ANYTHING:
+            return source
+        window = move(source.window)
+        return _Anchored(source.anchor, window) if window else _itself(self.value)
+
+
+def _itself(value: Value) -> _Anchored:
+    return _Anchored(value, own_window(value))
+
+
+def _anchored(facts: Facts, value: Value) -> _Anchored:
+    found = facts[_Anchor, value]
+    return found if isinstance(found, _Anchored) else _itself(value)

@@ -1,17 +1,45 @@
-"""Where each pointer comes from within its function, read from the rows. None of this needs the solver."""
+"""Bases, and where each pointer comes from within its function. This reads the rows, and needs no solver."""
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
-from analyses._pointers import is_allocated, is_parameter, is_pointer
-from analyses.alias._cells import forwarded_stores
-from analyses.alias._targets import Base, BaseKind
-from analyses.alias._views import view_of
+from analyses._pointers import is_allocated, is_parameter, is_pointer, only_frees
+from analyses.alias._views import term_of, view_of
 from dfx import Facts
 from dfx.dialects import Flow, FlowKind, Node, Role, Slot
+from dfx.explorer import Explorer
+from dfx.ir import Op, Value
 
 VIEWS = (FlowKind.VIEW, FlowKind.CAST, FlowKind.TIE)
+
+
+class BaseKind(enum.StrEnum):
+    ALLOCATION = "allocation"
+    """Made by this run of the function, or by a callee that gave it to nobody else."""
+    ARGUMENT = "argument"
+    GLOBAL = "global"
+    UNKNOWN = "unknown"
+    """Loaded, or from out of sight: any memory but allocations that were never captured."""
+
+
+class Base(NamedTuple):
+    """Memory as one function sees it."""
+
+    kind: BaseKind
+    site: Any
+    """The Value that first names it in the function; for a global, its Op; for state that nothing names, a Memory."""
+
+    @property
+    def op(self) -> Op:
+        """The op that defines it."""
+        site: Op | Value = self.site
+        return site if isinstance(site, Op) else site.home
+
+    def __str__(self) -> str:
+        return f"{self.kind} @{self.site.symbol}" if isinstance(self.site, Op) else f"{self.kind} {self.site}"
 
 
 class Sources:
@@ -53,7 +81,7 @@ class Sources:
             named = explorer.target(op) if explorer.role(op) is Role.REFERENCE else None
             if named and explorer.role(named) is Role.GLOBAL:
                 return (), Base(BaseKind.GLOBAL, named)
-            if not flows and (store := self._facts.shared(forwarded_stores).get(op)):
+            if not flows and (store := self._facts.shared(_forwarded_stores).get(op)):
                 return [Flow(store.operand(0), node, FlowKind.LOAD, store, 0)], None
             # A memref that is made from a pointer may be a view of the memref that the pointer was made from.
             is_remade = len(visible) == 1 and visible[0].source.type.element is None and node.type.element
@@ -68,3 +96,42 @@ def _is_visible(flow: Flow) -> bool:
     if isinstance(source, Slot):
         return flow.kind is FlowKind.RESULT and source.op.has_body
     return is_pointer(source)
+
+
+# The ops that move one element: a load takes the cell and its indices, and a store the element first.
+_LOADS = ("memref.load", "llvm.load")
+_STORES = ("memref.store", "llvm.store")
+
+
+def _forwarded_stores(facts: Facts) -> dict[Op, Op]:
+    """For each load of a pointer from a cell that nothing else can reach, the store in its block that it reads."""
+    loads = [op for op in facts.explorer.ops(*_LOADS) if is_pointer(op.result)]
+    found = {}
+    for cell in dict.fromkeys(load.operand(0) for load in loads):
+        if not _is_private(facts.explorer, cell):
+            continue
+        store = None
+        for op, _ in cell.uses:  # in text order, so a store nested between the two is seen
+            if op.name in _STORES:
+                store = op
+            elif op.name in _LOADS and store and _reads(facts.explorer, op, store):
+                found[op] = store
+    return found
+
+
+def _is_private(explorer: Explorer, cell: Value) -> bool:
+    if not is_allocated(explorer, cell) or explorer.flows_to(cell):
+        return False
+    return all(
+        op.name in _LOADS or (op.name in _STORES and index == 1) or (only_frees(explorer, op) and not op.results)
+        for op, index in cell.uses
+    )
+
+
+def _reads(explorer: Explorer, load: Op, store: Op) -> bool:
+    if not load.block is store.block is load.operand(0).block:
+        return False
+    if load.attribute("volatile_") or load.result.type is not store.operand(0).type:
+        return False
+    indices = [[term_of(explorer, index, load) for index in each] for each in (load.operands[1:], store.operands[2:])]
+    return indices[0] == indices[1]

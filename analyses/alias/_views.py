@@ -1,42 +1,44 @@
-"""What a view does to a window."""
+"""The window of a value: what its type says, and what each view on the way does to it."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable, Sequence
+from typing import Any
 
-from analyses.alias._terms import Term, is_small, symbol, term_of, width_of
-from analyses.alias._windows import Window
-from dfx.dialects import Collapse, Expression, Offset, Slice, Strided, Whole
+from analyses.alias._windows import Term, Window, plain
+from analyses.formulas import Formula
+from analyses.sizes import portable_size
+from dfx.dialects import Collapse, Expression, Offset, Slice, Strided, Whole, fold
 from dfx.explorer import Explorer
-from dfx.ir import Type, Value
+from dfx.ir import Op, Type, Value
 
-View = Whole | Offset | Slice | Collapse | Strided
+_MOST_SYMBOLS = 16
+_DIVISIONS = ("floordiv", "ceildiv", "mod")
 _TermOf = Callable[[Expression], Term]
 
 
 def own_window(value: Value, origin: Term = 0, owner: Hashable = None) -> Window:
-    """The window that the type of `value` gives. What that leaves open is named after `owner`, by default itself."""
+    """The window that the type of `value` gives. Its dynamic parts are variables of `owner`, by default `value`."""
     type, owner = value.type, owner or value
     if type.element is None:
         return Window(origin, origin)
-    width = width_of(type.element)
-    if type.shape is None or type.strided_layout is None:  # one axis stands for all that cannot be listed
-        return Window(origin, origin + symbol((owner, "offset")), (symbol((owner, "n")),), (symbol(owner),), width)
-    sizes = tuple(symbol((owner, "size", axis)) if size is None else size for axis, size in enumerate(type.shape))
+    width = portable_size(type.element)
+    if type.shape is None or type.strided_layout is None:  # one unknown axis stands for all of them
+        return Window(origin, origin + Formula((owner, "offset")), (Formula((owner, "n")),), (Formula(owner),), width)
+    sizes = tuple(Formula((owner, "size", axis)) if size is None else size for axis, size in enumerate(type.shape))
     offset, steps = type.strided_layout
     if None in steps and _has_no_layout(type):
         strides = tuple(math.prod(sizes[axis + 1 :], start=width) for axis in range(len(sizes)))
     else:
         strides = tuple(
-            width * (symbol((owner, "stride", axis)) if step is None else step) for axis, step in enumerate(steps)
+            width * (Formula((owner, "stride", axis)) if step is None else step) for axis, step in enumerate(steps)
         )
-    return Window(
-        origin, origin + width * (symbol((owner, "offset")) if offset is None else offset), sizes, strides, width
-    )
+    start = origin + width * (Formula((owner, "offset")) if offset is None else offset)
+    return Window(origin, plain(start), sizes, tuple(map(plain, strides)), width)
 
 
-def view_of(explorer: Explorer, result: Value) -> View | None:
+def view_of(explorer: Explorer, result: Value) -> Whole | Offset | Slice | Collapse | Strided | None:
     """What the row of its op says that `result` is a view of."""
     op = result.defining_op
     view = explorer.row(op).view if op else None
@@ -58,8 +60,12 @@ def viewed(explorer: Explorer, result: Value, window: Window) -> Window | None:
         found = _strided(view, result, window, term)
     else:
         found = _slice(view, window, term) if isinstance(view, Slice) else _collapse(view, window)
-    terms = (found.origin, found.start, *found.sizes, *found.strides) if found else ()
-    return found if all(is_small(each, op.index_width) for each in terms) else None
+    if found is None:
+        return None
+    origin, start, sizes, strides, width = found
+    if not all(_is_small(each, op.index_width) for each in (origin, start, *sizes, *strides)):
+        return None
+    return Window(origin, plain(start), tuple(map(plain, sizes)), tuple(map(plain, strides)), width)
 
 
 def _has_no_layout(memref: Type) -> bool:
@@ -85,7 +91,7 @@ def _with_axes(window: Window, axes: Sequence[tuple[Term, Term]], start: Term) -
 
 def _offset(view: Offset, result: Value, window: Window, term: _TermOf) -> Window:
     start, type = (window.origin if view.from_base else window.start) + term(view.bytes), result.type
-    # With nothing but a pointer to go by, what the type leaves open depends on the address, whichever pointer holds it.
+    # The dynamic sizes of a memref that is made from a bare pointer depend only on the address and the type.
     by_address = view.source.type.element is None and len(result.home.operands) == 1
     return own_window(result, start, (start, type.element, type.shape, type.strided_layout) if by_address else None)
 
@@ -123,3 +129,52 @@ def _collapse(view: Collapse, window: Window) -> Window | None:
             size *= outer_size
         axes.append((size, stride))
     return _with_axes(window, axes, window.start)
+
+
+def _is_small(term: Term, address_width: int) -> bool:
+    """Whether `term` is short enough to keep, and too small to have wrapped around."""
+    limit = 1 << max(address_width - 2, 0)
+    if isinstance(term, int):
+        return abs(term) < limit
+    terms = term.terms
+    return sum(len(names) for _, names in terms) <= _MOST_SYMBOLS and all(abs(factor) < limit for factor, _ in terms)
+
+
+def term_of(explorer: Explorer, expression: Expression, op: Op, depth: int = 3) -> Term:
+    """An expression from the row of `op`, with the values in it followed through `depth` further ops."""
+
+    def leaf(node: Any) -> Any:
+        return _followed(explorer, node, depth) if isinstance(node, Value) else node
+
+    def apply(function: str, operands: list[Any]) -> Any:
+        if function in ("addi", "subi", "muli"):
+            left, right = operands
+            term = left + right if function == "addi" else left - right if function == "subi" else left * right
+            if _is_small(term, op.index_width):
+                return plain(term)
+        elif function == "sizeof":
+            return portable_size(operands[0])
+        elif function == "offsetof" and all(index == 0 for index in operands[1:]):
+            return 0
+        elif function not in ("offsetof", *_DIVISIONS):
+            return Formula((op, function, *operands))
+        return Formula((function, *operands))  # equal operands give equal results
+
+    term: Term = fold(expression, leaf, apply)
+    return term
+
+
+def _followed(explorer: Explorer, value: Value, depth: int) -> Term:
+    """Arithmetic is followed only at the width of addresses, where both wrap alike."""
+    expression, op = explorer.expression(value), value.home
+    if isinstance(expression, int):
+        return expression if _is_small(expression, op.index_width) else Formula(value)
+    is_address_wide = value.type.text == "index" or (value.type.bit_width or 0) == op.index_width
+    if depth and is_address_wide and expression is not None and _is_affine(expression):
+        return term_of(explorer, expression, op, depth - 1)
+    return Formula(value)
+
+
+def _is_affine(expression: Expression) -> bool:
+    known = ("addi", "subi", "muli", *_DIVISIONS)
+    return fold(expression, lambda _: True, lambda function, operands: function in known and all(operands))

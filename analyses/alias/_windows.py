@@ -1,4 +1,4 @@
-"""The bytes that a value covers within its memory, and how two such windows lie to each other."""
+"""The bytes that a value covers within its memory, and whether two such windows overlap."""
 
 from __future__ import annotations
 
@@ -7,10 +7,36 @@ import math
 from collections import Counter
 from typing import NamedTuple
 
-from analyses.alias._terms import Term, in_units, is_fixed
+from analyses.formulas import Formula
+from dfx.ir import Type
+
+Term = int | Formula
+"""An offset, a size or a stride. A variable is an index value, a Type for its width, or a part of a descriptor."""
 
 _UNBOUNDED = 1 << 62
 _MOST_STEPS = 2000
+
+
+def plain(term: Term) -> Term:
+    """`term`, as an int if it has no variables. Windows hold numbers in that form."""
+    return term if isinstance(term, int) or term.number is None else term.number
+
+
+def is_fixed(term: Term) -> bool:
+    """Whether `term` is the same number wherever and whenever it is read."""
+    return isinstance(term, int) or all(isinstance(name, Type) for _, names in term.terms for name in names)
+
+
+def _in_units(term: Term, unit: Term) -> int | None:
+    """`term / unit`, where `unit` is 1 or one variable, if that is a number."""
+    if isinstance(term := plain(term), int):
+        return term if term == 0 or unit == 1 else None
+    count, _ = term.terms[0]
+    return count if unit * count == term else None
+
+
+def _shown(*terms: Term) -> str:
+    return ", ".join(str(term) if isinstance(term, int) else "?" for term in terms)
 
 
 class Alias(enum.StrEnum):
@@ -24,7 +50,7 @@ class Alias(enum.StrEnum):
 
 
 class Window(NamedTuple):
-    """All in bytes, but for the sizes. A field that is no `int` is only known when the program runs."""
+    """The bytes that a value covers. Sizes count elements, and all else bytes. A Formula is a dynamic number."""
 
     origin: Term
     """Where the descriptor's own pointer is, from which `reinterpret_cast` counts."""
@@ -41,8 +67,8 @@ class Window(NamedTuple):
 
     def __str__(self) -> str:
         if self.width is None:
-            return f"at byte {self.start}"
-        return f"at byte {self.start}, sizes {list(self.sizes)}, byte strides {list(self.strides)}"
+            return f"at byte {_shown(self.start)}"
+        return f"at byte {_shown(self.start)}, sizes [{_shown(*self.sizes)}], byte strides [{_shown(*self.strides)}]"
 
 
 _Axes = list[tuple[Term, Term]]
@@ -50,7 +76,7 @@ _Axes = list[tuple[Term, Term]]
 
 
 def compare(a: Window | None, b: Window | None) -> Alias:
-    """How two windows on the same memory lie. None is a window that is not known."""
+    """How two windows on the same memory overlap. None is an unknown window."""
     if a is None or b is None:
         return Alias.MAY
     if a is b:
@@ -64,11 +90,11 @@ def compare(a: Window | None, b: Window | None) -> Alias:
         return Alias.NO
     # Elements whose width the target decides are compared in whole elements.
     unit = a.width if a.width == b.width and not isinstance(a.width, int) else 1
-    distance = in_units(second - first, unit)
+    distance = _in_units(second - first, unit)
     left, right = _numbers(a, unit), _numbers(b, unit)
     if distance is None or left is None or right is None:
         return Alias.MAY
-    meet = _solvable([*left, *((-stride, size) for stride, size in right)], in_units(b.start - a.start, unit))
+    meet = _solvable([*left, *((-stride, size) for stride, size in right)], _in_units(b.start - a.start, unit))
     if meet is False:
         return Alias.NO
     if meet and all(size < _UNBOUNDED for _, size in (*left, *right)):
@@ -90,7 +116,7 @@ def is_inside(inner: Window | None, outer: Window) -> bool:
         return True
     small, large = _numbers(inner, 1), _numbers(outer, 1)
     (start, _), (outer_start, outer_axes) = _normal_form(inner, inner.width), _normal_form(outer, outer.width)
-    gap = start - outer_start
+    gap = plain(start - outer_start)
     if small is None or large is None or not isinstance(gap, int) or not all(isinstance(n, int) for n in outer.sizes):
         return False
     is_dense = len(outer_axes) == 1 and outer_axes[0][0] == 1
@@ -114,7 +140,7 @@ def _normal_form(window: Window, width: Term) -> tuple[Term, _Axes]:
             axes.append((stride, size))
     while pair := _adjoining(axes):
         inner, outer = pair
-        axes[inner] = (axes[inner][0], axes[inner][1] * axes[outer][1])
+        axes[inner] = (axes[inner][0], plain(axes[inner][1] * axes[outer][1]))
         del axes[outer]
     return start, axes
 
@@ -129,13 +155,13 @@ def _adjoining(axes: _Axes) -> tuple[int, int] | None:
 
 def _numbers(window: Window, unit: Term) -> list[tuple[int, int]] | None:
     """The axes as plain numbers, the element's own included. A dynamic size becomes a huge one."""
-    width = None if window.width is None else in_units(window.width, unit)
+    width = None if window.width is None else _in_units(window.width, unit)
     if width is None:
         return None
     axes = [(1, width)]
     for stride, size in zip(window.strides, window.sizes, strict=True):
         if size != 1:
-            if (step := in_units(stride, unit)) is None:
+            if (step := _in_units(stride, unit)) is None:
                 return None
             axes.append((step, size if isinstance(size, int) and size > 0 else _UNBOUNDED))
     return axes

@@ -10,11 +10,10 @@ This is mod/ref analysis. An op's own effects come from its row. A function is s
 parameters, results and globals, and each call translates that. The order of an op's effects is not kept.
 """
 
-from analyses.effects._conflicts import EffectIndex, conflicts
+from analyses.effects._conflicts import EffectIndex, accesses_within, conflicts, effects_on
 from analyses.effects._elements import DirectEffects, Effects, first_exit
-from analyses.effects._footprints import accesses_within, effects_on, footprint
 from analyses.effects._summary import Access, Summary
-from dfx.dialects import AccessKind, Hazard, Memory
+from dfx.dialects import AccessKind
 
 __all__ = [
     "Access",
@@ -22,12 +21,9 @@ __all__ = [
     "DirectEffects",
     "EffectIndex",
     "Effects",
-    "Hazard",
-    "Memory",
     "Summary",
     "accesses_within",
     "conflicts",
     "effects_on",
     "first_exit",
-    "footprint",
 ]

@@ -1,20 +1,130 @@
-"""The conflict query: any two accesses but two reads conflict when their memory may overlap."""
+"""Accesses by the memory that they touch. Two accesses conflict if that may overlap, unless both are reads."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 
-from analyses.alias import Base, BaseKind, OverlapIndex, Window
+from analyses._cache import per_facts
+from analyses._pointers import ALLOCATIONS
+from analyses.alias import Base, BaseKind, PointsTo, Target, Window, bases_of
+from analyses.alias._classes import OverlapIndex
 from analyses.alias._windows import may_overlap
-from analyses.effects._elements import Effects
-from analyses.effects._footprints import bases_touched, footprint
-from analyses.effects._summary import Access, Summary
+from analyses.effects._elements import DirectEffects, Effects
+from analyses.effects._summary import Access, Summary, access_order
+from analyses.escape import Escape
 from dfx import Facts
-from dfx.dialects import AccessKind, Memory
-from dfx.ir import Op
+from dfx.dialects import AccessKind, Hazard, Memory, MemoryEffect, Role, Row
+from dfx.ir import Op, Value
+from dfx.solver import ANYTHING
+
+# Each run of an op may load another pointer, so all unknown bases count as this one.
+_REACHABLE = Base(BaseKind.UNKNOWN, None)
+_Index = OverlapIndex[tuple[Op, Access]]
+
 
 _MOST_WINDOWS = 32
 _ANY_WRITE = Access(AccessKind.WRITE, Memory.ANY)
+
+
+def bases_touched(facts: Facts, on: object) -> Sequence[Base | None]:
+    """What an access to `on` may touch in any run of its op; None is all memory."""
+    if isinstance(on, Value):
+        bases = bases_of(facts, on)
+        if bases is None:
+            return (None,)
+        if len(bases) == 1 and bases[0].kind is not BaseKind.UNKNOWN:
+            return bases
+        return list(dict.fromkeys(_REACHABLE if base.kind is BaseKind.UNKNOWN else base for base in bases))
+    if isinstance(on, Op):
+        return (Base(BaseKind.GLOBAL, on),)
+    if isinstance(on, Memory) and on is not Memory.ANY:
+        return (_REACHABLE if on is Memory.REACHABLE else Base(BaseKind.UNKNOWN, on),)
+    return (None,)
+
+
+def _targets_touched(facts: Facts, access: Access) -> Iterator[Target | None]:
+    """What `access` may touch in any run of its op, with the windows that are the same in all; None is all memory."""
+    is_whole = access.may_exceed_view or access.kind is AccessKind.FREE or access.kind in ALLOCATIONS
+    if is_whole or not isinstance(access.on, Value) or (targets := facts[PointsTo, access.on]) is ANYTHING:
+        yield from (base and Target(base, None) for base in bases_touched(facts, access.on))
+        return
+    for base, window in targets:
+        if base.kind is BaseKind.UNKNOWN:
+            yield Target(_REACHABLE, None)
+        else:
+            yield Target(base, window if window and window.is_fixed else None)
+
+
+def accesses_within(facts: Facts, op: Op, buffer: Value, kind: AccessKind) -> Iterator[tuple[Op, Access]]:
+    """The accesses of one kind, by `op` or the ops in it, that may be to what `buffer` points into.
+
+    They come one at a time and in no set order, so that looking at the first few is cheap.
+    """
+    if _has_one_name(facts, buffer):  # which spares indexing the whole function
+        candidates = facts.shared(_candidates)[kind]
+        for user in (buffer.home, *dict(buffer.uses)):
+            if user.name in candidates and (user is op or op.contains(user)):
+                for access in facts[DirectEffects, user].accesses:
+                    if access.on is buffer and access.kind is kind:
+                        yield user, access
+        return
+    index = _index_of(facts, buffer.function or facts.program.module, kind)
+    for base in bases_touched(facts, buffer):
+        for other in index.overlapping(base):
+            touches = index[other]
+            for number in range(bisect_left(touches, op.index, key=lambda touch: touch[0].index), len(touches)):
+                if touches[number][0] is not op and not op.contains(touches[number][0]):
+                    break
+                yield touches[number]
+
+
+def _has_one_name(facts: Facts, buffer: Value) -> bool:
+    """Whether it is new memory on the heap that no other value can point into, so that only its own users touch it."""
+    maker, explorer = buffer.defining_op, facts.explorer
+    if not maker or explorer.flows_from(buffer) or explorer.flows_to(buffer) or explorer.role(maker) is Role.CALL:
+        return False
+    if any(user.regions for user, _ in buffer.uses):  # an AD region names its shadows through other values
+        return False
+    is_new = Access(AccessKind.ALLOCATE, buffer) in facts[DirectEffects, maker].accesses
+    return is_new and not facts[Escape, buffer].captured_by
+
+
+def effects_on(facts: Facts, buffer: Value, *kinds: AccessKind) -> list[tuple[Op, Access]]:
+    """Each access in the function of `buffer` that may be to the memory it points into, in text order.
+
+    Give `kinds` to list only those. The ops are the innermost ones, so a call is listed and a loop is not.
+    """
+    scope = buffer.function or facts.program.module
+    found = {touch for kind in kinds or AccessKind for touch in accesses_within(facts, scope, buffer, kind)}
+    return sorted(found, key=lambda touch: (touch[0].index, access_order(touch[1])))
+
+
+@per_facts
+def _index_of(facts: Facts, function: Op, kind: AccessKind) -> _Index:
+    """The accesses of one kind in a function, by base and then in text order."""
+    index: _Index = OverlapIndex(facts)
+    candidates = facts.shared(_candidates)[kind]
+    for op in function.walk():
+        if op.name in candidates:
+            for access in facts[DirectEffects, op].of_kind(kind):
+                for base in bases_touched(facts, access.on):
+                    index.add(base, (op, access))
+    return index
+
+
+def _candidates(facts: Facts) -> dict[AccessKind, set[str]]:
+    """For each kind, the names of the ops that may have such an access."""
+    return {kind: facts.explorer.names_where(partial(_may_have, kind=kind)) for kind in AccessKind}
+
+
+def _may_have(row: Row, kind: AccessKind) -> bool:
+    """Whether an op with `row` may have such an access. With a read or a write comes the other, of a shadow."""
+    if not isinstance(row.effects, list | tuple) or row.role is Role.CALL or row.calls_on_copies:
+        return True
+    kinds = [effect.kind if isinstance(effect, MemoryEffect) else effect for effect in row.effects]
+    return bool(kinds) and (kind is not AccessKind.FREE or AccessKind.FREE in kinds or Hazard.UNKNOWN in kinds)
 
 
 class _Touched:
@@ -46,8 +156,8 @@ class _Touched:
         return firsts.items()
 
     def _windows_in(self, base: Base, access: Access) -> list[Window | None]:
-        """The windows of a view can be lost while its bases are still known."""
-        targets = footprint(self._facts, access)
+        """The windows that `access` may touch in `base`; None stands for all of it."""
+        targets = _targets_touched(self._facts, access)
         return [target and target.window for target in targets if target is None or target.base == base]
 
 
@@ -86,7 +196,8 @@ class EffectIndex:
         found: list[Op] = []
         for base, access in self._touches(op if isinstance(op, Summary) else self._facts[Effects, op]):
             found += self._changes.find(base, access)
-            found += () if access.kind is AccessKind.READ else self._reads.find(base, access)
+            if access.kind is not AccessKind.READ:
+                found += self._reads.find(base, access)
         return min(found, key=lambda other: other.index) if found else None
 
     def _touches(self, effects: Summary) -> list[tuple[Base | None, Access]]:

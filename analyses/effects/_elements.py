@@ -2,22 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from analyses._pointers import ALLOCATIONS, is_pointer
-from analyses.alias import BaseKind, PointsTo, Target, bases_of
+from analyses._cache import per_facts
+from analyses._pointers import ALLOCATIONS, USES, ends_block, is_asynchronous, is_pointer
+from analyses.alias import Base, BaseKind, PointsTo, Target, bases_of
 from analyses.alias._views import own_window
 from analyses.alias._windows import is_inside
-from analyses.effects._own import ENDLESS, UNKNOWN, own_effects
-from analyses.effects._shadows import shadow_accesses
 from analyses.effects._summary import NOTHING, Access, Summaries, Summary, summary
 from analyses.escape import Escape
-from dfx import Annotation, Facts, OpElement
-from dfx.dialects import AD_REGIONS, AccessKind, Memory, Role, Row, Runs, Slot
+from dfx import Annotation, Facts, OpElement, ValueElement
+from dfx.dialects import (
+    AD_REGIONS,
+    AccessKind,
+    Apply,
+    Expression,
+    FlowKind,
+    Hazard,
+    Memory,
+    MemoryEffect,
+    Role,
+    Row,
+    Runs,
+    Slot,
+    Unless,
+    is_reverse_mode,
+    region_inputs,
+)
 from dfx.ir import Block, Op, Value
-from dfx.solver import ANYTHING, Explanation, Step
+from dfx.solver import ANYTHING, Explanation, PotentialValues, Step
+
+_ALWAYS_THERE = (Memory.INACCESSIBLE, Memory.DEVICE, Memory.FLOAT_ENVIRONMENT)
+_UNKNOWN = summary((Access(kind, Memory.REACHABLE) for kind in USES), Hazard)
+_ENDLESS = summary((), [Hazard.MAY_NOT_TERMINATE])
 
 
 def _callee(facts: Facts, op: Op, row: Row) -> Op | None:
@@ -51,7 +70,7 @@ def _out_of_scope(inner: Summary) -> Summary:
 
 
 def _seen_by_callers(facts: Facts, function: Op, inner: Summary) -> Summary:
-    """In terms of parameters, results and globals. Memory that stays within the function is left out."""
+    """`inner` in terms of parameters, results and globals. Memory that stays within the function is left out."""
     if not inner.accesses:
         return inner
     accesses = []
@@ -69,20 +88,12 @@ def _seen_by_callers(facts: Facts, function: Op, inner: Summary) -> Summary:
     return summary(accesses, inner.hazards)
 
 
+@per_facts
 def _is_local(facts: Facts, on: object) -> bool:
     """Whether `on` is new memory that stays in the region where it is made."""
-    if not isinstance(on, Value):
+    if not isinstance(on, Value) or list(bases_of(facts, on) or ()) != [Base(BaseKind.ALLOCATION, on)]:
         return False
-    known = facts.shared(_known_locals)
-    if on not in known:
-        bases = bases_of(facts, on)
-        is_new = bases is not None and [*bases] == [(BaseKind.ALLOCATION, on)]
-        known[on] = is_new and not facts[Escape, on].leaves(on.block.parent)
-    return known[on]
-
-
-def _known_locals(facts: Facts) -> dict[Value, bool]:
-    return {}
+    return not facts[Escape, on].leaves(on.block.parent)
 
 
 def _as_seen(facts: Facts, function: Op, access: Access, target: Target) -> Iterator[Access]:
@@ -98,17 +109,11 @@ def _as_seen(facts: Facts, function: Op, access: Access, target: Target) -> Iter
         yield from (Access(kind, slots[n], kind not in ALLOCATIONS) for n in span.returned_as if is_pointer(slots[n]))
 
 
+@per_facts
 def _unless_it_calls(facts: Facts, op: Op) -> Summary | None:
-    """The direct effects of an op that has no callee."""
-    if (found := (known := facts.shared(_known_effects)).get(op)) is None:
-        row = facts.explorer.row(op)
-        if not _callee(facts, op, row):
-            found = known[op] = _with_shadows(facts, op, own_effects(facts, op, row))
-    return found
-
-
-def _known_effects(facts: Facts) -> dict[Op, Summary]:
-    return {}
+    """The direct effects of `op`; None if it has a callee."""
+    row = facts.explorer.row(op)
+    return None if _callee(facts, op, row) else _with_shadows(facts, op, _own_effects(facts, op, row))
 
 
 class DirectEffects(OpElement[Summary]):
@@ -123,7 +128,7 @@ class DirectEffects(OpElement[Summary]):
 
     def initialize(self) -> None:
         facts, op, row = self.facts, self.op, self.explorer.row(self.op)
-        own = own_effects(facts, op, row)
+        own = _own_effects(facts, op, row)
         self.join(own, "does so itself")
         self.join(_with_shadows(facts, op, own), "goes through a duplicated argument, and so touches its shadow")
         if callee := _callee(facts, op, row):
@@ -150,13 +155,13 @@ class Effects(DirectEffects):
                     self.inherit(Effects, nested, transfer, because="holds an op that does")
 
     def _summarize(self, function: Op) -> None:
-        """Op by op, because a nest with many local buffers would pass the cap before they could be left out."""
+        """This goes op by op: the summary of a nest with many local buffers would widen before they were left out."""
         facts = self.facts
         if not function.has_body:
-            self.join(UNKNOWN, "has no body")
+            self.join(_UNKNOWN, "has no body")
             return
         if function in self.explorer.recursive_functions:
-            self.join(ENDLESS, "may call itself")
+            self.join(_ENDLESS, "may call itself")
         transfer = partial(_seen_by_callers, facts, function)
         found, seen = NOTHING, set[Access]()
         for op in (op for op in function.walk()[1:] if op.function is function):
@@ -189,7 +194,7 @@ class Effects(DirectEffects):
 
     @classmethod
     def annotations(cls, facts: Facts) -> Iterator[Annotation]:
-        """None where there is neither a pointer nor an AD region, as in stream IR."""
+        """A program with no pointer and no AD region, such as stream IR, gets none."""
         if not (facts.explorer.ops(*AD_REGIONS) or any(map(is_pointer, facts.program.values()))):
             return
         for state in facts.states(cls):
@@ -214,14 +219,115 @@ class Effects(DirectEffects):
         return Explanation(f"the effects of {key} are: {effects}", tuple(steps))
 
 
+@per_facts
 def first_exit(facts: Facts, block: Block) -> Op | None:
     """The first op of a block that may abort or never end, and so keep the later ones from running."""
-    known = facts.shared(_known_exits)
-    if block not in known:
-        summaries = ((op, facts[Effects, op]) for op in block.ops)
-        known[block] = next((op for op, effects in summaries if effects.may_abort or effects.may_not_terminate), None)
-    return known[block]
+    summaries = ((op, facts[Effects, op]) for op in block.ops)
+    return next((op for op, effects in summaries if effects.may_abort or effects.may_not_terminate), None)
 
 
-def _known_exits(facts: Facts) -> dict[Block, Op | None]:
-    return {}
+# The effects that an op has by itself, without its regions and its callee.
+
+
+def _own_effects(facts: Facts, op: Op, row: Row) -> Summary:
+    if row.runs is Runs.NEVER:
+        return NOTHING
+    listed = row.effects_of(op)
+    of_control = _control_hazards(facts, op, row) if row.runs or row.counters or ends_block(op) else ()
+    if listed == () and not (of_control or op.regions or row.role):
+        return NOTHING  # most ops
+    accesses, hazards = [], []
+    for effect in (*(listed or ()), *of_control):
+        if isinstance(effect, MemoryEffect):
+            kind, on = effect.kind, effect.target(op)
+            if not isinstance(on, Value):
+                accesses.append(Access(kind, on))
+            elif is_pointer(on):
+                accesses.append(Access(kind, on, effect.may_exceed_view))
+            else:  # such as a stream resource, or a vector of pointers
+                accesses.append(Access(kind, Memory.REACHABLE))
+            if kind in USES and on not in _ALWAYS_THERE:
+                hazards.append(Hazard.MAY_BE_UNDEFINED)
+        elif not isinstance(effect, Unless):
+            hazards.append(effect)
+        elif not _is_proved(facts, effect.condition, op):
+            hazards.append(effect.hazard)
+    calls_unseen = row.role is Role.CALL and not row.describes_callee and not facts.explorer.callee(op)
+    if listed is None or calls_unseen or Hazard.UNKNOWN in hazards:
+        accesses += [Access(kind, on, True) for on in op.operands if is_pointer(on) for kind in USES]
+    elif not (is_asynchronous(op) or (op.regions and row.runs is None)):
+        return summary(accesses, hazards) if accesses or hazards else NOTHING
+    return summary((*_UNKNOWN.accesses, *accesses), Hazard)
+
+
+def _control_hazards(facts: Facts, op: Op, row: Row) -> Iterator[Hazard | Unless]:
+    """A counted loop ends if its step is positive. A parallel one with another step is undefined."""
+    if row.counters:
+        hazard = Hazard.MAY_NOT_TERMINATE if row.runs is Runs.LOOP else Hazard.MAY_BE_UNDEFINED
+        yield from (Unless(Apply("sgt", counter.step, 0), hazard) for counter in row.counters(op))
+    elif row.runs is Runs.LOOP or (op.block and ends_block(op) and facts.explorer.dominance.on_cycle(op.block)):
+        yield Hazard.MAY_NOT_TERMINATE
+
+
+def _is_proved(facts: Facts, condition: Expression, op: Op) -> bool:
+    from analyses.ranges._element import is_proved  # many programs have no such condition
+
+    return is_proved(facts, condition, op)
+
+
+# The shadows that differentiation touches along with a pointer.
+
+
+class _Duplicated:
+    def __init__(self, facts: Facts) -> None:
+        inputs = [entry for region in facts.explorer.ops(*AD_REGIONS) for entry in region_inputs(region)]
+        self.shadows = {entry.argument: entry.shadow for entry in inputs if entry.shadow and is_pointer(entry.argument)}
+        self.blocks: dict[Block | None, bool] = {}
+        """The blocks within a region that may duplicate a pointer, and whether one such region is in reverse mode."""
+        regions = {entry.argument.home for entry in inputs if entry.shadow and not _is_float(entry.argument)}
+        for block in facts.program.blocks() if regions else ():
+            if block.parent in regions or block.parent.block in self.blocks:
+                reverses = block.parent in regions and is_reverse_mode(block.parent)
+                self.blocks[block] = reverses or self.blocks.get(block.parent.block, False)
+
+
+def _is_float(value: Value) -> bool:
+    """Whether it has only floats. Any other value, even an integer or an aggregate, may hold a pointer."""
+    number = value.type.element or value.type
+    return not is_pointer(value) and number.text.startswith(("f", "bf", "tf", "complex"))
+
+
+class _Shadows(ValueElement[Any]):
+    """The shadow operands of the duplicated arguments that a pointer may be derived from."""
+
+    lattice = PotentialValues()
+
+    def initialize(self) -> None:
+        value, duplicated = self.value, self.shared(_Duplicated)
+        if value.block not in duplicated.blocks:
+            return
+        if shadow := duplicated.shadows.get(value):
+            self.join(frozenset([shadow]) if is_pointer(shadow) else ANYTHING)
+            if is_pointer(shadow):  # a region further out may duplicate the shadow in turn
+                self.inherit(_Shadows, shadow)
+        if (bases := bases_of(self.facts, value)) is None or (BaseKind.UNKNOWN, value) in bases:
+            self.join(frozenset([Memory.REACHABLE]))  # a pointer loaded from a primal has one loaded from the shadow
+        for flow in self.explorer.flows_to(value):
+            for source in flow.op.operands if flow.kind is FlowKind.RESULT else [flow.source]:
+                if isinstance(source, Value) and is_pointer(source):
+                    self.inherit(_Shadows, source)
+
+
+def shadow_accesses(facts: Facts, op: Op, accesses: Iterable[Access]) -> Sequence[Access]:
+    """An access through a duplicated argument also reads and writes its shadow. A read in forward mode only reads."""
+    if (reverses := facts.shared(_Duplicated).blocks.get(op.block)) is None:
+        return ()
+    found = []
+    for done, on, _ in accesses:
+        if not isinstance(on, Value) and on not in (Memory.REACHABLE, Memory.ANY):
+            continue
+        shadows: Any = facts[_Shadows, on] if isinstance(on, Value) else [on]
+        for shadow in [Memory.ANY] if shadows is ANYTHING else shadows:
+            for kind in (done,) if done is AccessKind.READ and not reverses else (AccessKind.READ, AccessKind.WRITE):
+                found.append(Access(kind, shadow, isinstance(shadow, Value)))
+    return found

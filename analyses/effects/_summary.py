@@ -17,13 +17,8 @@ class Access(NamedTuple):
     kind: AccessKind
     on: Value | Op | Slot | Memory
     """A pointer, a global's Op, in a function's summary one of its results, or unnamed memory."""
-    strays: bool = False
-    """The same as `may_exceed_view`."""
-
-    @property
-    def may_exceed_view(self) -> bool:
-        """Whether it may touch any part of what `on` points into, not only the bytes that `on` covers."""
-        return self.strays
+    may_exceed_view: bool = False
+    """Whether it may touch any part of what `on` points into, not only the bytes that `on` covers."""
 
     @property
     def subject(self) -> str:
@@ -73,7 +68,7 @@ def in_order(accesses: Iterable[Access]) -> list[Access]:
 
 
 def access_order(access: Access) -> tuple[str, tuple[int, ...], bool]:
-    """Sets iterate by address, and what we print should not."""
+    """A sort key, so that output does not depend on the order of a set."""
     return access.kind, _place(access.on), access.may_exceed_view
 
 

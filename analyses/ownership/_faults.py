@@ -1,4 +1,4 @@
-"""Uses after free and leaks, gathered from the solved states; and the path to each."""
+"""The ownership element, the uses after free and leaks in its solved states, and the path to each."""
 
 from __future__ import annotations
 
@@ -7,23 +7,99 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import islice, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from analyses.alias import BaseKind, bases_of, is_pointer
+from analyses.alias import BaseKind, bases_of, is_pointer, root_of
 from analyses.effects import AccessKind, accesses_within
-from analyses.ownership._element import Ownership
-from analyses.ownership._memory import Disposal, Finding, UntrackedUse
-from analyses.ownership._reports import Fault
-from analyses.ownership._states import UNKNOWN, UNREACHABLE, State
-from analyses.ownership._steps import Steps
-from analyses.ownership._worlds import Freed, Status, instances_of, passed_in
-from dfx import Facts
+from analyses.ownership._heap import Disposal, Fault, Finding, UntrackedUse
+from analyses.ownership._transfer import Transitions
+from analyses.ownership._worlds import (
+    UNKNOWN,
+    UNREACHABLE,
+    UNTRACKED,
+    Freed,
+    Instance,
+    Status,
+    WorldSet,
+    WorldSets,
+    instances_of,
+    passed_in,
+)
+from dfx import Facts, Forward
 from dfx.explorer import Edge, EdgeKind, Point, Segment
 from dfx.graphs import shortest_path
 from dfx.ir import Op, Value
 from dfx.solver import Explanation, Step
 
-_MOST_FREES = 4  # that are listed for a pointer that was given up on
+_MOST_FREES = 4  # that are listed for an untracked pointer
+
+
+class Ownership(Forward[WorldSet]):
+    """Which allocation each pointer is, and whether that has been freed. Read it with `pointees`."""
+
+    lattice = WorldSets()
+
+    def boundary(self, function: Op) -> WorldSet:
+        return self.shared(Transitions).transfer.start(function)
+
+    def transfer(self, op: Op, before: WorldSet) -> WorldSet:
+        return self.shared(Transitions).through(op, before, self.summary).after
+
+    def along(self, edge: Edge, state: WorldSet) -> WorldSet | None:
+        after = self.shared(Transitions).along(edge, state).after
+        return None if after is UNREACHABLE else after
+
+    @classmethod
+    def applies_to(cls, op: Op) -> bool:
+        return super().applies_to(op) and any(map(is_pointer, op.operands))
+
+    @classmethod
+    def describe(cls, facts: Facts, key: Any) -> dict[str, Any]:
+        op = cls.locate(facts, key).op
+        return {"pointers": [_described(facts, each, op) for each in dict.fromkeys(filter(is_pointer, op.operands))]}
+
+    @classmethod
+    def key_for(cls, facts: Facts, function: Op | None, value: Value | None) -> Any:
+        """A value is asked about at its last use."""
+        return value.uses[-1][0] if value and value.uses else super().key_for(facts, function, value)
+
+    @classmethod
+    def explain(cls, facts: Facts, key: Any, part: Any = None) -> Explanation:
+        point = cls.locate(facts, key)
+        steps = []
+        for pointer in dict.fromkeys(filter(is_pointer, point.op.operands)):
+            steps.append(Step(_described(facts, pointer, point.op)))
+            for site, free in pointees(facts, pointer, point.op) or ():
+                steps.append(Step(f"{site} is {'allocated' if site.defining_op else 'passed in'}", site.home))
+                if free:
+                    steps.append(Step(f"{site} is freed", free))
+        return Explanation(f"the pointers that {point.op} takes", tuple(steps) or (Step("it takes none"),))
+
+
+def pointees(facts: Facts, pointer: Value, op: Op) -> list[tuple[Value, Op | None]] | None:
+    """What an operand of `op` may be as that starts: each allocation or argument, with the op that freed it, or None.
+
+    The whole answer is None where the analysis has lost track.
+    """
+    state, root = facts[Ownership, Point.before(op)], root_of(facts, pointer)
+    if state is UNREACHABLE:
+        return []
+    found: set[tuple[Value, Op | None]] = set()
+    for world in state.worlds(state.with_statuses([root])):
+        instance = world.get(root, UNTRACKED)
+        if state is UNKNOWN or UNTRACKED in (instance, status := world.get(instance, Status.BORROWED)):
+            return None
+        if isinstance(instance, Instance):
+            found.add((instance.site, status.op if isinstance(status, Freed) else None))
+    return sorted(found, key=lambda each: (each[0].home.index, each[0].index, each[1].index if each[1] else -1))
+
+
+def _described(facts: Facts, pointer: Value, op: Op) -> str:
+    found = pointees(facts, pointer, op)
+    if not found:
+        return f"{pointer} is {'not followed' if found is None else 'never a buffer'}"
+    cases = (f"{site} ({f'freed at line {free.location.line}' if free else 'live'})" for site, free in found)
+    return f"{pointer} is {' or '.join(cases)}"
 
 
 class _Log(NamedTuple):
@@ -50,7 +126,7 @@ def leaks(facts: Facts) -> list[Fault]:
         for site, op in unfollowed.items()
     ]
     for fault in log.leaks:
-        # What no path disposes of leaks on whichever path is the feasible one.
+        # If no path disposes of it, it leaks on whichever path is feasible.
         disposal = log.disposals.get(fault.allocation)
         always = disposal is None and fault.allocation not in unfollowed
         found.append(replace(fault, free=disposal, is_certain=fault.is_certain or always))
@@ -66,7 +142,7 @@ def _distinct(faults: list[Fault], key: Callable[[Fault], Hashable]) -> list[Fau
 
 
 def _place(fault: Fault) -> tuple[int, ...]:
-    """Worlds come in no fixed order, so this has to tell any two faults apart."""
+    """A sort key that differs for any two faults, as worlds come in no fixed order."""
     pointer, site = (
         (value.home.index, value.block.region, value.block.index, value.index)
         for value in (fault.pointer, fault.allocation)
@@ -85,7 +161,7 @@ def _suspected_uses(facts: Facts, op: Op, pointer: Value) -> Iterator[Fault]:
             yield Fault(op=op, pointer=pointer, allocation=pointer, free=free, is_certain=False)
 
 
-def _summary(facts: Facts, call: Op) -> State:
+def _summary(facts: Facts, call: Op) -> WorldSet:
     lattice = Ownership.lattice
     state = lattice.best
     for segment in facts.explorer.control_flow.exits(facts.explorer.callee(call) or call):
@@ -93,14 +169,14 @@ def _summary(facts: Facts, call: Op) -> State:
     return state
 
 
-def _at_start(facts: Facts, segment: Segment) -> State:
+def _at_start(facts: Facts, segment: Segment) -> WorldSet:
     ops = segment.block.ops
     return facts[Ownership, segment.ops[0] if segment.ops else Point.after(ops[-1])] if ops else UNREACHABLE
 
 
 def _findings(facts: Facts, segment: Segment) -> list[Finding]:
-    """Those of its ops and of the edges that leave it."""
-    steps, summary, state = facts.shared(Steps), partial(_summary, facts), _at_start(facts, segment)
+    """The findings at the ops of a segment, and on the edges that leave it."""
+    steps, summary, state = facts.shared(Transitions), partial(_summary, facts), _at_start(facts, segment)
     found: list[Finding] = []
     for op in segment.ops:
         if state is UNKNOWN:
@@ -148,7 +224,8 @@ def explain_fault(facts: Facts, fault: Fault) -> Explanation:
     start = site.home if site.defining_op else site.block.ops[0]
     if fault.is_leak:
         steps += [*_choices(facts, start, op, site, Status.OWNED), Step("the last pointer to it is lost", op)]
-        steps += [Step("another path disposes of it", free)] * bool(free)
+        if free:
+            steps.append(Step("another path frees, returns or stores it", free))
         headline = f"{site} leaks" if fault.is_certain else f"{site} may leak"
     else:
         assert free
@@ -156,13 +233,14 @@ def explain_fault(facts: Facts, fault: Fault) -> Explanation:
         steps += _choices(facts, free, op, site, Freed(free))
         steps.append(Step("it is used" if fault.pointer is site else f"it is used through {fault.pointer}", op))
         headline = f"{fault.pointer} {'is' if fault.is_certain else 'may be'} used after it is freed"
-    doubt = [] if fault.is_certain else [Step("the path rests on a condition that the analysis could not follow")]
-    return Explanation(headline, (*steps, *doubt))
+    if not fault.is_certain:
+        steps.append(Step("the path depends on a condition that the analysis could not follow"))
+    return Explanation(headline, tuple(steps))
 
 
 def _choices(facts: Facts, first: Op, last: Op, site: Value, status: object) -> list[Step]:
     """The choices on a shortest path between two ops along which an instance of `site` has `status`."""
-    graph, steps = facts.explorer.control_flow, Steps(facts)
+    graph, steps = facts.explorer.control_flow, Transitions(facts)
     if first.function is not last.function or (
         graph.segment(first) is graph.segment(last) and first.index < last.index
     ):
@@ -180,7 +258,7 @@ def _choices(facts: Facts, first: Op, last: Op, site: Value, status: object) -> 
     return [Step(_choice(edge), edge.op) for edge in taken]
 
 
-def _may_have(state: State, site: Value, status: object) -> bool:
+def _may_have(state: WorldSet, site: Value, status: object) -> bool:
     instances = [*instances_of(site), passed_in(site)]
     found = (world[each] for world in state.worlds(instances) for each in instances if each in world)
     return any(each == status if status else not isinstance(each, Freed) for each in found)

@@ -2,26 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+import collections
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import chain, pairwise
 from operator import eq, ge, gt, le, lt, ne
 from typing import Any
 
-from analyses.alias import is_pointer, root_of
-from analyses.ownership._inputs import Inputs
-from analyses.ownership._needed import variables_in
-from analyses.ownership._worlds import UNTRACKED, Instance, Span, Status, World, doubted
+from analyses._pointers import is_parameter
+from analyses.alias import BaseKind, bases_of, is_pointer, root_of
+from analyses.ownership._variables import variables_in
+from analyses.ownership._worlds import UNTRACKED, Instance, Span, Status, World, bounds_of, doubted
 from analyses.ranges import IntegerRange, Range, range_of, width_of
 from dfx import Facts
-from dfx.dialects import Apply, Counter, Expression, Node, Role, Whole, fold, values_in
+from dfx.dialects import Apply, Counter, Expression, MemoryEffect, Node, Role, Whole, fold, values_in
 from dfx.graphs import reachable
 from dfx.ir import Op, Value
 
 _COMPARISONS = {"eq": eq, "ne": ne, "slt": lt, "sle": le, "sgt": gt, "sge": ge}
 _MIRRORED = {lt: gt, le: ge, gt: lt, ge: le}
 _MOST_CUTS = 32
+_MOST_LOOKED_AT = 64
 _LARGEST_COUNT = 3  # what a counter can reach before it is only known by its range
-Outcomes = Iterator[tuple[Any, World]]
+Cases = Iterator[tuple[Any, World]]
 """The cases that a world splits into, each with a number, an address, or None if that is not known."""
 
 
@@ -50,18 +52,16 @@ class Integers:
         return Apply(less, following, counter.upper) if following < end else 0  # a counter does not wrap around
 
     def unknown(self, value: Value, *, is_lost: bool = False) -> int | Span:
-        """What `value` is when it cannot be computed."""
+        """The number or the span for a value that cannot be computed."""
         op, explorer = value.home, self._explorer
-        is_parameter = value.defining_op is None and value.block.index == 0 and explorer.role(op) is Role.FUNCTION
-        found = (
-            Range.full(width_of(value)) if is_parameter and explorer.is_open(op) else self._facts[IntegerRange, value]
-        )
+        is_passed = is_parameter(explorer, value)
+        found = Range.full(width_of(value)) if is_passed and explorer.is_open(op) else self._facts[IntegerRange, value]
         low, high = found.signed or Range.full(width_of(value)).signed or (0, 0)
         if low == high:
             return low
-        return Span(low, high, not is_parameter and (is_lost or not self._facts.shared(Inputs).is_free(value)))
+        return Span(low, high, not is_passed and (is_lost or not self._facts.shared(FreeInputs).is_free(value)))
 
-    def copies(self, world: World, operand: Value) -> Outcomes:
+    def copies(self, world: World, operand: Value) -> Cases:
         """What another variable gets from `operand`. A span cannot be shared, so a short one is split."""
         found = self.read(world, operand)
         if not isinstance(found, Span):
@@ -71,7 +71,7 @@ class Integers:
         else:
             yield from ((part[operand], part) for part in _split(world, operand, [found.high]))
 
-    def result(self, world: World, value: Value, expression: Expression) -> Outcomes:
+    def result(self, world: World, value: Value, expression: Expression) -> Cases:
         """The cases of an op's result."""
         function, operands = (expression.function, expression.operands) if isinstance(expression, Apply) else ("", ())
         if function == "select" and all(isinstance(each, Value) for each in operands):
@@ -87,7 +87,7 @@ class Integers:
                 yield number, case
 
     def _has_lost(self, world: World, expression: Expression) -> bool:
-        """Whether it reads what is not tracked. How two addresses relate is not, if their comparison is undecided."""
+        """Whether `expression` reads something that is not tracked, such as the order of two addresses."""
         inputs = [self.read(world, each) for each in values_in(expression)]
         addresses = sum(isinstance(each, Instance) for each in inputs)
         return addresses > 1 or any(each is UNTRACKED or getattr(each, "is_lost", False) for each in inputs)
@@ -121,7 +121,7 @@ class Integers:
         condition = Apply("andi", Apply("sge", operand, low), Apply("sle", operand, high))
         return (case for truth, case in self.truth(world, condition, op) if truth)
 
-    def _cases(self, world: World, expression: Expression, op: Op, width: int, *, doubts: bool = True) -> Outcomes:
+    def _cases(self, world: World, expression: Expression, op: Op, width: int, *, doubts: bool = True) -> Cases:
         if isinstance(expression, Apply) and expression.function in ("eq", "ne"):
             sides = [self.read(world, each) for each in expression.operands]
             if any(isinstance(each, Instance) for each in sides):
@@ -167,7 +167,7 @@ class Integers:
             return None
         cuts = [cut for cut in (b, b + 1) if a.low < cut <= a.high and holds(cut - 1, b) != holds(cut, b)]
         parts = _split(world, name, cuts, doubts=doubts) if cuts else [world]
-        return [(-(holds(_least(part[name]), b) != negated), part) for part in parts]
+        return [(-(holds(bounds_of(part[name])[0], b) != negated), part) for part in parts]
 
     def _where_to_split(
         self, world: World, expression: Expression, spans: dict[Value, Span], width: int
@@ -178,25 +178,25 @@ class Integers:
                 return name, [span.high]
         if len(spans) != 1 or width != 1:
             return None, []
-        ((name, span),), numbers = spans.items(), {-1}
-        fold(expression, lambda leaf: numbers.add(n) if isinstance(n := self.read(world, leaf), int) else None, _ignore)
-        cuts = {cut for number in numbers for cut in (number, number + 1)} - {-1} | (
-            {-1} if len(numbers) == 1 else set()
-        )
+        ((name, span),) = spans.items()
+        leaves = fold(expression, lambda leaf: [self.read(world, leaf)], lambda _, parts: list(chain(*parts)))
+        numbers = {leaf for leaf in leaves if isinstance(leaf, int)} - {-1}
+        # An unsigned comparison also changes where the sign does, at 0.
+        cuts = {0, *numbers, *(number + 1 for number in numbers)} - {-1} if numbers else {-1, 0}
         return name, sorted(cut for cut in cuts if span.low < cut <= span.high)
 
     def _range(self, world: World, value: Value) -> Range:
         found, width = self.read(world, value), width_of(value)
         if isinstance(found, Span | int):
-            return Range.of(width, found[:2] if isinstance(found, Span) else (found, found))
+            return Range.of(width, bounds_of(found))
         return Range.full(width)
 
     def _is_same_address(self, world: World, comparison: Apply, a: Any, b: Any) -> bool | None:
         """None if that cannot be told, as for pointers that may be at different offsets."""
         if a == b:
             return True if all(self._is_whole(each) for each in comparison.operands) else None
-        origins = [self._origin(world, each) for each in (a, b)]
-        return False if None not in origins and (sorted(origins) != ["null", "parameter"]) else None  # type: ignore[type-var]
+        origins = {self._origin(world, a), self._origin(world, b)}
+        return None if None in origins or origins == {"null", "parameter"} else False
 
     def _origin(self, world: World, address: Any) -> str | None:
         """Different addresses with known origins are distinct, except that a parameter may be null."""
@@ -211,7 +211,7 @@ class Integers:
         return self._explorer.row(site.home).size_operands is not None
 
     def _is_whole(self, operand: Expression) -> bool:
-        """Whether it is the address that its root has. An integer is that of a memref's base."""
+        """Whether `operand` has the address of its root. An integer always holds that of a memref's base."""
         if not (isinstance(operand, Value) and is_pointer(operand)):
             return True
         start: list[Node] = [operand]
@@ -222,10 +222,9 @@ class Integers:
 
     def _sources(self, pointer: Node) -> list[Node]:
         """What is passed to a pointer within its function. A parameter is an instance of its own."""
-        is_parameter = isinstance(pointer, Value) and pointer in self._explorer.parameters(
-            pointer.function or pointer.home
-        )
-        return [] if is_parameter else [flow.source for flow in self._explorer.flows_to(pointer)]
+        if isinstance(pointer, Value) and is_parameter(self._explorer, pointer):
+            return []
+        return [flow.source for flow in self._explorer.flows_to(pointer)]
 
     def _is_whole_view(self, pointer: Value) -> bool:
         view = self._explorer.row(pointer.home).view
@@ -237,17 +236,96 @@ def _wrapped(number: int, width: int) -> int:
     return (number + half) % (2 * half) - half
 
 
-def _least(value: int | Span) -> int:
-    return value.low if isinstance(value, Span) else value
-
-
-def _ignore(function: str, operands: list[None]) -> None:
-    return None
-
-
 def _split(world: World, name: Expression, cuts: list[int], *, doubts: bool = True) -> Iterator[World]:
     """A world for each part of a span. Each of `cuts` starts a part."""
     span = world[name]
     for low, end in pairwise([span.low, *cuts, span.high + 1]):
         part = {**world, name: low if low == end - 1 else Span(low, end - 1, span.is_lost)}
         yield doubted(part) if span.is_lost and doubts else part
+
+
+class FreeInputs:
+    """Whether an integer that cannot be computed is a free input, or depends on something that is not tracked.
+
+    A test of a free input can go either way. Two tests of related values, such as `x < 0.0` and `x >= 0.0`, may exclude
+    each other, so a path that depends on one is doubtful. Get it with `facts.shared(FreeInputs)`.
+    """
+
+    def __init__(self, facts: Facts) -> None:
+        self._facts, self._explorer = facts, facts.explorer
+        self._free: dict[Value, bool] = {}
+        tests = [(op, value) for op in self._explorer.ops() for value in self._tested_by(op)]
+        steering = reachable((value for _, value in tests), self._inputs_of)
+        readers = {*tests, *((value, each) for value in steering for each in self._inputs_of(value))}
+        self._readers = collections.Counter(value for _, value in readers)
+        self._loads = collections.Counter(self._place_read(value) for value in steering)
+
+    def is_free(self, value: Value) -> bool:
+        if value not in self._free:
+            self._free[value] = self._is_free(value)
+        return self._free[value]
+
+    def are_related(self, expressions: Iterable[Expression]) -> bool:
+        """Whether two of them are computed from one value that is no constant."""
+        cones = [set(reachable(filter(self._varies, values_in(each)), self._inputs_of)) for each in expressions]
+        return sum(map(len, cones)) > len(set().union(*cones))
+
+    def _varies(self, value: Value) -> bool:
+        return not (value.defining_op and self._explorer.row(value.home).constant)
+
+    def _is_free(self, start: Value) -> bool:
+        cone = [start]
+        for value in cone:
+            inputs = self._inputs_of(value)
+            if len(cone) > _MOST_LOOKED_AT or any(self._readers[each] > 1 for each in inputs):
+                return False
+            if not inputs and not self._comes_from_outside(value):
+                return False
+            cone += inputs
+        return True
+
+    def _comes_from_outside(self, value: Value) -> bool:
+        """Any loaded float is an input. A loaded integer may be a flag that the program itself has set."""
+        op, explorer = value.home, self._explorer
+        if value.defining_op is None:
+            return is_parameter(explorer, value) or not width_of(value)
+        if (place := self._place_read(value)) is None:
+            return not op.regions and (bool(explorer.entries_at(value)) or not width_of(value) or self._is_declared(op))
+        bases = bases_of(self._facts, place[0])
+        is_argument = bases is not None and all(base.kind is BaseKind.ARGUMENT for base in bases)
+        return self._loads[place] == 1 and (
+            not width_of(value) or (is_argument and explorer.is_open(op.function or op))
+        )
+
+    def _is_declared(self, op: Op) -> bool:
+        callee = self._explorer.callee(op)
+        return callee is not None and not callee.has_body
+
+    def _tested_by(self, op: Op) -> list[Value]:
+        row = self._explorer.row(op)
+        conditions: list[Expression] = [row.asserts(op)] if row.asserts else []
+        if row.conditions or row.region_edges or row.counters:
+            ends = (op, *(block.ops[-1] for region in op.regions for block in region if block.ops))
+            edges = (edge for end in ends for edge in self._explorer.control_flow.segment(end).successors)
+            conditions += [edge.condition for edge in edges if edge.condition is not None and edge.op is op]
+        if row.computes and op.results and is_pointer(op.result):  # a select
+            conditions += op.operands[:1]
+        return [value for condition in conditions for value in values_in(condition)]
+
+    def _inputs_of(self, value: Value) -> list[Value]:
+        """The values, constants aside, that an op without regions or accesses computes `value` from."""
+        op = value.defining_op
+        effects = self._explorer.row(op).effects_of(op) if op and not op.regions and not is_pointer(value) else None
+        if not op or effects is None or self._explorer.role(op) is Role.CALL:
+            return []
+        if any(isinstance(effect, MemoryEffect) for effect in effects):
+            return []
+        return list(filter(self._varies, op.operands))
+
+    def _place_read(self, value: Value) -> tuple[Value, Hashable] | None:
+        """For a loaded value, the memory and those of its indices that are constants."""
+        op = value.defining_op
+        if not op or not op.operands or not is_pointer(op.operands[0]) or self._inputs_of(value):
+            return None
+        indices = (self._explorer.expression(index) for index in op.operands[1:])
+        return root_of(self._facts, op.operands[0]), tuple(each if isinstance(each, int) else None for each in indices)

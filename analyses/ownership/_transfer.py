@@ -1,62 +1,69 @@
-"""What each op and each edge does to a state."""
+"""The transfer functions of the ownership analysis, for ops and for edges."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
+from analyses._pointers import stated_accesses
 from analyses.alias import is_pointer, root_of
 from analyses.escape import Escape
-from analyses.ownership._calls import Call
-from analyses.ownership._cells import CellAccess, Contents, access_of, contents_of
-from analyses.ownership._inputs import Inputs
-from analyses.ownership._integers import Integers, Outcomes
-from analyses.ownership._memory import Disposal, Heap
-from analyses.ownership._needed import (
+from analyses.ownership._calls import CallEffect
+from analyses.ownership._heap import Disposal, Finding, Heap
+from analyses.ownership._integers import Cases, FreeInputs, Integers
+from analyses.ownership._variables import (
     DEALLOCATION,
-    Needed,
+    CellAccess,
+    LiveVariables,
+    TrackedArray,
+    access_of,
+    computes_with,
     counter_of,
     followed_callee,
+    is_passed_on_edge,
     is_summarized,
+    tracked_array,
     variables_in,
 )
-from analyses.ownership._states import START, UNKNOWN, UNREACHABLE, State
 from analyses.ownership._worlds import (
     DOUBTFUL,
+    START,
+    UNKNOWN,
+    UNREACHABLE,
     UNTRACKED,
     Cell,
     Freed,
     Instance,
-    Result,
+    Returned,
     Span,
     Status,
     World,
+    WorldSet,
     doubted,
     passed_in,
 )
 from analyses.ranges import trips_of, width_of
 from dfx import Facts
-from dfx.dialects import AccessKind, Apply, Counter, Expression, FlowKind, MemoryEffect, Role, Row, Runs
+from dfx.dialects import AccessKind, Apply, Counter, Expression, MemoryEffect, Role, Row, Runs
 from dfx.explorer import Edge, EdgeKind, Point
 from dfx.ir import Op, Value
 from dfx.solver import PersistentSet
 
 _MOST_TRIPS = 8
-_PASSED_ON_EDGES = (FlowKind.BRANCH, FlowKind.REGION)
 
 
-class Transfer:
-    """What it finds on the way, such as faults, is added to `log`."""
+class TransferFunctions:
+    """They add the faults that they meet to `log`."""
 
     def __init__(self, facts: Facts) -> None:
         self._facts, self._explorer = facts, facts.explorer
-        self._memory, self._integers = Heap(facts), Integers(facts)
-        self.log = self._memory.log
+        self._heap, self._integers = Heap(facts), Integers(facts)
+        self.log = self._heap.log
 
-    def start(self, function: Op) -> State:
+    def start(self, function: Op) -> WorldSet:
         entry, state = function.regions[0][0], START
-        needed = self._facts[Needed, entry] if entry.ops else ()
+        needed = self._facts[LiveVariables, entry] if entry.ops else ()
         for parameter in entry.arguments:
             if parameter in needed and is_pointer(parameter):
                 state = state.replaced([], [{parameter: passed_in(parameter), passed_in(parameter): Status.BORROWED}])
@@ -64,16 +71,16 @@ class Transfer:
                 state = self._unknown(state, parameter)
         return state
 
-    def through(self, op: Op, state: State, exits: State) -> State:
+    def through(self, op: Op, state: WorldSet, exits: WorldSet) -> WorldSet:
         """For a call that is followed, `exits` is the state at those of its callee."""
         row = self._explorer.row(op)
         if state is UNREACHABLE or state is UNKNOWN or not (op.operands or op.results or row.role or row.asserts):
             return state
-        before, after = self._facts[Needed, op], self._facts[Needed, Point.after(op)]
+        before, after = self._facts[LiveVariables, op], self._facts[LiveVariables, Point.after(op)]
         if not (before.is_finite and after.is_finite):  # a budget ran out
             return UNKNOWN
         if row.role is Role.CALL and (callee := followed_callee(self._facts, op)):
-            return Call(self._memory, op, callee).apply(state, exits)
+            return CallEffect(self._heap, op, callee).apply(state, exits)
         if row.role is Role.RETURN:
             state = self._return(state, op)
         elif op.name == DEALLOCATION:
@@ -84,37 +91,37 @@ class Transfer:
         if row.asserts and state is not UNREACHABLE:
             state = self._assume(state, row.asserts(op), op)[0]
         segment = self._explorer.control_flow.segment(op)
-        if state is UNREACHABLE or (op is segment.ops[-1] and segment.successors):  # its edges see to what dies
+        if state is UNREACHABLE or (op is segment.ops[-1] and segment.successors):  # its edges drop dead variables
             return state
-        return self._memory.forget(state, _dying(before, after, op.results), op)
+        return self._heap.forget(state, _dying(before, after, op.results), op)
 
-    def along(self, edge: Edge, state: State) -> State:
+    def along(self, edge: Edge, state: WorldSet) -> WorldSet:
         if state is UNREACHABLE or state is UNKNOWN:
             return state
         source, target, last = edge.source, edge.target, edge.source.block.ops[-1:]
         if not (last and target.block.ops):
             return state
-        before = self._facts[Needed, source.ops[-1] if source.ops else Point.after(last[0])]
-        after = self._facts[Needed, target.block if target.is_first else Point.after(edge.op)]
+        before = self._facts[LiveVariables, source.ops[-1] if source.ops else Point.after(last[0])]
+        after = self._facts[LiveVariables, target.block if target.is_first else Point.after(edge.op)]
         if not (before.is_finite and after.is_finite):
             return UNKNOWN
         counter = counter_of(self._facts, edge)
         if (condition := self._condition(edge, counter, before)) is not None:
             state, is_doubtful = self._assume(state, condition, edge.op, doubts=self._may_be_dead(edge, counter))
-            state = state.guarded(edge) if is_doubtful and not self._leaves_loop(edge) else state
+            state = state.past_doubtful_edge(edge) if is_doubtful and not self._leaves_loop(edge) else state
         if state is UNREACHABLE:
             return state
         defined = [value for value in edge.defines if value in after]
         if defined and not (edge.kind is EdgeKind.OVER_CALL and followed_callee(self._facts, edge.op)):
             state = self._pass(state, edge, defined, counter)
         at = source.ops[-1] if source.ops else edge.op
-        return self._memory.forget(state, _dying(before, after, edge.defines), at)
+        return self._heap.forget(state, _dying(before, after, edge.defines), at)
 
     def _condition(self, edge: Edge, counter: Counter | None, needed: PersistentSet[Hashable]) -> Expression | None:
         """A counted loop goes round only if it has a second trip, and ends after its first only if it has none."""
         if counter is None or edge.source.block is edge.op.block:
             return edge.condition
-        if counter.variable in needed and (limit := self._limit(counter)) is not None:
+        if counter.variable in needed and (limit := self._last_count(counter)) is not None:
             # The bound may be tracked more loosely than the counter's range, which also rules out wrapping around.
             has_room = Apply("slt", counter.variable, limit)
             again: Expression = Apply("andi", has_room, self._integers.goes_on(counter, counter.variable))
@@ -126,14 +133,14 @@ class Transfer:
         return Apply("ori", is_later, Apply("not", again)) if counter.variable in needed else None
 
     def _may_be_dead(self, edge: Edge, counter: Counter | None) -> bool:
-        """A counted loop may make any number of trips, unless its bounds and its step have an input in common."""
+        """Whether `edge` may be infeasible. A counted loop allows any trips, unless its operands share an input."""
         if not self._explorer.row(edge.op).counters:
             return True
         if counter is None or edge.source.block is edge.op.block or not edge.target.is_first:
             return False
-        return self._facts.shared(Inputs).are_related([counter.lower, counter.upper, counter.step])
+        return self._facts.shared(FreeInputs).are_related([counter.lower, counter.upper, counter.step])
 
-    def _limit(self, counter: Counter) -> int | None:
+    def _last_count(self, counter: Counter) -> int | None:
         """The count from which a loop cannot go on, if it has so few trips that each can have a world of its own."""
         trips = trips_of(self._facts, counter.variable.home)
         if trips.counts is None or not isinstance(self._integers.read({}, counter.step), int):
@@ -143,7 +150,7 @@ class Transfer:
         return max(low, high - trips.step + 1) if is_in_order and high - low < _MOST_TRIPS else None
 
     def _leaves_loop(self, edge: Edge) -> bool:
-        """A loop is taken to end."""
+        """Whether `edge` is the way out of a loop. It is feasible, since loops are taken to end."""
         if edge.kind is EdgeKind.REGION:
             return self._explorer.runs(edge.op) is Runs.LOOP and not edge.target.is_first
         dominance, (after, *_) = self._explorer.dominance, edge.target.block.ops
@@ -153,7 +160,7 @@ class Transfer:
             and self._explorer.control_flow.leads_to(edge.op, edge.op, avoiding=after)
         )
 
-    def _assume(self, state: State, condition: Expression, op: Op, *, doubts: bool = True) -> tuple[State, bool]:
+    def _assume(self, state: WorldSet, condition: Expression, op: Op, *, doubts: bool = True) -> tuple[WorldSet, bool]:
         """The state in which `condition` holds, and whether all of it is doubtful."""
         variables = variables_in(self._facts, condition)
         old = state.worlds(variables)
@@ -161,7 +168,7 @@ class Transfer:
         is_doubtful = bool(new) and all(DOUBTFUL in world for world in new)
         return state if new == old else state.replaced(variables, new), is_doubtful
 
-    def _pass(self, state: State, edge: Edge, defined: list[Value], counter: Counter | None) -> State:
+    def _pass(self, state: WorldSet, edge: Edge, defined: list[Value], counter: Counter | None) -> WorldSet:
         """All the values of an edge are passed at once, since one may take the place of another."""
         sources: dict[Any, Any] = {flow.target: flow.source for flow in edge.flows if flow.target in defined}
         sources = {target: source for target, source in sources.items() if is_pointer(source) == is_pointer(target)}
@@ -171,16 +178,11 @@ class Transfer:
         staged = {target: ("passed", target) for target in sources}
         for target, source in sources.items():
             state = self._assign(state, staged[target], [source], partial(self._integers.copies, operand=source))
-        if (
-            counter
-            and not is_entry
-            and counter.variable in defined
-            and counter.variable in state.factors
-            and self._limit(counter) is not None
-        ):
+        is_stepped = counter and not is_entry and counter.variable in defined and counter.variable in state.factors
+        if counter and is_stepped and self._last_count(counter) is not None:
             staged[counter.variable] = ("passed", counter.variable)
             state = self._assign(state, staged[counter.variable], [counter.variable], partial(self._stepped, counter))
-        state = self._memory.forget(state, edge.defines, edge.source.ops[-1] if edge.source.ops else edge.op)
+        state = self._heap.forget(state, edge.defines, edge.source.ops[-1] if edge.source.ops else edge.op)
         for target in defined:
             if target in staged:
                 state = state.changed([staged[target]], partial(_renamed, staged[target], target))
@@ -190,11 +192,11 @@ class Transfer:
                 state = self._unknown(state, target)
         return state
 
-    def _stepped(self, counter: Counter, world: World) -> Outcomes:
+    def _stepped(self, counter: Counter, world: World) -> Cases:
         count, step = (self._integers.read(world, each) for each in (counter.variable, counter.step))
         yield count + step if isinstance(count, int) else self._integers.unknown(counter.variable, is_lost=True), world
 
-    def _count(self, state: State, counter: Counter, is_entry: bool) -> State:
+    def _count(self, state: WorldSet, counter: Counter, is_entry: bool) -> WorldSet:
         """After the first trip, a counter is only known to be past its start."""
         lower, found = self._integers.read({}, counter.lower), self._integers.unknown(counter.variable, is_lost=True)
         if isinstance(lower, int) and isinstance(found, Span) and lower == found.low:
@@ -202,17 +204,17 @@ class Transfer:
         return state.replaced([counter.variable], [{counter.variable: found}])
 
     def _assign(
-        self, state: State, name: Hashable, inputs: Iterable[Expression], cases: Callable[[World], Outcomes]
-    ) -> State:
+        self, state: WorldSet, name: Hashable, inputs: Iterable[Expression], cases: Callable[[World], Cases]
+    ) -> WorldSet:
         variables = [name, *variables_in(self._facts, *inputs)]
         return state.changed(variables, lambda world: ({**case, name: value} for value, case in cases(world)))
 
-    def _unknown(self, state: State, value: Value) -> State:
+    def _unknown(self, state: WorldSet, value: Value) -> WorldSet:
         if is_pointer(value):
-            return self._memory.allocate(state, value, Status.BORROWED)
+            return self._heap.allocate(state, value, Status.BORROWED)
         return state.changed([value], lambda world: [{**world, value: self._integers.unknown(value)}])
 
-    def _access(self, state: State, op: Op, row: Row) -> State:
+    def _access(self, state: WorldSet, op: Op, row: Row) -> WorldSet:
         pointers = [(index, value) for index, value in enumerate(op.operands) if is_pointer(value)]
         if not pointers:
             return state
@@ -220,32 +222,21 @@ class Transfer:
         accesses = [(each.kind, each.target(op)) for each in effects or () if isinstance(each, MemoryEffect)]
         for index, pointer in pointers:
             kinds = [kind for kind, on in accesses if on is pointer]
-            is_passed = self._is_passed(op, index)
+            is_passed = is_passed_on_edge(self._facts, op, pointer)
             if kinds or (effects is None and not is_passed):
-                state = self._memory.use(state, op, pointer)
+                state = self._heap.use(state, op, pointer)
             if AccessKind.FREE in kinds and not (row.describes_callee and len(accesses) > 1):
-                state = self._memory.set_status(state, op, pointer, Freed(op))
+                state = self._heap.set_status(state, op, pointer, Freed(op))
             elif AccessKind.FREE in kinds or (not is_passed and self._keeps(op, row, index)):
-                state = self._memory.set_status(state, op, pointer, Status.KEPT)
+                state = self._heap.set_status(state, op, pointer, Status.KEPT)
         return state
-
-    def _is_passed(self, op: Op, operand: int) -> bool:
-        """Whether an edge takes the operand on, which is no use of its memory."""
-        if not (op.regions or (op.block and op is op.block.ops[-1])):
-            return False
-        flows = self._explorer.flows_from(op.operands[operand])
-        return any(flow.op is op and flow.kind in _PASSED_ON_EDGES for flow in flows)
 
     def _keeps(self, op: Op, row: Row, operand: int) -> bool:
         """Whether someone out of sight may get the pointer, and so may free it. Comparing its address gives nothing."""
         pointer = op.operands[operand]
         if not row.may_capture(op, operand):
             return False
-        if (
-            op.results
-            and isinstance(taken := self._explorer.expression(op.result), Apply)
-            and taken.function == "address"
-        ):
+        if computes_with(self._facts, op, "address"):
             return not all(self._only_compares(user, op.result) for user, _ in op.result.uses)
         targets = [
             flow.target for flow in self._explorer.flows_from(pointer) if flow.op is op and flow.operand == operand
@@ -256,23 +247,22 @@ class Transfer:
 
     def _only_compares(self, user: Op, address: Value) -> bool:
         if (moved := access_of(user)) and moved.is_store and moved.element is address:
-            return contents_of(self._facts, moved.array) is not None
-        compared = self._explorer.expression(user.result) if user.results else None
-        return isinstance(compared, Apply) and compared.function in ("eq", "ne")
+            return tracked_array(self._facts, moved.array) is not None
+        return computes_with(self._facts, user, "eq", "ne")
 
-    def _define(self, state: State, op: Op, row: Row, needed: PersistentSet[Hashable]) -> State:
+    def _define(self, state: WorldSet, op: Op, row: Row, needed: PersistentSet[Hashable]) -> WorldSet:
         moved = access_of(op)
-        contents = contents_of(self._facts, moved.array) if moved else None
-        if moved and contents and moved.is_store and contents in needed:
-            return self._store(state, op, moved, contents)
+        array = tracked_array(self._facts, moved.array) if moved else None
+        if moved and array and moved.is_store and array in needed:
+            return self._store(state, op, moved, array)
         for result in op.results:
             expression = self._explorer.expression(result)
             if is_pointer(result) and (status := self._allocated_as(op, row, result)):
-                state = self._memory.allocate(state, result, status)
+                state = self._heap.allocate(state, result, status)
             elif result not in needed:
                 continue
-            elif moved and contents:
-                state = self._load(state, moved, contents)
+            elif moved and array:
+                state = self._load(state, moved, array)
             elif isinstance(expression, int):  # a null pointer
                 state = state.replaced([result], [{result: expression}])
             elif expression is not None:
@@ -286,18 +276,14 @@ class Transfer:
         return state
 
     def _allocated_as(self, op: Op, row: Row, result: Value) -> Status | None:
-        kinds = {
-            each.kind
-            for each in row.effects_of(op) or ()
-            if isinstance(each, MemoryEffect) and each.target(op) is result
-        }
+        kinds = {kind for kind, on in stated_accesses(self._explorer, op) if on is result}
         if AccessKind.ALLOCATE in kinds:
-            # Of a declaration whose result is merely `noalias`, it is not known who has to free it.
+            # A `noalias` result of a declaration does not say who has to free it.
             return Status.OWNED if row.role is not Role.CALL or row.size_operands or len(kinds) > 1 else Status.KEPT
         return Status.BORROWED if AccessKind.ALLOCATE_AUTOMATIC in kinds else None
 
-    def _choose(self, state: State, result: Value) -> State:
-        """An op that gives one of its operands, and does not say which."""
+    def _choose(self, state: WorldSet, result: Value) -> WorldSet:
+        """Define the result of an op that gives one of its operands, and does not say which."""
         sources = [flow.source for flow in self._explorer.flows_to(result)]
         pointers = [source for source in sources if isinstance(source, Value) and is_pointer(source)]
         if len(pointers) < len(sources) or any(pointer not in result.home.operands for pointer in pointers):
@@ -307,44 +293,44 @@ class Transfer:
             state, result, pointers, lambda world: ((read(world, each), doubted(world)) for each in pointers)
         )
 
-    def _load(self, state: State, moved: CellAccess, contents: Contents) -> State:
+    def _load(self, state: WorldSet, moved: CellAccess, array: TrackedArray) -> WorldSet:
         def cases(world: World) -> Iterator[World]:
-            found = world.get(Cell(contents.site, self._integers.read(world, moved.position)))
+            found = world.get(Cell(array.site, self._integers.read(world, moved.position)))
             if not isinstance(found, int | Instance):
                 found = self._integers.unknown(moved.element, is_lost=True)
             yield {**world, moved.element: found}
 
-        return state.changed([moved.element, *self._cells(state, moved, contents)], cases)
+        return state.changed([moved.element, *self._cells(state, moved, array)], cases)
 
-    def _store(self, state: State, op: Op, moved: CellAccess, contents: Contents) -> State:
+    def _store(self, state: WorldSet, op: Op, moved: CellAccess, array: TrackedArray) -> WorldSet:
         def cases(world: World) -> Iterator[World]:
             if isinstance(index := self._integers.read(world, moved.position), int):
                 for value, case in self._integers.copies(world, moved.element):
-                    yield {**case, Cell(contents.site, index): value}
+                    yield {**case, Cell(array.site, index): value}
             else:
-                yield {name: value for name, value in world.items() if name not in contents.cells}
+                yield {name: value for name, value in world.items() if name not in array.cells}
 
-        variables = [*self._cells(state, moved, contents), *variables_in(self._facts, moved.element)]
-        return self._memory.rewritten(state, variables, cases, op)
+        variables = [*self._cells(state, moved, array), *variables_in(self._facts, moved.element)]
+        return self._heap.rewritten(state, variables, cases, op)
 
-    def _cells(self, state: State, moved: CellAccess, contents: Contents) -> list[Hashable]:
+    def _cells(self, state: WorldSet, moved: CellAccess, array: TrackedArray) -> list[Hashable]:
         """The cells that a load or a store may touch, and its index."""
         if isinstance(index := self._integers.read({}, moved.position), int):
-            return [Cell(contents.site, index)]
-        return [*contents.cells, *variables_in(self._facts, moved.position)]
+            return [Cell(array.site, index)]
+        return [*array.cells, *variables_in(self._facts, moved.position)]
 
-    def _return(self, state: State, op: Op) -> State:
+    def _return(self, state: WorldSet, op: Op) -> WorldSet:
         for index, value in enumerate(op.operands):
             if is_pointer(value):
-                self._memory.use(state, op, value)  # only to log a fault: handing back a parameter does not use it
+                self._heap.use(state, op, value)  # only to log a fault: handing back a parameter does not use it
                 root = root_of(self._facts, value)
                 returned = (world.get(root) for world in state.worlds([root]))
                 self.log += (Disposal(each.site, op) for each in returned if isinstance(each, Instance))
             if is_pointer(value) or (width_of(value) and is_summarized(self._facts, op.function)):
-                state = self._assign(state, Result(index), [value], partial(self._integers.copies, operand=value))
+                state = self._assign(state, Returned(index), [value], partial(self._integers.copies, operand=value))
         return state
 
-    def _deallocate(self, state: State, op: Op) -> State:
+    def _deallocate(self, state: WorldSet, op: Op) -> WorldSet:
         """Each buffer is freed once, if one of its conditions is true and it is not retained. The result for a retained
         buffer is whether one of its conditions was true.
         """
@@ -368,9 +354,9 @@ class Transfer:
                 if instance not in kept:
                     freeing[buffer].append(world)
         for buffer, cases in freeing.items():
-            self._memory.check(state, cases, len(worlds), op, buffer)
+            self._heap.check(state, cases, len(worlds), op, buffer)
         for buffer, world in ((buffer, world) for buffer, cases in freeing.items() for world in cases):
-            self._memory.mark(world, read(world, buffer), Freed(op), op)
+            self._heap.mark(world, read(world, buffer), Freed(op), op)
         return state.replaced(variables, worlds)
 
 
@@ -383,3 +369,44 @@ def _dying(before: PersistentSet[Hashable], after: PersistentSet[Hashable], defi
 def _renamed(old: Hashable, new: Hashable, world: World) -> Iterator[World]:
     world[new] = world.pop(old, UNTRACKED)
     yield world
+
+
+class Transition(NamedTuple):
+    before: WorldSet
+    exits: WorldSet
+    """For a call that is followed, the state at the exits of its callee."""
+    after: WorldSet
+    findings: tuple[Finding, ...]
+
+
+class Transitions:
+    """The last application of the transfer function at each op and edge, with the faults that it met.
+
+    Solving, replaying and reporting reach an op with the same state, so only the first does the work. One thread at a
+    time may use it, so `facts.shared(Transitions)` is for code that the solver runs.
+    """
+
+    def __init__(self, facts: Facts) -> None:
+        self._facts, self.transfer = facts, TransferFunctions(facts)
+        self._last: dict[Op | Edge, Transition] = {}
+
+    def through(self, op: Op, state: WorldSet, summary: Callable[[Op], WorldSet]) -> Transition:
+        """`summary` gives the state at the exits of a call's callee."""
+        is_call = self._facts.explorer.role(op) is Role.CALL and followed_callee(self._facts, op)
+        exits = summary(op) if is_call and state is not UNREACHABLE else UNREACHABLE
+        last = self._last.get(op)
+        if last and last.before.equals(state) and last.exits.equals(exits):
+            return last
+        self.transfer.log.clear()
+        after = self.transfer.through(op, state, exits)
+        last = self._last[op] = Transition(state, exits, after, tuple(self.transfer.log))
+        return last
+
+    def along(self, edge: Edge, state: WorldSet) -> Transition:
+        last = self._last.get(edge)
+        if last and last.before.equals(state):
+            return last
+        self.transfer.log.clear()
+        after = self.transfer.along(edge, state)
+        last = self._last[edge] = Transition(state, UNREACHABLE, after, tuple(self.transfer.log))
+        return last

@@ -5,15 +5,14 @@
         ...
 
 This is sparse interval analysis with widening and narrowing. It finds which code can run along with the ranges, as
-conditional constant propagation does, and a comparison refines its operands in the code that it guards. It relates no
-two values, all calls of a function share one answer, and what is loaded from memory may be anything.
+conditional constant propagation does, and a comparison refines its operands in the code that it dominates. It relates
+no two values, all calls of a function share one answer, and what is loaded from memory may be anything.
 
-`IntegerRange` says what holds where the code stands. The questions are for rewrites: they do not rely on the branches
-and assertions around the code, so their answers still hold after it has moved.
+`IntegerRange` says what holds where the code stands. `is_not_negative`, `division_cannot_trap` and
+`runs_at_least_once` do not rely on the branches and assertions around the code, so they still hold after it has moved.
 """
 
-from analyses.ranges._element import IntegerRange
-from analyses.ranges._questions import division_cannot_trap, is_not_negative, range_of
+from analyses.ranges._element import IntegerRange, division_cannot_trap, is_not_negative, range_of
 from analyses.ranges._range import Range, width_of
 from analyses.ranges._rules import RangeRule
 from analyses.ranges._trips import Trips, repeats, runs_at_least_once, trips_of

@@ -7,14 +7,18 @@ out in unbounded integers, and `Range.of` wraps the outcome around. Flags such a
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import product
+from typing import Any
 
-from analyses.ranges._range import Range, Span, within
+from analyses.ranges._range import Interval, Range, width_of, within
+from dfx.dialects import Apply, Counter, Expression, fold
+from dfx.explorer import Explorer
+from dfx.ir import Value
 
 Binary = Callable[[Range, Range], Range]
-SpanRule = Callable[[Span, Span], Span]
+_IntervalRule = Callable[[Interval, Interval], Interval]
 
 PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
 OPPOSITE = dict(zip(PREDICATES, ("ne", "eq", "sge", "sgt", "sle", "slt", "uge", "ugt", "ule", "ult"), strict=True))
@@ -54,22 +58,22 @@ def _can_hold(a: Range, predicate: str, b: Range) -> bool:
     return low < high if predicate[2] == "t" else low <= high
 
 
-def _by_halves(rule: SpanRule, *, signed: bool) -> Binary:
+def _by_halves(rule: _IntervalRule, *, signed: bool) -> Binary:
     def apply(a: Range, b: Range) -> Range:
         return Range.of(a.width, *(rule(*pair) for pair in product(a.spans(signed=signed), b.spans(signed=signed))))
 
     return apply
 
 
-def _corners(function: Callable[[int, int], int]) -> SpanRule:
-    def rule(a: Span, b: Span) -> Span:
+def _corners(function: Callable[[int, int], int]) -> _IntervalRule:
+    def rule(a: Interval, b: Interval) -> Interval:
         outcomes = [function(x, y) for x in a for y in b]
         return min(outcomes), max(outcomes)
 
     return rule
 
 
-def _division(rule: SpanRule, *, signed: bool) -> Binary:
+def _division(rule: _IntervalRule, *, signed: bool) -> Binary:
     """A division by zero gives no result."""
     divide = _by_halves(rule, signed=signed)
     return lambda a, b: divide(a, satisfying(b, "ne", Range.of(b.width, (0, 0))))
@@ -126,7 +130,7 @@ def _ceiling_quotient(a: int, b: int) -> int:
     return -(-a // b)
 
 
-def _modulo(a: Span, b: Span) -> Span:
+def _modulo(a: Interval, b: Interval) -> Interval:
     """For a positive divisor, the remainder that is never negative."""
     if b[0] == b[1] and a[0] // b[0] == a[1] // b[0]:
         return a[0] % b[0], a[1] % b[0]
@@ -135,30 +139,30 @@ def _modulo(a: Span, b: Span) -> Span:
     return a if a[1] < b[0] else (0, min(a[1], b[1] - 1))
 
 
-def _remainder(a: Span, b: Span) -> Span:
+def _remainder(a: Interval, b: Interval) -> Interval:
     """The remainder that has the sign of the dividend."""
     divisor = b if b[0] > 0 else _negated(b)
     return _modulo(a, divisor) if a[0] >= 0 else _negated(_modulo(_negated(a), divisor))
 
 
-def _negated(span: Span) -> Span:
+def _negated(span: Interval) -> Interval:
     return -span[1], -span[0]
 
 
-def _varying(span: Span) -> int:
+def _varying(span: Interval) -> int:
     """The bits below the prefix that all numbers of `span` share."""
     return (1 << (span[0] ^ span[1]).bit_length()) - 1
 
 
-def _and(a: Span, b: Span) -> Span:
+def _and(a: Interval, b: Interval) -> Interval:
     return a[0] & b[0] & ~(_varying(a) | _varying(b)), min(a[1], b[1], (a[0] | _varying(a)) & (b[0] | _varying(b)))
 
 
-def _or(a: Span, b: Span) -> Span:
+def _or(a: Interval, b: Interval) -> Interval:
     return max(a[0], b[0], a[0] & ~_varying(a) | b[0] & ~_varying(b)), a[0] | b[0] | _varying(a) | _varying(b)
 
 
-def _xor(a: Span, b: Span) -> Span:
+def _xor(a: Interval, b: Interval) -> Interval:
     varying = _varying(a) | _varying(b)
     return (a[0] ^ b[0]) & ~varying, (a[0] ^ b[0]) | varying
 
@@ -198,3 +202,95 @@ BINARY: dict[str, Binary] = {
     **{predicate: partial(compare, predicate) for predicate in PREDICATES},
 }
 """By the function's name in an expression."""
+
+
+RangeOf = Callable[[Value], Range]
+TRUE = Range.of(1, (1, 1))
+
+
+def integers_in(explorer: Explorer, *expressions: Expression) -> list[Value]:
+    """The values whose ranges `evaluate` may ask for."""
+    found: dict[Value, None] = {}
+    pending = list(expressions[::-1])
+    while pending:
+        if isinstance(expression := pending.pop(), Apply):
+            pending += expression.operands[::-1]
+            if expression.function == "dim" and isinstance(shaped := expression.operands[0], Value):
+                pending += (size for size in _sizes(explorer, shaped) if size is not None)
+        elif isinstance(expression, Value) and width_of(expression):
+            found[expression] = None
+    return list(found)
+
+
+def evaluate(explorer: Explorer, expression: Expression, width: int, range_of: RangeOf, index_width: int) -> Range:
+    """`width` is that of the result. Numbers with no value beside them are indices, as in an affine map."""
+
+    def leaf(node: Any) -> Any:
+        return range_of(node) if isinstance(node, Value) and width_of(node) else node
+
+    def apply(function: str, operands: list[Any]) -> Range:
+        if function == "dim":
+            return _dimension(_sizes(explorer, operands[0]), _sized(operands[1], width), range_of)
+        sized = operands[function == "select" :]
+        beside = next((each.width for each in sized if isinstance(each, Range)), None)
+        own = beside or (index_width if function in PREDICATES or width == 1 else width)
+        result_width = 1 if function in PREDICATES else width if function in ("extsi", "extui") else own
+        if not all(isinstance(each, int | Range) for each in operands):  # a pointer, a vector or a type
+            return Range.full(width if function in ("address", "sizeof", "offsetof") else result_width)
+        return _applied(function, [_sized(each, own) for each in operands], result_width)
+
+    found = fold(expression, leaf, apply)
+    found = Range.of(width, (found, found)) if isinstance(found, int) else found
+    return found if isinstance(found, Range) and found.width == width else Range.full(width)
+
+
+def counted(counter: Counter, evaluated: Callable[[Expression], Range]) -> Range:
+    """The values that a loop's counter takes."""
+    start, end, step = map(evaluated, (counter.lower, counter.upper, counter.step))
+    lower, upper = start.spans(signed=counter.signed), end.spans(signed=counter.signed)
+    if not lower or not upper:
+        return Range(start.width)
+    first, last = lower[0][0], upper[-1][1] - 1
+    if first == lower[-1][1] and (stride := step.constant) is not None and stride > 0:
+        last -= (last - first) % stride
+    return Range.of(start.width, (first, last))
+
+
+def _sized(operand: int | Range, width: int) -> Range:
+    return operand if isinstance(operand, Range) else Range.of(width, (operand, operand))
+
+
+def _applied(function: str, operands: list[Range], width: int) -> Range:
+    if function in BINARY and len(operands) == 2 and operands[0].width == operands[1].width:
+        return BINARY[function](*operands)
+    if function in ("extsi", "extui"):
+        return Range.of(width, *operands[0].spans(signed=function == "extsi"))
+    if function == "not":
+        return BINARY["xori"](operands[0], Range.of(operands[0].width, (-1, -1)))
+    if function == "select":
+        condition, if_true, if_false = operands
+        choices = ((if_true, condition.negative), (if_false, condition.natural))
+        return Range.of(width, *(span for choice, possible in choices if possible for span in choice.spans()))
+    if function == "assume":
+        allowed = BINARY["between"](*operands[1:])
+        return within(operands[0], allowed.spans())
+    return Range.full(width)
+
+
+def _sizes(explorer: Explorer, shaped: Value) -> list[int | Value | None]:
+    """The size of each axis: its number, the operand that gave it, or None."""
+    maker = shaped.defining_op
+    given = explorer.row(maker).size_operands if maker else None
+    dynamic: Iterator[Value] = (maker.operand(index) for index in given(maker)) if maker and given else iter(())
+    return [next(dynamic, None) if size is None else size for size in shaped.type.shape or ()]
+
+
+def _dimension(sizes: Sequence[int | Value | None], axes: Range, range_of: RangeOf) -> Range:
+    """A size is never negative. An unranked value lists no sizes."""
+    any_size = (0, (1 << axes.width - 1) - 1)
+    spans = [
+        any_size if size is None else (size, size) if isinstance(size, int) else range_of(size).natural
+        for axis, size in enumerate(sizes)
+        if axis in axes
+    ]
+    return Range.of(axes.width, *(filter(None, spans) if sizes else [any_size]))

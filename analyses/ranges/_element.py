@@ -1,17 +1,20 @@
-"""The element that holds a range, and its explanation."""
+"""The elements that hold ranges, and the questions that they answer.
+
+False means "not proved", which is also the answer about code that never runs.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from analyses.ranges._conditions import Tested
+from analyses.ranges._arithmetic import PREDICATES, TRUE, evaluate, integers_in
 from analyses.ranges._range import Range, Ranges, widen, width_of
-from analyses.ranges._rules import Position, Rule, Rules, width_at
+from analyses.ranges._rules import Equation, Equations, Position, Tested, width_at
 from dfx import Facts, InputError, ValueElement
-from dfx.dialects import Slot
+from dfx.dialects import Apply, Expression, Slot, Unless
 from dfx.explorer import Segment
-from dfx.ir import Value
+from dfx.ir import Op, Value
 from dfx.solver import Explanation, Step
 
 _MOST_SHOWN = 4
@@ -27,13 +30,13 @@ class IntegerRange(ValueElement[Range]):
     _was_widened = False
 
     @staticmethod
-    def _rules(facts: Facts) -> Rules:
-        return Rules(facts, in_place=True)
+    def _equations(facts: Facts) -> Equations:
+        return Equations(facts, in_place=True)
 
     def update(self) -> None:
         if isinstance(self.position, Segment) and not self.assumed.is_empty:
             return  # it is reached; asking all ways in again as each of them opens would be quadratic
-        rule, kind = self.shared(self._rules)[self.position], type(self)
+        rule, kind = self.shared(self._equations)[self.position], type(self)
         known = {source: self.ask(kind, source) for source in (*rule.gates, *rule.inputs)}
         self.join(rule.compute(known.__getitem__))
 
@@ -45,14 +48,14 @@ class IntegerRange(ValueElement[Range]):
 
     def _thresholds(self) -> Iterator[int]:
         """The numbers at and next to the nearest constants that the position is computed from or tested against."""
-        rules, positions, found = self.shared(self._rules), [self.position], 0
+        equations, positions, found = self.shared(self._equations), [self.position], 0
         for position in positions:
             number = self.explorer.expression(position) if isinstance(position, Value) else None
             number = position.test.other if isinstance(position, Tested) else number
             if isinstance(number, int) and found < _MOST_THRESHOLDS:
                 found += 1
                 yield from (number - 1, number, number + 1)
-            fresh = (source for source in rules[position].inputs[:_MOST_SEARCHED] if source not in positions)
+            fresh = (source for source in equations[position].inputs[:_MOST_SEARCHED] if source not in positions)
             positions += list(fresh)[: _MOST_SEARCHED - len(positions)]
 
     @property
@@ -82,29 +85,32 @@ class IntegerRange(ValueElement[Range]):
     @classmethod
     def explain(cls, solver: Facts, key: Position, part: Any = None) -> Explanation:
         """Each step goes on to the input that has the most values."""
-        headline, rules = f"{cls.locate(solver, key)} is {solver[cls, key]}", solver.shared(cls._rules)
+        headline, equations = f"{cls.locate(solver, key)} is {solver[cls, key]}", solver.shared(cls._equations)
         steps: dict[Position, Step] = {}
         position: Position | None = key
         while position is not None:
-            element, rule = solver.state(cls, position), rules[position]
+            element, rule = solver.state(cls, position), equations[position]
             if element.cut_short:
                 return Explanation(headline, (*steps.values(), Step("the budget ran out before it was solved")))
             if isinstance(position, Value) and rule.gates and solver[cls, rule.gates[0]].is_empty:
                 return Explanation(headline, (*steps.values(), Step(f"{position} is in code that never runs", rule.at)))
             inputs = {source: solver[cls, source] for source in cls._counting(solver, position, rule)}
             shown = [f"{source} ({found})" for source, found in inputs.items()]
-            shown[_MOST_SHOWN:] = [f"{len(shown) - _MOST_SHOWN} more"] * (len(shown) > _MOST_SHOWN)
+            if len(shown) > _MOST_SHOWN:
+                shown[_MOST_SHOWN:] = [f"{len(shown) - _MOST_SHOWN} more"]
             text = f"{position} is {element.answer}, {rule.because} {', '.join(shown)}".rstrip()
-            steps[position] = Step(text + ", and widened on a cycle" * element._was_widened, rule.at, position)
+            if element._was_widened:
+                text += ", and widened on a cycle"
+            steps[position] = Step(text, rule.at, position)
             sizes = {source: _size(found) for source, found in inputs.items() if source not in steps}
             position = max(sizes, key=sizes.__getitem__, default=None)
         return Explanation(headline, tuple(steps.values()))
 
     @classmethod
-    def _counting(cls, facts: Facts, position: Position, rule: Rule) -> list[Position]:
+    def _counting(cls, facts: Facts, position: Position, rule: Equation) -> list[Position]:
         """The inputs of a position, without those that reach a merge on a dead path."""
         if rule.because == "passed from" and isinstance(position, Value | Slot):
-            return list(facts.shared(cls._rules).passed(position, lambda source: facts[cls, source]))
+            return list(facts.shared(cls._equations).passed(position, lambda source: facts[cls, source]))
         return list(rule.inputs)
 
 
@@ -112,8 +118,8 @@ class MovableRange(IntegerRange):
     """The range that a value would have anywhere that its inputs are available."""
 
     @staticmethod
-    def _rules(facts: Facts) -> Rules:
-        return Rules(facts, in_place=False)
+    def _equations(facts: Facts) -> Equations:
+        return Equations(facts, in_place=False)
 
     @classmethod
     def shortcut(cls, facts: Facts, key: Any) -> Range | None:
@@ -123,3 +129,48 @@ class MovableRange(IntegerRange):
 
 def _size(found: Range) -> int:
     return sum(high - low + 1 for low, high in found.spans())
+
+
+_DIVISIONS = ("divsi", "remsi", "floordivsi", "ceildivsi", "divui", "remui", "ceildivui")
+
+
+def range_of(
+    facts: Facts, expression: Expression, op: Op, *, width: int = 0, given: Callable[[Value], Range] | None = None
+) -> Range:
+    """The range of an expression from the row of `op`.
+
+    `given` replaces IntegerRange for the values in it. `width` is that of the result, where its values do not tell.
+    """
+    if not width:
+        values = integers_in(facts.explorer, expression)
+        width = 1 if _is_truth(expression) else width_of(values[-1]) if values else op.index_width
+    return evaluate(
+        facts.explorer, expression, width, given or (lambda value: facts[IntegerRange, value]), op.index_width
+    )
+
+
+def is_proved(facts: Facts, condition: Expression, op: Op) -> bool:
+    return evaluate(facts.explorer, condition, 1, lambda value: facts[MovableRange, value], op.index_width) == TRUE
+
+
+def is_not_negative(facts: Facts, value: Value) -> bool:
+    """Whether `value` is an integer whose sign bit is never set."""
+    found = facts[MovableRange, value] if width_of(value) else Range(0)
+    return not found.is_empty and not found.negative
+
+
+def division_cannot_trap(facts: Facts, op: Op) -> bool:
+    """Whether `op` is a scalar integer division or remainder that neither divides by zero nor overflows."""
+    expression = facts.explorer.expression(op.result) if len(op.results) == 1 and width_of(op.result) else None
+    if not (isinstance(expression, Apply) and expression.function in _DIVISIONS):
+        return False
+    effects = facts.explorer.row(op).effects_of(op)
+    return effects is not None and all(
+        isinstance(effect, Unless) and is_proved(facts, effect.condition, op) for effect in effects
+    )
+
+
+def _is_truth(expression: Expression) -> bool:
+    while isinstance(expression, Apply) and expression.function in ("not", "andi", "ori", "xori"):
+        expression = expression.operands[0]
+    return isinstance(expression, Apply) and expression.function in PREDICATES

@@ -11,7 +11,7 @@ from dfx.dialects import Slot
 from dfx.ir import Value
 from dfx.solver import Lattice
 
-Span = tuple[int, int]
+Interval = tuple[int, int]
 _WIDEST = 4096  # MLIR allows sixteen million bits, whose bounds would take minutes to multiply and to print
 
 
@@ -22,16 +22,16 @@ class Range(NamedTuple):
     """
 
     width: int
-    negative: Span | None = None
-    natural: Span | None = None
+    negative: Interval | None = None
+    natural: Interval | None = None
 
     @classmethod
-    def of(cls, width: int, *spans: Span) -> Range:
+    def of(cls, width: int, *spans: Interval) -> Range:
         """The least range with all the numbers of `spans`, wrapped around to `width` bits."""
         half = 1 << width - 1
         if len(spans) == 1 and 0 <= spans[0][0] <= spans[0][1] < half:  # the usual case
             return cls(width, None, spans[0])
-        halves: list[Span | None] = [None, None]
+        halves: list[Interval | None] = [None, None]
         for low, high in spans:
             if high - low >= 2 * half:
                 return cls(width, (-half, -1), (0, half - 1))
@@ -52,12 +52,12 @@ class Range(NamedTuple):
         return not (self.negative or self.natural)
 
     @property
-    def signed(self) -> Span | None:
+    def signed(self) -> Interval | None:
         """The least and the greatest number, read as signed."""
         return _hull(self.negative, self.natural)
 
     @property
-    def unsigned(self) -> Span | None:
+    def unsigned(self) -> Interval | None:
         spans = self.spans(signed=False)
         return (spans[0][0], spans[-1][1]) if spans else None
 
@@ -67,7 +67,7 @@ class Range(NamedTuple):
         bounds = self.signed
         return bounds[0] if bounds and bounds[0] == bounds[1] else None
 
-    def spans(self, *, signed: bool = True) -> list[Span]:
+    def spans(self, *, signed: bool = True) -> list[Interval]:
         """The halves that are not empty, in rising order."""
         if signed or not self.negative:
             return [span for span in (self.negative, self.natural) if span]
@@ -110,11 +110,11 @@ def _width(text: str) -> int:
     return width if width <= _WIDEST else 0
 
 
-def _hull(a: Span | None, b: Span | None) -> Span | None:
+def _hull(a: Interval | None, b: Interval | None) -> Interval | None:
     return (min(a[0], b[0]), max(a[1], b[1])) if a and b else a or b
 
 
-def within(value: Range, allowed: Iterable[Span], *, signed: bool = True) -> Range:
+def within(value: Range, allowed: Iterable[Interval], *, signed: bool = True) -> Range:
     """The part of `value` that lies in one of the `allowed` spans."""
     spans = value.spans(signed=signed)
     return Range.of(value.width, *((max(a[0], b[0]), min(a[1], b[1])) for a in allowed for b in spans))
@@ -127,7 +127,7 @@ def widen(old: Range, new: Range, stops: Sequence[int] = ()) -> Range:
     ends = (*stops, -half, -half + 1, -1, 0, 1, half - 2, half - 1)
     ends = tuple(end for end in ends if -half <= end < half)
 
-    def stretch(before: Span | None, after: Span | None) -> Span | None:
+    def stretch(before: Interval | None, after: Interval | None) -> Interval | None:
         if not before or not after:
             return after
         low = max(end for end in ends if end <= after[0]) if after[0] < before[0] else after[0]

@@ -1,21 +1,112 @@
-"""Where the range at each position comes from."""
+"""The equation for the range at each position, with the branches and assertions that narrow an op's operands."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from bisect import bisect
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from typing import NamedTuple
 
-from analyses._paths import COPIES, Paths, Way
-from analyses.ranges._arithmetic import satisfying
-from analyses.ranges._conditions import Guards, Test, Tested, implied_by, tested
-from analyses.ranges._expressions import TRUE, counted, evaluate, integers_in
+from analyses._paths import COPIES, PathConditions, Way
+from analyses.ranges._arithmetic import MIRRORED, OPPOSITE, TRUE, counted, evaluate, integers_in, satisfying
 from analyses.ranges._range import Range, Ranges, width_of
 from dfx import Facts
 from dfx.dialects import Apply, Expression, Flow, FlowKind, Slot
-from dfx.explorer import Segment
-from dfx.ir import Op, Value
+from dfx.explorer import Explorer, Segment
+from dfx.ir import Block, Op, Value
+
+_MOST = 8
+"""How many parts of a condition, and how many tests of a value, are looked at. It keeps the work linear."""
+
+
+class Comparison(NamedTuple):
+    """The fact `value predicate other`, which `op` tested."""
+
+    value: Value
+    predicate: str
+    other: Value | int
+    op: Op
+
+
+class Tested(NamedTuple):
+    """A position: `source`, in the runs where `test` holds."""
+
+    source: Value | Tested
+    test: Comparison
+
+    def __str__(self) -> str:
+        return f"{self.source} where {self.test.predicate} {self.test.other}"
+
+
+def tested(value: Value, tests: Iterable[Comparison]) -> Value | Tested:
+    position: Value | Tested = value
+    for test in sorted({test: None for test in tests if test.value is value}, key=lambda test: test.op.index):
+        position = Tested(position, test)
+    return position
+
+
+def implied_by(explorer: Explorer, condition: Expression, op: Op) -> Iterator[Comparison]:
+    """The tests that hold when `condition`, which `op` looks at, is true."""
+    parts: list[tuple[Expression | None, bool, Op]] = [(condition, True, op)]
+    for part, holds, at in parts:
+        if isinstance(part, Value):
+            at = part.home
+            part = explorer.expression(part)
+        if not isinstance(part, Apply):
+            continue
+        function, operands = part.function, part.operands
+        if function in OPPOSITE:
+            predicate = function if holds else OPPOSITE[function]
+            for value, relation, other in (
+                (operands[0], predicate, operands[1]),
+                (operands[1], MIRRORED[predicate], operands[0]),
+            ):
+                if isinstance(value, Value) and width_of(value) and isinstance(other, Value | int):
+                    yield Comparison(value, relation, other, at)
+        elif len(parts) < 2 * _MOST:
+            if function == "not" or (function == "xori" and _is_true(explorer, operands[1])):
+                parts.append((operands[0], not holds, at))
+            elif function == ("andi" if holds else "ori"):
+                parts += [(operand, holds, at) for operand in operands]
+
+
+def _is_true(explorer: Explorer, expression: Expression) -> bool:
+    return isinstance(expression, Value) and explorer.expression(expression) in (1, -1)
+
+
+class _DominatingTests:
+    """For each value, the tests of it, with the op or block from which each holds."""
+
+    def __init__(self, facts: Facts) -> None:
+        self._explorer = explorer = facts.explorer
+        self._tests: dict[Value, list[tuple[int, Op | Block, Comparison]]] = {}
+        for place, condition, op in _conditional_places(explorer):
+            for test in implied_by(explorer, condition, op):
+                start = place if isinstance(place, Op) else place.ops[0]
+                self._tests.setdefault(test.value, []).append((start.index, place, test))
+        for tests in self._tests.values():
+            tests.sort(key=lambda entry: entry[0])
+
+    def at(self, value: Value, user: Op) -> list[Comparison]:
+        """The tests of `value` that hold whenever `user` runs."""
+        tests = self._tests.get(value, [])
+        end = max(_MOST, bisect(tests, user.index, key=lambda entry: entry[0]))
+        dominates = self._explorer.dominance.dominates
+        return [test for _, place, test in tests[end - _MOST : end] if place is not user and dominates(place, user)]
+
+
+def _conditional_places(explorer: Explorer) -> Iterator[tuple[Op | Block, Expression, Op]]:
+    """Assertions, and the blocks that have one way in, with what is true from there on."""
+    for op in explorer.ops_where(lambda row: row.asserts):
+        if asserts := explorer.row(op).asserts:
+            yield op, asserts(op), op
+    for op in explorer.ops_where(lambda row: row.conditions or row.region_edges):
+        for edge in explorer.control_flow.segment(op).successors:
+            target = edge.target
+            if edge.condition is not None and target.is_first and target.ops and len(target.predecessors) == 1:
+                yield target.block, edge.condition, op
+
 
 Position = Value | Slot | Tested | Segment
 """The range of a segment is true if it can run, and empty if not."""
@@ -31,7 +122,7 @@ class RangeRule:
     compute: Callable[..., Range]
 
 
-class Rule(NamedTuple):
+class Equation(NamedTuple):
     """`compute` may read the ranges of `inputs`, which `why` shows, and of `gates`, which say what can run."""
 
     inputs: Sequence[Position]
@@ -47,17 +138,17 @@ def width_at(position: Position) -> int:
     return width_of(position.test.value if isinstance(position, Tested) else position)
 
 
-class Rules:
+class Equations:
     """With `in_place`, only paths that can run count, and the tests on the way to an op narrow its operands."""
 
     def __init__(self, facts: Facts, *, in_place: bool) -> None:
         self._explorer, self._in_place = facts.explorer, in_place
-        self._paths = facts.shared(Paths)
-        self._guards = facts.shared(Guards) if in_place else None
-        self._rules: dict[Position, Rule] = {}
+        self._paths = facts.shared(PathConditions)
+        self._tests = facts.shared(_DominatingTests) if in_place else None
+        self._equations: dict[Position, Equation] = {}
 
-    def __getitem__(self, position: Position) -> Rule:
-        return self._rules.get(position) or self._rules.setdefault(position, self._find(position))
+    def __getitem__(self, position: Position) -> Equation:
+        return self._equations.get(position) or self._equations.setdefault(position, self._find(position))
 
     def passed(self, node: Value | Slot, range_at: RangeAt) -> Sequence[Position]:
         """The inputs of a merge that arrive on a way that can be taken."""
@@ -66,7 +157,7 @@ class Rules:
             self._source(flow) for flow in flows if not self._in_place or self._is_open(self._paths.of(flow), range_at)
         ]
 
-    def _find(self, position: Position) -> Rule:
+    def _find(self, position: Position) -> Equation:
         if isinstance(position, Segment):
             return self._reachability(position)
         if isinstance(position, Tested):
@@ -82,18 +173,19 @@ class Rules:
             gates=(segment, *rule.gates),
         )
 
-    def _reachability(self, segment: Segment) -> Rule:
+    def _reachability(self, segment: Segment) -> Equation:
         ways = self._paths.into(segment)
 
         def compute(range_at: RangeAt) -> Range:
             return TRUE if any(self._is_open(way, range_at) for way in ways) else Range(1)
 
-        return Rule((), compute, "", ways[0].op if ways else segment.block.parent, self._gates(ways))
+        return Equation((), compute, "", ways[0].op if ways else segment.block.parent, self._gates(ways))
 
     def _gates(self, ways: Iterable[Way]) -> list[Position]:
         gates: dict[Position, None] = {}
         for source, conditions, _ in ways:
-            gates.update(dict.fromkeys([source] if source else ()))
+            if source:
+                gates[source] = None
             gates.update(dict.fromkeys(integers_in(self._explorer, *conditions)))
         return list(gates)
 
@@ -103,10 +195,10 @@ class Rules:
         width = way.op.index_width
         return all(evaluate(self._explorer, each, 1, range_at, width).negative for each in way.conditions)
 
-    def _operand(self, value: Value, user: Op, tests: Iterable[Test] = ()) -> Position:
-        return tested(value, [*tests, *(self._guards.at(value, user) if self._guards else ())])
+    def _operand(self, value: Value, user: Op, tests: Iterable[Comparison] = ()) -> Position:
+        return tested(value, [*tests, *(self._tests.at(value, user) if self._tests else ())])
 
-    def _counter(self, value: Value) -> Rule | None:
+    def _counter(self, value: Value) -> Equation | None:
         loop = value.home
         counters = self._explorer.row(loop).counters if value.defining_op is None else None
         counter = next((each for each in counters(loop) if each.variable is value), None) if counters else None
@@ -118,13 +210,13 @@ class Rules:
         def compute(range_at: RangeAt) -> Range:
             return counted(counter, partial(self._evaluated, value, places, range_at))
 
-        return Rule(list(places.values()), compute, "counting by" if places else "the counter of a loop", loop)
+        return Equation(list(places.values()), compute, "counting by" if places else "the counter of a loop", loop)
 
-    def _computed(self, value: Value) -> Rule | None:
+    def _computed(self, value: Value) -> Equation | None:
         op, explorer = value.home, self._explorer
         if value.defining_op and (own := explorer.row(op).rule(RangeRule)):
             inputs = [self._operand(operand, op) for operand in op.operands if width_of(operand)]
-            return Rule(inputs, partial(_by_rule, own, value, inputs), "computed from", op)
+            return Equation(inputs, partial(_by_rule, own, value, inputs), "computed from", op)
         if (expression := explorer.expression(value)) is None:
             return None
         places = {operand: self._operand(operand, op) for operand in integers_in(explorer, expression)}
@@ -138,7 +230,7 @@ class Rules:
         )
         if isinstance(expression, Apply) and expression.function == "select":
             because = "selected by"
-        return Rule(list(places.values()), lambda at: self._evaluated(value, places, at, expression), because, op)
+        return Equation(list(places.values()), lambda at: self._evaluated(value, places, at, expression), because, op)
 
     def _evaluated(
         self, value: Value, places: dict[Value, Position], range_at: RangeAt, expression: Expression
@@ -146,7 +238,7 @@ class Rules:
         width = value.home.index_width
         return evaluate(self._explorer, expression, width_of(value), lambda leaf: range_at(places[leaf]), width)
 
-    def _merge(self, node: Value | Slot, op: Op) -> Rule:
+    def _merge(self, node: Value | Slot, op: Op) -> Equation:
         width, flows = width_of(node), self._explorer.flows_to(node)
         for entry in self._explorer.entries_at(node):
             return _anything(width, f"as it comes from {entry.kind.value}", entry.op)
@@ -172,8 +264,8 @@ class Rules:
             return reduce(_JOIN, arriving, initial)
 
         if not flows:
-            return Rule((), compute, "its initial value", op)
-        return Rule(sources, compute, "passed from", flows[0].op if len(flows) == 1 else op, self._gates(ways))
+            return Equation((), compute, "its initial value", op)
+        return Equation(sources, compute, "passed from", flows[0].op if len(flows) == 1 else op, self._gates(ways))
 
     def _source(self, flow: Flow) -> Position:
         """What a flow passes, narrowed by the test that its own op makes first."""
@@ -185,12 +277,12 @@ class Rules:
         return self._operand(flow.source, flow.op, tests)
 
 
-def _comparison(position: Tested) -> Rule:
+def _comparison(position: Tested) -> Equation:
     source, (value, predicate, other, op) = position
     if isinstance(other, int):
         number = Range.of(width_of(value), (other, other))
-        return Rule([source], lambda at: satisfying(at(source), predicate, number), "by a comparison of", op)
-    return Rule([source, other], lambda at: satisfying(at(source), predicate, at(other)), "by a comparison of", op)
+        return Equation([source], lambda at: satisfying(at(source), predicate, number), "by a comparison of", op)
+    return Equation([source, other], lambda at: satisfying(at(source), predicate, at(other)), "by a comparison of", op)
 
 
 def _by_rule(rule: RangeRule, result: Value, inputs: Sequence[Position], range_at: RangeAt) -> Range:
@@ -201,5 +293,5 @@ def _by_rule(rule: RangeRule, result: Value, inputs: Sequence[Position], range_a
     return found
 
 
-def _anything(width: int, because: str, at: Op) -> Rule:
-    return Rule((), lambda _: Range.full(width), because, at)
+def _anything(width: int, because: str, at: Op) -> Equation:
+    return Equation((), lambda _: Range.full(width), because, at)

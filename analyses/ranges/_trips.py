@@ -7,9 +7,10 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from analyses.ranges._element import IntegerRange, MovableRange
-from analyses.ranges._questions import range_of
-from analyses.ranges._range import Range, Span, width_of
+from analyses._cache import per_facts
+from analyses.ranges._arithmetic import MIRRORED, OPPOSITE
+from analyses.ranges._element import IntegerRange, MovableRange, range_of
+from analyses.ranges._range import Interval, Range, width_of
 from dfx import Facts
 from dfx.dialects import Apply, Counter, Expression
 from dfx.explorer import Edge, Segment
@@ -17,8 +18,6 @@ from dfx.ir import Op, Value
 
 _NO_REAL_BOUND = (1 << 31) - 2
 """A distance this long comes from the width of a type."""
-_OPPOSITE = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt", "eq": "ne", "ne": "eq"}
-_MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +31,7 @@ class Trips:
     step: int = 1
     has_other_exits: bool = False
     """Whether it may end before its counter does."""
-    counts: Span | None = None
+    counts: Interval | None = None
     """The least and the greatest value of a counted op's only counter, read as signed."""
 
     @property
@@ -47,8 +46,7 @@ def trips_of(facts: Facts, loop: Op | Sequence[Segment]) -> Trips:
     The counter of a cycle is taken not to wrap around.
     """
     if isinstance(loop, Op):
-        known = facts.shared(_known_trips)
-        return known.get(loop) or known.setdefault(loop, _trips_of_op(facts, loop))
+        return _trips_of_op(facts, loop)
     head = loop[0]
     if facts.explorer.row(head.block.parent).counters and head.block.index == 0 and head.is_first:
         return trips_of(facts, head.block.parent)
@@ -78,10 +76,7 @@ def repeats(facts: Facts, head: Segment, members: Collection[Segment]) -> Repeat
     return Repeats(distance, trips.step, most, trips.number is not None, trips.has_other_exits)
 
 
-def _known_trips(facts: Facts) -> dict[Op, Trips]:
-    return {}
-
-
+@per_facts
 def _trips_of_op(facts: Facts, loop: Op) -> Trips:
     if (counters_of := facts.explorer.row(loop).counters) is None:
         return Trips()
@@ -114,7 +109,7 @@ def _trip_bounds(facts: Facts, kind: type[IntegerRange], counter: Counter) -> tu
     return least, most if longest < _NO_REAL_BOUND else None
 
 
-def _length(facts: Facts, kind: type[IntegerRange], counter: Counter, starts: Span) -> Span | None:
+def _length(facts: Facts, kind: type[IntegerRange], counter: Counter, starts: Interval) -> Interval | None:
     """The bounds of `length`, if the counter runs from `start` to `start + length` and that cannot wrap around."""
     start, upper = counter.lower, counter.upper
     end = facts.explorer.expression(upper) if isinstance(upper, Value) else upper
@@ -130,7 +125,7 @@ def _range_beside(facts: Facts, kind: type[IntegerRange], counter: Counter, expr
     return range_of(facts, expression, variable.home, width=width_of(variable), given=lambda value: facts[kind, value])
 
 
-def _in_order(facts: Facts, kind: type[IntegerRange], counter: Counter, expression: Expression) -> Span | None:
+def _in_order(facts: Facts, kind: type[IntegerRange], counter: Counter, expression: Expression) -> Interval | None:
     """The bounds of `expression`, signed or unsigned as `counter` compares."""
     found = _range_beside(facts, kind, counter, expression)
     return found.signed if counter.signed else found.unsigned
@@ -162,56 +157,61 @@ def _trips_of_cycle(facts: Facts, head: Segment, members: Collection[Segment]) -
 def _distances(
     facts: Facts, way_out: Edge, head: Segment, members: Collection[Segment]
 ) -> Iterator[tuple[Expression, int]]:
-    """How far a counter that the edge's condition tests has to go, and in what steps."""
+    """For each counter that the condition of `way_out` tests, how far it has to go, and in what steps."""
+    if (test := _test_to_go_on(facts, way_out)) is None:
+        return
+    predicate, left, right = test
+    blocks = {segment.block for segment in members}
+    for tested, holds, bound in ((left, predicate, right), (right, MIRRORED[predicate], left)):
+        if isinstance(bound, Value) and bound.block in blocks and _constant(facts, bound, way_out.op) is None:
+            continue
+        counter, ahead = _plus_constant(facts, tested, way_out.op)
+        if (induction := _start_and_step(facts, counter, head, members)) is None:
+            continue
+        start, step = induction
+        first, relation = Apply("addi", start, ahead), holds[-2:]
+        if step > 0 and (relation in ("lt", "le") or (relation == "ne" and step == 1)):
+            yield Apply("addi", Apply("subi", bound, first), int(relation == "le")), step
+        elif step < 0 and (relation in ("gt", "ge") or (relation == "ne" and step == -1)):
+            yield Apply("addi", Apply("subi", first, bound), int(relation == "ge")), -step
+
+
+def _test_to_go_on(facts: Facts, way_out: Edge) -> tuple[str, Expression, Expression] | None:
+    """The predicate and the operands of the comparison that holds when `way_out` is not taken."""
     condition, goes_on = way_out.condition, False
     while True:
         if isinstance(condition, Value) and isinstance(inner := facts.explorer.expression(condition), Apply):
             condition = inner
         elif isinstance(condition, Apply) and condition.function == "not":
             condition, goes_on = condition.operands[0], not goes_on
+        elif isinstance(condition, Apply) and condition.function in OPPOSITE:
+            left, right = condition.operands
+            return condition.function if goes_on else OPPOSITE[condition.function], left, right
         else:
-            break
-    if not (
-        isinstance(condition, Apply)
-        and (relation := condition.function[-2:]) in _OPPOSITE
-        and len(condition.function) < 4
-    ):
-        return
-    relation = relation if goes_on else _OPPOSITE[relation]
-    blocks = {segment.block for segment in members}
-    for (tested, bound), holds in zip(
-        (condition.operands, condition.operands[::-1]), (relation, _MIRRORED[relation]), strict=True
-    ):
-        counter, ahead = _plus_constant(facts, tested, way_out.op)
-        is_fixed = (
-            not isinstance(bound, Value) or bound.block not in blocks or _constant(facts, bound, way_out.op) is not None
-        )
-        if not (is_fixed and isinstance(counter, Value) and counter.owner is head.block):
-            continue
-        sources = [
-            (edge.source in members, flow.source)
-            for edge in head.predecessors
-            for flow in edge.flows
-            if flow.target is counter
-        ]
-        starts = {source for is_back, source in sources if not is_back}
-        steps = {_plus_constant(facts, source, way_out.op) for is_back, source in sources if is_back}
-        if (
-            len(starts) != 1
-            or len(steps) != 1
-            or next(iter(steps))[0] is not counter
-            or not isinstance(start := starts.pop(), Value)
-        ):
-            continue
-        step, first = steps.pop()[1], Apply("addi", start, ahead)
-        if step > 0 and (holds in ("lt", "le") or (holds == "ne" and step == 1)):
-            yield Apply("addi", Apply("subi", bound, first), int(holds == "le")), step
-        elif step < 0 and (holds in ("gt", "ge") or (holds == "ne" and step == -1)):
-            yield Apply("addi", Apply("subi", first, bound), int(holds == "ge")), -step
+            return None
+
+
+def _start_and_step(
+    facts: Facts, counter: object, head: Segment, members: Collection[Segment]
+) -> tuple[Value, int] | None:
+    """The start and the step of an argument of `head` that has one start and grows by a constant on each trip."""
+    if not (isinstance(counter, Value) and counter.owner is head.block):
+        return None
+    starts, steps = set(), set()
+    for edge in head.predecessors:
+        for flow in edge.flows:
+            if flow.target is counter and edge.source in members:
+                steps.add(_plus_constant(facts, flow.source, edge.op))
+            elif flow.target is counter:
+                starts.add(flow.source)
+    if len(starts) != 1 or len(steps) != 1:
+        return None
+    start, (stepped, step) = starts.pop(), steps.pop()
+    return (start, step) if stepped is counter and isinstance(start, Value) else None
 
 
 def _plus_constant(facts: Facts, expression: object, op: Op) -> tuple[object, int]:
-    """`expression` as something plus a number. A value that only one other is passed to stands for that one."""
+    """`expression` as something plus a number. A block argument with one source stands for that source."""
     added, seen = 0, set()
     while isinstance(expression, Value) and expression not in seen:
         seen.add(expression)
@@ -229,5 +229,4 @@ def _plus_constant(facts: Facts, expression: object, op: Op) -> tuple[object, in
 
 
 def _constant(facts: Facts, expression: Expression, op: Op) -> int | None:
-    bounds = (expression, expression) if isinstance(expression, int) else range_of(facts, expression, op).signed
-    return bounds[0] if bounds and bounds[0] == bounds[1] else None
+    return expression if isinstance(expression, int) else range_of(facts, expression, op).constant

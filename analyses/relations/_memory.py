@@ -7,7 +7,7 @@ from typing import Any
 
 from analyses._pointers import is_pointer
 from dfx import Facts
-from dfx.dialects import Runs
+from dfx.dialects import Memory, Runs
 from dfx.ir import Op, Value
 from dfx.query import relation
 from dfx.solver import ANYTHING, Explanation, Step
@@ -48,8 +48,9 @@ def _why_alias(facts: Facts, a: Value, b: Value, kind: str) -> Explanation:
 
 
 def _neighbours(facts: Facts) -> Callable[[Value], set[Value]]:
-    """A way to the pointers of the same function that may alias one, which does not try them all."""
-    from analyses.alias import OverlapIndex, PointsTo, bases_of
+    """A function that lists the pointers that may alias a given one, without trying all those of its function."""
+    from analyses.alias import PointsTo, bases_of
+    from analyses.alias._classes import OverlapIndex
 
     anywhere: Any = [None]
     indexes: dict[Op | None, OverlapIndex[Value]] = {}
@@ -75,7 +76,7 @@ def alias(facts: Facts, bound: dict[str, Any]) -> _Rows:
     if not all(isinstance(value, Value) and is_pointer(value) for value in ends):
         return
     if len(ends) == 2:
-        pairs = [(ends[0], ends[1])] * (ends[0].function is ends[1].function)
+        pairs = [(ends[0], ends[1])] if ends[0].function is ends[1].function else []
     else:
         pairs = [(bound.get("a", other), bound.get("b", other)) for other in facts.shared(_neighbours)(ends[0])]
     for a, b in pairs:
@@ -134,8 +135,6 @@ def effect(facts: Facts) -> _Rows:
     """What an op or its callee may do to a pointer's memory: read, write, allocate, allocate_automatic or free. Ops in
     its regions have their own rows. A function's rows are about its parameters and results.
     """
-    from analyses.effects import Memory
-
     rows = ((op, kind, on) for op, summary in _summaries(facts) for kind, on, _ in summary.accesses)
     return (row for row in rows if not isinstance(row[2], (Op, Memory)))
 
@@ -143,8 +142,6 @@ def effect(facts: Facts) -> _Rows:
 @relation(op="Op", kind=_ACCESSES, memory="symbol", why=_why_effect)
 def other_effect(facts: Facts) -> _Rows:
     """The same for memory that no value names: a global's op, "reachable memory" or "any memory"."""
-    from analyses.effects import Memory
-
     for op, summary in _summaries(facts):
         yield from ((op, kind, on) for kind, on, _ in summary.accesses if isinstance(on, Op | Memory))
 

@@ -15,11 +15,12 @@ _LIMIT = 1 << 63
 
 @relation(value="Value", bytes="number")
 def static_size(facts: Facts) -> Iterator[tuple[Any, ...]]:
-    """The size of a resource, where an op states a constant; and of the elements of a static memref or tensor."""
-    from analyses import usage
+    """The size of a resource, or of the elements of a memref or tensor, if it is a constant."""
+    from analyses.sizes import size_of
 
     for value in facts.program.values():
-        size = value.type.byte_size if value.type.shape is not None else usage.static_size(value)
+        is_sized = value.type.shape is not None or value.type.text.startswith("!stream.resource")
+        size = size_of(facts, value).number if is_sized else None
         if size is not None and size < _LIMIT:
             yield value, size
 

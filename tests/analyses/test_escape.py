@@ -84,7 +84,7 @@ def test_it_is_captured(body, by):
 def test_why_follows_calls():
     facts, buffer, _ = solve("func.call @keeps(%b) : (T) -> ()")
     steps = facts.why(Escape, buffer).steps
-    assert [step.text for step in steps] == ["%b is passed by a call", "%m goes to a bodiless function"]
+    assert [step.text for step in steps] == ["%b is passed by a call", "%m goes to a function without a body"]
 
 
 def test_results_are_named():

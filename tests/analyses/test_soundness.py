@@ -7,8 +7,8 @@ import pytest
 
 import dfx
 from analyses.alias import PointsTo
-from analyses.effects import AccessKind, Hazard
 from analyses.ranges import Range
+from dfx.dialects import AccessKind, Hazard
 from dfx.solver import ANYTHING
 from tests.oracles.buffer_programs import Generator
 from tests.oracles.buffer_statements import BASE

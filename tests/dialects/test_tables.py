@@ -101,7 +101,7 @@ def test_rows_cover_the_accesses_that_mlir_declares_on_real_ops():
 
 def test_no_op_is_named_outside_the_tables_that_own_it():
     tables = "usage/|footprint/|storage/|_commands/|_miscompiles/|alignment|target|"
-    tables += "alias/_cells|constants/_floats|ownership/_cells|ownership/_needed|_wrappers"
+    tables += "alias/_sources|constants|ownership/_variables"
     allowed = re.compile(rf"dfx/(dialects|ir|pipeline|toolchain)/|analyses/({tables})|rewrites/")
     known = {name for dialect in BUILT_IN for name in built_in(dialect).ops}
     for package in ("dfx", "analyses"):

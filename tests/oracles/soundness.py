@@ -8,8 +8,9 @@ import dfx
 from analyses import alias, alignment, ranges
 from analyses.activity import is_active
 from analyses.constants import Constant, Reachable
-from analyses.effects import Effects, Memory, conflicts
+from analyses.effects import Effects, conflicts
 from analyses.escape import Escape
+from dfx.dialects import Memory
 from dfx.ir import Block, Op, Value
 from dfx.solver import ANYTHING
 from tests.oracles.interpreter import Observer, Trap, integers, run
@@ -235,7 +236,7 @@ class Watcher(Observer):
             return bool(span.captured_by or span.returned_as)
         if not isinstance(access.on, Value):
             return isinstance(access.on, Memory) or access.on is buffer.origin
-        is_whole = access.strays or access.kind not in ("read", "write")
+        is_whole = access.may_exceed_view or access.kind not in ("read", "write")
         return any(view.buffer is buffer and (is_whole or bytes_of(view) >= set(bytes)) for view in named[access.on])
 
     def check_conflicts(self, ended, events):

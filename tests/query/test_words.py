@@ -3,9 +3,9 @@
 import pytest
 
 from analyses.alias import Alias
-from analyses.effects import AccessKind, Hazard
 from analyses.relations import RELATIONS
 from analyses.usage import Usage
+from dfx.dialects import AccessKind, Hazard
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,6 @@ from analyses.effects import AccessKind, _elements
 from dfx.dialects import AD_REGIONS
 from dfx.explorer import Nesting
 from rewrites import hoist_enzyme_regions
-from rewrites._enzyme.hoist_enzyme_regions import _body, _legality
 from tests.oracles.interpreter import Observer, run
 from tests.oracles.region_programs import RegionGenerator
 
@@ -88,29 +87,29 @@ def never(*_):
 
 def without(rule, words):
     """The rule, less the obstacle whose reason has these words."""
-    right = getattr(_legality, rule)
+    right = getattr(hoisting, rule)
 
     def wrong(*arguments):
         obstacle = right(*arguments)
         return None if obstacle and words in obstacle.reason else obstacle
 
-    return _legality, rule, wrong
+    return hoisting, rule, wrong
 
 
-def keeping_only(wanted, keep=_body.Body.keep):
-    return _body.Body, "keep", lambda body, op, effects: wanted(body, op, effects) and keep(body, op, effects)
+def keeping_only(wanted, keep=hoisting._RegionBody.keep):
+    return hoisting._RegionBody, "keep", lambda body, op, effects: wanted(body, op, effects) and keep(body, op, effects)
 
 
 def as_listed(nesting, blocks, running_order=Nesting.running_order):
     return sorted(running_order(nesting, blocks), key=lambda group: group[0][0].index)
 
 
-def enter_without_cycles(body, blocks, *, is_cycle, enter=_body.Body.enter):
+def enter_without_cycles(body, blocks, *, is_cycle, enter=hoisting._RegionBody.enter):
     enter(body, blocks, is_cycle=is_cycle)
     body.back_branch = body.earlier.first_exit = None
 
 
-def frees_freely(facts, effects, body, memory_obstacle=_legality.memory_obstacle):
+def frees_freely(facts, effects, body, memory_obstacle=hoisting._memory_obstacle):
     return None if effects.of_kind(AccessKind.FREE) else memory_obstacle(facts, effects, body)
 
 
@@ -119,7 +118,7 @@ def all_const(region, region_inputs=hoisting.region_inputs):
 
 
 def on_every_path(body, op, _):
-    return op.block.parent is not body.region or not _legality.block_obstacle(body._facts, op.block)
+    return op.block.parent is not body.region or not hoisting._block_obstacle(body._facts, op.block)
 
 
 def outside_inner_regions(body, op, _):
@@ -128,19 +127,19 @@ def outside_inner_regions(body, op, _):
 
 WRONG = {
     "active arguments map to their primals": (hoisting, "region_inputs", all_const),
-    "side blocks give up ops": (hoisting, "block_obstacle", never),
+    "side blocks give up ops": (hoisting, "_block_obstacle", never),
     "blocks run as they are listed": (Nesting, "running_order", as_listed),
     "side blocks have no effects": keeping_only(on_every_path),
     "unknown ops block nothing": keeping_only(lambda body, op, effects: not effects.is_unknown),
     "reads block nothing": keeping_only(lambda body, op, effects: {a.kind for a in effects.accesses} != {"read"}),
     "inner regions block nothing": keeping_only(outside_inner_regions),
-    "effects leave cycles": (_body.Body, "enter", enter_without_cycles),
-    "memory never conflicts": (_legality, "memory_obstacle", never),
-    "a free conflicts with nothing": (_legality, "memory_obstacle", frees_freely),
-    "anything may be speculated": without("control_obstacle", "speculate"),
-    "an assertion passes effects": without("control_obstacle", "it may abort"),
-    "an endless loop passes effects": without("control_obstacle", "it may never end"),
-    "active buffers leave": (_legality, "shadow_obstacle", never),
+    "effects leave cycles": (hoisting._RegionBody, "enter", enter_without_cycles),
+    "memory never conflicts": (hoisting, "_memory_obstacle", never),
+    "a free conflicts with nothing": (hoisting, "_memory_obstacle", frees_freely),
+    "anything may be speculated": without("_control_obstacle", "speculate"),
+    "an assertion passes effects": without("_control_obstacle", "it may abort"),
+    "an endless loop passes effects": without("_control_obstacle", "it may never end"),
+    "active buffers leave": (hoisting, "_shadow_obstacle", never),
     "a write does not touch the shadow": (_elements, "shadow_accesses", lambda *_: ()),
 }
 

@@ -24,7 +24,7 @@ CASES = Path(__file__).parents[1] / "cases" / "hoist-loop-allocations"
         ("allocated-again-before-free", "allocate it again", "cf.cond_br"),
         ("size-read-in-loop", "computed inside the loop", "memref.load"),
         ("size-under-varying-condition", "from inside the loop", "arith.cmpi"),
-        ("size-after-assertion", "may not come back", "cf.assert"),
+        ("size-after-assertion", "may abort or never end", "cf.assert"),
     ],
 )
 def test_a_remark_names_the_op_that_decided(case, words, cause):

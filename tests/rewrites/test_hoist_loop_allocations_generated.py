@@ -5,9 +5,9 @@ from types import SimpleNamespace
 import pytest
 
 import dfx
-from rewrites import _hoist_loop_allocations as hoisting
+import rewrites._enzyme.hoist_loop_allocations as hoisting
 from rewrites import hoist_loop_allocations
-from rewrites._enzyme.hoist_loop_allocations import _guards, _nest
+from rewrites._enzyme.hoist_loop_allocations import _legality, _sizes
 from rewrites._obstacle import Obstacle
 from tests.oracles.interpreter import Observer, run
 from tests.oracles.scratch_programs import ScratchGenerator
@@ -52,7 +52,7 @@ def check(seed):
     remarks = hoist_loop_allocations(program)
     saved = 0
     for arguments, (before, old) in zip(inputs, runs, strict=True):
-        # A use after free has no meaning, and hoisting may make it harmless. Guards take a little fuel.
+        # A use after free has no meaning, and hoisting may make it harmless. SizeGuards take a little fuel.
         if before.trap not in ("use after free", "double free", "out of fuel"):
             after, new = observe(program, arguments, 6000)
             assert after.agrees_with(before), f"seed {seed} on {arguments}"
@@ -76,10 +76,10 @@ def first_dealloc(facts, allocation, loop):
     return next(frees, Obstacle("nothing frees it"))
 
 
-def through_parallel_loops(self, position, step=_nest.Nest._step):
+def through_parallel_loops(self, position, step=_legality.Nest._step):
     found = step(self, position)
     is_parallel = isinstance(found, Obstacle) and not position.home and found.at.name == "scf.parallel"
-    return position._replace(beside=found.at) if is_parallel and position.risk is _guards.Risk.NONE else found
+    return position._replace(beside=found.at) if is_parallel and position.risk is _sizes.Risk.NONE else found
 
 
 def one_too_few(facts, allocation, bound_of=hoisting.bound_of):
@@ -90,12 +90,12 @@ def one_too_few(facts, allocation, bound_of=hoisting.bound_of):
 WRONG = {
     "a bound is never reached": (hoisting, "bound_of", one_too_few),
     "any dealloc is the pair's": (hoisting, "paired_free", first_dealloc),
-    "no guards": (_guards.Guards, "protect", lambda self, allocation, loop: False),
-    "every size is valid": (_guards, "is_not_negative", lambda facts, size: True),
-    "every loop runs": (_guards, "runs_at_least_once", lambda facts, loop: True),
-    "assertions and calls come back": (_guards, "first_exit", lambda facts, block: None),
-    "the else side is guarded like the other": (_guards, "_PREDICATES", _guards._PREDICATES | {"eq": 1}),
-    "parallel loops share": (_nest.Nest, "_step", through_parallel_loops),
+    "no guards": (_sizes.SizeGuards, "protect", lambda self, allocation, loop: False),
+    "every size is valid": (_sizes, "is_not_negative", lambda facts, size: True),
+    "every loop runs": (_sizes, "runs_at_least_once", lambda facts, loop: True),
+    "assertions and calls come back": (_sizes, "first_exit", lambda facts, block: None),
+    "the else side is guarded like the other": (_sizes, "_PREDICATES", _sizes._PREDICATES | {"eq": 1}),
+    "parallel loops share": (_legality.Nest, "_step", through_parallel_loops),
 }
 
 

@@ -3,8 +3,8 @@
 import pytest
 
 import dfx
+import rewrites._enzyme.simplify_wrappers as simplifying
 from analyses.alias import Alias, alias
-from rewrites import _simplify_wrappers as simplifying
 from rewrites import simplify_wrappers
 from rewrites._enzyme.simplify_wrappers import _callees, _merges
 from rewrites._obstacle import Obstacle

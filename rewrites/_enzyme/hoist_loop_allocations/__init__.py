@@ -3,25 +3,31 @@
 Hoisting makes all iterations share one buffer. That cannot be observed when:
 
 1. nothing derived from the buffer outlives its iteration, and exactly one plain free ends it, or none if it is on the
-   stack (`_pairs`);
-2. the iterations run one after the other, and the allocation means the same before the loop (`_nest`);
-3. a size that is only valid where the allocation stood is not used where it would not have run (`_guards`);
-4. a size that changes within the loop is replaced by a bound that holds for every iteration (`_bounds`).
+   stack;
+2. the iterations run one after the other, and the allocation means the same before the loop;
+3. a size that is only valid where the allocation stood is not used where it would not have run;
+4. a size that changes within the loop is replaced by a bound that holds for every iteration.
+
+`_legality` checks the first two, and `_sizes` sees to the others.
 """
 
 from __future__ import annotations
 
-from analyses._pointers import ALLOCATIONS
 from analyses.alias import is_pointer
 from analyses.effects import DirectEffects
 from dfx import Facts, InputError, Plan, rewrite
 from dfx.dialects import AccessKind, Role
 from dfx.ir import Op
-from rewrites._enzyme.hoist_loop_allocations._bounds import allocate_bound, bound_of
-from rewrites._enzyme.hoist_loop_allocations._guards import Guards
-from rewrites._enzyme.hoist_loop_allocations._nest import Nest
-from rewrites._enzyme.hoist_loop_allocations._pairs import paired_free
-from rewrites._enzyme.hoist_loop_allocations._sizes import Allocation, keep_affine_symbols, may_allocate
+from rewrites._enzyme.hoist_loop_allocations._legality import Nest, paired_free
+from rewrites._enzyme.hoist_loop_allocations._sizes import (
+    ALLOCATIONS,
+    Candidate,
+    SizeGuards,
+    allocate_bound,
+    bound_of,
+    keep_affine_symbols,
+    may_allocate,
+)
 from rewrites._obstacle import Obstacle
 
 
@@ -31,9 +37,9 @@ def hoist_loop_allocations(facts: Facts, *, max_hoisted_bytes: int = 0) -> Plan:
     if max_hoisted_bytes < 0:
         raise InputError(f"max-hoisted-bytes must be a number of bytes, or 0 for no limit, not {max_hoisted_bytes}")
     plan, nest = Plan(facts.program), Nest(facts)
-    guards = Guards(facts, plan)
+    guards = SizeGuards(facts, plan)
     frees: list[tuple[Op, Op]] = []
-    resized: list[Allocation] = []
+    resized: list[Candidate] = []
     for op in facts.explorer.ops_where(may_allocate):
         innermost = facts.explorer.nesting.loop_around(op.block)
         on_cycle = not innermost and op.block and facts.explorer.dominance.on_cycle(op.block)
@@ -52,7 +58,7 @@ def hoist_loop_allocations(facts: Facts, *, max_hoisted_bytes: int = 0) -> Plan:
             bound = None
         if over := _over_budget(size, max_hoisted_bytes):
             loop, obstacle = None, over
-        subject = "of unknown size" if size is None else f"of {'at most ' * bool(bound)}{size} bytes"
+        subject = f"of at most {size} bytes" if bound else "of unknown size" if size is None else f"of {size} bytes"
         if loop:
             is_guarded = not bound and bool(allocation.size_operands) and guards.protect(allocation, loop)
             if bound:
@@ -74,8 +80,8 @@ def hoist_loop_allocations(facts: Facts, *, max_hoisted_bytes: int = 0) -> Plan:
     return plan
 
 
-def _allocation(facts: Facts, op: Op) -> Allocation | None:
-    """None for an op that makes no buffer of its own. A call of a function that allocates is none."""
+def _allocation(facts: Facts, op: Op) -> Candidate | None:
+    """None unless `op` itself allocates its result. A call of a function that allocates does not."""
     row = facts.explorer.row(op)
     if not (op.results and is_pointer(buffer := op.result)) or (row.role is Role.CALL and not row.describes_callee):
         return None
@@ -83,7 +89,7 @@ def _allocation(facts: Facts, op: Op) -> Allocation | None:
     for kind, on, _ in effects.accesses:
         if on is buffer and kind in ALLOCATIONS:
             sizes = list(row.size_operands(op)) if row.size_operands else None
-            return Allocation(op, effects, kind is AccessKind.ALLOCATE_AUTOMATIC, sizes)
+            return Candidate(op, effects, kind is AccessKind.ALLOCATE_AUTOMATIC, sizes)
     return None
 
 

@@ -13,9 +13,8 @@ from __future__ import annotations
 from dfx import Facts, Plan, rewrite
 from dfx.ir import Op
 from rewrites._enzyme.simplify_wrappers._callees import Callee, callees, who_needs_signature
-from rewrites._enzyme.simplify_wrappers._edits import Edits
-from rewrites._enzyme.simplify_wrappers._merges import reduction_for
-from rewrites._enzyme.simplify_wrappers._reduction import Reduction
+from rewrites._enzyme.simplify_wrappers._edits import SlotEdits
+from rewrites._enzyme.simplify_wrappers._merges import Reduction, reduction_for
 from rewrites._obstacle import Obstacle
 
 
@@ -23,7 +22,7 @@ from rewrites._obstacle import Obstacle
 def simplify_wrappers(facts: Facts) -> Plan:
     """Remove the unused inputs of XLA wrappers, and merge their duplicate ones."""
     plan = Plan(facts.program)
-    edits = Edits(facts, plan)
+    edits = SlotEdits(facts, plan)
     for callee in callees(facts, plan):
         without_unused = Reduction.of(callee, {})
         need = who_needs_signature(facts, callee) if callee.unused else None

@@ -4,20 +4,19 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from dfx import Facts, Plan
-from dfx.ir import Op, Symbol
-from rewrites._enzyme.simplify_wrappers._attributes import reduced_attributes, with_number
+from dfx.ir import Attribute, Op, Program, Symbol
 from rewrites._enzyme.simplify_wrappers._callees import Callee
-from rewrites._enzyme.simplify_wrappers._reduction import Reduction
+from rewrites._enzyme.simplify_wrappers._merges import SLOT_LISTS, Reduction, slot_attributes
 
 _Copies = Mapping[Any, Any]
 """From the ops and values of a function to those of its copy; empty for the function itself."""
 
 
-class Edits:
+class SlotEdits:
     def __init__(self, facts: Facts, plan: Plan) -> None:
         self._program, self._explorer, self._plan = facts.program, facts.explorer, plan
         self._functions: list[tuple[Callee, Reduction, _Copies]] = []
@@ -91,3 +90,44 @@ class Edits:
         operands = [copies.get(op.operands[index], op.operands[index]) for index in kept]
         self._plan.create(op.name, operands, (), attributes, before=copies.get(op, op))
         self._plan.erase(copies.get(op, op))
+
+
+# A buffer's argument and result have the same number, so it makes no difference which of them is meant.
+_NAME_A_SLOT = ("tf.aliasing_output", "iree.abi.output", "tf.resource_arg_index")
+
+
+def reduced_attributes(program: Program, op: Op, names: Collection[str], reduction: Reduction) -> dict[str, object]:
+    """The lists of `op`, among the attributes `names`, for the slots that stay; None for a list with nothing left."""
+    if not (sides := [side for side in SLOT_LISTS if side in names]):
+        return {}
+    numbers = {slot: number for number, slot in enumerate(reduction.kept)}
+    renumbered = {
+        slot: numbers[representative]
+        for slot, representative in enumerate(reduction.representatives)
+        if representative is not None
+    }
+    lists: dict[str, object] = {}
+    for side in sides:
+        entries = [dict(entry) for slot, entry in enumerate(slot_attributes(op, side)) if slot in numbers]
+        claimed: dict[tuple[str, int], int] = {}
+        for entry in entries:
+            for name, attribute in list(entry.items()):
+                if (named := _named_slot(name, attribute)) is None:
+                    continue
+                # It goes with the slot that it names, and a merge must not give one slot two claimants.
+                if named in renumbered and claimed.setdefault((name, renumbered[named]), named) == named:
+                    entry[name] = with_number(program, attribute, renumbered[named])
+                else:
+                    del entry[name]
+        lists[side] = entries if any(entries) else None
+    return lists
+
+
+def with_number(program: Program, integer: Attribute, number: int) -> Attribute:
+    """Another integer of the same type."""
+    _, colon, type = str(integer).partition(":")
+    return program.attribute(f"{number} {colon}{type}")
+
+
+def _named_slot(name: str, attribute: Attribute) -> int | None:
+    return attribute.value if name in _NAME_A_SLOT and type(attribute.value) is int else None

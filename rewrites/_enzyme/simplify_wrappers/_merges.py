@@ -1,18 +1,67 @@
-"""Which inputs of one wrapper can be passed once."""
+"""Which inputs of one wrapper can be passed once, and what then becomes of each slot."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from functools import cache
 
 from analyses.alias import Alias, PointsTo, alias, is_pointer, same_elements
 from dfx import Facts
 from dfx.dialects import AD_REGIONS
-from dfx.ir import Op, Value
+from dfx.ir import Attribute, Op, Value
 from dfx.solver import ANYTHING
-from rewrites._enzyme.simplify_wrappers._attributes import comparable_attributes
 from rewrites._enzyme.simplify_wrappers._callees import Callee
-from rewrites._enzyme.simplify_wrappers._reduction import Reduction, writes
 from rewrites._obstacle import Obstacle
+
+SLOT_LISTS = ("arg_attrs", "res_attrs")
+
+
+class Reduction:
+    """Wrappers with equal reductions can share one function."""
+
+    def __init__(self, representatives: tuple[int | None, ...]) -> None:
+        self.representatives = representatives
+        """For each slot: itself if it stays, the slot that it is merged into, or None if it is unused."""
+        self.kept = [slot for slot, representative in enumerate(representatives) if representative == slot]
+        self.changes_anything = len(self.kept) < len(representatives)
+        self.description = ", ".join(
+            f"drops the unused input {slot}"
+            if representative is None
+            else f"merges input {slot} into input {representative}"
+            for slot, representative in enumerate(representatives)
+            if representative != slot
+        )
+
+    @staticmethod
+    def of(callee: Callee, merged: Mapping[int, int]) -> Reduction:
+        """Merge each key of `merged` into its value, and drop the slots that are unused before or after that."""
+        if not merged:
+            return _interned(tuple([None if slot in callee.unused else slot for slot in range(len(callee.arguments))]))
+        representatives = [merged.get(slot, slot) for slot in range(len(callee.arguments))]
+        needed = {
+            representatives[slot]
+            for slot in range(callee.buffers)
+            if slot not in merged and writes(callee, slot, merged)
+        }
+        for slot, uses in enumerate(callee.uses):
+            if any(
+                not callee.is_return(op) or (index not in merged and index != representatives[slot])
+                for op, index in uses
+            ):
+                needed.add(representatives[slot])
+        return _interned(tuple(each if each in needed else None for each in representatives))
+
+
+_interned = cache(Reduction)
+"""Equal reductions are one object."""
+
+
+def writes(callee: Callee, slot: int, merged: Mapping[int, int]) -> bool:
+    """Whether a buffer that stays is written once the arguments in `merged` have been replaced."""
+    entry = callee.function.regions[0][0]
+    results = callee.results[slot]
+    return any(result.owner is not entry or merged.get(result.index, result.index) != slot for result in results)
+
 
 _MOST_COMPARED = 64  # more slots than that are taken to overlap, or a wide wrapper would cost quadratic time
 
@@ -29,7 +78,7 @@ def reduction_for(facts: Facts, callee: Callee, wrapper: Op) -> tuple[Reduction 
     if len(duplicates) == len(twins):
         return None, obstacles
 
-    attributes = comparable_attributes((wrapper, callee.function), len(callee.arguments))
+    attributes = _comparable_attributes((wrapper, callee.function), len(callee.arguments))
     for first, slots in duplicates.items():
         agreeing: dict[tuple[Hashable, Hashable], list[int]] = {}
         for slot in slots:
@@ -121,3 +170,19 @@ def _representative(facts: Facts, callee: Callee, wrapper: Op, group: Sequence[i
 
 def _may_overlap(facts: Facts, a: Value, b: Value) -> bool:
     return not (is_pointer(a) and is_pointer(b)) or alias(facts, a, b).kind is not Alias.NO
+
+
+def _comparable_attributes(ops: Sequence[Op], slots: int) -> list[Hashable]:
+    """All that `ops` say about each slot."""
+    found: list[set[Hashable]] = [set() for _ in range(slots)]
+    for op in ops:
+        for side in SLOT_LISTS:
+            for said, entry in zip(found, slot_attributes(op, side), strict=False):
+                said.update((op, side, name, attribute) for name, attribute in entry.items())
+    return [frozenset(said) for said in found]
+
+
+def slot_attributes(op: Op, side: str) -> list[Mapping[str, Attribute]]:
+    listed = op.attributes.get(side)
+    entries = listed.parts if listed and isinstance(listed.parts, tuple) else ()
+    return [entry.parts if isinstance(entry.parts, Mapping) else {} for entry in entries]

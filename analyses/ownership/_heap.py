@@ -1,29 +1,75 @@
-"""What happens to allocations in a state: they are made, used, freed, handed over and lost."""
+"""How allocations are made, used, freed, handed over and lost in a state, and the faults that this finds."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
+from analyses._pointers import is_parameter
 from analyses.alias import root_of
-from analyses.ownership._cells import Contents
-from analyses.ownership._needed import is_summarized
-from analyses.ownership._reports import Fault, is_certain
-from analyses.ownership._states import State
+from analyses.ownership._variables import TrackedArray, is_summarized
 from analyses.ownership._worlds import (
+    DOUBTFUL,
     UNTRACKED,
     Freed,
     Instance,
+    Span,
     Status,
     World,
+    WorldSet,
+    bounds_of,
     create,
     instances_of,
     is_counted,
     renumbered,
 )
+from analyses.ranges import IntegerRange, Range, width_of
 from dfx import Facts
 from dfx.ir import Op, Value
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fault:
+    """A use after free, or a leak."""
+
+    op: Op
+    """The op that uses the memory; for a leak, the one at which the last pointer to it is lost."""
+    pointer: Value
+    """The operand of `op`; for a leak, the allocation."""
+    allocation: Value
+    """Where the memory is allocated, or comes into the function."""
+    free: Op | None
+    """The op that freed it; for a leak, one that frees it on another path, if there is any."""
+    is_certain: bool
+    """Whether some input reaches it. Otherwise the path to it may be infeasible."""
+    is_leak: bool = False
+
+
+def is_certain(facts: Facts, state: WorldSet, faulty: Sequence[World], total: int, cause: Op) -> bool:
+    """Whether one of the `faulty` worlds, out of `total`, can happen. `cause` is the free or the allocation."""
+    dominates = facts.explorer.dominance.dominates
+    if any(not (edge.target.ops and dominates(edge.target.ops[0], cause)) for edge in state.doubtful_edges):
+        return False
+    return len(faulty) == total or any(DOUBTFUL not in world and _callers_allow(facts, world) for world in faulty)
+
+
+def _callers_allow(facts: Facts, world: World) -> bool:
+    """Whether some caller surely passes what `world` assumes. Only the range of each single parameter is known."""
+    explorer, narrowed = facts.explorer, []
+    for name, value in world.items():
+        if (
+            isinstance(name, Value)
+            and is_parameter(explorer, name)
+            and isinstance(value, Span | int)
+            and width_of(name)
+        ):
+            passed = facts[IntegerRange, name]
+            is_closed = explorer.calls_to(name.home) and not explorer.is_open(name.home)
+            if is_closed and bounds_of(value) != passed.signed:
+                narrowed.append(passed)
+    return len(narrowed) <= 1 and all(passed == Range.full(passed.width) for passed in narrowed)
 
 
 class Disposal(NamedTuple):
@@ -34,7 +80,7 @@ class Disposal(NamedTuple):
 
 
 class UntrackedUse(NamedTuple):
-    """`op` uses a pointer that was given up on."""
+    """`op` uses a pointer that the analysis has lost track of."""
 
     op: Op
     pointer: Value
@@ -48,15 +94,15 @@ class Heap:
         self.facts = facts
         self.log: list[Finding] = []
 
-    def allocate(self, state: State, site: Value, status: Status) -> State:
+    def allocate(self, state: WorldSet, site: Value, status: Status) -> WorldSet:
         def change(world: World) -> Iterator[World]:
             world[site] = create(world, site, status)
             yield world
 
         return state.changed([site, *instances_of(site)], change)
 
-    def use(self, state: State, op: Op, pointer: Value) -> State:
-        """Only a summary needs to know that a parameter was used."""
+    def use(self, state: WorldSet, op: Op, pointer: Value) -> WorldSet:
+        """Check a use of `pointer`. It is recorded only in a function whose summary is needed."""
         root = root_of(self.facts, pointer)
         worlds = state.worlds(state.with_statuses([root]))
         self.check(state, worlds, len(worlds), op, pointer)
@@ -64,7 +110,7 @@ class Heap:
             return state
         return self.set_status(state, op, pointer, Status.USED)
 
-    def set_status(self, state: State, op: Op, pointer: Value, status: Any) -> State:
+    def set_status(self, state: WorldSet, op: Op, pointer: Value, status: Any) -> WorldSet:
         root = root_of(self.facts, pointer)
         worlds = state.worlds(variables := state.with_statuses([root]))
         changed = [self.mark(world, world.get(root), status, op) for world in worlds]
@@ -82,7 +128,7 @@ class Heap:
         world[instance] = status
         return True
 
-    def check(self, state: State, worlds: Sequence[World], total: int, op: Op, pointer: Value) -> None:
+    def check(self, state: WorldSet, worlds: Sequence[World], total: int, op: Op, pointer: Value) -> None:
         """Log the frees that come before a use of `pointer` in `worlds`, which are some of `total`."""
         root = root_of(self.facts, pointer)
         faulty: dict[tuple[Op, Value], list[World]] = {}
@@ -97,17 +143,17 @@ class Heap:
             certain = is_certain(self.facts, state, cases, len(cases) if always else total, free)
             self.log.append(Fault(op=op, pointer=pointer, allocation=site, free=free, is_certain=certain))
 
-    def forget(self, state: State, dead: Iterable[Hashable], op: Op) -> State:
+    def forget(self, state: WorldSet, dead: Iterable[Hashable], op: Op) -> WorldSet:
         """Drop variables, and the instances that nothing refers to any more."""
-        names = [each for name in dead for each in (name.cells if isinstance(name, Contents) else [name])]
+        names = [each for name in dead for each in (name.cells if isinstance(name, TrackedArray) else [name])]
         for factor in state.factors_of(names):
             gone = factor.variables.intersection(names)
             state = self.rewritten(state, gone, partial(_without, gone), op)
         return state
 
     def rewritten(
-        self, state: State, variables: Iterable[Hashable], change: Callable[[World], Iterable[World]], op: Op
-    ) -> State:
+        self, state: WorldSet, variables: Iterable[Hashable], change: Callable[[World], Iterable[World]], op: Op
+    ) -> WorldSet:
         """`state.changed`, for a change that may drop the last reference to an instance."""
         variables = list(variables)
         held: Iterable[Any] = (
