@@ -41,7 +41,7 @@ class Reduction:
         needed = {
             representatives[slot]
             for slot in range(callee.buffers)
-            if slot not in merged and writes(callee, slot, merged)
+            if slot not in merged and _writes(callee, slot, merged)
         }
         for slot, uses in enumerate(callee.uses):
             if any(
@@ -56,7 +56,7 @@ _interned = cache(Reduction)
 """Equal reductions are one object."""
 
 
-def writes(callee: Callee, slot: int, merged: Mapping[int, int]) -> bool:
+def _writes(callee: Callee, slot: int, merged: Mapping[int, int]) -> bool:
     """Whether a buffer that stays is written once the arguments in `merged` have been replaced."""
     entry = callee.function.regions[0][0]
     results = callee.results[slot]
@@ -154,18 +154,19 @@ def _representative(facts: Facts, callee: Callee, wrapper: Op, group: Sequence[i
         others = (wrapper.operands[slot] for slot in slots if slot not in members and callee.writes(slot))
         return len(slots) > _MOST_COMPARED or any(_may_overlap(facts, other, buffer) for other in others)
 
-    def still_writes(representative: int) -> bool:
-        return writes(callee, representative, dict.fromkeys(group, representative))
-
-    if still_writes(first) and not may_be_written_by(range(first, last)):
+    if _still_writes(callee, first, group) and not may_be_written_by(range(first, last)):
         return first
-    if still_writes(last):
+    if _still_writes(callee, last, group):
         return last
     # They write the old contents back, and one slot would only pass them through.
     if not may_be_written_by(range(last)):
         return first
     reason = f"keeps inputs {first} and {group[-1]} apart, because input {last} may undo an earlier write"
     return Obstacle(reason, callee.returns[0])
+
+
+def _still_writes(callee: Callee, representative: int, group: Sequence[int]) -> bool:
+    return _writes(callee, representative, dict.fromkeys(group, representative))
 
 
 def _may_overlap(facts: Facts, a: Value, b: Value) -> bool:

@@ -56,7 +56,7 @@ WRONG = {
     },
     "results need not agree": {(_merges, "_results"): lambda callee, slot, twins: ()},
     "writes may be reordered": {(_merges, "_may_overlap"): lambda facts, a, b: False},
-    "writing old contents back does nothing": {(_merges, "writes"): lambda callee, slot, merged: True},
+    "writing old contents back does nothing": {(_merges, "_still_writes"): lambda callee, slot, group: True},
     "only the first return counts": {(_callees.Callee, "__init__"): with_first_results},
     "a public function may change": {(simplifying, "who_needs_signature"): unless_called},
 }

@@ -9,7 +9,7 @@ from analyses import activity
 from dfx.dialects import AD_REGIONS
 from rewrites import hoist_enzyme_regions
 
-CASES = Path(__file__).parents[1] / "cases" / "hoist-enzyme-regions"
+CASES = Path(__file__).parents[2] / "cases" / "hoist-enzyme-regions"
 END = (
     "} <{activity = [#enzyme.activity<enzyme_dup>], ret_activity = [#enzyme.activity<enzyme_dupnoneed>]}>"
     " : (f32, f32) -> f32"

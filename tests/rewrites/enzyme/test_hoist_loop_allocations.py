@@ -7,7 +7,7 @@ from benchmarks import allocations
 from dfx.cli import main
 from rewrites import hoist_loop_allocations
 
-CASES = Path(__file__).parents[1] / "cases" / "hoist-loop-allocations"
+CASES = Path(__file__).parents[2] / "cases" / "hoist-loop-allocations"
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from tests.oracles.interpreter import run
 
 pytestmark = pytest.mark.peers
 
-CASES = sorted((Path(__file__).parents[1] / "cases" / "hoist-enzyme-regions").glob("*.mlir"))
+CASES = sorted((Path(__file__).parents[2] / "cases" / "hoist-enzyme-regions").glob("*.mlir"))
 DIFFERENTIATE = (
     "outline-enzyme-regions,enzyme,canonicalize,remove-unnecessary-enzyme-ops,flatten-enzyme-caches,"
     "enzyme-simplify-math,canonicalize,cse,symbol-dce"

@@ -9,7 +9,7 @@ import pytest
 import dfx
 from rewrites import simplify_wrappers
 
-CASES = Path(__file__).parents[1] / "cases" / "simplify-wrappers"
+CASES = Path(__file__).parents[2] / "cases" / "simplify-wrappers"
 WRAPPER = "enzymexla.xla_wrapper"
 CANONICALIZE = """import json, sys
 from enzyme_ad.jax import enzyme_call
