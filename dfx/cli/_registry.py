@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -36,22 +36,12 @@ BUILT_IN_ANALYSES = {
     "usage_favoring_transients": "analyses.usage:ResourceUsageFavoringTransients",
 }
 ANNOTATING = ("alias", "escape", "effects")
-"""Those whose annotations the page shows unasked."""
-# No plugin may take these names. A plugin hides any other built-in, so that adding one never breaks a plugin.
-_RESERVED_ANALYSES = (
-    "activity",
-    "alias",
-    "dominance",
-    "effects",
-    "escape",
-    "ranges",
-    "usage",
-    "usage_favoring_transients",
-)
-_RESERVED_REWRITES = ("hoist-enzyme-regions", "hoist-loop-allocations", "refine-usage", "simplify-wrappers")
+"""The analyses that the page of `dfx report` shows by default."""
 
 
 class Registry:
+    """A plugin's analysis or rewrite hides a built-in one of the same name. Two plugins may not share a name."""
+
     def __init__(self, plugins: Iterable[str] = ()) -> None:
         self.elements: dict[str, type[ProgramElement[Any]]] = {}
         """Users' elements, by name."""
@@ -66,7 +56,7 @@ class Registry:
 
     def analysis(self, name: str) -> type[ProgramElement[Any]]:
         name = name.replace("-", "_")
-        for known, element in self.elements.items() if name not in _RESERVED_ANALYSES else ():
+        for known, element in self.elements.items():
             if name in (known.replace("-", "_"), element.__name__):
                 return element
         if name in BUILT_IN_ANALYSES:
@@ -107,7 +97,7 @@ class Registry:
                 self.relations.append(item)
             elif isinstance(item, Rewrite) and not _is_ours(item.plan):
                 if not (item.name in self.rewrites and _is_same(self.rewrites[item.name].plan, item.plan)):
-                    _check_free(item.name, [*_RESERVED_REWRITES, *self.rewrites], place)
+                    _check_free(item.name, self.rewrites, place)
                     self.rewrites[item.name] = item
             elif isinstance(item, type) and issubclass(item, ProgramElement) and not _is_ours(item):
                 self._adopt_element(item, place)
@@ -116,7 +106,7 @@ class Registry:
         if not hasattr(kind, "lattice"):  # it may be a base for others, so this is an error only if it is asked for
             self._incomplete |= dict.fromkeys((kind.name, kind.__name__), place)
         elif not (kind.name in self.elements and _is_same(self.elements[kind.name], kind)):
-            _check_free(kind.name, [*_RESERVED_ANALYSES, *self.elements], place)
+            _check_free(kind.name, self.elements, place)
             self.elements[kind.name] = kind
 
 
@@ -130,14 +120,14 @@ def _is_ours(item: Any) -> bool:
 
 
 def _is_same(one: Any, other: Any) -> bool:
-    """Whether both come of one definition. A file runs twice if it is a plugin that another plugin imports."""
+    """Whether both are the same definition. A plugin runs twice if another plugin imports it."""
     files = [getattr(sys.modules.get(item.__module__), "__file__", None) or "" for item in (one, other)]
     return one is other or (one.__qualname__ == other.__qualname__ and len(set(map(os.path.realpath, files))) == 1)
 
 
-def _check_free(name: str, taken: list[str], place: Location) -> None:
+def _check_free(name: str, taken: Container[str], place: Location) -> None:
     if name in taken:
-        raise InputError(f"the name {name} is taken", place)
+        raise InputError(f"a plugin already defines {name}; rename one of them", place)
 
 
 def _run_file(path: str) -> ModuleType:

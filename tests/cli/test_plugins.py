@@ -84,6 +84,13 @@ def test_a_plugins_name_does_not_change_our_rule_files(run):
     assert run(plugin, "query", "in.mlir", "use-after-free") == (0, "", "")
 
 
+def test_a_plugin_hides_a_built_in_of_the_same_name(run):
+    rows = json.loads(run(LITERAL.replace("Literal", "Usage"), "analyze", "usage", "in.mlir", "--json")[1])
+    assert [row["value"] for row in rows if row["usage"]] == ["%one"]
+    plugin = "@rewrite\ndef refine_usage(facts): raise InputError('the plugin ran')"
+    assert "the plugin ran" in run(plugin, "opt", "--refine-usage", "in.mlir")[2]
+
+
 def test_a_table_and_a_relation(run):
     plugin = """MY = Dialect("my", {"my.pin": Row(flows=passes(FlowKind.CAST, 0))})
 @relation(value="Value", bits="number")
@@ -119,7 +126,7 @@ RAISED = "ZeroDivisionError: division by zero (raised at plugin.py:"
         (ELEMENT + "def update(self): self.update()", COMMANDS[0], f"{AT_X}RecursionError"),
         ("class Bad(ValueElement): pass", COMMANDS[0], "plugin.py: error: bad has no lattice"),
         ("class Bad(ValueElement): lattice = Boolean", COMMANDS[0], "plugin.py:2: error: "),
-        (LITERAL.replace("Literal", "Usage"), COMMANDS[0], "plugin.py: error: the name usage is taken"),
+        (LITERAL + "class Other(Literal): name = 'literal'", COMMANDS[0], "already defines literal"),
         ("def f(:", COMMANDS[0], "plugin.py:2:7: error: "),
         ("\nimport no_such_module", COMMANDS[0], "plugin.py:3: error: ModuleNotFoundError"),
         ("raise SystemExit(0)", COMMANDS[0], "plugin.py:2: error: SystemExit"),
