@@ -16,8 +16,7 @@ from dfx._errors import DfxError, InputError, Location, OutputError
 from dfx._version import __version__
 
 if TYPE_CHECKING:
-    from dfx._annotations import Annotation
-    from dfx._elements import BlockElement, FunctionElement, OpElement, ProgramElement, ValueElement
+    from dfx._elements import Annotation, BlockElement, FunctionElement, OpElement, ProgramElement, ValueElement
     from dfx._facts import Facts, solve
     from dfx._rewrite import Rewrite, rewrite
     from dfx.dense import Backward, Forward

@@ -39,6 +39,14 @@ class OutputError(DfxError):
     """A result cannot be written. Whatever was at the destination is still there."""
 
 
+class EditError(DfxError):
+    """A rewrite cannot be done, or a plan would leave the program broken."""
+
+
+class StaleError(DfxError):
+    """An op, a value or a fact was used after the program it came from was edited."""
+
+
 def suggest(name: str, known: list[str]) -> str:
     """The tail of an error message that offers the closest of `known`, or nothing."""
     import difflib

@@ -9,14 +9,12 @@ All of it is built from the rows of `dfx.dialects`, and only when it is first as
 """
 
 from dfx.dialects import FlowKind, Role
-from dfx.explorer._boundaries import Boundary, BoundaryKind
 from dfx.explorer._call_graph import CallGraph
-from dfx.explorer._control_flow import ControlFlow
+from dfx.explorer._control_flow import ControlFlow, Edge, EdgeKind, Nesting, Point, Segment
 from dfx.explorer._dominance import Dominance
 from dfx.explorer._explorer import Explorer, Walk
-from dfx.explorer._nesting import Nesting
+from dfx.explorer._flows import Boundary, BoundaryKind
 from dfx.explorer._rows import Action
-from dfx.explorer._segments import Edge, EdgeKind, Point, Segment
 
 __all__ = [
     "Action",

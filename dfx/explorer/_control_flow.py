@@ -5,19 +5,128 @@ It takes the regions of a parallel op to run one after the other in any order, a
 
 from __future__ import annotations
 
+import enum
 from _thread import RLock
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from typing import NamedTuple
 
-from dfx._errors import InputError
-from dfx.dialects import Counter, Expression, RegionEdge, Role, Row, Runs
+from dfx._errors import InputError, Location
+from dfx.dialects import Counter, Expression, Flow, FlowKind, RegionEdge, Role, Row, Runs
 from dfx.dialects._control import either_way
 from dfx.dialects._expressions import chain
 from dfx.explorer._rows import Rows
-from dfx.explorer._segments import Condition, Edge, EdgeKind, Point, Segment
 from dfx.graphs import components
 from dfx.ir import Block, Op, Value
+
+Condition = Expression | Callable[[Op], Sequence[Expression | None]] | None
+"""Most analyses read no condition, so an edge may hold a function that gives those of all the edges from its source."""
+
+
+class Segment:
+    """Ops that run in a straight line. A block is cut after each op that runs regions, and after each visible call."""
+
+    __slots__ = ("block", "is_first", "ops", "predecessors", "successors")
+
+    def __init__(self, block: Block, ops: Sequence[Op], *, is_first: bool) -> None:
+        self.block = block
+        self.ops = ops
+        self.is_first = is_first
+        """Whether it starts its block."""
+        self.predecessors: list[Edge] = []
+        self.successors: list[Edge] = []
+
+    @property
+    def location(self) -> Location:
+        return (self.ops[0] if self.ops else self.block).location
+
+    def __str__(self) -> str:
+        return f"the ops from {self.ops[0]}" if self.ops else f"the end of {self.block}"
+
+
+class EdgeKind(enum.StrEnum):
+    BRANCH = "branch"
+    REGION = "region"
+    """Into, between or out of the regions of an op, or past them."""
+    OVER_CALL = "over_call"
+    """From a call to the op after it."""
+    CALL = "call"
+    RETURN = "return"
+
+
+class Edge:
+    """Control passes from the end of `source` to the start of `target`."""
+
+    __slots__ = ("_condition", "_number", "_row", "kind", "op", "source", "target")
+
+    def __init__(
+        self, source: Segment, target: Segment, kind: EdgeKind, op: Op, row: Row, condition: Condition = None
+    ) -> None:
+        self.source, self.target, self.kind, self._row = source, target, kind, row
+        self.op = op
+        """The branch, the op that has the regions, or the call."""
+        self._condition = condition
+        self._number = 0  # among the successors of `source`
+
+    @property
+    def condition(self) -> Expression | None:
+        """What is true whenever it is taken."""
+        if callable(found := self._condition):
+            conditions = found(self.op)
+            for edge, condition in zip(self.source.successors, conditions, strict=True):
+                edge._condition = condition
+            return conditions[self._number]
+        return found
+
+    @property
+    def defines(self) -> Sequence[Value]:
+        """The values that begin to exist: the arguments of the block that is entered, or the results of `op`."""
+        return self.target.block.arguments if self.target.is_first else self.op.results
+
+    @property
+    def flows(self) -> list[Flow]:
+        """What is passed to the values that it `defines`. Some, such as a loop's counter, get nothing."""
+        op, defined = self.op, self.defines
+        if not defined:
+            return []
+        sender = self.source.block.ops[-1] if self.source.block is not op.block else op
+        if self.kind is EdgeKind.CALL or self.kind is EdgeKind.RETURN:
+            sender, kind = (op, FlowKind.CALL) if self.kind is EdgeKind.CALL else (self.source.ops[-1], FlowKind.RETURN)
+            return [Flow(*pair, kind, sender, n) for n, pair in enumerate(zip(sender.operands, defined, strict=False))]
+        if self.kind is EdgeKind.OVER_CALL or not self._row.flows:
+            return []
+        targets = set(defined)
+        flows = [flow for flow in self._row.flows(op) if flow.op is sender and flow.target in targets]
+        if self.kind is EdgeKind.BRANCH and len(flows) > len(defined):  # it lists this block more than once
+            turn = sum(edge.target is self.target for edge in self.source.successors[: self._number])
+            return flows[turn * len(defined) : (turn + 1) * len(defined)]
+        return flows
+
+    def __str__(self) -> str:
+        return f"the edge from {self.source.ops[-1] if self.source.ops else self.source} to {self.target}"
+
+
+class Point(NamedTuple):
+    """The moment just before an op starts, or just after it has ended, with its regions and its callee."""
+
+    op: Op
+    is_after: bool
+
+    @classmethod
+    def before(cls, op: Op) -> Point:
+        return cls(op, False)
+
+    @classmethod
+    def after(cls, op: Op) -> Point:
+        return cls(op, True)
+
+    @property
+    def location(self) -> Location:
+        return self.op.location
+
+    def __str__(self) -> str:
+        return f"{'after' if self.is_after else 'before'} {self.op}"
 
 
 class Body:
@@ -235,3 +344,49 @@ def _implied_edges(op: Op, row: Row) -> Iterable[RegionEdge]:
     places = [*regions, None]
     ways = [RegionEdge(source, target) for source in places for target in places]
     return [way for way in ways if None in (way.source, way.target)] if row.runs is Runs.AT_MOST_ONCE else ways
+
+
+class Nesting:
+    """Reached as `explorer.nesting`."""
+
+    def __init__(self, rows: Rows) -> None:
+        self._depths: dict[Block | None, int] = {None: 0}
+        self._loops: dict[Block | None, Op | None] = {None: None}
+        self._stages: dict[Block, list[tuple[list[Block], bool]]] = {}
+        self._cyclic: dict[Block, set[Block]] = {}
+        rows.check_fresh()
+        for block in rows.program.blocks():
+            op, runs = block.parent, rows.general(block.parent).runs
+            self._depths[block] = self._depths[op.block] + 1
+            outer = None if runs is Runs.NEVER else self._loops[op.block]
+            self._loops[block] = op if runs is Runs.LOOP or runs is Runs.PARALLEL else outer
+
+    def depth(self, block: Block | None) -> int:
+        """The number of ops around it."""
+        return self._depths[block]
+
+    def loop_around(self, block: Block | None) -> Op | None:
+        """The innermost op in its function that runs it any number of times, in turn or in parallel."""
+        return self._loops[block]
+
+    def running_order(self, region: Sequence[Block]) -> list[tuple[list[Block], bool]]:
+        """The reachable blocks of a region in groups, each one block or a whole cycle, and whether it is a cycle.
+
+        No branch leads back to an earlier group. Within a group, a block comes after those that dominate it.
+        """
+        if len(region) < 2:  # no branch may target an entry block
+            return [(list(region), False)] if region else []
+        if region[0] not in self._stages:
+            self._stages[region[0]] = components(region[:1], _successors)
+        return self._stages[region[0]]
+
+    def _on_cycle(self, block: Block) -> bool:
+        region = block.parent.regions[block.region]
+        if len(region) > 1 and region[0] not in self._cyclic:
+            cycles = (blocks for blocks, is_cycle in components(region, _successors) if is_cycle)
+            self._cyclic[region[0]] = {member for blocks in cycles for member in blocks}
+        return len(region) > 1 and block in self._cyclic[region[0]]
+
+
+def _successors(block: Block) -> Sequence[Block]:
+    return block.successors

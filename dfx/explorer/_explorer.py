@@ -8,14 +8,11 @@ from typing import Generic, NamedTuple, TypeVar
 
 from dfx.dialects import Dialect, Expression, Flow, Node, Role, Row, Runs, Slot
 from dfx.dialects._row import UNKNOWN
-from dfx.explorer._boundaries import Boundary
 from dfx.explorer._call_graph import CallGraph
-from dfx.explorer._control_flow import ControlFlow
+from dfx.explorer._control_flow import ControlFlow, Nesting
 from dfx.explorer._dominance import Dominance
-from dfx.explorer._flow_graph import FlowGraph
-from dfx.explorer._nesting import Nesting
+from dfx.explorer._flows import Boundary, FlowGraph, Slots
 from dfx.explorer._rows import Action, Rows
-from dfx.explorer._slots import Slots
 from dfx.graphs import reachable
 from dfx.ir import Op, Program, Symbol, Value
 

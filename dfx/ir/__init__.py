@@ -11,12 +11,11 @@ plain objects (`_nodes`). A `Plan` lists edits, the editor checks and applies th
 It knows nothing of what ops mean, which is the job of `dfx.dialects`, and it leaves out the bodies of executables.
 """
 
+from dfx._errors import EditError, StaleError
 from dfx.ir._attributes import Attribute, Symbol
-from dfx.ir._errors import EditError, StaleError
 from dfx.ir._nodes import Block, Op, Value
-from dfx.ir._plan import Plan
+from dfx.ir._plan import Plan, Remark
 from dfx.ir._program import Program, load, load_chunks, parse
-from dfx.ir._remarks import Remark
 from dfx.ir._types import Type
 
 __all__ = [

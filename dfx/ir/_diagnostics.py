@@ -1,9 +1,11 @@
-"""MLIR's diagnostics as errors that point into the user's file and say what to do."""
+"""MLIR's diagnostics and locations, translated into errors and positions in the user's files."""
 
 from __future__ import annotations
 
+import enum
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 from dfx._errors import InputError, Location
@@ -24,24 +26,6 @@ class MlirError(Exception):
         self.message = message
         self.position = position
         self.notes = notes
-
-
-def file_position(location: Any) -> Location | None:
-    """The first place in a file that an MLIR location names."""
-    pending = [location]
-    while pending:
-        location = pending.pop()
-        if type(location) is ir.Location:  # that of a diagnostic does not come as its own class
-            location = ir.Location.from_attr(location.attr, location.context)
-        if isinstance(location, ir.FileLineColLoc):
-            return Location(location.filename, location.start_line, location.start_col)
-        if isinstance(location, ir.NameLoc):
-            pending.append(location.child_loc)
-        elif isinstance(location, ir.CallSiteLoc):
-            pending.append(location.callee)
-        elif isinstance(location, ir.FusedLoc):
-            pending += reversed(location.locations)
-    return None
 
 
 def op_error(op: Any, message: str, name: str) -> InputError:
@@ -122,3 +106,64 @@ def _explained(message: str, advice: str) -> str:
 
 def other_version_advice(op_name: str) -> str:
     return f"; if another version of MLIR wrote this '{op_name}', {_GENERIC_FORM}"
+
+
+class _Origin(enum.IntEnum):
+    """Whose file a position is in, the most useful to the user first."""
+
+    USER = enum.auto()
+    PACKAGE = enum.auto()
+    MLIR = enum.auto()
+    FRAMEWORK = enum.auto()
+
+
+_INSTALLED = r"(^|/)(site|dist)-packages/"
+_ORIGINS = (
+    (_Origin.MLIR, r"\.mlir(bc)?$|^(-|<stdin>)$"),
+    (_Origin.FRAMEWORK, rf"{_INSTALLED}(jax|jaxlib|torch|tensorflow|iree)/|(^|/)jax/_src/|^<frozen |^<eval_with_key>"),
+    (_Origin.PACKAGE, _INSTALLED),
+    (_Origin.FRAMEWORK, r"(^|/)lib/python3[.\d]*/"),
+)
+
+
+def source_of(location: Any, own_file: str) -> Location | None:
+    """The innermost position in the user's own code; failing that, the best there is outside the IR file itself."""
+    best: tuple[_Origin, Location] | None = None
+    for position in _positions(location):
+        if position.file != own_file and position.line:
+            if (origin := _origin(position.file)) is _Origin.USER:
+                return position
+            if best is None or origin < best[0]:
+                best = origin, position
+    return best[1] if best else None
+
+
+@lru_cache(maxsize=1024)
+def _origin(file: str) -> _Origin:
+    path = file.replace("\\", "/")
+    return next((origin for origin, pattern in _ORIGINS if re.search(pattern, path)), _Origin.USER)
+
+
+def file_position(location: Any) -> Location | None:
+    """The first place in a file that an MLIR location names."""
+    return next(_positions(location), None)
+
+
+def _positions(location: Any) -> Iterator[Location]:
+    """Callees before their callers. Inlining shares the parts of locations, so each is entered once."""
+    pending, seen = [location], set()
+    while pending:
+        location = pending.pop()
+        if (key := hash(location.attr)) in seen:
+            continue
+        seen.add(key)
+        if type(location) is ir.Location:  # the bindings do not downcast the location of a diagnostic
+            location = ir.Location.from_attr(location.attr, location.context)
+        if isinstance(location, ir.FileLineColLoc):
+            yield Location(location.filename, location.start_line, location.start_col)
+        elif isinstance(location, ir.NameLoc):
+            pending.append(location.child_loc)
+        elif isinstance(location, ir.CallSiteLoc):
+            pending += (location.caller, location.callee)
+        elif isinstance(location, ir.FusedLoc):
+            pending += reversed(location.locations)

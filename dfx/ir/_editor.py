@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
-from dfx.ir._attribute_building import as_dense_arrays, type_handle
-from dfx.ir._bindings import address_in, ir, is_known_dialect, listed
+from dfx._errors import EditError
+from dfx.ir import _enzyme as enzyme
+from dfx.ir._attributes import as_dense_arrays, type_handle
+from dfx.ir._bindings import address_in, all_ops, ir, is_known_dialect, listed
 from dfx.ir._document import Document
-from dfx.ir._enzyme import ops as enzyme
-from dfx.ir._erasure import Erasure
-from dfx.ir._errors import EditError
 from dfx.ir._guards.disguise import disguised, real_name
 from dfx.ir._names import Originals
 from dfx.ir._nodes import Block, Op, Snapshot, Value
@@ -201,8 +200,6 @@ class Editor:
         self.changed_structure = True
 
     def _inline(self, region: list[Block], op: Op, arguments: list[Value]) -> None:
-        from dfx.ir._inlining import inline_blocks
-
         handle, blocks = self._nested(op), [self._block(block) for block in region]
         if any(each.block in blocks for each in (handle, *_ancestors(handle))[:-1]):
             raise EditError(f"{op.name} cannot be replaced by a region that holds it", op.location)
@@ -388,3 +385,103 @@ def _op_and_values(op: Op) -> Iterator[Op | Value]:
 def _ancestors(handle: Any) -> Iterator[Any]:
     while (handle := handle.parent) is not None:
         yield handle
+
+
+class Erasure:
+    """Moves all that is doomed into one op, the graveyard. Erasing that frees it all, whatever uses what inside it.
+
+    The graveyard stands in the module, so that after a refusal both are freed together.
+    """
+
+    def __init__(self, module: Any, ops: Iterable[Any], blocks: Iterable[Any]) -> None:
+        start = ir.InsertionPoint.at_block_begin(module.body)
+        self._graveyard = ir.Operation.create("builtin.module", regions=1, loc=module.operation.location, ip=start)
+        region = self._graveyard.regions[0]
+        heap = region.blocks.append()
+        for op in ops:
+            heap.append(op)
+        for block in blocks:
+            block.append_to(region)
+        self.ops = {address_in(op._CAPIPtr): op for op in all_ops(self._graveyard)}
+        """Every op that goes, nested ones too, by address."""
+
+    def finish(self, arguments: Iterable[Any]) -> None:
+        """Check the uses, then free the graveyard and the block `arguments`."""
+        remaining = {hash(argument): ir.BlockArgument(argument) for argument in arguments}
+        blocks = set()
+        for op in self.ops.values():
+            for result in listed(op.results):
+                self._check_unused(result, op)
+            for region in listed(op.regions):
+                blocks.update(region.blocks)
+        for block in blocks:
+            if not blocks.issuperset(listed(block.predecessors)):
+                raise EditError("a block cannot be erased, because one that stays still branches to it")
+            for argument in listed(block.arguments):
+                self._check_unused(argument, None)
+                remaining.pop(hash(argument), None)
+        for argument in remaining.values():
+            self._check_unused(argument, None)
+        self._graveyard.erase()
+        for argument in remaining.values():
+            argument.owner.erase_argument(argument.arg_number)
+
+    def _check_unused(self, value: Any, owner: Any) -> None:
+        for use in value.uses:
+            if address_in((user := use.owner.operation)._CAPIPtr) not in self.ops:
+                what = real_name(owner.name) if owner else "a block argument"
+                raise EditError(f"{what} cannot be erased, because {real_name(user.name)} still uses it")
+
+
+_BRANCH = "cf.br"
+# Terminators that have no successor, and yet do not leave their region for the op around it.
+_NOT_RETURNING = frozenset(["llvm.unreachable", "llvm.resume", "ub.unreachable", "util.unreachable"])
+
+
+class Inlined(NamedTuple):
+    results: list[Any]
+    """The values that stand for the results of the op."""
+    exits: list[Any]
+    """The terminators that left the region, which have to be erased."""
+    branches: list[Any] | None
+    """If the op's block was split, the new branches to its second half, whose arguments are `results`."""
+
+
+def inline_blocks(blocks: list[Any], op: Any, is_erased: Callable[[Any], bool]) -> Inlined:
+    """Put the code of `blocks` ahead of `op`.
+
+    The entry block stays where it is, empty. A terminator that the plan has erased does not count.
+    """
+    bodies = [[each.operation for each in block if not is_erased(each.operation)] for block in blocks]
+    if not all(bodies):
+        raise EditError("a block to inline has no terminator")
+    exits = [body[-1] for body in bodies if not len(body[-1].successors) and body[-1].name not in _NOT_RETURNING]
+    for exit in exits:
+        if len(exit.operands) != len(op.results):
+            counts = f"{len(exit.operands)} values for the {len(op.results)} results of {real_name(op.name)}"
+            raise EditError(f"{real_name(exit.name)} gives {counts}")
+    for each in list(blocks[0]):
+        each.operation.move_before(op)
+    if len(blocks) == 1 and exits:
+        return Inlined(list(exits[0].operands), exits, None)
+    continuation = _split_before(op)
+    for block in blocks[1:]:
+        block.append_to(continuation.region)
+    is_known_dialect(_BRANCH.partition(".")[0], op.context)
+    branches = [
+        ir.Operation.create(
+            _BRANCH, [], list(exit.operands), {}, [continuation], 0, exit.location, ir.InsertionPoint(exit)
+        )
+        for exit in exits
+    ]
+    return Inlined(list(continuation.arguments), exits, branches)
+
+
+def _split_before(op: Any) -> Any:
+    """A new block that holds `op` and all after it, with an argument for each result of `op`."""
+    types = list(op.results.types)
+    ops = [each.operation for each in op.block]
+    continuation = op.block.create_after(*types, arg_locs=[op.location] * len(types))
+    for each in ops[ops.index(op) :]:
+        continuation.append(each)
+    return continuation

@@ -11,14 +11,12 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
-from dfx._errors import Location
+from dfx._errors import Location, StaleError
 from dfx.ir._bindings import address_in
+from dfx.ir._diagnostics import source_of
 from dfx.ir._document import Document
-from dfx.ir._errors import StaleError
-from dfx.ir._guards.threads import MLIR_LOCK
-from dfx.ir._lazy import lazy
+from dfx.ir._guards.threads import MLIR_LOCK, lazy
 from dfx.ir._nodes import Op, Snapshot, Value
-from dfx.ir._sources import source_of
 from dfx.ir._types import TypeTable
 from dfx.ir._walker import take_snapshot
 

@@ -10,15 +10,12 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, Literal, Protocol
 
-from dfx._errors import Location
+from dfx._errors import Location, StaleError
+from dfx.ir import _enzyme as enzyme
 from dfx.ir._attributes import Attribute, Symbol, attribute_of, attributes_of, symbols_in_text
 from dfx.ir._bindings import address_in, ir, listed
-from dfx.ir._enzyme import ops as enzyme
-from dfx.ir._errors import StaleError
-from dfx.ir._guards.threads import MLIR_LOCK, with_deep_stack
-from dfx.ir._lazy import lazy
-from dfx.ir._sizes import DEFAULT_INDEX_WIDTH, declared_index_width
-from dfx.ir._types import Type, TypeTable
+from dfx.ir._guards.threads import MLIR_LOCK, lazy, with_deep_stack
+from dfx.ir._types import DEFAULT_INDEX_WIDTH, Type, TypeTable, declared_index_width
 
 Effect = Literal["read", "write", "allocate", "free"]
 _EFFECTS: tuple[Effect, ...] = ("read", "write", "allocate", "free")

@@ -1,16 +1,54 @@
-"""A plan: edits and remarks, written down while the program is only read."""
+"""Plans, which record edits and remarks while the program is only read."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
-from dfx.ir._attribute_building import build_attribute, build_constant, checked_name, type_handle
-from dfx.ir._attributes import intern_attribute
-from dfx.ir._errors import EditError
+from dfx._errors import EditError, Location
+from dfx.ir._attributes import build_attribute, build_constant, checked_name, intern_attribute, type_handle
 from dfx.ir._nodes import Block, Op, Snapshot, Value
-from dfx.ir._remarks import Remark
 from dfx.ir._types import Type
+
+
+class Remark(NamedTuple):
+    """One decision about `op`: to act or to decline, why, and which op decided it.
+
+    Ops cannot leave their process, so an unpickled remark has only the `name`, `location` and `source` of its ops.
+    """
+
+    op: Op
+    applied: bool
+    message: str
+    cause: Op | None = None
+
+    def __str__(self) -> str:
+        origin = f" (from {source})" if (source := self.op.source) else ""
+        cause = f": {self.cause}" if self.cause else ""
+        return f"{self.op.location}: remark: {self.op.name}{origin} {self.message}{cause}"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Remark, (_described(self.op), self.applied, self.message, self.cause and _described(self.cause))
+
+    def __copy__(self) -> Remark:
+        return self
+
+
+@dataclass(frozen=True)
+class _OpDescription:
+    name: str
+    location: Location
+    source: Location | None
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def _described(op: Op) -> _OpDescription:
+    return _OpDescription(op.name, op.location, op.source, str(op))
+
 
 _CONSTANT = "arith.constant"
 

@@ -9,14 +9,13 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
-from dfx._errors import DfxError, InputError, Location, suggest
+from dfx._errors import DfxError, EditError, InputError, Location, StaleError, suggest
 from dfx._files import Path, display_name, read_bytes, replacing
 from dfx.ir import _document
 from dfx.ir._attributes import Attribute, intern_attribute
 from dfx.ir._bindings import ir
 from dfx.ir._document import Document
 from dfx.ir._editor import Editor
-from dfx.ir._errors import EditError, StaleError
 from dfx.ir._guards.threads import with_deep_stack
 from dfx.ir._names import Names, Originals, function_name
 from dfx.ir._nodes import Block, Op, Snapshot, Value, index_width_of

@@ -1,14 +1,18 @@
-"""MLIR types, one object for each in a program."""
+"""MLIR types, interned for each program, and their sizes in bytes.
+
+Sizes follow LLVM's layout on a 64-bit target. A number is padded to a power of two, so an i24 takes 4 bytes, and so is
+a vector's last dimension. An index has the width that the module declares.
+"""
 
 from __future__ import annotations
 
+import math
+import re
 from collections.abc import Sequence
 from typing import Any
 
-from dfx.ir import _sizes
 from dfx.ir._bindings import ir
-from dfx.ir._guards.threads import with_deep_stack
-from dfx.ir._lazy import lazy
+from dfx.ir._guards.threads import lazy, with_deep_stack
 
 
 def printed(handle: Any) -> str:
@@ -50,12 +54,12 @@ class Type:
     @lazy
     def byte_size(self) -> int | None:
         """The size of a number or a vector, or of all the elements of a static memref or tensor, with padding."""
-        return _sizes.byte_size(self, self._table.index_width)
+        return _byte_size(self, self._table.index_width)
 
     @lazy
     def byte_span(self) -> int | None:
         """What allocating a memref takes: from its base to the end of its furthest element, if that is static."""
-        return _sizes.byte_span(self, self._table.index_width)
+        return _byte_span(self, self._table.index_width)
 
     @lazy
     def strided_layout(self) -> tuple[int | None, tuple[int | None, ...]] | None:
@@ -86,7 +90,7 @@ class Type:
 class TypeTable:
     def __init__(self, context: Any) -> None:
         self.context = context
-        self.index_width = _sizes.DEFAULT_INDEX_WIDTH
+        self.index_width = DEFAULT_INDEX_WIDTH
         """That of the top module. One type serves the whole program, so a nested module's does not change its size."""
         self.by_hash: dict[int, Type] = {}
         self.attributes: dict[int, Any] = {}
@@ -98,3 +102,69 @@ class TypeTable:
     def function(self, inputs: Sequence[Type], results: Sequence[Type]) -> Type:
         parts = [[part._handle for part in side] for side in (inputs, results)]
         return self.intern(ir.FunctionType.get(*parts, self.context))
+
+
+DEFAULT_INDEX_WIDTH = 64
+_POINTER_BYTES = 8
+# Today's spelling of the entry is `index = 32`; an older one is `#dlti.dl_entry<index, 32 : i32>`.
+_INDEX_ENTRY = re.compile(r"[<,]\s*index\s*[=,]\s*(\d{1,4})\b")
+
+
+def declared_index_width(data_layout: str) -> int | None:
+    """The bits of an index, if the text of a `dlti.dl_spec` gives them."""
+    entry = _INDEX_ENTRY.search(data_layout)
+    return (int(entry[1]) or None) if entry else None
+
+
+def _byte_size(type: Type, index_width: int) -> int | None:
+    """Of a value of `type`; for a memref or a tensor, of all its elements."""
+    if not type.text.startswith(("memref<", "tensor<")):
+        return _element_bytes(type, index_width)
+    width = _element_bytes(type.element, index_width) if type.element else None
+    if width is None or type.shape is None or None in type.shape:
+        return None
+    return width * math.prod(size or 0 for size in type.shape)
+
+
+def _byte_span(memref: Type, index_width: int) -> int | None:
+    """From the base of a memref to the end of its furthest element, with the gaps of its layout."""
+    if memref.shape is None or memref.element is None or memref.strided_layout is None:
+        return None
+    if 0 in memref.shape:
+        return 0
+    (offset, strides), width = memref.strided_layout, _element_bytes(memref.element, index_width)
+    if offset is None or width is None:
+        return None
+    lowest = highest = offset
+    for size, stride in zip(memref.shape, strides, strict=True):
+        if size is None or stride is None:
+            return None
+        lowest += min(0, (size - 1) * stride)
+        highest += max(0, (size - 1) * stride)
+    return (highest + 1 - min(0, lowest)) * width
+
+
+def _element_bytes(element: Type, index_width: int) -> int | None:
+    """The distance between two neighbours in an array."""
+    if (bits := index_width if element.text == "index" else element.bit_width) is not None:
+        return _padded(-(-bits // 8))
+    if element.text.startswith("!llvm.ptr"):
+        return _POINTER_BYTES
+    if element.text.startswith("memref<"):
+        # A descriptor: a rank and a pointer; or two pointers and an offset, then sizes and strides.
+        return _POINTER_BYTES * (2 if element.shape is None else 3 + 2 * len(element.shape))
+    if element.text.startswith("tensor<") or not element.element:
+        return None
+    if (part := _element_bytes(element.element, index_width)) is None:
+        return None
+    if element.text.startswith("complex<"):
+        return 2 * part
+    lanes = [size for size in element.shape or () if size is not None]
+    if len(lanes) != len(element.shape or ()):  # a scalable vector
+        return None
+    *rows, last = lanes or [1]
+    return math.prod(rows) * _padded(last * part)
+
+
+def _padded(size: int) -> int:
+    return size and 1 << (size - 1).bit_length()

@@ -21,22 +21,34 @@ weak topological order, widen at the heads of cycles, and are narrowed afterward
 """
 
 from dfx.solver._collections import PersistentMap, PersistentSet
-from dfx.solver._composed import NOTHING, Dual, Flat, Map, Product, SetOf
-from dfx.solver._element import OPTIONAL, REQUIRED, Element, Resolution
-from dfx.solver._errors import BudgetWarning, ElementError
-from dfx.solver._explanation import Explanation, Step
+from dfx.solver._element import (
+    OPTIONAL,
+    REQUIRED,
+    BudgetWarning,
+    Element,
+    ElementError,
+    Explanation,
+    Resolution,
+    State,
+    Step,
+)
 from dfx.solver._lattices import (
     ANYTHING,
+    NOTHING,
     BitInteger,
     Boolean,
     DecreasingInteger,
+    Dual,
+    Flat,
     IncreasingInteger,
     Lattice,
+    Map,
     PotentialValues,
+    Product,
+    SetOf,
+    check_laws,
 )
-from dfx.solver._laws import check_laws
 from dfx.solver._solver import Solver
-from dfx.solver._state import State
 
 __all__ = [
     "ANYTHING",

@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from dfx.graphs import shortest_path
-from dfx.solver._element import REQUIRED, Element, Solving
-from dfx.solver._explanation import Explanation, Step
+from dfx.solver._element import REQUIRED, Element, Explanation, Solving, Step
 from dfx.solver._replay import Replay
 
 _MOST_TRIALS = 64  # trying each dependency alone is quadratic in their number

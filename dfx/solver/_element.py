@@ -1,17 +1,107 @@
-"""An element: a state at a position, and the rules that move it."""
+"""An element: a state at a position, the rules that update it, and the errors that those can raise."""
 
 from __future__ import annotations
 
 import enum
 from collections.abc import Callable, Hashable, Iterable
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
-from dfx.solver._errors import RuleBroken
-from dfx.solver._explanation import Explanation
+from dfx._errors import DfxError, describe
 from dfx.solver._lattices import Lattice
-from dfx.solver._state import State
+
+
+class ElementError(DfxError):
+    """An element raised an exception or broke one of the solver's rules."""
+
+
+class BudgetWarning(UserWarning):
+    """The budget of updates ran out, so some answers are the pessimistic ones."""
+
+
+class RuleBroken(Exception):
+    """Raised inside an element; the solver turns it into an ElementError that names the element."""
+
+
+def blame(element: Any, error: Exception) -> ElementError:
+    """The error to raise for one that an element's own code raised."""
+    problem = describe(error).removeprefix(f"{RuleBroken.__name__}: ")
+    place = getattr(element.position, "location", None)
+    return ElementError(f"in {element._author} at {element.position}: {problem}", place)
+
+
+class Step(NamedTuple):
+    """One link of a chain: what happens, the thing (an op, for IR) where it does, and the position it is about."""
+
+    text: str
+    at: Any = None
+    position: Any = None
+
+    def __str__(self) -> str:
+        return self.text if self.at is None else f"{self.text}: {self.at}"
+
+
+class Explanation(NamedTuple):
+    """An answer, and the steps from it to its first cause."""
+
+    headline: str
+    steps: tuple[Step, ...] = ()
+
+    def lines(self, *, fold: bool = True) -> list[str]:
+        """The text, with the middle of a long chain left out unless `fold` is False."""
+        steps: list[object] = list(self.steps)
+        if fold and len(steps) > 12:
+            steps[5:-5] = [f"... {len(steps) - 10} more steps ..."]
+        return [self.headline, *(f"  {step}" for step in steps)]
+
+    def __str__(self) -> str:
+        return "\n".join(self.lines())
+
 
 T = TypeVar("T")
+
+
+class State(Generic[T]):
+    """`assumed` starts at the best value and moves towards `known`, the worst that is possible."""
+
+    lattice: Lattice[T]
+    assumed: T
+    known: T
+
+    def __init__(self, lattice: Lattice[T]) -> None:
+        self.lattice, self.assumed, self.known = lattice, lattice.best, lattice.worst
+
+    @property
+    def is_valid(self) -> bool:
+        return self.lattice.is_valid(self.assumed)
+
+    @property
+    def is_at_fixpoint(self) -> bool:
+        """Whether `assumed` has met `known`, so that it cannot move again."""
+        return self.assumed == self.known
+
+    def join(self, value: T) -> None:
+        """Give up assuming anything better than `value`."""
+        lattice = self.lattice
+        value = lattice.join(self.assumed, value)
+        self.assumed = value if self.known is lattice.worst else lattice.clamp(value, self.known)
+
+    def know(self, value: T) -> None:
+        """State as proven that the answer is no worse than `value`."""
+        self.known = self.lattice.clamp(self.lattice.join(self.lattice.best, value), self.known)
+        self.assumed = self.lattice.clamp(self.assumed, self.known)
+
+    def indicate_optimistic_fixpoint(self) -> None:
+        """Take what is assumed as known."""
+        self.know(self.assumed)
+
+    def indicate_pessimistic_fixpoint(self) -> None:
+        """Assume no more than what is known."""
+        self.join(self.known)
+
+    def __str__(self) -> str:
+        return self.lattice.show(self.assumed)
+
+
 Shared = TypeVar("Shared")
 Transfer = Callable[[Any], Any]
 Answer = TypeVar("Answer", covariant=True)

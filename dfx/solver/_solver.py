@@ -8,11 +8,8 @@ from _thread import RLock
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, Self, TypeVar
 
-from dfx.solver._element import Answer, Answering, Element
-from dfx.solver._errors import BudgetWarning, ElementError, RuleBroken, blame
-from dfx.solver._explanation import Explanation
-from dfx.solver._queues import OrderedQueue, put_in_order
-from dfx.solver._stages import Stage, link
+from dfx.solver._element import Answer, Answering, BudgetWarning, Element, ElementError, Explanation, RuleBroken, blame
+from dfx.solver._worklist import OrderedQueue, Stage, link, put_in_order
 
 E = TypeVar("E", bound=Element[Any])
 Shared = TypeVar("Shared")
@@ -165,7 +162,7 @@ class Solver:
             else:
                 self._run(waiting[0], waiting[0].queue)
         if any(stage.to_narrow for stage in goal.needs):
-            from dfx.solver._narrowing import narrow
+            from dfx.solver._replay import narrow
 
             narrow(self, goal.needs)
 

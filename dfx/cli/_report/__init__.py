@@ -27,8 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from dfx.cli._report._contents import contents
-    from dfx.cli._report._page import render
+    from dfx.cli._report._contents import contents, render
 
     paths = args.file, args.output
     if STANDARD_STREAM not in paths and all(map(os.path.isfile, paths)) and os.path.samefile(*paths):

@@ -1,30 +1,36 @@
-"""Everything that the page knows of a program, or of a model."""
+"""Builds the page: collects its contents from a program or a model, and embeds them in the viewer."""
 
 from __future__ import annotations
 
 import argparse
+import base64
+import hashlib
+import html
+import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from importlib.resources import files
+from string import Template
 from typing import Any
 
 import rewrites
 from analyses.usage import is_resource
 from dfx._elements import ProgramElement
-from dfx._errors import DfxError
+from dfx._errors import DfxError, blamed
 from dfx._facts import Facts
 from dfx._files import STANDARD_STREAM, display_name
+from dfx._rewrite import Rewrite
 from dfx._version import __version__
 from dfx.cli._inputs import facts_for, load_facts
 from dfx.cli._progress import progress
 from dfx.cli._registry import ANNOTATING, Registry
-from dfx.cli._report._annotations import annotate, remarks_of
-from dfx.cli._report._index import Index, shown
+from dfx.cli._report._index import Entry, Index, shown
 from dfx.cli._report._listing import listing
 from dfx.cli._report._timeline import Drawn, by_source, host_code, timelines, with_numbers
 from dfx.cli._report._usage import usage_facts
 from dfx.device._memory import with_saving
 from dfx.device._models import Named
-from dfx.ir import Program
+from dfx.ir import Op, Program, Value
 from dfx.pipeline import FlagError
 from dfx.toolchain._elision import time_limit
 
@@ -96,3 +102,64 @@ def _memory(args: argparse.Namespace, model: Any, cpu_seconds: int | None = None
     shapes = dict(args.shape)
     report, _ = with_saving(model, args.compiler, args.flags, shapes, args.donate, progress, cpu_seconds=cpu_seconds)
     return report.program, with_numbers(report)
+
+
+def annotate(facts: Facts, index: Index, kind: type[ProgramElement[Any]]) -> int:
+    """Add an analysis's annotations to the entries of their subjects, and count them."""
+    count = 0
+    with blamed(kind.__name__):
+        for annotation in kind.annotations(facts):
+            subject, count = annotation.subject, count + 1
+            if not isinstance(subject, Op | Value):
+                raise TypeError(f"the subject of an Annotation is a value or an op, and not {subject!r}")
+            entry = index.ops[subject.index] if isinstance(subject, Op) else index.entry(subject)
+            lines = [_line(pieces, index) for pieces in annotation.lines]
+            entry.setdefault("sections", []).append([index.string(annotation.title), *lines])
+            if annotation.mark and "kind" not in entry:
+                sign, entry["kind"], meaning = map(shown, annotation.mark)
+                index.marks.setdefault(entry["kind"], {"sign": sign, "meaning": meaning})
+    return count
+
+
+def _line(pieces: Sequence[object], index: Index) -> list[int | Entry]:
+    return [_piece(piece, index) for piece in ([pieces] if isinstance(pieces, str) else pieces)]
+
+
+def _piece(piece: object, index: Index) -> int | Entry:
+    if isinstance(piece, Value):
+        return {"value": index.number(piece)}
+    return {"op": piece.index} if isinstance(piece, Op) else index.string(piece)
+
+
+def remarks_of(facts: Facts, index: Index, rewrites: Iterable[Rewrite]) -> list[Entry]:
+    remarks = [
+        {"op": remark.op.index, "kind": "hoisted" if remark.applied else "stays", "rewrite": rewrite.name}
+        | {"message": index.string(remark.message), "cause": remark.cause and remark.cause.index}
+        for rewrite in rewrites
+        for remark in rewrite.plan(facts).remarks
+    ]
+    return sorted(remarks, key=lambda remark: remark["op"])
+
+
+_SCRIPTS = ("parts.js", "listing.js", "panel.js", "summary.js", "timeline.js", "main.js")
+
+
+def render(contents: dict[str, Any]) -> bytes:
+    style, script = _asset("page.css"), "\n".join(map(_asset, _SCRIPTS))
+    # Only our own script and style may run, nothing may be fetched, and no string may be turned into markup.
+    policy = (
+        f"default-src 'none'; script-src '{_digest(script)}'; style-src '{_digest(style)}'; "
+        "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
+    )
+    # HTML looks for nothing but `<` inside a script element.
+    data = json.dumps(contents, separators=(",", ":")).replace("<", "\\u003c")
+    parts = {"title": html.escape(contents["name"]), "policy": policy, "style": style, "script": script, "data": data}
+    return Template(_asset("page.html")).substitute(parts).encode()
+
+
+def _asset(name: str) -> str:
+    return files("dfx.cli._report").joinpath(name).read_text(encoding="utf-8")
+
+
+def _digest(text: str) -> str:
+    return f"sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}"

@@ -3,24 +3,22 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from ctypes import PYFUNCTYPE, Structure, addressof, c_char, c_char_p, c_size_t, c_void_p, py_object, pythonapi
 from functools import partial
-from mmap import mmap
+from mmap import ACCESS_COPY, mmap
 from typing import Any
 
 from dfx._errors import InputError, Location
-from dfx.ir._bindings import all_ops, is_known_dialect, new_context
+from dfx.ir._bindings import address_in, all_ops, c_function, ir, is_known_dialect, new_context
 from dfx.ir._diagnostics import MlirError, diagnosed, input_error
-from dfx.ir._document.aligned import aligned, parse_aligned
 from dfx.ir._document.bytecode_format import NameTables
-from dfx.ir._document.parsing import Parsed, parse
-from dfx.ir._document.unregistered import DATA_LAYOUT, ENZYME_DIALECTS
+from dfx.ir._document.parsing import DATA_LAYOUT, ENZYME_DIALECTS, Parsed, parse
 from dfx.ir._document.writing import elided_text, printed
-from dfx.ir._enzyme.ops import Spelling
+from dfx.ir._enzyme import Spelling
 from dfx.ir._guards.disguise import disguised, without_disguises
-from dfx.ir._guards.encoding import with_readable_names
 from dfx.ir._guards.nesting import MAX_DEPTH
 from dfx.ir._guards.trial import try_in_a_child
-from dfx.ir._text import Malformed, Source
+from dfx.ir._text import Malformed, Source, with_readable_names
 
 
 def try_bytecode(data: mmap, name: str, allow_unregistered: bool) -> None:
@@ -74,3 +72,25 @@ def _exercise(data: mmap, name: str, allow_unregistered: bool) -> None:
         if with_readable_names(text) is text:
             return
     raise InputError("cannot read the bytecode: the name of an op, a symbol, an attribute or a file is not UTF-8")
+
+
+_MODULE = b"iree.compiler.ir.Module._CAPIPtr"
+
+
+class _StringRef(Structure):
+    _fields_ = (("data", c_void_p), ("length", c_size_t))
+
+
+def aligned(data: bytes) -> mmap:
+    """A copy that starts at the start of a page."""
+    pages = mmap(-1, len(data), access=ACCESS_COPY)
+    pages.write(data)
+    return pages
+
+
+def parse_aligned(pages: mmap, context: Any) -> Any:
+    """The module in `pages`, read through MLIR's C API, or False if MLIR refuses it."""
+    parse = c_function("mlirModuleCreateParse", c_void_p, c_void_p, _StringRef)
+    new_capsule = PYFUNCTYPE(py_object, c_void_p, c_char_p, c_void_p)(("PyCapsule_New", pythonapi))
+    module = parse(address_in(context._CAPIPtr), _StringRef(addressof(c_char.from_buffer(pages)), len(pages)))
+    return ir.Module._CAPICreate(new_capsule(module, _MODULE, None)) if module else False

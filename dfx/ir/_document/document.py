@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, BinaryIO
 
+from dfx._errors import EditError
 from dfx.ir._diagnostics import MlirError, diagnosed, input_error
 from dfx.ir._document.layout import Layout
 from dfx.ir._document.parsing import Parsed
 from dfx.ir._document.weights import without_weights
 from dfx.ir._document.writing import elided_text, text_chunks, write_all, write_bytecode
-from dfx.ir._errors import EditError
 from dfx.ir._guards.disguise import without_disguises
-from dfx.ir._guards.threads import release, with_deep_stack
-from dfx.ir._lazy import lazy
+from dfx.ir._guards.threads import lazy, release, with_deep_stack
 
 if TYPE_CHECKING:
     from mmap import mmap
@@ -95,6 +94,6 @@ class Document:
         text = without_disguises(elided_text(module))
         if self._spelling is None:
             return text
-        from dfx.ir._enzyme.writing import respell
+        from dfx.ir._enzyme.syntax import respell
 
         return respell(text, self._spelling, generic=False)

@@ -1,4 +1,9 @@
-"""From the user's text to a module whose locations point back into it."""
+"""Parses text into a module whose locations point back into that text.
+
+Some dialects that the bindings lack need no `--allow-unregistered-dialect`: the attributes of `dlti`, which every
+module from LLVM has; the ops of Enzyme that dfx knows; and any attribute or type in a file that uses Enzyme. MLIR has
+one switch for all of these, so such a file is parsed with the switch on, and everything else is refused here.
+"""
 
 from __future__ import annotations
 
@@ -9,19 +14,19 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from dfx._errors import InputError, Location
-from dfx.ir._bindings import all_ops, ir
+from dfx.ir._bindings import all_ops, ir, is_known_dialect
 from dfx.ir._diagnostics import (
     MlirError,
     diagnosed,
+    file_position,
     input_error,
     other_version_advice,
     unregistered_error,
 )
-from dfx.ir._document.unregistered import refuse_unknown_attributes, uses_data_layout, uses_enzyme
 from dfx.ir._document.weights import without_weights
-from dfx.ir._enzyme.ops import Spelling
-from dfx.ir._guards.disguise import disguising_edits
-from dfx.ir._text import Malformed, Source, line_and_column, mask
+from dfx.ir._enzyme import OPS, Spelling
+from dfx.ir._guards.disguise import disguising_edits, real_name
+from dfx.ir._text import Malformed, Source, closer, line_and_column, mask
 
 _UNNAMED = "-"  # what MLIR calls a text that it did not read from a file
 _CHUNK = 1 << 20
@@ -39,7 +44,7 @@ def parse(text: bytes, name: str, context: Any, *, may_reopen: bool = False) -> 
     source, spelling, syntax = Source(text), None, without_weights(text).text
     try:
         if uses_enzyme(syntax):
-            from dfx.ir._enzyme.reading import to_generic_form
+            from dfx.ir._enzyme.syntax import to_generic_form
 
             context.allow_unregistered_dialects = True
             edits, spelling = to_generic_form(text)
@@ -58,7 +63,7 @@ def parse(text: bytes, name: str, context: Any, *, may_reopen: bool = False) -> 
     try:
         return Parsed(diagnosed(context, partial(parser, context)), source, spelling, reopen)
     except MlirError as error:
-        from dfx.ir._versions.repairs import parse_repaired
+        from dfx.ir._old_syntax import parse_repaired
 
         outcome, source = parse_repaired(source, error, context)
     if isinstance(outcome, MlirError):
@@ -130,3 +135,52 @@ def _op_with_wrong_syntax(message: str, position: Location | None, source: Sourc
     line = source.line(position.line)[: position.column]
     op = re.match(rb"\s*(?:%[^=]*=\s*)?([a-z_]\w*\.[\w.]+)", mask(line))
     return op[1].decode() if op else None
+
+
+DATA_LAYOUT = "dlti"
+ENZYME_DIALECTS = ("enzyme", "enzymexla")
+
+
+def uses_enzyme(text: bytes) -> bool:
+    """Whether Enzyme is named outside comments and strings, or by the quoted name of an op."""
+    if b"enzyme" not in text:
+        return False
+    masked = mask(text)
+    quoted_op = re.compile(rb'"_+"\s*\(\s*[%)]')
+    return any(
+        masked[found.start()] == ord("e") or quoted_op.match(masked, found.start() - 1)
+        for found in re.finditer(rb"enzyme(?:xla)?[.<]", text)
+    )
+
+
+def uses_data_layout(text: bytes) -> bool:
+    return b"#dlti" in text and bool(re.search(rb"#dlti[.<]", mask(text)))
+
+
+def refuse_unknown_attributes(text: bytes, context: Any) -> None:
+    """Raise Malformed at the first attribute or type of an unknown dialect, outside the data layout."""
+    masked = mask(text)
+    known: set[bytes] = set()
+    layout_end = 0
+    for found in re.finditer(rb"([#!])([A-Za-z_][\w$]*+)(?:\.[\w$.]*+(<)?|(<))", masked):
+        sigil, dialect = found[1], found[2]
+        if dialect in known or found.start() < layout_end:
+            continue
+        if dialect == DATA_LAYOUT.encode():
+            layout_end = closer(masked, found.end() - 1) if found[3] or found[4] else 0
+        elif is_known_dialect(dialect.decode(), context):
+            known.add(dialect)
+        else:
+            kind = "type" if sigil == b"!" else "attribute"
+            advice = "pass --allow-unregistered-dialect to read it all the same"
+            raise Malformed(f"this {kind} is of the unregistered dialect '{dialect.decode()}'; {advice}", found.start())
+
+
+def refuse_unknown_ops(module: Any, name: str) -> None:
+    """Raise an InputError at the first op of an unknown dialect, other than those of Enzyme that dfx knows."""
+    accepted = set(OPS)
+    for op in all_ops(module.operation):
+        if (op_name := real_name(op.name)) not in accepted:
+            if not is_known_dialect(op_name.partition(".")[0], module.context):
+                raise unregistered_error(op_name, file_position(op.location) or Location(name))
+            accepted.add(op_name)

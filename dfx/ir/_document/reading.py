@@ -1,9 +1,11 @@
-"""From the bytes of a file to a document."""
+"""Reads the bytes of a file as a document, or as several if `// -----` lines split it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from dfx._errors import InputError, Location
@@ -11,13 +13,10 @@ from dfx._files import Path, display_name, normalize_text, read_bytes
 from dfx.ir._bindings import ir, new_context
 from dfx.ir._document.bytecode_format import MAGIC
 from dfx.ir._document.document import Document
-from dfx.ir._document.dumps import chunks, refuse_several_dumps
-from dfx.ir._document.parsing import Parsed, malformed_error, parse, place_locations
-from dfx.ir._document.unregistered import refuse_unknown_ops
-from dfx.ir._guards.encoding import with_readable_names
+from dfx.ir._document.parsing import Parsed, malformed_error, parse, place_locations, refuse_unknown_ops
 from dfx.ir._guards.nesting import SHALLOW, check_nesting
 from dfx.ir._guards.threads import with_deep_stack
-from dfx.ir._text import Malformed, without_locations
+from dfx.ir._text import Malformed, with_readable_names, without_locations
 
 if TYPE_CHECKING:
     from mmap import mmap
@@ -36,7 +35,7 @@ def _prepared(data: bytes, name: str) -> bytes | mmap:
     """Text in UTF-8, or bytecode in aligned memory. A step of its own, so that a file's bytes are freed after it."""
     if not data.startswith(MAGIC):
         return normalize_text(data, name)
-    from dfx.ir._document.aligned import aligned
+    from dfx.ir._document.bytecode import aligned
 
     return aligned(data)
 
@@ -115,3 +114,36 @@ def _checked(document: Document, parsed: Parsed, allow_unregistered: bool) -> Do
         raise InputError(message, Location(document.name)) from None
     document.allows_unregistered_ops = allow_unregistered or parsed.spelling is not None
     return document
+
+
+_NOTHING = re.compile(rb"(?:\s++|//[^\n]*+)*+")
+
+
+def chunks(text: bytes) -> Iterator[tuple[int, int, int]]:
+    """Each chunk as the number of lines before it, its start and its end."""
+    starts = [0, *_lines_starting(rb"// -----(?!-)", text)]
+    if starts[1:] and text.startswith(b"// -----//", starts[1]) and _NOTHING.fullmatch(text, 0, starts[1]):
+        del starts[1]  # a banner starts a dump, where a plain marker also ends a chunk
+    lines = 0
+    for start, end in pairwise([*starts, len(text)]):
+        yield lines, start, end
+        lines += text.count(b"\n", start, end)
+
+
+def refuse_several_dumps(text: bytes) -> None:
+    """Dumps in a row may well parse, as one module that holds the program several times."""
+    if b"/" not in text:
+        return
+    banners = _lines_starting(rb"// (?:-----//|\*\*\*) IR Dump ", text)
+    dumps = [start for start, end in pairwise([*banners, len(text)]) if not _NOTHING.fullmatch(text, start, end)]
+    if len(dumps) > 1:
+        raise Malformed(
+            f"the file is a log of {len(dumps)} IR dumps, and the second starts here; "
+            "keep one of them, or pass --split-input-file to read each by itself",
+            dumps[1],
+        )
+
+
+def _lines_starting(pattern: bytes, text: bytes) -> list[int]:
+    starts = ((text.rfind(b"\n", 0, match.start()) + 1, match.start()) for match in re.finditer(pattern, text))
+    return [line for line, found in starts if not text[line:found].strip()]

@@ -11,7 +11,7 @@ from itertools import chain
 from typing import Any, BinaryIO
 
 from dfx.ir._document.bytecode_format import NameTables
-from dfx.ir._enzyme.ops import Spelling
+from dfx.ir._enzyme import Spelling
 from dfx.ir._guards.disguise import real_name, without_disguises
 from dfx.ir._guards.threads import with_deep_stack
 
@@ -25,7 +25,7 @@ def text_chunks(module: Any, spelling: Spelling | None, generic: bool, locations
     if module.context.allow_unregistered_dialects:
         text = without_disguises(b"".join(chunks))
         if spelling:
-            from dfx.ir._enzyme.writing import respell
+            from dfx.ir._enzyme.syntax import respell
 
             text = respell(text, spelling, generic=generic)
         chunks = iter([text])

@@ -9,7 +9,7 @@ from typing import Any
 
 from dfx.ir._bindings import all_ops, ir
 from dfx.ir._diagnostics import op_error
-from dfx.ir._enzyme.ops import MEMCPY, OPS, REGION_OPS, TO_MEMREF, TO_POINTER, WRAPPER, YIELD
+from dfx.ir._enzyme import MEMCPY, OPS, REGION_OPS, TO_MEMREF, TO_POINTER, WRAPPER, YIELD
 from dfx.ir._guards.disguise import PREFIX, real_name
 
 _ACTIVITY = re.compile(

@@ -1,13 +1,16 @@
-"""Finds Enzyme's ops in a text and takes them apart, in any of their spellings."""
+"""Converts Enzyme's ops between the user's spelling and generic form, which MLIR parses without their dialect.
+
+In generic form their properties become attributes, since the bindings cannot list or set an unregistered op's.
+"""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
 
-from dfx.ir._enzyme.ops import MEMCPY, OPS, REGION_OPS, WRAPPER, YIELD, Style
-from dfx.ir._lazy import lazy
-from dfx.ir._text import Malformed, brace_pairs, closer, items, key_of, mask, skip_space
+from dfx.ir._enzyme import MEMCPY, OPS, REGION_OPS, WRAPPER, YIELD, Spelling, Style, family
+from dfx.ir._guards.threads import lazy
+from dfx.ir._text import Edit, Malformed, apply, brace_pairs, closer, items, key_of, mask, on_one_line, skip_space
 
 Span = tuple[int, int]
 
@@ -197,3 +200,156 @@ class Scanner:
 
     def _advance(self, offset: int) -> None:
         self._done, self._at = offset, skip_space(self.masked, offset)
+
+
+_TOKEN = b"!gpu.async.token"
+
+
+def to_generic_form(text: bytes) -> tuple[list[Edit], Spelling]:
+    scanner = Scanner(text)
+    spelling = Spelling()
+    edits: list[Edit] = []
+    for op in scanner.ops():
+        _note_spelling(op, scanner, spelling)
+        if op.custom:
+            edits += _typed_operand_edits(op, scanner) if op.name in (YIELD, MEMCPY) else _custom_edits(op, scanner)
+        else:
+            edits += _generic_edits(op, scanner)
+    if activity := re.search(rb"#enzyme([.<])activity", scanner.masked):
+        spelling.old_activities = activity[1] == b"<"
+    return edits, spelling
+
+
+def _note_spelling(op: OpText, scanner: Scanner, spelling: Spelling) -> None:
+    kind = family(op.name)
+    spelling.custom.setdefault(kind, op.custom)
+    known = spelling.properties.setdefault(kind, [])
+    if op.properties:
+        known += [key for key in map(scanner.key, scanner.entries(op.properties)) if key not in known]
+        spelling.styles.setdefault(kind, op.style)
+    elif kind not in spelling.styles and any(scanner.key(entry) in known for entry in scanner.entries(op.attributes)):
+        spelling.styles[kind] = Style.ATTRIBUTES
+
+
+def _custom_edits(op: OpText, scanner: Scanner) -> Iterator[Edit]:
+    yield Edit(op.start, op.operands[0], b'"%s"' % op.name.encode())
+    if op.body:
+        yield Edit(op.body[0], op.body[0], b"(")
+        yield from _one_dictionary(op, scanner, op.body[1], b") ", [], [op.properties, op.attributes])
+    elif op.callee:
+        callee = b"fn = " + _moved(op.callee, scanner)
+        yield from _one_dictionary(op, scanner, op.operands[1], b" ", [callee], [op.properties, op.attributes])
+
+
+def _generic_edits(op: OpText, scanner: Scanner) -> Iterator[Edit]:
+    if op.body:
+        yield Edit(op.operands[1], op.body[0], b" (")
+        properties = [_moved(entry, scanner) for entry in scanner.entries(op.properties)]
+        yield from _one_dictionary(op, scanner, op.body[1], b") ", properties, [op.attributes])
+    elif op.properties:
+        yield from _one_dictionary(op, scanner, op.operands[1], b" ", [], [op.properties, op.attributes])
+
+
+def _one_dictionary(
+    op: OpText, scanner: Scanner, start: int, prefix: bytes, moved: list[bytes], parts: list[Span | None]
+) -> Iterator[Edit]:
+    """Turn the text from `start` to the op's colon into one dictionary. The entries of `parts` keep their columns."""
+    pending = prefix + b"{" + b", ".join(moved)
+    comma = b", " if moved else b""
+    for part in parts:
+        for entry_start, entry_end in scanner.entries(part):
+            yield Edit(start, entry_start, pending + comma)
+            start, pending, comma = entry_end, b"", b", "
+    yield Edit(start, op.colon, pending + b"} ")
+
+
+def _typed_operand_edits(op: OpText, scanner: Scanner) -> Iterator[Edit]:
+    attributes = _moved(op.attributes, scanner) if op.attributes else b""
+    name = op.name.encode()
+    if not op.types:
+        yield Edit(op.start, op.end, b'"%s"() %s : () -> ()' % (name, attributes))
+        return
+    if op.name == MEMCPY and len(op.types) != 2:
+        raise Malformed(f"cannot read '{op.name}': expected the types of the target and the source", op.types[0][0])
+    dependencies = [_moved(entry, scanner) + b", " for entry in scanner.entries(op.dependencies)]
+    size = b", index" if op.name == MEMCPY else b""
+    yield Edit(op.start, op.operands[0], b'"%s"(%s' % (name, b"".join(dependencies)))
+    yield Edit(op.operands[1], op.types[0][0], b") %s : (%s" % (attributes, (_TOKEN + b", ") * len(dependencies)))
+    yield Edit(op.types[-1][1], op.end, b"%s) -> (%s)" % (size, _TOKEN if op.is_async else b""))
+
+
+def _moved(span: Span, scanner: Scanner) -> bytes:
+    return on_one_line(scanner.text, scanner.masked, span)
+
+
+def respell(printed: bytes, spelling: Spelling, *, generic: bool) -> bytes:
+    """MLIR's printing of a module, with Enzyme's ops as `spelling` has them."""
+    scanner = Scanner(printed)
+    edits: list[Edit] = []
+    for op in scanner.ops():
+        custom = not generic and spelling.custom.get(family(op.name), True)
+        if op.name in (YIELD, MEMCPY):
+            edits += [Edit(op.start, op.end, _typed_operand_form(op, scanner))] if custom else []
+        elif op.name in (*REGION_OPS, WRAPPER):
+            edits += _edits(op, scanner, spelling, custom)
+    return apply(printed, sorted(edits))
+
+
+def _edits(op: OpText, scanner: Scanner, spelling: Spelling, custom: bool) -> Iterator[Edit]:
+    entries = {scanner.key(entry): scanner.text[slice(*entry)] for entry in scanner.entries(op.attributes)}
+    for key in (b"activity", b"ret_activity"):
+        if key in entries and spelling.old_activities is not None:
+            entries[key] = _activities(entries[key], old=spelling.old_activities)
+    callee = entries.pop(b"fn").removeprefix(b"fn = ") if custom and op.name == WRAPPER else b""
+    properties = _take_properties(entries, spelling.properties[family(op.name)], _style(op.name, spelling, custom))
+    attributes = b" {%s}" % b", ".join(entries.values()) if entries else b""
+    if custom:
+        yield Edit(op.start, op.name_end, op.name.encode() + (b" %s " % callee if callee else b""))
+    if not op.body:
+        yield Edit(op.operands[1], op.colon, properties + attributes + b" ")
+    elif custom:
+        yield Edit(op.operands[1], op.body[0], b" ")
+        yield Edit(op.body[1], op.colon, properties + (attributes and b" attributes" + attributes) + b" ")
+    else:
+        yield Edit(op.operands[1], op.body[0], properties + b" (")
+        yield Edit(op.body[1], op.colon, b")" + attributes + b" ")
+
+
+def _style(op_name: str, spelling: Spelling, custom: bool) -> Style:
+    style = spelling.styles.get(family(op_name))
+    if not custom:
+        written_generic = not spelling.custom.get(family(op_name), True)
+        return style if style is Style.ATTRIBUTES and written_generic else Style.DICTIONARY
+    if style:
+        return style
+    if Style.ATTRIBUTES in spelling.styles.values():
+        return Style.ATTRIBUTES
+    return Style.KEYED if op_name == WRAPPER else Style.DICTIONARY
+
+
+def _take_properties(entries: dict[bytes, bytes], names: list[bytes], style: Style) -> bytes:
+    """Remove the properties from `entries`, unless they are written among them, and give their text."""
+    present = [name for name in names if name in entries]
+    if style is Style.ATTRIBUTES or not present:
+        return b""
+    if style is Style.DICTIONARY:
+        return b" <{%s}>" % b", ".join(entries.pop(name) for name in sorted(present))
+    return b" <%s>" % b", ".join(re.sub(rb"(= -?\d+) : i64$", rb"\1", entries.pop(name)) for name in present)
+
+
+def _activities(entry: bytes, *, old: bool) -> bytes:
+    spelled = rb"#enzyme<activity \1>" if old else rb"#enzyme.activity<\1>"
+    return re.sub(rb"#enzyme(?:\.activity<|<activity\s)\s*(\w+)\s*>", spelled, entry)
+
+
+def _typed_operand_form(op: OpText, scanner: Scanner) -> bytes:
+    def joined(spans: list[Span]) -> bytes:
+        return b", ".join(scanner.text[start:end] for start, end in spans)
+
+    operands = scanner.entries(op.operands)
+    attributes = b" " + joined([op.attributes]) if op.attributes else b""
+    if op.name == YIELD:
+        return op.name.encode() + attributes + (b" %s : %s" % (joined(operands), joined(op.types)) if operands else b"")
+    waits = [b"async"] * op.is_async + ([b"[%s]" % joined(operands[:-3])] if operands[:-3] else [])
+    parts = (op.name.encode(), b" ".join(waits), joined(operands[-3:]), joined(op.types[-3:-1]), attributes)
+    return b"%s %s %s : %s%s" % parts

@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 import dfx
-from dfx.ir._versions.named_ops import _BODIES
+from dfx.ir._named_ops import _BODIES
 from tests.ir.document.samples import place_of, refusal
 
 GENERALIZE = "--linalg-generalize-named-ops"

@@ -1,6 +1,6 @@
 import pytest
 
-from dfx.ir._versions import repairs
+from dfx.ir import _old_syntax as repairs
 from tests.ir.document.samples import MLIR_22, load, ops_named, place_of, printed, refusal
 
 ARGUMENTS = "%p: !llvm.ptr, %v: vector<4xf32>, %w: vector<4x4xf32>, %k: vector<4xi1>, %t: tensor<4xf32>, %x: f32"

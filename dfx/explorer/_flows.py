@@ -1,15 +1,65 @@
-"""Builds a program's flow graph from the dialect tables."""
+"""The flow graph: one-hop flows between values and slots, and the boundaries at which it is incomplete."""
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from dfx.dialects import Flow, FlowKind, Node, Role, Row, Slot, may_be_replaced
 from dfx.dialects._linkage import is_public
-from dfx.explorer._boundaries import Boundary, BoundaryKind
 from dfx.explorer._rows import Rows
-from dfx.explorer._slots import Slots
-from dfx.ir import Op
+from dfx.ir import Op, Type
+
+
+class BoundaryKind(enum.Enum):
+    PUBLIC = "a public symbol"
+    DECLARATION = "a function without a body"
+    INDIRECT = "an indirect call or global"
+    UNKNOWN_OP = "an op that no table describes"
+    SHALLOW = "an op that the explorer was told not to enter"
+
+
+class Boundary(NamedTuple):
+    """A place where `node` comes from, or goes to, something that cannot be seen."""
+
+    node: Node
+    kind: BoundaryKind
+    op: Op
+
+
+class Slots:
+    def __init__(self, rows: Rows) -> None:
+        self._rows = rows
+        self._known: dict[Op, tuple[Sequence[Slot], Sequence[Slot]]] = {}
+
+    def parameters(self, function: Op) -> Sequence[Node]:
+        return function.regions[0][0].arguments if function.has_body else self._of_function(function)[0]
+
+    def results(self, function: Op) -> Sequence[Slot]:
+        return self._of_function(function)[1]
+
+    def storage(self, global_op: Op) -> Slot:
+        if global_op not in self._known:
+            type = global_op.attribute("type") or global_op.attribute("global_type")
+            self._known[global_op] = (), [Slot(global_op, "global", 0, type)]
+        return self._known[global_op][1][0]
+
+    def _of_function(self, function: Op) -> tuple[Sequence[Slot], Sequence[Slot]]:
+        if function not in self._known:
+            inputs, outputs = self._signature(function)
+            parameters = () if function.has_body else [Slot(function, "parameter", *item) for item in enumerate(inputs)]
+            self._known[function] = parameters, [Slot(function, "result", *item) for item in enumerate(outputs)]
+        return self._known[function]
+
+    def _signature(self, function: Op) -> tuple[Sequence[Type], Sequence[Type]]:
+        declared = function.attribute("function_type")
+        if isinstance(declared, Type) and declared.signature:
+            return declared.signature
+        # The bindings cannot take LLVM's function type apart. A declaration gets no slots, so each call is a boundary.
+        ends = (block.ops[-1] for region in function.regions for block in region if block.ops)
+        end = next((end for end in ends if self._rows.general(end).role is Role.RETURN), None)
+        return (), [operand.type for operand in end.operands] if end else ()
 
 
 class FlowGraph:
