@@ -50,7 +50,7 @@ class ProgramElement(Element[T]):
 
     @property
     def facts(self) -> Facts:
-        """For functions that take the facts. What they read is solved to the end first, as with `final`."""
+        """The facts, for helper functions. Whatever is read through them is solved first, as with `final`."""
         facts: Any = self._solver
         return facts  # type: ignore[no-any-return]
 
@@ -93,7 +93,7 @@ class ProgramElement(Element[T]):
         facts.states(cls, keys)
         for key in keys:
             columns = cls.describe(facts, key)
-            lines = [[f"{name}: " * (name != cls.name), _worded(cell)] for name, cell in columns.items()]
+            lines = [["" if name == cls.name else f"{name}: ", _worded(cell)] for name, cell in columns.items()]
             subject = (key.ops[0] if key.ops else key.parent) if isinstance(key, Block) else key
             yield Annotation(subject=subject, title=cls.name.replace("_", " "), lines=lines)
 
@@ -122,7 +122,9 @@ def _applicable(kind: Any, keys: Iterable[Op | Value]) -> list[Hashable]:
 def check_current(facts: Facts, op: Op) -> None:
     """Refuse an op of another program, or of this one before an edit: it would get an optimistic answer."""
     if op._snapshot is not facts._snapshot:
-        raise StaleError(f"this {op.name} is not of the program as these facts saw it; look it up again")
+        raise StaleError(
+            f"this {op.name} belongs to another program, or to another version of this one; look it up again"
+        )
 
 
 class ValueElement(ProgramElement[T]):

@@ -48,7 +48,7 @@ class StaleError(DfxError):
 
 
 def suggest(name: str, known: list[str]) -> str:
-    """The tail of an error message that offers the closest of `known`, or nothing."""
+    """Return "; did you mean ...?" with the closest names in `known`, or "" if none is close."""
     import difflib
 
     close = difflib.get_close_matches(name, list(dict.fromkeys(known)), n=3, cutoff=0.5)
@@ -56,7 +56,7 @@ def suggest(name: str, known: list[str]) -> str:
 
 
 def describe(error: BaseException) -> str:
-    """An exception in one line, with the innermost place that is in neither dfx nor, if possible, a library."""
+    """Format an exception on one line, with its innermost frame outside dfx and, if possible, outside libraries."""
     import traceback
 
     problem = error.message if isinstance(error, DfxError) else f"{type(error).__name__}: {error}".removesuffix(": ")
@@ -72,7 +72,7 @@ def describe(error: BaseException) -> str:
 
 @contextmanager
 def blamed(culprit: object, location: Location | None = None) -> Iterator[None]:
-    """Report an exception in code that may be a user's as an error in `culprit`."""
+    """Turn an exception from a plugin's code into a DfxError that names `culprit`."""
     try:
         yield
     except (DfxError, MemoryError, BrokenPipeError):

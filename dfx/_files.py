@@ -1,4 +1,4 @@
-"""Reading files as people have them, and writing files so that nothing is lost."""
+"""Reads files in any common encoding, and replaces files atomically."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ STANDARD_STREAM = "-"
 
 
 def display_name(path: Path) -> str:
-    """How messages name `path`."""
+    """The name of `path` in messages."""
     return "<stdin>" if path == STANDARD_STREAM else os.fspath(path)
 
 
@@ -33,19 +33,18 @@ def read_bytes(path: Path) -> bytes:
 
 
 def to_utf8(data: bytes, name: str) -> bytes:
-    """Text with no byte order mark, UTF-16 and UTF-32 turned into UTF-8. Other bytes stay."""
+    """Convert UTF-16 and UTF-32 to UTF-8, and drop a byte order mark. Invalid bytes in UTF-8 text are kept."""
     encoding = json.detect_encoding(data)
-    is_stray_zero = encoding.endswith(("-le", "-be")) and 2 * data[:16].count(0) < len(data[:16])  # and no mark
-    if encoding != "utf-8" and not is_stray_zero:
-        try:
-            data = data.decode(encoding, "surrogateescape").encode(errors="surrogateescape")
-        except UnicodeError:
-            raise InputError(f"the file starts as {encoding.upper()} text but is not", Location(name)) from None
-    return data
+    try:
+        return (
+            data if encoding == "utf-8" else data.decode(encoding, "surrogateescape").encode(errors="surrogateescape")
+        )
+    except UnicodeError:
+        raise InputError(f"the file starts like {encoding.upper()} text, but is not valid", Location(name)) from None
 
 
 def normalize_text(data: bytes, name: str) -> bytes:
-    """The same with LF line ends."""
+    """Convert text to UTF-8 with LF line ends."""
     data = to_utf8(data, name)
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n") if b"\n" in data else data.replace(b"\r", b"\n")
@@ -54,14 +53,14 @@ def normalize_text(data: bytes, name: str) -> bytes:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Open `path` for writing, so that it changes only if the block ends well. `-` is standard output."""
+    """Open `path` for writing, and replace it only if the block succeeds. `-` is standard output."""
     try:
         if path == STANDARD_STREAM:
             sys.stdout.flush()
             yield sys.stdout.buffer
             sys.stdout.buffer.flush()
         elif not os.path.basename(path) or (os.path.exists(path) and not os.path.isfile(path)):
-            # A device or a pipe has nothing to lose, and a folder gets the system's own refusal.
+            # A device or a pipe cannot be replaced, and for a folder `open` raises the right error.
             with open(path, "wb") as file:
                 yield file
         else:
@@ -80,7 +79,7 @@ def _swapped_in(target: str) -> Iterator[BinaryIO]:
     try:
         with open(draft, "xb") as file:
             if os.path.exists(target):
-                os.close(os.open(target, os.O_WRONLY))  # a read-only file is not ours to replace
+                os.close(os.open(target, os.O_WRONLY))  # fails if the file is read-only
                 os.chmod(draft, stat.S_IMODE(os.stat(target).st_mode))
             yield file
         os.replace(draft, target)

@@ -23,14 +23,14 @@ class Rewrite:
         self.name = plan.__name__.replace("_", "-")
         self.__doc__ = plan.__doc__
         self.needs = needs
-        """The name of a rewrite that must run later, as the result of this one alone is not fit to run."""
+        """The name of a rewrite that must run later, because this one alone leaves the program incorrect."""
         self._repeat = repeat
 
     def __call__(self, program: Program, facts: Facts | None = None, **options: Any) -> list[Remark]:
         if facts is None:
             facts = Facts(program)
         elif facts.program is not program:
-            raise StaleError("these facts are about another program")
+            raise StaleError(f"{self.name} was given facts about another program")
         if unknown := options.keys() - (self.plan.__kwdefaults__ or {}).keys():
             raise TypeError(f"{self.name} has no option {min(unknown)}")
         facts._check_usable()

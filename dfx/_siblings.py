@@ -19,11 +19,12 @@ class _OursFirst:
 
 
 def prefer_ours() -> None:
-    """For a process of our own. In a user's, this would take their module away from them."""
+    """Make these names import our packages. Only the command line may do this, as it hides a user's modules."""
     sys.meta_path.insert(0, _OursFirst)
 
 
 def refuse_a_clash() -> None:
+    """Raise InputError if a user's module would be imported in place of one of our packages."""
     if _OursFirst in sys.meta_path:
         return
     from importlib.util import find_spec

@@ -1,4 +1,4 @@
-"""Shortcuts for loading MLIR that only a process of our own may take, as they change it for everyone in it."""
+"""Loads MLIR's bindings faster. This changes them for the whole process, so only the command line uses it."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ def import_bindings() -> Any:
 
 
 def _defer_compiler_tools() -> None:
-    """Enter the package `iree.compiler` without running its body, which loads every tool, until a name is missed."""
+    """Enter the package `iree.compiler` without running its body, which loads every tool, until a name is looked up."""
     parent = import_module("iree")
     spec = PathFinder.find_spec("iree.compiler", parent.__path__)
     if spec is None or spec.submodule_search_locations is None:

@@ -80,7 +80,7 @@ def run() -> NoReturn:
 
 
 def _stand_in_for_closed_streams() -> None:
-    """Keep other files off their descriptors. Reading input or writing results then fails; messages are dropped."""
+    """Open /dev/null for each closed stream, so that no file gets its descriptor. Only stderr then works."""
     for name, mode, access in (("stdin", "r", os.O_WRONLY), ("stdout", "w", os.O_RDONLY), ("stderr", "w", os.O_WRONLY)):
         if getattr(sys, name) is None:
             setattr(sys, name, os.fdopen(os.open(os.devnull, access), mode))

@@ -42,7 +42,7 @@ def progress(doing: str) -> Iterator[None]:
 
 
 def _draw(terminal: int, text: str) -> None:
-    """A line that wrapped could not be erased. The cursor goes back, so that a warning overwrites the line."""
+    """Draw `text`, cut to one row so that it can be erased. The cursor returns, so that a warning overwrites it."""
     with suppress(OSError):
         width = (os.get_terminal_size(terminal).columns or 80) - 1
         os.write(terminal, f"\r{_ERASE}{text[:width]}\r".encode(errors="replace"))

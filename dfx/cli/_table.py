@@ -7,7 +7,7 @@ from typing import Any
 
 
 def printable(text: str) -> str:
-    """Users' text with its control characters spelled out, so that it can neither break a row nor drive a terminal."""
+    """Escape control characters, so that a user's text can neither break a row nor drive a terminal."""
     return text if text.isprintable() else "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 

@@ -27,7 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("function", metavar="@FUNCTION")
     parser.add_argument("value", metavar="VALUE", nargs="?", help="%%name, %%name:LINE among equal names, or op:LINE")
     parser.add_argument("--analysis", default="usage", metavar="NAME", help="by default, usage")
-    parser.add_argument("--bit", metavar="NAME", help="explain this bit, not the one that decided the lifetime")
+    parser.add_argument("--bit", metavar="NAME", help="explain this bit of the answer")
     parser.add_argument("--full", action="store_true", help="do not fold the middle of a long chain")
 
 

@@ -10,7 +10,7 @@ from dfx.ir import Op
 
 
 class CallGraph:
-    """It has the direct calls. A function that `explorer.is_open` may have other callers, which are out of sight.
+    """The graph of direct calls. A function for which `explorer.is_open` holds may have other, unseen callers.
 
     `calls` gives the calls of each function. `launches` gives those ops that run it on copies of their operands.
     """

@@ -71,7 +71,7 @@ class Edge:
 
     @property
     def condition(self) -> Expression | None:
-        """What is true whenever it is taken."""
+        """The condition that holds whenever the edge is taken."""
         if callable(found := self._condition):
             conditions = found(self.op)
             for edge, condition in zip(self.source.successors, conditions, strict=True):
@@ -86,7 +86,7 @@ class Edge:
 
     @property
     def flows(self) -> list[Flow]:
-        """What is passed to the values that it `defines`. Some, such as a loop's counter, get nothing."""
+        """The flows into the values that it `defines`. Some values, such as a loop's counter, have none."""
         op, defined = self.op, self.defines
         if not defined:
             return []
@@ -129,8 +129,8 @@ class Point(NamedTuple):
         return f"{'after' if self.is_after else 'before'} {self.op}"
 
 
-class Body:
-    """The segments of one function, or of another region that no op runs, with all that is nested in it."""
+class RegionGraph:
+    """The segments of a function's body, or of another region that no op runs, including its nested regions."""
 
     def __init__(self, region: Sequence[Block]) -> None:
         self.region = region
@@ -147,7 +147,7 @@ class ControlFlow:
     def __init__(self, rows: Rows, callee: Callable[[Op], Op | None]) -> None:
         self._rows, self._callee = rows, callee
         self._call_names = frozenset(rows.names_with(Role.CALL))
-        self._bodies: dict[Block, Body] = {}
+        self._bodies: dict[Block, RegionGraph] = {}
         self._first: dict[Block, Segment] = {}
         self._last: dict[Block, Segment] = {}
         self._holders: dict[Op, Segment] = {}
@@ -160,12 +160,12 @@ class ControlFlow:
         """The segment that holds an op, or that starts a block."""
         block = node if isinstance(node, Block) else node.block
         if block is None:
-            raise InputError("the top module is no part of the control flow", node.location)
+            raise InputError("the top module is not part of any control-flow graph", node.location)
         self._body(block)
         return self._first[node] if isinstance(node, Block) else self._holders[node]
 
     def segments(self, function: Op) -> Sequence[Segment]:
-        """Those of a function, its entry first."""
+        """The segments of a function, with its entry first."""
         return self._body(function.regions[0][0]).segments if function.has_body else ()
 
     def exits(self, function: Op) -> Sequence[Segment]:
@@ -229,8 +229,8 @@ class ControlFlow:
         segment, place = self.place(Point.after(op))
         return (segment, place) if op in self._continuations else (segment, place - 1)
 
-    def _ranks(self, body: Body) -> dict[Segment, int]:
-        """For each segment, a number that no edge lowers."""
+    def _ranks(self, body: RegionGraph) -> dict[Segment, int]:
+        """For each segment, the index of its strongly connected component in topological order."""
         if body.ranks is None:
             found = components(body.segments, lambda segment: [edge.target for edge in segment.successors])
             body.ranks = {segment: rank for rank, (members, _) in enumerate(found) for segment in members}
@@ -242,7 +242,7 @@ class ControlFlow:
         row = self._rows.general(block.ops[-1])
         return row.role is Role.RETURN or not (self._last[block].successors or row.asserts)
 
-    def _body(self, block: Block) -> Body:
+    def _body(self, block: Block) -> RegionGraph:
         self._rows.check_fresh()
         if block not in self._bodies:
             with self._lock:
@@ -250,10 +250,10 @@ class ControlFlow:
                 while top.parent.block and self._rows.general(top.parent).runs is not Runs.NEVER:
                     top = top.parent.block
                 if top not in self._bodies:
-                    self._build(Body(top.parent.regions[top.region]))
+                    self._build(RegionGraph(top.parent.regions[top.region]))
         return self._bodies[block]
 
-    def _build(self, body: Body) -> None:
+    def _build(self, body: RegionGraph) -> None:
         blocks, holders = list(body.region), []
         for block in blocks:
             for op in self._cut(block, body.segments):
@@ -337,7 +337,7 @@ def _starts_or_not(counters: Callable[[Op], Sequence[Counter]], loop: Op) -> lis
 
 
 def _implied_edges(op: Op, row: Row) -> Iterable[RegionEdge]:
-    """Those of an op whose row says only how it `runs` its regions."""
+    """The region edges of an op whose row says only how it `runs` its regions."""
     regions = [number for number, region in enumerate(op.regions) if region]
     if row.runs is Runs.ONCE and len(regions) == 1:
         return RegionEdge(None, regions[0]), RegionEdge(regions[0], None)
@@ -347,12 +347,12 @@ def _implied_edges(op: Op, row: Row) -> Iterable[RegionEdge]:
 
 
 class Nesting:
-    """Reached as `explorer.nesting`."""
+    """The depth of each block, the loop around it, and the cycles of branches. Reached as `explorer.nesting`."""
 
     def __init__(self, rows: Rows) -> None:
         self._depths: dict[Block | None, int] = {None: 0}
         self._loops: dict[Block | None, Op | None] = {None: None}
-        self._stages: dict[Block, list[tuple[list[Block], bool]]] = {}
+        self._components: dict[Block, list[tuple[list[Block], bool]]] = {}
         self._cyclic: dict[Block, set[Block]] = {}
         rows.check_fresh()
         for block in rows.program.blocks():
@@ -362,7 +362,7 @@ class Nesting:
             self._loops[block] = op if runs is Runs.LOOP or runs is Runs.PARALLEL else outer
 
     def depth(self, block: Block | None) -> int:
-        """The number of ops around it."""
+        """The number of ops around `block`."""
         return self._depths[block]
 
     def loop_around(self, block: Block | None) -> Op | None:
@@ -376,9 +376,9 @@ class Nesting:
         """
         if len(region) < 2:  # no branch may target an entry block
             return [(list(region), False)] if region else []
-        if region[0] not in self._stages:
-            self._stages[region[0]] = components(region[:1], _successors)
-        return self._stages[region[0]]
+        if region[0] not in self._components:
+            self._components[region[0]] = components(region[:1], _successors)
+        return self._components[region[0]]
 
     def _on_cycle(self, block: Block) -> bool:
         region = block.parent.regions[block.region]

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cached_property
 
-from dfx.explorer._control_flow import Body, ControlFlow, EdgeKind, Nesting, Segment
+from dfx.explorer._control_flow import ControlFlow, EdgeKind, Nesting, RegionGraph, Segment
 from dfx.explorer._rows import Rows
 from dfx.graphs import components, reachable
 from dfx.ir import Block, Op, Value
@@ -26,7 +26,7 @@ class Dominance:
 
     def __init__(self, rows: Rows, control_flow: ControlFlow, nesting: Nesting) -> None:
         self._rows, self._control_flow, self._nesting = rows, control_flow, nesting
-        self._trees: dict[Body, _Trees] = {}
+        self._trees: dict[RegionGraph, _Trees] = {}
 
     def dominates(self, a: Op | Block, b: Op | Block) -> bool:
         """Whether `a` is `b`, or has started on every path to `b`.
@@ -117,7 +117,7 @@ class _Trees:
     Each tree needs every segment to be reachable from its root, so each adds edges of its own to the function's.
     """
 
-    def __init__(self, rows: Rows, control_flow: ControlFlow, body: Body) -> None:
+    def __init__(self, rows: Rows, control_flow: ControlFlow, body: RegionGraph) -> None:
         self._rows, self._control_flow, self._segments = rows, control_flow, body.segments
         self._numbers = {segment: number for number, segment in enumerate(body.segments, _EXIT + 1)}
         self._blocks = [segment.block for segment in body.segments if segment.is_first]  # outer ones first
@@ -144,7 +144,7 @@ class _Trees:
         return nearest
 
     @cached_property
-    def dominators(self) -> DominatorTree:
+    def dominators(self) -> _DominatorTree:
         numbers, live = self._numbers, self._branched_to
         edges = [[_EXIT, _EXIT + 1], []]
         for segment in self._segments:
@@ -158,19 +158,19 @@ class _Trees:
                 before = number - 1 if not segment.is_first else _ENTRY if holder is self._top else self.node(holder)
                 edges[before].append(number)
                 reached.update(reachable([number], lambda node: set(edges[node]) - reached))
-        return DominatorTree(edges, _ENTRY)
+        return _DominatorTree(edges, _ENTRY)
 
     @cached_property
-    def post_dominators(self) -> DominatorTree:
+    def post_dominators(self) -> _DominatorTree:
         edges: list[list[int]] = [[_EXIT], []]
         for segment in self._segments:
             edges.append(self._departures(segment) or [_EXIT])
         for block in self._endless_blocks():
             edges[self._numbers[self._control_flow._last[block]]].append(_EXIT)
-        sources = reverse(edges)
+        sources = _reverse(edges)
         ending = reachable([_EXIT], sources.__getitem__)
         sources[_EXIT] += [number for number in self._numbers.values() if number not in ending]
-        return DominatorTree(sources, _EXIT)
+        return _DominatorTree(sources, _EXIT)
 
     @cached_property
     def blocks_before(self) -> list[Block | None]:
@@ -190,7 +190,7 @@ class _Trees:
         return [edge.target.block for edge in edges if edge.kind is EdgeKind.BRANCH]
 
     def _departures(self, segment: Segment) -> list[int]:
-        """An unknown op may keep its regions to run them after all else, so no path to the end joins them to it."""
+        """The successors for post-dominance. An unknown op may run its regions later, so edges to them are omitted."""
         return [
             self._numbers[edge.target]
             for edge in segment.successors
@@ -200,7 +200,7 @@ class _Trees:
         ]
 
     def _endless_blocks(self) -> list[Block]:
-        """Those on a cycle of branches from which no branch leads out of the region."""
+        """The blocks on a cycle of branches from which no branch leads out of the region."""
         leaving: set[Block] = set()
         endless = []
         for blocks, is_cycle in reversed(components(self._blocks, self._branch_targets)):
@@ -211,7 +211,7 @@ class _Trees:
                 endless += blocks
         return endless
 
-    def _nearest_blocks(self, tree: DominatorTree) -> list[Block | None]:
+    def _nearest_blocks(self, tree: _DominatorTree) -> list[Block | None]:
         starts = {number: segment.block for segment, number in self._numbers.items() if segment.is_first}
         nearest: list[Block | None] = [None] * len(tree.order)
         for node in tree.order[1:]:
@@ -222,7 +222,7 @@ class _Trees:
 Edges = Sequence[Sequence[int]]
 
 
-class DominatorTree:
+class _DominatorTree:
     """`edges[node]` lists the successors of `node`. Every node must be reachable from `root`."""
 
     def __init__(self, edges: Edges, root: int) -> None:
@@ -244,7 +244,7 @@ class DominatorTree:
         return 0 <= self._first[b] - self._first[a] < self._sizes[a]
 
 
-def reverse(edges: Edges) -> list[list[int]]:
+def _reverse(edges: Edges) -> list[list[int]]:
     sources: list[list[int]] = [[] for _ in edges]
     for node, targets in enumerate(edges):
         for target in targets:
@@ -264,7 +264,7 @@ def _depth_first(edges: Edges, root: int) -> tuple[list[int], list[int]]:
 
 
 def _immediate_dominators(edges: Edges, order: list[int], parents: list[int]) -> list[int]:
-    sources = reverse(edges)
+    sources = _reverse(edges)
     semi = [0] * len(edges)  # the place in `order` of each node's semidominator
     for place, node in enumerate(order):
         semi[node] = place

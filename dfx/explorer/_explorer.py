@@ -39,14 +39,14 @@ class Explorer:
         self.program = program
         self._rows = Rows(program, dialects, actions)
         rows = {} if self._rows.shallow else self._rows.by_name
-        self._common_rows = {name: row for name, row in rows.items() if row.specialize is None}  # the quick way to most
+        self._common_rows = {name: row for name, row in rows.items() if row.specialize is None}  # a fast path
         self._slots = Slots(self._rows)
         self.control_flow = ControlFlow(self._rows, self.callee)
         """The order in which ops can run."""
         self._expressions: dict[Op, Mapping[Value, Expression]] = {}
 
     def ops(self, *names: str) -> Sequence[Op]:
-        """The ops that it visits: all, or those with one of `names`."""
+        """The visited ops: all, or those with one of `names`."""
         return self._rows.ops(*names)
 
     def ops_where(self, test: Callable[[Row], object]) -> Sequence[Op]:
@@ -55,6 +55,7 @@ class Explorer:
         return self.ops(*names) if names else ()
 
     def names_where(self, test: Callable[[Row], object]) -> set[str]:
+        """The names of the program's ops whose rows pass `test`."""
         shallow = {op.name for op in self._rows.shallow} if test(UNKNOWN) else set()
         return shallow | {name for name, row in self._rows.by_name.items() if test(row)}
 
@@ -75,7 +76,7 @@ class Explorer:
         return self._rows.general(op).runs
 
     def expression(self, value: Value) -> Expression | None:
-        """How the op that defines `value` computes it, if its row says. That of an integer constant is its number."""
+        """How the op that defines `value` computes it, if its row says. For an integer constant, its number."""
         op = value.home
         if (known := self._expressions.get(op)) is None:
             row = self._rows.general(op)
@@ -119,8 +120,8 @@ class Explorer:
         return Walk(found, [boundary for node in nodes for boundary in self.entries_at(node)])
 
     def lookup(self, op: Op, symbol: Symbol) -> Op | None:
-        """What `symbol` names, seen from `op`."""
-        return self._rows.symbols.lookup(op, symbol)
+        """Resolve `symbol` in the scope of `op`."""
+        return self._rows.lookup(op, symbol)
 
     def target(self, op: Op) -> Op | None:
         """The function or global that `op` calls, loads, stores or takes the address of."""
@@ -128,7 +129,7 @@ class Explorer:
 
     def symbol_scope(self, op: Op) -> Op:
         """The nearest symbol table around `op`."""
-        return self._rows.symbols.scope(op)
+        return self._rows.scope(op)
 
     def mentions(self, symbol: Op) -> Sequence[Op]:
         """Every op that names `symbol` in any attribute or property."""
@@ -148,7 +149,7 @@ class Explorer:
 
     @property
     def recursive_functions(self) -> Collection[Op]:
-        """Those on a cycle of direct calls or launches."""
+        """The functions on a cycle of direct calls or launches."""
         return self.call_graph.recursive
 
     def is_open(self, symbol: Op) -> bool:

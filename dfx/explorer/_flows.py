@@ -29,6 +29,8 @@ class Boundary(NamedTuple):
 
 
 class Slots:
+    """The slots for the parameters and results of functions, and for the storage of globals."""
+
     def __init__(self, rows: Rows) -> None:
         self._rows = rows
         self._known: dict[Op, tuple[Sequence[Slot], Sequence[Slot]]] = {}
@@ -106,7 +108,7 @@ class FlowGraph:
             self._symbols.append(op)
         elif role is Role.REFERENCE:
             self._open_mentioned(op, BoundaryKind.INDIRECT)
-        elif role is Role.SYMBOL_TABLE:  # any attribute out here may register a symbol with someone
+        elif role is Role.SYMBOL_TABLE:  # any attribute at module level may expose a symbol
             for member in (op, *(member for region in op.regions for block in region for member in block.ops)):
                 self._open_mentioned(member, BoundaryKind.INDIRECT)
         elif role is Role.RETURN and op.parent and rows.general(op.parent).role is Role.FUNCTION:
@@ -143,7 +145,7 @@ class FlowGraph:
             self._cross(self._slots.parameters(symbol), self._slots.results(symbol), *opened)
 
     def _add_opaque(self, op: Op, kind: BoundaryKind) -> None:
-        """Anything may come out of this op or into its blocks; what it or its terminators take may go anywhere."""
+        """Make its results and block arguments entries, and the operands of it and of its terminators exits."""
         blocks = [block for region in op.regions for block in region]
         entered = [*op.successors, *(block for block in blocks if block.index == 0)]
         ends = [block.ops[-1] for block in blocks if block.terminator and not block.successors]
@@ -158,7 +160,7 @@ class FlowGraph:
 
     def _open_mentioned(self, op: Op, kind: BoundaryKind) -> None:
         for symbol in op.mentioned_symbols:
-            if target := self._rows.symbols.lookup(op, symbol):
+            if target := self._rows.lookup(op, symbol):
                 self.opened.setdefault(target, (kind, op))
 
     def _cross(self, arriving: Iterable[Node], leaving: Iterable[Node], kind: BoundaryKind, op: Op) -> None:

@@ -57,7 +57,7 @@ class Rows:
         return UNKNOWN if op in self.shallow else self.by_name.get(op.name, UNKNOWN)
 
     def exact(self, op: Op) -> Row:
-        row = UNKNOWN if op in self.shallow else self.by_name.get(op.name, UNKNOWN)
+        row = self.general(op)
         if row.specialize is None:
             return row
         if op not in self._specialized:
@@ -65,39 +65,35 @@ class Rows:
         return self._specialized[op]
 
     def target(self, op: Op) -> Op | None:
-        """What the `symbol` of its row names."""
+        """The op that is named by the `symbol` attribute of its row."""
         name = self.general(op).symbol
         symbol = op.attribute(name) if name else None
-        return self.symbols.lookup(op, symbol) if isinstance(symbol, Symbol) else None
+        return self.lookup(op, symbol) if isinstance(symbol, Symbol) else None
 
     def enters(self, op: Op) -> bool:
         return op not in self.hidden and op not in self.shallow
 
-    @cached_property
-    def symbols(self) -> Symbols:
-        self.check_fresh()
-        return Symbols(self.program.ops(*self.names_with(Role.SYMBOL_TABLE)))
-
-
-class Symbols:
-    def __init__(self, tables: Iterable[Op]) -> None:
-        self._tables: dict[Op, dict[str, Op] | None] = dict.fromkeys(tables)
-
     def scope(self, op: Op) -> Op:
         """The nearest symbol table around `op`; for the top module, itself."""
         outer = (op.function or op).parent
-        while outer and outer not in self._tables:
+        while outer and outer not in self._symbol_tables:
             outer = outer.parent
         return outer or op
 
     def lookup(self, op: Op, symbol: Symbol) -> Op | None:
         found: Op | None = self.scope(op)
         for name in symbol.path:
-            found = self.members(found).get(name) if found in self._tables and found else None
+            found = self._members(found).get(name) if found and found in self._symbol_tables else None
         return found
 
-    def members(self, table: Op) -> dict[str, Op]:
-        if (members := self._tables[table]) is None:
+    def _members(self, table: Op) -> dict[str, Op]:
+        if (members := self._symbol_tables[table]) is None:
             ops = (op for region in table.regions for block in region for op in block.ops)
-            members = self._tables[table] = {name: op for op in ops if (name := op.symbol) is not None}
+            members = self._symbol_tables[table] = {name: op for op in ops if (name := op.symbol) is not None}
         return members
+
+    @cached_property
+    def _symbol_tables(self) -> dict[Op, dict[str, Op] | None]:
+        """The members of each symbol table, or None until one is looked up."""
+        self.check_fresh()
+        return dict.fromkeys(self.program.ops(*self.names_with(Role.SYMBOL_TABLE)))

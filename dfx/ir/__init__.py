@@ -5,7 +5,7 @@
         print(op.result.name, op.result.type, op.location)
 
 A file is parsed and verified by IREE's MLIR (`_document`), with shims for Enzyme's dialects (`_enzyme`) and for other
-versions' syntax (`_versions`), behind `_guards` against MLIR's crashes. One walk copies the module into a snapshot of
+versions' syntax (`_old_syntax`); `_guards` keeps MLIR from crashing. One walk copies the module into a snapshot of
 plain objects (`_nodes`). A `Plan` lists edits, the editor checks and applies them, and a new snapshot is taken.
 
 It knows nothing of what ops mean, which is the job of `dfx.dialects`, and it leaves out the bodies of executables.

@@ -35,7 +35,7 @@ _DECODERS: dict[type, Callable[[Any], Any]] = {
 
 
 class Attribute:
-    """An attribute exactly as it is, for comparing it and for putting it on another op."""
+    """An attribute with its exact type. It can be compared, and put on another op."""
 
     def __init__(self, handle: Any, types: TypeTable) -> None:
         self._handle, self._types = handle, types
@@ -83,7 +83,7 @@ class Attribute:
         return self.parts.values() if isinstance(self.parts, Mapping) else self.parts or ()
 
     def _nested(self, skip: str | None = "value") -> Iterator[Attribute]:
-        """What it holds, innermost first and without recursion, except where the property `skip` is known already."""
+        """Yield the nested attributes in postorder, without recursion. Skip those whose property `skip` is cached."""
         pending, seen = [(self, iter(self._items()))], set()
         while pending:
             if (item := next(pending[-1][1], None)) is None:
@@ -101,7 +101,7 @@ class Attribute:
 
     @lazy
     def _text(self) -> str:
-        """Printing takes a thread, and the same map or activity stands on many ops."""
+        """The text is cached, because printing starts a thread and many ops share one attribute."""
         return printed(self._handle)
 
     def __str__(self) -> str:
@@ -194,9 +194,9 @@ _INTEGER_ARRAYS = (
 
 
 def checked_name(name: object) -> str:
-    """The name of an op or an attribute. MLIR takes an empty one, and then cannot read what it prints."""
+    """Validate the name of an op or an attribute. MLIR accepts an empty name, but cannot parse it back."""
     if not (isinstance(name, str) and name and name.isprintable()):
-        raise EditError(f"{name!r} is no name")
+        raise EditError(f"{name!r} is not a valid name for an op or an attribute")
     return name
 
 
@@ -224,13 +224,13 @@ def build_attribute(value: object, types: TypeTable) -> Any:
             raise EditError("a symbol needs a name")
         if len(value.path) == 1:
             return ir.FlatSymbolRefAttr.get(value.path[0], context)
-        with context:  # it does not use the one that it is given for all of its work
+        with context:  # SymbolRefAttr.get ignores its context argument for the nested names
             return ir.SymbolRefAttr.get(list(value.path), context)
     if isinstance(value, list | tuple):
         return ir.ArrayAttr.get([build_attribute(item, types) for item in value], context)
     if isinstance(value, Mapping):
         return ir.DictAttr.get({checked_name(name): build_attribute(value[name], types) for name in value}, context)
-    raise EditError(f"{value!r} is no attribute")
+    raise EditError(f"cannot convert {value!r} to an attribute")
 
 
 def type_handle(type: Type, types: TypeTable) -> Any:
@@ -267,7 +267,7 @@ def build_constant(value: object, type: Type) -> Any:
         return ir.DenseElementsAttr.get_splat(type._handle, _number(value, type.element))
     numbers = [_number(each, type.element) for each in _flattened(value)]
     if None in type.shape or not numbers or len(numbers) != math.prod(type._handle.shape):
-        raise EditError(f"{len(numbers)} numbers do not fill a {type}")
+        raise EditError(f"a constant of type {type} cannot be made of {len(numbers)} numbers")
     return ir.DenseElementsAttr.get(numbers, type._handle, type._table.context)
 
 
@@ -283,7 +283,7 @@ def _number(value: object, type: Type) -> Any:
             return ir.FloatAttr.get_unchecked(handle, float(value), type._table.context)
         except OverflowError:
             raise EditError(f"{value} does not fit in an {type}") from None
-    raise EditError(f"{value!r} is no constant of the type {type}")
+    raise EditError(f"cannot convert {value!r} to a constant of type {type}")
 
 
 def _flattened(values: list[object] | tuple[object, ...]) -> Iterator[object]:

@@ -1,4 +1,4 @@
-"""MLIR's Python bindings, and the few things that every module here asks of them."""
+"""MLIR's Python bindings, and the helpers that the rest of dfx.ir shares."""
 
 from __future__ import annotations
 

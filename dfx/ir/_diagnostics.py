@@ -100,7 +100,7 @@ def _explained(message: str, advice: str) -> str:
         )
     if "allow-unregistered-dialect" in message:
         cause = re.split(r"\. If this is intended|; if this is intended", message)[0]
-        return f"{cause}; pass --allow-unregistered-dialect to read it all the same"
+        return f"{cause}; pass --allow-unregistered-dialect to read it anyway"
     return message + advice
 
 

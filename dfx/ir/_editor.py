@@ -14,7 +14,7 @@ from dfx.ir._document import Document
 from dfx.ir._guards.disguise import disguised, real_name
 from dfx.ir._names import Originals
 from dfx.ir._nodes import Block, Op, Snapshot, Value
-from dfx.ir._plan import Parts, Place, Plan
+from dfx.ir._plan import Insertion, Parts, Plan
 from dfx.ir._types import Type, printed
 from dfx.ir._walker import take_snapshot
 
@@ -39,7 +39,7 @@ class Editor:
         self._defaults: dict[tuple[str, str], Any] = {}
 
     def run(self, plan: Plan) -> None:
-        # A copy that is never placed could be freed after the values that it uses, so refusals come first.
+        # Check before cloning: a clone that is never inserted could be freed after the values that it uses.
         for op, _ in plan._clones:
             _refuse_terminator(self._nested(op))
         # All are copied before any copy is placed, as one may be nested in another.
@@ -52,7 +52,7 @@ class Editor:
         if any(name.startswith("affine.") for name in (*self._snapshot.by_name, *self._held_names)):
             _refuse_index_cycles(self._rewired)
         if self._erased_ops or self._erased_blocks or self._erased_arguments:
-            erasure = Erasure(self._document.module, self._erased_ops.values(), self._erased_blocks.values())
+            erasure = _Erasure(self._document.module, self._erased_ops.values(), self._erased_blocks.values())
             self._originals.keep_locations(erasure.ops)
             erasure.finish(self._erased_arguments)
 
@@ -63,7 +63,7 @@ class Editor:
             raise EditError("the plan uses an op or value that it has not made yet")
 
     def _handle(self, node: Op | Value) -> Any:
-        """Of `node`, or of what has replaced it."""
+        """Return the handle of `node`, or of its replacement."""
         if node._capsule is None or node._snapshot is not self._snapshot:
             self._check_made(node)
         return self._latest(node._handle) if self._replacements else node._handle
@@ -107,7 +107,7 @@ class Editor:
     def _retype(self, values: list[Value], type: Type) -> None:
         handle, snapshot, from_capsule = self._type(type), self._snapshot, ir.Value._CAPICreate
         for value in values:
-            # Refinement retypes every resource, so the usual case does without the calls.
+            # refine-usage retypes every resource, so the common case is inlined.
             if value._capsule and value.owner._snapshot is snapshot and not self._replacements:
                 from_capsule(value._capsule).set_type(handle)
             else:
@@ -143,7 +143,7 @@ class Editor:
             before.replace_all_uses_with(after)
             self._rewired.append(after)
 
-    def _move(self, op: Op, place: Place) -> None:
+    def _move(self, op: Op, place: Insertion) -> None:
         handle, (target, is_after) = self._nested(op), self._target(place)
         is_block = isinstance(target, ir.Block)
         inner = _owner(target) if is_block else target
@@ -155,7 +155,7 @@ class Editor:
             (handle.move_after if is_after else handle.move_before)(target)
         self.changed_structure |= len(handle.successors) > 0
 
-    def _create(self, op: Op, parts: Parts, place: Place, like: Op) -> None:
+    def _create(self, op: Op, parts: Parts, place: Insertion, like: Op) -> None:
         target, is_after = self._target(place)
         if is_after:
             _refuse_terminator(target)
@@ -211,7 +211,7 @@ class Editor:
             return
         for parameter, argument in zip(blocks[0].arguments, arguments, strict=True):
             self._replace(parameter, self._handle(argument))
-        inlined = inline_blocks(blocks, handle, lambda each: address_in(each._CAPIPtr) in self._erased_ops)
+        inlined = _inline_blocks(blocks, handle, lambda each: address_in(each._CAPIPtr) in self._erased_ops)
         for result, value in zip(handle.results, inlined.results, strict=True):
             self._replace(result, value)
         if inlined.branches is not None:
@@ -223,7 +223,7 @@ class Editor:
         self._erase(region[0])
 
     def _erase(self, target: Op | Block | Value) -> None:
-        """Marks it for the end of the plan. If it has been replaced, its replacement stays."""
+        """Mark `target` to be erased at the end of the plan. If it was replaced, its replacement stays."""
         if isinstance(target, Op):
             self._check_made(target)
             _refuse_top_module(target)
@@ -239,8 +239,8 @@ class Editor:
             self._erased_blocks[target] = self._block(target)
             self.changed_structure = True
 
-    def _target(self, place: Place) -> tuple[Any, bool]:
-        """The op to stand before or after, or the block to end."""
+    def _target(self, place: Insertion) -> tuple[Any, bool]:
+        """Return the op to insert before or after, or the block to append to."""
         if isinstance(place.anchor, Op):
             return self._nested(place.anchor), place.is_after
         block = self._block(place.anchor)
@@ -259,7 +259,7 @@ class Editor:
         point: Any,
         parts: Parts,
     ) -> Any:
-        """The real op for `op`, with `attributes` and then those of `parts`."""
+        """Create the MLIR op for the planned `op`. The attributes of `parts` override `attributes`."""
         types = [self._type(result.type) for result in op.results]
         handle = ir.Operation.create(name, types, operands, attributes, successors, regions, location, point)
         self._bind(op, handle._CAPIPtr)
@@ -276,7 +276,7 @@ class Editor:
         return handle
 
     def _held_name(self, op: Op) -> str:
-        """The name to make `op` under, once its dialect is loaded."""
+        """Load the dialect of `op`, and return the name to create it under, which may be disguised."""
         if op.name not in self._held_names:
             context = self._document.context
             is_known_dialect(op.dialect, context)
@@ -293,7 +293,7 @@ class Editor:
             self._rewired.append(new)
 
     def _default_attribute(self, handle: Any, name: str) -> Any:
-        """What a new op has under `name`. An op's code counts on such an attribute, so it is reset and not removed."""
+        """Return the default of an attribute. MLIR needs such an attribute, so it is reset and never removed."""
         if (key := (handle.name, name)) not in self._defaults:
             blank = ir.Operation.create(handle.name, loc=handle.location, ip=False).operation
             self._defaults[key] = blank.attributes.get(name)
@@ -303,7 +303,7 @@ class Editor:
 
 def _refuse_top_module(op: Op) -> None:
     if op.block is None:
-        raise EditError("the top module can be neither moved, copied nor erased, and nothing can stand next to it")
+        raise EditError("the top module cannot be moved, cloned or erased, and no op can be put next to it")
 
 
 def _refuse_terminator(handle: Any) -> None:
@@ -348,7 +348,7 @@ def _takes(handle: Any, name: str, attribute: Any) -> bool:
 
 
 def _refuse_hidden_properties(op: Any) -> None:
-    """Some properties are no attributes, and the bindings cannot copy them. The regions of `op` must be empty."""
+    """Refuse an op with properties that the bindings cannot copy. The regions of `op` must be empty."""
     parts = op.results.types, listed(op.operands), dict(op.attributes.items()), listed(op.successors)
     copy = ir.Operation.create(op.name, *parts, len(op.regions), op.location, False)
     is_faithful = copy.is_structurally_equivalent(op)
@@ -387,10 +387,11 @@ def _ancestors(handle: Any) -> Iterator[Any]:
         yield handle
 
 
-class Erasure:
-    """Moves all that is doomed into one op, the graveyard. Erasing that frees it all, whatever uses what inside it.
+class _Erasure:
+    """Erases ops, blocks and block arguments, unless something that stays still uses them.
 
-    The graveyard stands in the module, so that after a refusal both are freed together.
+    All of them are moved into one op, the graveyard, so that uses among them do not matter when it is erased. The
+    graveyard is in the module, so that after a refusal both are freed together.
     """
 
     def __init__(self, module: Any, ops: Iterable[Any], blocks: Iterable[Any]) -> None:
@@ -438,7 +439,7 @@ _BRANCH = "cf.br"
 _NOT_RETURNING = frozenset(["llvm.unreachable", "llvm.resume", "ub.unreachable", "util.unreachable"])
 
 
-class Inlined(NamedTuple):
+class _Inlined(NamedTuple):
     results: list[Any]
     """The values that stand for the results of the op."""
     exits: list[Any]
@@ -447,7 +448,7 @@ class Inlined(NamedTuple):
     """If the op's block was split, the new branches to its second half, whose arguments are `results`."""
 
 
-def inline_blocks(blocks: list[Any], op: Any, is_erased: Callable[[Any], bool]) -> Inlined:
+def _inline_blocks(blocks: list[Any], op: Any, is_erased: Callable[[Any], bool]) -> _Inlined:
     """Put the code of `blocks` ahead of `op`.
 
     The entry block stays where it is, empty. A terminator that the plan has erased does not count.
@@ -463,7 +464,7 @@ def inline_blocks(blocks: list[Any], op: Any, is_erased: Callable[[Any], bool]) 
     for each in list(blocks[0]):
         each.operation.move_before(op)
     if len(blocks) == 1 and exits:
-        return Inlined(list(exits[0].operands), exits, None)
+        return _Inlined(list(exits[0].operands), exits, None)
     continuation = _split_before(op)
     for block in blocks[1:]:
         block.append_to(continuation.region)
@@ -474,7 +475,7 @@ def inline_blocks(blocks: list[Any], op: Any, is_erased: Callable[[Any], bool]) 
         )
         for exit in exits
     ]
-    return Inlined(list(continuation.arguments), exits, branches)
+    return _Inlined(list(continuation.arguments), exits, branches)
 
 
 def _split_before(op: Any) -> Any:

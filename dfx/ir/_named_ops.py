@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from dfx.ir._bindings import all_ops, ir, is_known_dialect, listed
 from dfx.ir._diagnostics import MlirError, file_position
 from dfx.ir._guards.disguise import PREFIX
-from dfx.ir._text import Edit, Malformed, closer, items, on_one_line, skip_space
+from dfx.ir._text import Malformed, TextEdit, closer, items, on_one_line, skip_space
 
 
 class _Body(NamedTuple):
@@ -51,7 +51,7 @@ _GENERIC_HEAD = re.compile(rb'"\s*+\([^()]*+\)\s*+(?:<[^()]*+)?(\()\s*+\{')
 _OPERANDS = re.compile(rb"(ins|outs)\s*+(\()")
 
 
-def stand_in_edits(text: bytes, masked: bytes) -> Iterator[Edit]:
+def stand_in_edits(text: bytes, masked: bytes) -> Iterator[TextEdit]:
     """Turn each named op into its stand-in. One that is malformed stays, for MLIR to report."""
     for found in _NAME.finditer(text):
         start, end = found.span()
@@ -59,13 +59,13 @@ def stand_in_edits(text: bytes, masked: bytes) -> Iterator[Edit]:
         if masked[start] == ord("l"):
             yield from _custom_edits(text, masked, name, start, end)
         elif masked[start - 1] == ord('"') and (head := _GENERIC_HEAD.match(masked, end)):
-            yield Edit(start - 1, end, b'"' + name)
+            yield TextEdit(start - 1, end, b'"' + name)
             # The body stays as it is. Its terminator would refuse any parent but a linalg op.
             if (last := text.rfind(b'"%s"' % _YIELD.encode(), end, closer(masked, head.start(1)))) >= 0:
-                yield Edit(last, last + 1, b'"' + PREFIX.encode())
+                yield TextEdit(last, last + 1, b'"' + PREFIX.encode())
 
 
-def _custom_edits(text: bytes, masked: bytes, name: bytes, start: int, end: int) -> Iterator[Edit]:
+def _custom_edits(text: bytes, masked: bytes, name: bytes, start: int, end: int) -> Iterator[TextEdit]:
     """From `linalg.add {attributes} ins(%a, %b : T, T) outs(%c : T)` to generic form. Any `-> T` stays behind it."""
     values, types, attributes = [], [], []
     while True:
@@ -83,7 +83,7 @@ def _custom_edits(text: bytes, masked: bytes, name: bytes, start: int, end: int)
             break
     if len(values) == 2:
         parts = b'"%s"(%s) {%s} : (%s)' % (name, b", ".join(values), b", ".join(attributes), b", ".join(types))
-        yield Edit(start, end, parts if masked.startswith(b"->", at) else parts + b" -> ()")
+        yield TextEdit(start, end, parts if masked.startswith(b"->", at) else parts + b" -> ()")
 
 
 def replace_stand_ins(module: Any) -> None:

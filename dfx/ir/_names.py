@@ -37,7 +37,7 @@ class Originals:
     @lazy
     def reparsed(self) -> Snapshot:
         """The snapshot of the second parse."""
-        module = self.document.layout().module
+        module = self.document.source_map().module
         return take_snapshot(module.operation, TypeTable(module.context), self.document)
 
     @lazy
@@ -46,7 +46,7 @@ class Originals:
 
     def result_names(self, reparsed: Op) -> list[str]:
         if (names := self._result_names.get(reparsed)) is None:
-            names = self.document.layout().result_names(reparsed._handle)
+            names = self.document.source_map().result_names(reparsed._handle)
             if len(names) > 1:
                 self._result_names[reparsed] = names
         return names
@@ -65,11 +65,11 @@ class Originals:
         return source_of(location, self.document.name)
 
 
-class Names:
+class NameTracker:
     """Traces the ops and values of one snapshot to their originals, by address.
 
-    What no edit has made still has the address of its original. `made` gives that address for the others, or None if
-    they have no original. An address that MLIR uses again is therefore always in `made`.
+    A node that no edit created still has the address of its original. `made` maps the address of each created node to
+    that of its original, or to None. So an address that MLIR has reused is always in `made`.
     """
 
     def __init__(self, originals: Originals, made: dict[int, int | None] | None = None) -> None:
@@ -77,10 +77,10 @@ class Names:
         self._spellings: dict[Op | Value, str] = {}
         self._rivals: dict[type, dict[Op | Value, list[Op | Value]]] = {}
 
-    def after_edit(self, models: dict[int, Op | Value | None]) -> Names:
-        """The names of the next snapshot. `models` has, by the address of each new op and value, the one it is for."""
+    def after_edit(self, models: dict[int, Op | Value | None]) -> NameTracker:
+        """The names of the next snapshot. `models` maps the address of each new node to the one it replaces."""
         made = {address: self._original_address(model) if model else None for address, model in models.items()}
-        return Names(self.originals, {**(self._made or {}), **made})
+        return NameTracker(self.originals, {**(self._made or {}), **made})
 
     def _original_address(self, node: Op | Value) -> int | None:
         address = address_in(node._capsule)
@@ -100,7 +100,7 @@ class Names:
 
     def _position(self, reparsed: Op | Value | None) -> Location | None:
         document = self.originals.document
-        return None if reparsed is None or document.is_bytecode else document.layout().position(reparsed._handle)
+        return None if reparsed is None or document.is_bytecode else document.source_map().position(reparsed._handle)
 
     def position_in_text(self, subject: Op | Value) -> Location | None:
         if isinstance(subject, Value) and isinstance(subject.owner, Op):
@@ -111,7 +111,7 @@ class Names:
             if isinstance(subject, Op)
             else originals.reparsed_values.get(self.original(subject))
         )
-        return originals.document.layout().position(reparsed._handle) if reparsed else None
+        return originals.document.source_map().position(reparsed._handle) if reparsed else None
 
     def op_location(self, op: Op) -> Location:
         return self._position(self._reparsed_op(op)) or Location(self.originals.document.name)
@@ -135,20 +135,20 @@ class Names:
         if reparsed and isinstance(reparsed.owner, Op):
             if reparsed.index < len(names := self.originals.result_names(reparsed.owner)):
                 return names[reparsed.index]
-        elif reparsed and (name := self.originals.document.layout().argument_name(reparsed._handle)):
+        elif reparsed and (name := self.originals.document.source_map().argument_name(reparsed._handle)):
             return name
         if isinstance(value.owner, Op):
             return f"%unnamed.{value.owner.index}" + (f"#{value.index}" if len(value.owner.results) > 1 else "")
         return f"%unnamed.{value.owner.parent.index}.arg{value.index}"
 
     def spelling(self, node: Op | Value, snapshot: Snapshot) -> str:
-        """Names are costly to recover, so only those that could be the same as that of `node` are."""
+        """Return a unique name for `node`. Names are costly to recover, so only those that could clash are."""
         if node not in self._spellings:
             kind = type(node)
             if kind not in self._rivals:
                 self._rivals[kind] = _rivals(snapshot.ops if kind is Op else snapshot.values)
             if node not in self._rivals[kind]:
-                raise StaleError(f"{node.name} is not of the program as it is now; look it up again")
+                raise StaleError(f"{node.name} is from before the program was edited; look it up again")
             self._spellings.update(_spell(self._rivals[kind][node]))
         return self._spellings[node]
 
@@ -161,7 +161,7 @@ def function_name(function: Op | None) -> str:
 
 
 def _rivals(nodes: Iterable[Op | Value]) -> dict[Op | Value, list[Op | Value]]:
-    """The nodes that each could be confused with: in functions of the same name, all values or the ops of its name."""
+    """Map each node to those whose names could clash with its own: the values, or like-named ops, of its function."""
     name_of = cache(function_name)
     groups: dict[tuple[str, str], list[Op | Value]] = defaultdict(list)
     for node in nodes:
@@ -175,7 +175,7 @@ def _spell(nodes: Iterable[Op | Value]) -> dict[Op | Value, str]:
         by_name[node.name].append(node)
     spellings: dict[Op | Value, str] = {}
     for name, group in by_name.items():
-        if len(group) == 1 and isinstance(group[0], Value):  # the name of an op says too little without its line
+        if len(group) == 1 and isinstance(group[0], Value):  # an op's spelling always has its line
             spellings[group[0]] = name
             continue
         places = [node.location[1:] for node in group]

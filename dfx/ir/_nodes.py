@@ -179,7 +179,7 @@ class Op:
         return symbols_in_text(with_deep_stack(self._text_without_regions))
 
     def _text_without_regions(self) -> str:
-        """The only way to list an unregistered op's properties. Printing in place would number the whole function."""
+        """Print a clone, the only way to list an unregistered op's properties. Printing in place is far slower."""
         copy = self._live().clone(False)
         text: bytes = copy.get_asm(binary=True, large_elements_limit=0, print_generic_op_form=True, skip_regions=True)
         copy.erase()
@@ -294,12 +294,12 @@ class Op:
 
     def _check_live(self) -> None:
         if self._capsule is None:
-            raise StaleError(f"this {self.name} stands for an op that a plan will make; look it up after the edit")
+            raise StaleError(f"this {self.name} does not exist until its plan is applied; look it up after the edit")
         if self._snapshot.stale:
             raise StaleError(f"this {self.name} is from before the program was edited; look it up again")
 
     def _live(self) -> Any:
-        """Its handle, which is good for as long as the caller holds MLIR_LOCK."""
+        """Return its handle, which is valid while the caller holds MLIR_LOCK."""
         self._check_live()
         return ir.Operation._CAPICreate(self._capsule)
 
@@ -349,7 +349,7 @@ class Snapshot:
         """For an op with regions, the index after its last nested op."""
         self.function_names: frozenset[str] = frozenset()
         self.traits: dict[tuple[str, type], bool] = {}
-        """Whether the ops of a name have a trait, as far as that has been asked."""
+        """A cache of whether the ops of a name have a trait."""
         self.models: dict[Op | Value, Op | Value | None] = {}
         """For each op and value that a plan will make, the one here whose name and location it takes."""
 

@@ -16,14 +16,14 @@ from dfx.ir._bindings import all_ops, ir
 from dfx.ir._diagnostics import MlirError, diagnosed, file_position
 from dfx.ir._guards.threads import lazy
 from dfx.ir._named_ops import replace_stand_ins, stand_in_edits
-from dfx.ir._text import Edit, Malformed, Source, brace_pairs, closer, items, key_of, mask, on_one_line
+from dfx.ir._text import Malformed, Source, TextEdit, brace_pairs, closer, items, key_of, mask, on_one_line
 
 _PREFIX = "dfx.renamed."  # with this before its name, an attribute is one that any op accepts
 _INHERENT_ATTRIBUTE = re.compile(r"custom op '([^']+)' inherent attribute '(\w+)' cannot be parsed from attr-dict")
 
 
 def parse_repaired(source: Source, error: MlirError, context: Any) -> tuple[Any, Source]:
-    """Go on from the `error` that parsing `source` gave. Returns a module or an MlirError, and the text it is of."""
+    """Go on from the `error` that parsing `source` gave. Return a module or an MlirError, and its text."""
     repairs = _Repairs(source)
     failure = error, source
     while True:
@@ -31,7 +31,7 @@ def parse_repaired(source: Source, error: MlirError, context: Any) -> tuple[Any,
             if not repairs.learn(*failure):
                 return repairs.failure_before_guess or failure
             repaired = repairs.repaired()
-        except Malformed:  # MLIR's own account of it will do
+        except Malformed:  # report MLIR's error
             return failure
         try:
             module = diagnosed(context, partial(ir.Module.parse, repaired.text, context))
@@ -50,7 +50,7 @@ def parse_repaired(source: Source, error: MlirError, context: Any) -> tuple[Any,
 class _Repairs:
     def __init__(self, source: Source) -> None:
         self._source = source
-        self._edits: dict[str, list[Edit]] = {}  # by the name of an op, or of a respelling
+        self._edits: dict[str, list[TextEdit]] = {}  # by the name of an op, or of a respelling
         self._rewritten: set[str] = set()
         self.renamed: dict[str, set[str]] = {}
         """By op, the attributes that are renamed during the parse and get their names back after it."""
@@ -59,8 +59,8 @@ class _Repairs:
         """What to report if the last repair, which was a guess, did not help."""
 
     @lazy
-    def _text(self) -> OldText:
-        return OldText(self._source.text)
+    def _text(self) -> _OldText:
+        return _OldText(self._source.text)
 
     def repaired(self) -> Source:
         return self._source.edited(edit for edits in self._edits.values() for edit in edits)
@@ -109,7 +109,7 @@ class _Repairs:
         return True
 
     def _respell(self, suspect: bytes) -> bool:
-        for name, (pattern, _) in RESPELLED.items():
+        for name, (pattern, _) in _RESPELLED.items():
             if name not in self._edits and re.search(pattern, suspect):
                 self._edits[name] = self._text.respelled(name)
                 return True
@@ -147,7 +147,7 @@ _TEMPLATES = {
 }
 
 # Other changes: a pattern whose first group is replaced, and the replacement.
-RESPELLED = {
+_RESPELLED = {
     "enum attribute": (rb"#(?:gpu|nvvm|vector|linalg|llvm|arith|memref|tosa)(<(\w+) )(?=[\w|, ]+>)", rb".\2<"),
     "elementwise kind": (rb"linalg\.elementwise\s+(kind\s*=\s*#linalg\.elementwise_kind)<", b""),
     "index constant": (rb"llvm\.mlir\.constant\(-?\d+ : (index)\)\s*:\s*(i\d+)", rb"\2"),
@@ -171,7 +171,7 @@ class _Dictionary(NamedTuple):
     entries: dict[str, tuple[int, int]]
 
 
-class OldText:
+class _OldText:
     """A text, with the attribute dictionaries of its ops in custom form."""
 
     def __init__(self, text: bytes) -> None:
@@ -183,32 +183,34 @@ class OldText:
         match = re.search(_OP_NAME, mask(line))
         return match[0].decode() if match else None
 
-    def prefixed(self, op_name: str, keys: set[str], prefix: bytes) -> list[Edit]:
+    def prefixed(self, op_name: str, keys: set[str], prefix: bytes) -> list[TextEdit]:
         """Put `prefix` before the names `keys` in the dictionaries of an op."""
         spans = (found.entries[key] for found in self._dictionaries(op_name) for key in keys if key in found.entries)
         starts = (start + (self.masked[start] == ord('"')) for start, _ in spans)
-        return [Edit(start, start, prefix) for start in starts]
+        return [TextEdit(start, start, prefix) for start in starts]
 
-    def as_properties(self, op_name: str, keys: set[str]) -> list[Edit]:
+    def as_properties(self, op_name: str, keys: set[str]) -> list[TextEdit]:
         """Move `keys` into a dictionary of properties, which some ops take just before that of attributes."""
         edits = []
         for found in self._dictionaries(op_name):
             entries = self._entries(found)
             if properties := [entries.pop(key) for key in sorted(keys) if key in entries]:
-                edits.append(Edit(found.start, found.end, b"<{%s}> %s" % (b", ".join(properties), _braced(entries))))
+                edits.append(
+                    TextEdit(found.start, found.end, b"<{%s}> %s" % (b", ".join(properties), _braced(entries)))
+                )
         return edits
 
-    def rewritten(self, op_name: str) -> list[Edit]:
+    def rewritten(self, op_name: str) -> list[TextEdit]:
         """Put an op whose syntax has changed into its new syntax, or into generic form if the old one was near that."""
         rewrite = self._by_template if op_name in _TEMPLATES else self._as_generic
         return [edit for found in self._dictionaries(op_name) for edit in rewrite(op_name, found)]
 
-    def respelled(self, name: str) -> list[Edit]:
-        pattern, replacement = RESPELLED[name]
+    def respelled(self, name: str) -> list[TextEdit]:
+        pattern, replacement = _RESPELLED[name]
         matches = (match for match in re.finditer(pattern, self._text) if self.masked[match.start(1)] not in b"_ ")
-        return [Edit(*match.span(1), match.expand(replacement)) for match in matches]
+        return [TextEdit(*match.span(1), match.expand(replacement)) for match in matches]
 
-    def _by_template(self, op_name: str, found: _Dictionary) -> Iterator[Edit]:
+    def _by_template(self, op_name: str, found: _Dictionary) -> Iterator[TextEdit]:
         template, entries = _TEMPLATES[op_name], self._entries(found)
         if any(key.decode() not in entries for key in re.findall(rb"\$(\w+)", template)):
             return
@@ -219,15 +221,15 @@ class OldText:
 
         syntax = re.sub(rb"([$?])(\w+)", filled, template)
         if template.startswith(b")"):  # the operands are now in parentheses
-            yield Edit(found.op_end, found.op_end, b"(")
+            yield TextEdit(found.op_end, found.op_end, b"(")
             syntax += b" <nontemporal>" if entries.pop("nontemporal", None) else b""
-        yield Edit(found.start, found.end, b"%s %s" % (syntax, _braced(entries)))
+        yield TextEdit(found.start, found.end, b"%s %s" % (syntax, _braced(entries)))
 
-    def _as_generic(self, op_name: str, found: _Dictionary) -> Iterator[Edit]:
+    def _as_generic(self, op_name: str, found: _Dictionary) -> Iterator[TextEdit]:
         operands = _PLAIN_OPERANDS.fullmatch(self.masked, found.op_end, found.start)
         if operands and _FUNCTION_TYPE.match(self.masked, found.end):
-            yield Edit(found.op_start, found.op_end, b'"%s"(' % op_name.encode())
-            yield Edit(found.start, found.start, b") ")
+            yield TextEdit(found.op_start, found.op_end, b'"%s"(' % op_name.encode())
+            yield TextEdit(found.start, found.start, b") ")
 
     def _entries(self, found: _Dictionary) -> dict[str, bytes]:
         return {key: on_one_line(self._text, self.masked, span) for key, span in found.entries.items()}

@@ -60,8 +60,8 @@ class _Program(Protocol):
     def _current(self) -> Snapshot: ...
 
 
-class Place(NamedTuple):
-    """Before or after an op, or at the end of a block."""
+class Insertion(NamedTuple):
+    """An insertion point: before or after an op, or at the end of a block."""
 
     anchor: Op | Block
     is_after: bool
@@ -89,7 +89,7 @@ class Plan:
         self._edits: list[tuple[Any, ...]] = []
         """Each is the name of one of the editor's methods, and its arguments."""
         self._blocks: dict[Block, None] = {}
-        """All that the edits name."""
+        """The blocks that the edits refer to."""
         self._replaced: set[Op] = set()
 
     def __bool__(self) -> bool:
@@ -158,8 +158,7 @@ class Plan:
         """
         place = self._place(before, after, into)
         anchor = place.anchor
-        if anchor._snapshot is not self._snapshot:
-            raise EditError("the plan names an op of another program, or from before an edit")
+        self._check_current(anchor)
         neighbour, block = (anchor, anchor.block) if isinstance(anchor, Op) else (anchor.parent, anchor)
         _expect(Op, like := like or neighbour)
         _expect(int, regions)
@@ -197,7 +196,7 @@ class Plan:
         attributes: Mapping[str, object] | None = None,
         successors: Sequence[Block] | None = None,
     ) -> Op:
-        """Replace `op` by one that has its regions, and is the same but for what is given.
+        """Replace `op` by a copy that takes over its regions and differs only in the given arguments.
 
         `results` lists the results of `op` that stay, whose uses move over, and a type for each new one. `attributes`
         are set as by `set_attribute`. Later edits that name `op` or a result that stays act on the replacement.
@@ -206,7 +205,7 @@ class Plan:
         listed = _list_of(Value | Type, op.results if results is None else results)
         kept = [each for each in listed if isinstance(each, Value)]
         if any(each.owner is not op for each in kept) or len(set(kept)) < len(kept):
-            raise EditError(f"the results that stay must be distinct results of this {op.name}")
+            raise EditError(f"`results` may list only this {op.name}'s own results, each once")
         parts = self._parts(operands, attributes, successors)
         new = self._future_op(op.name, op.block, op.index, op)
         new._operands, new.regions = op.operands if operands is None else parts.operands, op.regions
@@ -257,7 +256,7 @@ class Plan:
         """Copy `op`, as it is now, to just after itself. Maps it, and each op, block and value in it, to the copy."""
         _expect(Op, op)
         if op._capsule is None or op._snapshot is not self._snapshot:
-            raise EditError(f"this {op.name} cannot be copied, as it is not of the program as it is now")
+            raise EditError(f"this {op.name} cannot be cloned, because it is stale or has not been created yet")
         copies: dict[Any, Any] = {}
         for source in op.walk():
             copy = self._future_op(source.name, copies.get(source.block, source.block), source.index, source)
@@ -284,14 +283,14 @@ class Plan:
                 raise EditError("a result cannot be erased; erase its op, or rebuild it", target.location)
         self._edits.append(("erase", target))
 
-    def _place(self, before: Op | None, after: Op | None, into: Block | None) -> Place:
+    def _place(self, before: Op | None, after: Op | None, into: Block | None) -> Insertion:
         if (before is None) + (after is None) + (into is None) != 2:
             raise EditError("give exactly one of `before`, `after` and `into`")
         if into is not None:
-            return Place(self._named_blocks([into])[0], False)
+            return Insertion(self._named_blocks([into])[0], False)
         anchor: Any = before or after
         _expect(Op, anchor)
-        return Place(anchor, after is not None)
+        return Insertion(anchor, after is not None)
 
     def _parts(
         self, operands: Operands | None, attributes: Mapping[str, object] | None, successors: Sequence[Block] | None
@@ -307,21 +306,25 @@ class Plan:
 
     def _named_blocks(self, blocks: Iterable[Block]) -> list[Block]:
         listed = _list_of(Block, blocks)
-        if any(block._snapshot is not self._snapshot for block in listed):
-            raise EditError("the plan names a block of another program, or from before an edit")
+        for block in listed:
+            self._check_current(block)
         self._blocks.update(dict.fromkeys(listed))
         return listed
 
+    def _check_current(self, node: Op | Block) -> None:
+        if node._snapshot is not self._snapshot:
+            noun = "an op" if isinstance(node, Op) else "a block"
+            raise EditError(f"the plan names {noun} of another program, or from before an edit")
+
     def _check_replaceable(self, op: Op) -> None:
         _expect(Op, op)
-        if op._snapshot is not self._snapshot:
-            raise EditError("the plan names an op of another program, or from before an edit")
+        self._check_current(op)
         if op in self._replaced:
             raise EditError(f"the plan has replaced this {op.name} already", op.location)
 
     def _future_op(self, name: str, block: Block | None, index: int, model: Op) -> Op:
         if block is None:
-            raise EditError("the top module cannot be copied or replaced, and nothing can stand next to it")
+            raise EditError("the top module cannot be cloned or replaced, and no op can be put next to it")
         op, snapshot = object.__new__(Op), self._snapshot
         op.name, op.block, op.index, op.results, op.regions = name, block, index, (), ()
         op._snapshot, op._capsule, op._operands = snapshot, None, None
@@ -339,7 +342,7 @@ class Plan:
 
 
 def _expect(kind: Any, argument: object) -> None:
-    """A wrong argument is refused as it is written down; found during the edit, it would cost the program."""
+    """Refuse a wrong argument while planning, since a failure during the edit leaves the program unusable."""
     if not isinstance(argument, kind):
         expected = " or ".join(each.__name__ for each in getattr(kind, "__args__", [kind]))
         raise EditError(f"the plan expected {expected} and was given {type(argument).__name__}")

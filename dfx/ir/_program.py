@@ -17,7 +17,7 @@ from dfx.ir._bindings import ir
 from dfx.ir._document import Document
 from dfx.ir._editor import Editor
 from dfx.ir._guards.threads import with_deep_stack
-from dfx.ir._names import Names, Originals, function_name
+from dfx.ir._names import NameTracker, Originals, function_name
 from dfx.ir._nodes import Block, Op, Snapshot, Value, index_width_of
 from dfx.ir._plan import Plan
 from dfx.ir._types import Type, TypeTable
@@ -67,9 +67,9 @@ def load_chunks(path: Path, *, allow_unregistered: bool = False) -> list[Callabl
 
 
 class Program:
-    """Made by `load` or `parse`. Threads can share one; what they hold of it goes stale when any of them edits it."""
+    """Made by `load` or `parse`. Threads can share a program; an edit makes every thread's ops stale."""
 
-    _names: Names
+    _names: NameTracker
 
     def __init__(self, document: Document) -> None:
         self._document = document
@@ -146,7 +146,7 @@ class Program:
         return self._pick(self.ops(), "op", function, name)
 
     def spelling(self, node: Op | Value) -> str:
-        """The name that `value()` or `op()` takes for `node`, and for nothing else in a function of that name."""
+        """The name by which `value()` or `op()` finds exactly `node`."""
         snapshot = self._current()
         return self._names.spelling(node, snapshot)
 
@@ -176,7 +176,7 @@ class Program:
             if editor.changed_structure:
                 from dfx.ir._guards.trial import try_in_a_child
 
-                crash = InputError("MLIR's verifier crashes on the result; check the blocks, their arguments and ends")
+                crash = InputError("MLIR's verifier crashes on the result; check block arguments and terminators")
                 try_in_a_child(self._document.verify, _BYTES_PER_OP * len(plan._snapshot.ops), crash=crash)
             else:
                 self._document.verify()
@@ -224,7 +224,7 @@ class Program:
         root = self._document.intact_module().operation
         snapshot = take_snapshot(root, self._types, self._document, enters_executables=self._enters_executables)
         if self._snapshot is None:
-            self._names = Names(Originals(self._document, snapshot))
+            self._names = NameTracker(Originals(self._document, snapshot))
             self._types.index_width = index_width_of(snapshot.ops[0]) or self._types.index_width
         snapshot.names = self._names
         self._snapshot = snapshot

@@ -1,4 +1,4 @@
-"""MLIR text as bytes: places in it, its brackets, and edits that can be traced back."""
+"""Works on MLIR text as bytes: finds brackets, checks names, and makes edits whose positions can be traced back."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ def mask(text: bytes) -> bytes:
 
 
 def blank(text: bytes) -> bytes:
-    """Spaces in the shape of `text`."""
+    """Replace everything but line breaks by spaces."""
     return text.translate(_BLANKS)
 
 
@@ -110,13 +110,13 @@ def line_and_column(text: bytes, offset: int) -> tuple[int, int]:
     return text.count(b"\n", 0, offset) + 1, offset - text.rfind(b"\n", 0, offset)
 
 
-class Edit(NamedTuple):
+class TextEdit(NamedTuple):
     start: int
     end: int
     replacement: bytes
 
 
-def apply(text: bytes, edits: Iterable[Edit]) -> bytes:
+def apply(text: bytes, edits: Iterable[TextEdit]) -> bytes:
     """`text` after `edits`, which are in order and do not overlap."""
     view = memoryview(text)
     pieces: list[bytes | memoryview] = []
@@ -130,12 +130,12 @@ def apply(text: bytes, edits: Iterable[Edit]) -> bytes:
 class Source:
     """A text, and the way back from places in it to places in the user's text. Lines are the same in both."""
 
-    def __init__(self, text: bytes, origin: Source | None = None, edits: Iterable[Edit] = ()) -> None:
+    def __init__(self, text: bytes, origin: Source | None = None, edits: Iterable[TextEdit] = ()) -> None:
         self.text = text
         self._origin = origin
         self._edits = edits
 
-    def edited(self, edits: Iterable[Edit]) -> Source:
+    def edited(self, edits: Iterable[TextEdit]) -> Source:
         """This text after `edits`. Replacements hold no line break, and those of the replaced text are kept."""
         kept = []
         done = 0
@@ -145,7 +145,7 @@ class Source:
             first_break = self.text.find(b"\n", start, end)
             if first_break >= 0:
                 replacement += blank(self.text[first_break:end])
-            kept.append(Edit(start, end, replacement))
+            kept.append(TextEdit(start, end, replacement))
             done = end
         return Source(apply(self.text, kept), self, kept) if kept else self
 
@@ -185,7 +185,7 @@ class Source:
         return {bisect_right(self._line_starts, offset) for offset in (*starts, *ends)}
 
     @lazy
-    def _placed_edits(self) -> tuple[list[int], list[Edit]]:
+    def _placed_edits(self) -> tuple[list[int], list[TextEdit]]:
         edits = list(self._edits)
         shifts = accumulate((len(replacement) - (end - start) for start, end, replacement in edits), initial=0)
         return [edit.start + shift for edit, shift in zip(edits, shifts, strict=False)], edits
@@ -209,7 +209,7 @@ def without_locations(text: bytes) -> bytes:
         while before > 0 and masked[before] in b" \t\n":
             before -= 1
         if masked[before] not in b"=[(<,:":  # after these, a location is an attribute's value
-            edits.append(Edit(match.start(), done, blank(text[match.start() : done])))
+            edits.append(TextEdit(match.start(), done, blank(text[match.start() : done])))
     return apply(text, edits)
 
 
@@ -217,9 +217,9 @@ _HIGH_BYTE = rb"\\[89A-Fa-f][0-9A-Fa-f]"
 
 
 def with_readable_names(text: bytes) -> bytes:
-    """Refuse such names of ops, symbols and attributes, and put `?` for the bytes in those of a location's files.
+    """Refuse names that are not UTF-8, since the bindings end the process when they are asked for one.
 
-    Strings that are data may hold any bytes.
+    That covers ops, symbols and attributes. In a location's file name each such byte becomes `?`. Data may hold any.
     """
     if text.isascii() and (b"\\" not in text or not re.search(_HIGH_BYTE, text)):
         return text
@@ -235,7 +235,7 @@ def with_readable_names(text: bytes) -> bytes:
             before = masked[max(0, match.start() - 200) : match.start()].rstrip()
             after = masked[(next_token := skip_space(masked, match.end())) : next_token + 20]
             if re.match(rb":\s*\d", after):
-                edits.append(Edit(*match.span(), re.sub(rb"\\\\|%s|[\x80-\xff]" % _HIGH_BYTE, _hidden, string)))
+                edits.append(TextEdit(*match.span(), re.sub(rb"\\\\|%s|[\x80-\xff]" % _HIGH_BYTE, _hidden, string)))
             elif (
                 re.search(rb"@$|sym_name\s*=$", before)
                 or (before.endswith((b"{", b",")) and brackets[-1] == b"{")

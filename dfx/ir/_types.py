@@ -91,7 +91,7 @@ class TypeTable:
     def __init__(self, context: Any) -> None:
         self.context = context
         self.index_width = DEFAULT_INDEX_WIDTH
-        """That of the top module. One type serves the whole program, so a nested module's does not change its size."""
+        """The index width of the top module. Types are shared by the program, so nested modules do not affect sizes."""
         self.by_hash: dict[int, Type] = {}
         self.attributes: dict[int, Any] = {}
 
@@ -117,7 +117,7 @@ def declared_index_width(data_layout: str) -> int | None:
 
 
 def _byte_size(type: Type, index_width: int) -> int | None:
-    """Of a value of `type`; for a memref or a tensor, of all its elements."""
+    """The size of a value of `type`; for a memref or a tensor, that of all its elements."""
     if not type.text.startswith(("memref<", "tensor<")):
         return _element_bytes(type, index_width)
     width = _element_bytes(type.element, index_width) if type.element else None
@@ -145,7 +145,7 @@ def _byte_span(memref: Type, index_width: int) -> int | None:
 
 
 def _element_bytes(element: Type, index_width: int) -> int | None:
-    """The distance between two neighbours in an array."""
+    """The stride of `element` in an array."""
     if (bits := index_width if element.text == "index" else element.bit_width) is not None:
         return _padded(-(-bits // 8))
     if element.text.startswith("!llvm.ptr"):

@@ -49,7 +49,7 @@ def test_line_ends_and_encodings(folder, line_end, encoding):
         (b"", "", b""),
         (codecs.BOM_UTF8, "", b""),
         (b"a\t1\n\n\t\na\t1", "", b"a\t1\n"),
-        (b"a\0\t1\n", "", b"a\0\t1\n"),
+        (b"ab\0\t1\n", "", b"ab\0\t1\n"),
         (b"caf\xe9\t1\n", "", b"caf\xe9\t1\n"),
         (b" a \t +01 \nb\t0x10\textra\n", "", b" a \t1\nb\t16\n"),
         (b"name,n\n[a,b],1\n", '(delimiter=",", headers=true)', b"[a,b]\t1\n"),

@@ -38,7 +38,7 @@ _Kinds = Sequence[type[ProgramElement[Any]]]
 
 
 def contents(args: argparse.Namespace, registry: Registry, analyses: _Kinds) -> dict[str, Any]:
-    """IR with resources, or with memory that the usual analyses annotate, is listed as it is. All else is a model."""
+    """IR with stream resources or annotated memory is listed as it is. Any other input is compiled as a model."""
     name = display_name(args.file)
     model: Named | Program = Named(args.file)
     if not name.lower().endswith(".onnx"):
@@ -65,11 +65,11 @@ def _of_ir(facts: Facts, analyses: _Kinds, registry: Registry) -> tuple[Index, d
     with progress("solving and making the page"):
         program, index = facts.program, Index(facts.program)
         usage = usage_facts(facts, index) if any(map(is_resource, program.values())) else None
-        counts = {kind: annotate(facts, index, kind) for kind in analyses}
+        counts = {kind: _annotate(facts, index, kind) for kind in analyses}
         is_annotated = any(counts[registry.analysis(name)] for name in ANNOTATING)
         hoisting = (rewrites.hoist_loop_allocations, rewrites.hoist_enzyme_regions) if is_annotated else ()
         page = {"usage": usage, "is_annotated": is_annotated, "has_sections": any(counts.values())}
-        return index, page | {"remarks": remarks_of(facts, index, hoisting)}
+        return index, page | {"remarks": _remarks(facts, index, hoisting)}
 
 
 def _completed(name: str, index: Index, page: dict[str, Any]) -> dict[str, Any]:
@@ -79,7 +79,7 @@ def _completed(name: str, index: Index, page: dict[str, Any]) -> dict[str, Any]:
 
 
 def _timeline_of_ir(args: argparse.Namespace, program: Program, index: Index) -> dict[str, Any]:
-    """The rest of the page is worth having also where IREE's passes fail on the IR, or take too long."""
+    """If IREE's passes fail on the IR or take too long, the page has the reason in place of the timeline."""
     try:
         _, drawn = _memory(args, _without_weights(program), time_limit(program))
     except FlagError:
@@ -104,7 +104,7 @@ def _memory(args: argparse.Namespace, model: Any, cpu_seconds: int | None = None
     return report.program, with_numbers(report)
 
 
-def annotate(facts: Facts, index: Index, kind: type[ProgramElement[Any]]) -> int:
+def _annotate(facts: Facts, index: Index, kind: type[ProgramElement[Any]]) -> int:
     """Add an analysis's annotations to the entries of their subjects, and count them."""
     count = 0
     with blamed(kind.__name__):
@@ -131,7 +131,7 @@ def _piece(piece: object, index: Index) -> int | Entry:
     return {"op": piece.index} if isinstance(piece, Op) else index.string(piece)
 
 
-def remarks_of(facts: Facts, index: Index, rewrites: Iterable[Rewrite]) -> list[Entry]:
+def _remarks(facts: Facts, index: Index, rewrites: Iterable[Rewrite]) -> list[Entry]:
     remarks = [
         {"op": remark.op.index, "kind": "hoisted" if remark.applied else "stays", "rewrite": rewrite.name}
         | {"message": index.string(remark.message), "cause": remark.cause and remark.cause.index}

@@ -13,7 +13,7 @@ Entry = dict[str, Any]
 
 
 def shown(text: str) -> str:
-    """Users' text with what a browser would hide, obey or refuse spelled out, bytes that are not UTF-8 included."""
+    """Escape control characters and bytes that are not UTF-8, which a browser would hide or refuse."""
     if text.isprintable():
         return text
     return printable(re.sub("[\udc80-\udcff]", lambda byte: f"\\x{ord(byte[0]) - 0xDC00:x}", text))
@@ -39,7 +39,7 @@ class Index:
         return list(map(shown, self._strings))
 
     def string(self, text: object) -> int:
-        """The number of a text that many entries have, such as a type."""
+        """Intern a text that many entries share, such as a type, and return its number."""
         return self._strings.setdefault(str(text), len(self._strings))
 
     def number(self, node: Node) -> int:

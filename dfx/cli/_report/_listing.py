@@ -65,7 +65,7 @@ class Marks:
             yield from pattern.finditer(self._text, start, end)
 
     def _by_offset(self, subjects: Sequence[Op | Value]) -> dict[int, Op | Value]:
-        """What the text only implies borrows its parent's place, so the first at each offset is the one written."""
+        """Index `subjects` by offset. An implicit op has its parent's position, so the first at each offset wins."""
         found: dict[int, Op | Value] = {}
         for subject in subjects:
             if place := self._program.position_in_text(subject):
@@ -179,7 +179,7 @@ def _cuts(text: bytes, marks: Marks) -> Iterator[_Cut]:
 
 
 def _plain(stretch: bytes) -> list[Any]:
-    """No kind of attribute or comment may make the page giant."""
+    """Cut the middle out of a very long stretch, so that no attribute or comment can make the page huge."""
     if len(stretch) > _LONGEST_STRETCH:
         start, end = (_character_start(stretch, offset) for offset in (_LONGEST_LITERAL, len(stretch) - _KEPT))
         return [_decoded(stretch[:start]), ["cut", end - start], _decoded(stretch[end:])]

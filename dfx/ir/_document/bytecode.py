@@ -1,4 +1,4 @@
-"""Reading bytecode. MLIR's reader trusts its input, so a process that may crash tries it first."""
+"""Reads bytecode. MLIR's reader can crash on damaged input, so a child process tries it first."""
 
 from __future__ import annotations
 
@@ -82,14 +82,14 @@ class _StringRef(Structure):
 
 
 def aligned(data: bytes) -> mmap:
-    """A copy that starts at the start of a page."""
+    """Copy `data` to page-aligned memory. Weights may need more alignment than `bytes` has."""
     pages = mmap(-1, len(data), access=ACCESS_COPY)
     pages.write(data)
     return pages
 
 
 def parse_aligned(pages: mmap, context: Any) -> Any:
-    """The module in `pages`, read through MLIR's C API, or False if MLIR refuses it."""
+    """Parse `pages` in place through MLIR's C API, as the bindings take only `bytes`. Return False on an error."""
     parse = c_function("mlirModuleCreateParse", c_void_p, c_void_p, _StringRef)
     new_capsule = PYFUNCTYPE(py_object, c_void_p, c_char_p, c_void_p)(("PyCapsule_New", pythonapi))
     module = parse(address_in(context._CAPIPtr), _StringRef(addressof(c_char.from_buffer(pages)), len(pages)))

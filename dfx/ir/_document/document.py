@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 from dfx._errors import EditError
 from dfx.ir._diagnostics import MlirError, diagnosed, input_error
-from dfx.ir._document.layout import Layout
 from dfx.ir._document.parsing import Parsed
+from dfx.ir._document.source_map import SourceMap
 from dfx.ir._document.weights import without_weights
 from dfx.ir._document.writing import elided_text, text_chunks, write_all, write_bytecode
 from dfx.ir._guards.disguise import without_disguises
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class Document:
-    """A verified module, which its holder may edit. Handles to its ops are good only as long as the document lives."""
+    """A verified module, which its holder may edit. Handles to its ops are valid while the document lives."""
 
     def __init__(self, name: str, data: bytes | mmap, parsed: Parsed, *, is_deep: bool) -> None:
         self.name = name
@@ -32,7 +32,7 @@ class Document:
         self._is_deep = is_deep
         self._data = data
         self._spelling = parsed.spelling
-        self._layout: Layout | None = None
+        self._source_map: SourceMap | None = None
 
     def __del__(self) -> None:
         if self._is_deep or self.is_edited:
@@ -48,9 +48,9 @@ class Document:
         """Whether an op may have a `loc(...)` other than its place in the file."""
         return self.is_bytecode or b"loc(" in without_weights(self.text).text
 
-    def layout(self) -> Layout:
+    def source_map(self) -> SourceMap:
         """The positions and names of the module as it was read."""
-        return self._layout or with_deep_stack(self._make_layout)
+        return self._source_map or with_deep_stack(self._make_source_map)
 
     def verify(self) -> None:
         """Raise an InputError unless the module is valid."""
@@ -70,10 +70,10 @@ class Document:
             raise EditError(f"a failed edit left the program broken ({self.broken_by}); load it again")
         return self.module
 
-    def _make_layout(self) -> Layout:
+    def _make_source_map(self) -> SourceMap:
         # In the same context, constants that are parsed again share their storage with the module's.
-        self._layout = self._layout or Layout(self.text, self.name, self.context)
-        return self._layout
+        self._source_map = self._source_map or SourceMap(self.text, self.name, self.context)
+        return self._source_map
 
     def _verify(self) -> None:
         try:

@@ -172,8 +172,10 @@ def refuse_unknown_attributes(text: bytes, context: Any) -> None:
             known.add(dialect)
         else:
             kind = "type" if sigil == b"!" else "attribute"
-            advice = "pass --allow-unregistered-dialect to read it all the same"
-            raise Malformed(f"this {kind} is of the unregistered dialect '{dialect.decode()}'; {advice}", found.start())
+            advice = "pass --allow-unregistered-dialect to read it anyway"
+            raise Malformed(
+                f"this {kind} belongs to the unregistered dialect '{dialect.decode()}'; {advice}", found.start()
+            )
 
 
 def refuse_unknown_ops(module: Any, name: str) -> None:

@@ -32,7 +32,7 @@ def read(data: bytes, name: str, *, allow_unregistered: bool = False) -> Documen
 
 
 def _prepared(data: bytes, name: str) -> bytes | mmap:
-    """Text in UTF-8, or bytecode in aligned memory. A step of its own, so that a file's bytes are freed after it."""
+    """Return UTF-8 text, or bytecode in aligned memory. As a separate call, it lets the raw bytes be freed early."""
     if not data.startswith(MAGIC):
         return normalize_text(data, name)
     from dfx.ir._document.bytecode import aligned
@@ -74,7 +74,7 @@ def read_fragment(kind: Any, text: str, context: Any) -> Any:
     except Malformed as error:
         raise InputError(error.message) from None
     except ir.MLIRError:
-        raise InputError(f"{text!r} is no MLIR {kind.__name__.lower()}") from None
+        raise InputError(f"{text!r} is not a valid MLIR {kind.__name__.lower()}") from None
 
 
 def _read_text(text: bytes, name: str, allow_unregistered: bool) -> Document:
@@ -87,7 +87,7 @@ def _read_text(text: bytes, name: str, allow_unregistered: bool) -> Document:
     try:
         return _parse_text(text, name, allow_unregistered, depth)
     except InputError:
-        # An explicit loc(...) sends the error to wherever the op once came from, so fail again without those.
+        # MLIR reports an error at the op's loc(...). Parse again without those, to get the place in this file.
         if (bare := without_locations(text)) is not text:
             _parse_text(bare, name, allow_unregistered, depth)
         raise
@@ -101,7 +101,7 @@ def _parse_text(text: bytes, name: str, allow_unregistered: bool, depth: int) ->
 
 
 def _checked(document: Document, parsed: Parsed, allow_unregistered: bool) -> Document:
-    """Check what MLIR let pass in order to read Enzyme's ops or a data layout."""
+    """Run the checks that were switched off in order to read Enzyme's ops or a data layout."""
     try:
         if document.context.allow_unregistered_dialects and not allow_unregistered:
             refuse_unknown_ops(document.module, document.name)
@@ -131,7 +131,7 @@ def chunks(text: bytes) -> Iterator[tuple[int, int, int]]:
 
 
 def refuse_several_dumps(text: bytes) -> None:
-    """Dumps in a row may well parse, as one module that holds the program several times."""
+    """Refuse a log of IR dumps, which might otherwise parse as one module with several copies of the program."""
     if b"/" not in text:
         return
     banners = _lines_starting(rb"// (?:-----//|\*\*\*) IR Dump ", text)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from dfx.ir._text import Edit, Source
+from dfx.ir._text import Source, TextEdit
 
 _LONG = 4096  # hexadecimal digits
 _ELIDED = b"dense_resource<__elided__>"
@@ -28,7 +28,7 @@ def without_weights(text: bytes) -> Source:
     edits = []
     for start, end in weights_in(text):
         if text.endswith(b"dense<", 0, start) and text.startswith(b">", end):
-            edits.append(Edit(start - len(b"dense<"), end + 1, _ELIDED))
+            edits.append(TextEdit(start - len(b"dense<"), end + 1, _ELIDED))
         elif text.endswith(b": ", 0, start):
-            edits.append(Edit(start + len(b'"0x01000000'), end - 1, b""))  # its alignment stays
+            edits.append(TextEdit(start + len(b'"0x01000000'), end - 1, b""))  # its alignment stays
     return Source(text).edited(edits)

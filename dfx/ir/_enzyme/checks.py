@@ -1,4 +1,4 @@
-"""What Enzyme's own verifier would check, and what the analyses rely on. MLIR checks little of unregistered ops."""
+"""Verifies Enzyme's ops as far as the analyses rely on them. MLIR checks little of an unregistered op."""
 
 from __future__ import annotations
 

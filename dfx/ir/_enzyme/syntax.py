@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from dfx.ir._enzyme import MEMCPY, OPS, REGION_OPS, WRAPPER, YIELD, Spelling, Style, family
 from dfx.ir._guards.threads import lazy
-from dfx.ir._text import Edit, Malformed, apply, brace_pairs, closer, items, key_of, mask, on_one_line, skip_space
+from dfx.ir._text import Malformed, TextEdit, apply, brace_pairs, closer, items, key_of, mask, on_one_line, skip_space
 
 Span = tuple[int, int]
 
@@ -205,10 +205,10 @@ class Scanner:
 _TOKEN = b"!gpu.async.token"
 
 
-def to_generic_form(text: bytes) -> tuple[list[Edit], Spelling]:
+def to_generic_form(text: bytes) -> tuple[list[TextEdit], Spelling]:
     scanner = Scanner(text)
     spelling = Spelling()
-    edits: list[Edit] = []
+    edits: list[TextEdit] = []
     for op in scanner.ops():
         _note_spelling(op, scanner, spelling)
         if op.custom:
@@ -231,19 +231,19 @@ def _note_spelling(op: OpText, scanner: Scanner, spelling: Spelling) -> None:
         spelling.styles[kind] = Style.ATTRIBUTES
 
 
-def _custom_edits(op: OpText, scanner: Scanner) -> Iterator[Edit]:
-    yield Edit(op.start, op.operands[0], b'"%s"' % op.name.encode())
+def _custom_edits(op: OpText, scanner: Scanner) -> Iterator[TextEdit]:
+    yield TextEdit(op.start, op.operands[0], b'"%s"' % op.name.encode())
     if op.body:
-        yield Edit(op.body[0], op.body[0], b"(")
+        yield TextEdit(op.body[0], op.body[0], b"(")
         yield from _one_dictionary(op, scanner, op.body[1], b") ", [], [op.properties, op.attributes])
     elif op.callee:
         callee = b"fn = " + _moved(op.callee, scanner)
         yield from _one_dictionary(op, scanner, op.operands[1], b" ", [callee], [op.properties, op.attributes])
 
 
-def _generic_edits(op: OpText, scanner: Scanner) -> Iterator[Edit]:
+def _generic_edits(op: OpText, scanner: Scanner) -> Iterator[TextEdit]:
     if op.body:
-        yield Edit(op.operands[1], op.body[0], b" (")
+        yield TextEdit(op.operands[1], op.body[0], b" (")
         properties = [_moved(entry, scanner) for entry in scanner.entries(op.properties)]
         yield from _one_dictionary(op, scanner, op.body[1], b") ", properties, [op.attributes])
     elif op.properties:
@@ -252,30 +252,30 @@ def _generic_edits(op: OpText, scanner: Scanner) -> Iterator[Edit]:
 
 def _one_dictionary(
     op: OpText, scanner: Scanner, start: int, prefix: bytes, moved: list[bytes], parts: list[Span | None]
-) -> Iterator[Edit]:
+) -> Iterator[TextEdit]:
     """Turn the text from `start` to the op's colon into one dictionary. The entries of `parts` keep their columns."""
     pending = prefix + b"{" + b", ".join(moved)
     comma = b", " if moved else b""
     for part in parts:
         for entry_start, entry_end in scanner.entries(part):
-            yield Edit(start, entry_start, pending + comma)
+            yield TextEdit(start, entry_start, pending + comma)
             start, pending, comma = entry_end, b"", b", "
-    yield Edit(start, op.colon, pending + b"} ")
+    yield TextEdit(start, op.colon, pending + b"} ")
 
 
-def _typed_operand_edits(op: OpText, scanner: Scanner) -> Iterator[Edit]:
+def _typed_operand_edits(op: OpText, scanner: Scanner) -> Iterator[TextEdit]:
     attributes = _moved(op.attributes, scanner) if op.attributes else b""
     name = op.name.encode()
     if not op.types:
-        yield Edit(op.start, op.end, b'"%s"() %s : () -> ()' % (name, attributes))
+        yield TextEdit(op.start, op.end, b'"%s"() %s : () -> ()' % (name, attributes))
         return
     if op.name == MEMCPY and len(op.types) != 2:
         raise Malformed(f"cannot read '{op.name}': expected the types of the target and the source", op.types[0][0])
     dependencies = [_moved(entry, scanner) + b", " for entry in scanner.entries(op.dependencies)]
     size = b", index" if op.name == MEMCPY else b""
-    yield Edit(op.start, op.operands[0], b'"%s"(%s' % (name, b"".join(dependencies)))
-    yield Edit(op.operands[1], op.types[0][0], b") %s : (%s" % (attributes, (_TOKEN + b", ") * len(dependencies)))
-    yield Edit(op.types[-1][1], op.end, b"%s) -> (%s)" % (size, _TOKEN if op.is_async else b""))
+    yield TextEdit(op.start, op.operands[0], b'"%s"(%s' % (name, b"".join(dependencies)))
+    yield TextEdit(op.operands[1], op.types[0][0], b") %s : (%s" % (attributes, (_TOKEN + b", ") * len(dependencies)))
+    yield TextEdit(op.types[-1][1], op.end, b"%s) -> (%s)" % (size, _TOKEN if op.is_async else b""))
 
 
 def _moved(span: Span, scanner: Scanner) -> bytes:
@@ -285,17 +285,18 @@ def _moved(span: Span, scanner: Scanner) -> bytes:
 def respell(printed: bytes, spelling: Spelling, *, generic: bool) -> bytes:
     """MLIR's printing of a module, with Enzyme's ops as `spelling` has them."""
     scanner = Scanner(printed)
-    edits: list[Edit] = []
+    edits: list[TextEdit] = []
     for op in scanner.ops():
         custom = not generic and spelling.custom.get(family(op.name), True)
         if op.name in (YIELD, MEMCPY):
-            edits += [Edit(op.start, op.end, _typed_operand_form(op, scanner))] if custom else []
+            if custom:
+                edits.append(TextEdit(op.start, op.end, _typed_operand_form(op, scanner)))
         elif op.name in (*REGION_OPS, WRAPPER):
             edits += _edits(op, scanner, spelling, custom)
     return apply(printed, sorted(edits))
 
 
-def _edits(op: OpText, scanner: Scanner, spelling: Spelling, custom: bool) -> Iterator[Edit]:
+def _edits(op: OpText, scanner: Scanner, spelling: Spelling, custom: bool) -> Iterator[TextEdit]:
     entries = {scanner.key(entry): scanner.text[slice(*entry)] for entry in scanner.entries(op.attributes)}
     for key in (b"activity", b"ret_activity"):
         if key in entries and spelling.old_activities is not None:
@@ -304,15 +305,15 @@ def _edits(op: OpText, scanner: Scanner, spelling: Spelling, custom: bool) -> It
     properties = _take_properties(entries, spelling.properties[family(op.name)], _style(op.name, spelling, custom))
     attributes = b" {%s}" % b", ".join(entries.values()) if entries else b""
     if custom:
-        yield Edit(op.start, op.name_end, op.name.encode() + (b" %s " % callee if callee else b""))
+        yield TextEdit(op.start, op.name_end, op.name.encode() + (b" %s " % callee if callee else b""))
     if not op.body:
-        yield Edit(op.operands[1], op.colon, properties + attributes + b" ")
+        yield TextEdit(op.operands[1], op.colon, properties + attributes + b" ")
     elif custom:
-        yield Edit(op.operands[1], op.body[0], b" ")
-        yield Edit(op.body[1], op.colon, properties + (attributes and b" attributes" + attributes) + b" ")
+        yield TextEdit(op.operands[1], op.body[0], b" ")
+        yield TextEdit(op.body[1], op.colon, properties + (attributes and b" attributes" + attributes) + b" ")
     else:
-        yield Edit(op.operands[1], op.body[0], properties + b" (")
-        yield Edit(op.body[1], op.colon, b")" + attributes + b" ")
+        yield TextEdit(op.operands[1], op.body[0], properties + b" (")
+        yield TextEdit(op.body[1], op.colon, b")" + attributes + b" ")
 
 
 def _style(op_name: str, spelling: Spelling, custom: bool) -> Style:
@@ -350,6 +351,8 @@ def _typed_operand_form(op: OpText, scanner: Scanner) -> bytes:
     attributes = b" " + joined([op.attributes]) if op.attributes else b""
     if op.name == YIELD:
         return op.name.encode() + attributes + (b" %s : %s" % (joined(operands), joined(op.types)) if operands else b"")
-    waits = [b"async"] * op.is_async + ([b"[%s]" % joined(operands[:-3])] if operands[:-3] else [])
+    waits = [b"async"] if op.is_async else []
+    if dependencies := operands[:-3]:
+        waits.append(b"[%s]" % joined(dependencies))
     parts = (op.name.encode(), b" ".join(waits), joined(operands[-3:]), joined(op.types[-3:-1]), attributes)
     return b"%s %s %s : %s%s" % parts

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from dfx.ir._bindings import is_known_dialect
-from dfx.ir._text import Edit, closer, mask, skip_space
+from dfx.ir._text import TextEdit, closer, mask, skip_space
 
 PREFIX = "shape.dfx."
 
@@ -31,7 +31,7 @@ def real_name(op_name: str) -> str:
     return op_name.removeprefix(PREFIX)
 
 
-def disguising_edits(text: bytes, context: Any) -> Iterator[Edit]:
+def disguising_edits(text: bytes, context: Any) -> Iterator[TextEdit]:
     """Put the prefix on each op of an unknown dialect that has regions."""
     if not re.search(rb"\(\s*+[{/]", text):
         return
@@ -44,7 +44,7 @@ def disguising_edits(text: bytes, context: Any) -> Iterator[Edit]:
         if masked[after] == ord("<"):
             after = skip_space(masked, closer(masked, after) + 1)
         if _REGIONS.match(masked, after):
-            yield Edit(start, start + 1, b'"' + PREFIX.encode())
+            yield TextEdit(start, start + 1, b'"' + PREFIX.encode())
 
 
 def without_disguises(printed: bytes) -> bytes:

@@ -48,7 +48,7 @@ def try_in_a_child(action: Callable[[], object], size: int, *, crash: InputError
             raise InputError(f"cannot start a process to try the file in: {error.strerror}", crash.location) from None
         if not answer[0]:
             if status == -signal.SIGALRM:
-                raise InputError(f"MLIR was not done with this after {seconds * _WALL_FACTOR} s", crash.location)
+                raise InputError(f"MLIR did not finish within {seconds * _WALL_FACTOR} s", crash.location)
             raise crash
         failure = marshal.loads(answer[1:])
     if failure:
@@ -60,7 +60,7 @@ def _answer(action: Callable[[], object], answer: mmap.mmap) -> None:
     """Write the error that `action` raises, or None, and then set the first byte to say that the answer is whole."""
     failure = None
     try:
-        # What fits in a part of the stack is sure to fit in the whole, whatever is done with it later.
+        # A quarter of the stack leaves a margin for whatever the parent later does with the module.
         on_new_stack(STACK_BYTES // 4, action)
     except DfxError as error:
         failure = (error.message, *(error.location or ()))
@@ -110,7 +110,7 @@ def _be_the_child(work: Callable[[], None], tie: Callable[[], None] | None, seco
 
 
 def _confine(seconds: int, memory: int) -> None:
-    """Keep a damaged length from taking all memory or time, and a crash from leaving anything behind."""
+    """Limit the child's memory and time, and suppress core dumps and crash messages."""
     signal.signal(signal.SIGALRM, signal.SIG_DFL)  # the kernel then ends the process, whatever it is doing
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])
     signal.alarm(seconds * _WALL_FACTOR)

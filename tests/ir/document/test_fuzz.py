@@ -30,7 +30,7 @@ def use(data):
         location = error.location
     else:
         output = written(document)
-        layout = document.layout()
+        layout = document.source_map()
         assert document.is_bytecode or written(load(output)) == output
         assert [op.name for op in all_ops(layout.module.operation)] == [
             op.name for op in all_ops(document.module.operation)
@@ -61,7 +61,7 @@ def test_formatting_changes_no_name(text, seed):
     shuffled = "".join(token + generator.choice(GAPS) for token in TOKEN.findall(text))
     document = load(shuffled)
     assert written(document) == written(load(text))
-    layout, plain = document.layout(), load(text).layout()
+    layout, plain = document.source_map(), load(text).source_map()
     lines = shuffled.encode().split(b"\n")
     for op, same in zip(all_ops(layout.module.operation)[1:], all_ops(plain.module.operation)[1:], strict=True):
         assert layout.result_names(op) == plain.result_names(same)

@@ -40,13 +40,13 @@ def argument_names(layout):
 
 
 def test_names_in_odd_formatting():
-    layout = load(ODD).layout()
+    layout = load(ODD).source_map()
     assert result_names(layout) == ["%a", "%b.2", "%low", "%high", "%pair#0", "%pair#1", "%7", "%last"]
     assert argument_names(layout) == ["%first", "%flag", "%out", "%i", "%x", "%y", "%before", "%after"]
 
 
 def test_positions_ignore_explicit_locations():
-    layout = load(ODD).layout()
+    layout = load(ODD).source_map()
     assert str(layout.position(ops_named(layout.module, "scf.for")[0])) == place_of(ODD, "scf.for")
     assert str(layout.position(ops_named(layout.module, "arith.addi")[0])) == place_of(ODD, '"arith.addi')
     assert str(layout.position(blocks(layout)[3].arguments[0])) == place_of(ODD, "%out")
@@ -54,10 +54,10 @@ def test_positions_ignore_explicit_locations():
 
 def test_names_and_positions_in_edited_text():
     text = " ".join(ENZYME.split())
-    layout = load(text).layout()
+    layout = load(text).source_map()
     assert result_names(layout) == ["%0", "%5", "%1", "%2", "%3", "%4"]
     assert str(layout.position(blocks(layout)[-1].arguments[0])) == place_of(text, "%arg4")
-    assert result_names(load(MLIR_22).layout()) == ["%a", "%x", "%y", "%s"]
+    assert result_names(load(MLIR_22).source_map()) == ["%a", "%x", "%y", "%s"]
 
 
 def test_arguments_of_execution_regions():
@@ -66,7 +66,7 @@ def test_arguments_of_execution_regions():
         stream.yield %inner : !stream.resource<*>{%n}
       } => !stream.timepoint
       util.return
-    }""").layout()
+    }""").source_map()
     assert (result_names(layout), argument_names(layout)) == (["%out", "%done"], ["%r", "%n", "%inner"])
 
 
@@ -75,25 +75,25 @@ def test_an_implied_op_does_not_take_its_parents_names():
       %sum = stablehlo.reduce(%t init: %z) applies stablehlo.add across dimensions = [0]
           : (tensor<4xf32>, tensor<f32>) -> tensor<f32>
       return
-    }""").layout()
+    }""").source_map()
     assert (result_names(layout), argument_names(layout)) == (["%sum"], ["%t", "%z", None, None])
 
 
 def test_the_layout_is_of_the_module_as_read():
     document = load(MLIR_22)
     ops_named(document.module, "llvm.load")[0].erase()
-    assert "%y" in result_names(document.layout())
+    assert "%y" in result_names(document.source_map())
 
 
 def test_bytecode_has_the_printers_names():
-    assert result_names(load(written(load(ENZYME), bytecode=True)).layout()) == ["%0", "%5", "%1", "%2", "%3", "%4"]
+    assert result_names(load(written(load(ENZYME), bytecode=True)).source_map()) == ["%0", "%5", "%1", "%2", "%3", "%4"]
 
 
 def test_a_layout_leaves_the_resources_alone():
     document = load("""func.func @f() { %w = arith.constant dense_resource<w> : tensor<1xi32> return }
 {-# dialect_resources: {builtin: {w: "0x0400000007000000"}} #-}""")
     before = written(document)
-    assert result_names(document.layout()) == ["%w"]
+    assert result_names(document.source_map()) == ["%w"]
     assert written(document) == before
 
 
@@ -102,7 +102,7 @@ WEIGHTS = f'dense<"0x{"01000000" * 1024}02000000">'
 
 def test_weights_are_not_parsed_again_and_move_no_column():
     text = f"func.func @f() {{ %w = arith.constant {WEIGHTS} : tensor<1025xi32> %x = arith.constant true return }}"
-    layout = load(text).layout()
+    layout = load(text).source_map()
     weights, after = ops_named(layout.module, "arith.constant")
     assert "__elided__" in str(weights)
     assert (str(layout.position(after)), result_names(layout)) == (place_of(text, "arith.constant true"), ["%w", "%x"])
@@ -117,4 +117,4 @@ def test_weights_that_a_verifier_needs_are_parsed_again():
     ^end:
       return
     }}"""
-    assert result_names(load(text).layout()) == ["%x"]
+    assert result_names(load(text).source_map()) == ["%x"]

@@ -21,7 +21,7 @@ def work(data):
     for bytecode in (True, False):
         document = read(data, "in.mlir")
         document.verify()
-        document.layout()
+        document.source_map()
         with_deep_stack(lambda: document.module.operation.clone(ip=False).erase())
         file = io.BytesIO()
         document.write(file, bytecode=bytecode)

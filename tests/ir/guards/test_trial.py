@@ -33,7 +33,7 @@ def test_a_crash_is_an_error():
 def test_a_child_that_only_waits_is_ended(monkeypatch):
     monkeypatch.setattr(trial, "_CPU_SECONDS", 1)
     monkeypatch.setattr(trial, "_WALL_FACTOR", 1)
-    with pytest.raises(InputError, match=r"in\.mlir: error: MLIR was not done with this after 1 s"):
+    with pytest.raises(InputError, match=r"in\.mlir: error: MLIR did not finish within 1 s"):
         trial.try_in_a_child(lambda: time.sleep(100), 0, crash=CRASH)
 
 

@@ -1,4 +1,4 @@
-"""Where the ops and values of a module stand in the user's text, and what they are called there."""
+"""Recovers the positions and names that the ops and values of a module have in the user's text."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _RESULT = rb"%%%s(?:\s*+:\s*+\d+)?" % _NAME
 _PLACED_LATE = "stablehlo.reduce"  # its parser gives it the location of the token after its name
 
 
-class Layout:
+class SourceMap:
     """A second parse of a text, never edited, in which every location is the place in that text.
 
     MLIR forgets names as it parses. But an op's location is where its name is written, just after those of its
@@ -30,7 +30,7 @@ class Layout:
         self._shortened = without_weights(text)
         try:
             self._parse(context)
-        except InputError:  # an op's verifier wants the elements of its constant
+        except InputError:  # a verifier needs the elements of a constant that was elided
             self._shortened = Source(text)
             self._parse(context)
 
