@@ -149,7 +149,9 @@ def declared_type(facts: Facts, function: Op, index: int, *, is_result: bool) ->
     listed = facts.shared(_declarations)
     if function not in listed:
         declaration = function.attribute("iree.reflection", {}).get("iree.abi.declaration", "")
-        listed[function] = [re.split(r"(?:^|\(|, )%[^\s:]+: ", side)[1:] for side in declaration.partition(") -> (")[::2]]
+        listed[function] = [
+            re.split(r"(?:^|\(|, )%[^\s:]+: ", side)[1:] for side in declaration.partition(") -> (")[::2]
+        ]
     types = listed[function][is_result]
     found = re.match(r"tensor<[\w?]+(<\w+>)?>", types[index]) if index < len(types) else None
     return facts.program.type(re.sub(r"(?<=[x<])[su]i(?=\d)", "i", found[0])) if found else None

@@ -142,7 +142,9 @@ def _shared_at(facts: Facts, end: Op, function: Op) -> Iterator[SharedResult]:
             yield SharedResult(end, index, type, f"may share its buffer with result {min(others)}", can_be_donated)
         elif Held.PARAMETER in same:
             yield SharedResult(end, index, type, Held.PARAMETER.value, can_be_donated)
-        elif can_be_donated and (arguments := [each.index for each in same if isinstance(each, Value) and each in kept]):
+        elif can_be_donated and (
+            arguments := [each.index for each in same if isinstance(each, Value) and each in kept]
+        ):
             yield SharedResult(end, index, type, f"may be the buffer of argument {min(arguments)}", can_be_donated)
         else:
             owners |= dict.fromkeys(same & {facts.shared(Handles).root(view), Held.OUTSIDE}, index)

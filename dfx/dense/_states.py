@@ -9,7 +9,7 @@ from dfx._errors import describe
 from dfx.dense._equations import Analysis, Equations, Place
 from dfx.explorer import Segment
 from dfx.ir import Op
-from dfx.solver import OPTIONAL, Element, ElementError, Lattice, Resolution, Solver
+from dfx.solver import Element, ElementError, Lattice, Solver
 
 _SHORT = 8
 
@@ -45,19 +45,11 @@ class StateElement(Element[Any]):
     passed: Sequence[Any] | None = None
     """The states at the points of a short Segment, as of its last update. A longer one is replayed."""
 
-    def ask(self, kind: Any, key: Any, resolution: Resolution = OPTIONAL) -> Any:
-        """Every edge asks for a neighbour's state, which needs no locating and no exporting."""
-        other = self._solver._stages[kind].elements.get(key) if kind is type(self) else None
-        if other is None:
-            return super().ask(kind, key, resolution)
-        if other._askers is None:
-            other._askers = {}
-        other._askers[self] = False
-        return other.assumed
-
     def update(self) -> None:
         equations = self._solver.shared(Solutions)[self.analysis].solving
-        equations.analysis._reader = self
+        analysis = equations.analysis
+        outer = analysis._reader, analysis._current_op  # an `ask` may run another of these updates
+        analysis._reader = self
         segment, done = (self.position, None) if type(self.position) is Segment else self.position
         try:
             if done:
@@ -73,6 +65,7 @@ class StateElement(Element[Any]):
             raise
         except Exception as error:
             raise blame(equations, segment, error) from error
+        analysis._reader, analysis._current_op = outer
         self.join(state)
 
 

@@ -23,7 +23,7 @@ class RuleBroken(Exception):
 
 
 def blame(element: Any, error: Exception) -> ElementError:
-    """The error to raise for one that an element's own code raised."""
+    """Wrap an exception from an element's code in an ElementError that names the element and its position."""
     problem = describe(error).removeprefix(f"{RuleBroken.__name__}: ")
     place = getattr(element.position, "location", None)
     return ElementError(f"in {element._author} at {element.position}: {problem}", place)
@@ -172,6 +172,7 @@ class Element(State[T]):
     _initialized = False
     _published: T
     _returned: T
+    _resolved: dict[Any, dict[Any, Element[Any]]] = {}  # noqa: RUF012 - replaced by its stage's `inputs`
     _edges: list[StandingEdge] | None = None
     _askers: dict[Element[Any], bool] | None = None
 
@@ -192,13 +193,6 @@ class Element(State[T]):
     def update(self) -> T | None:
         """Runs after `initialize`, and again when something it asked for changes. May return the value it found."""
         return None
-
-    def rank(self) -> Any:
-        """Override this to replace the solver's order: of the waiting elements of one kind, the lowest rank runs first.
-
-        The solver then cannot tell where the cycles are, so each element of an infinite lattice widens.
-        """
-        return 0
 
     def widen(self, old: T, new: T) -> T:
         """The lattice's `widen`. Override it to use what is known about the position."""
@@ -256,7 +250,9 @@ class Element(State[T]):
 
     def join(self, value: T, because: str = "", at: object = None) -> None:
         """Give up assuming anything better than `value`."""
-        State.join(self, value)
+        lattice = self.lattice  # State.join, inlined because every update comes here
+        value = lattice.join(self.assumed, value)
+        self.assumed = value if self.known is lattice.worst else lattice.clamp(value, self.known)
 
     def know(self, value: T) -> None:
         if self._initialized:
@@ -291,12 +287,20 @@ class Element(State[T]):
         """The other element's answer so far. `update` runs again when it changes."""
         if not self._initialized:
             raise RuleBroken("`initialize` runs only once, so it cannot `ask`; use `inherit`, `final` or `update`")
-        other = self._solver._dependency(self, kind, key)
-        if other._askers is None:
-            other._askers = {}
-        required = other._askers[self] = resolution is REQUIRED or other._askers.get(self, False)
-        if required and not other.is_valid:
-            self.indicate_pessimistic_fixpoint()
+        try:
+            other = self._resolved[kind].get(key)
+        except (KeyError, TypeError):
+            other = None
+        if other is None:
+            other = self._solver._dependency(self, kind, key)
+        if (askers := other._askers) is None:
+            askers = other._askers = {}
+        if resolution is REQUIRED:
+            askers[self] = True
+            if not other.is_valid:
+                self.indicate_pessimistic_fixpoint()
+        elif self not in askers:
+            askers[self] = False
         answer: Answer = other.answer
         return answer
 

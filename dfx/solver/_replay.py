@@ -28,8 +28,9 @@ Kind = type[Element[Any]]
 
 
 class Replay:
-    """`find` gives the solved element for a key. Only those in `visible` show their answers to `ask`; None means all.
+    """Runs a copy of a solved element from its best value, and changes nothing in the solver.
 
+    `find` gives the solved element for a key. Only those in `visible` show their answers to `ask`; None means all.
     The standing edges are recorded, and not followed.
     """
 
@@ -96,6 +97,7 @@ class _Solver(Solving, Protocol):
     _budget: float
     _stages: dict[type[Element[Any]], Stage]
     _running: list[Element[Any]]
+    _busy: set[Stage]
 
 
 _MOST_NARROWINGS = 8  # of one element
@@ -106,13 +108,13 @@ class _Unsolved(BaseException):
 
 
 def narrow(solver: _Solver, stages: Sequence[Stage]) -> None:
-    """`stages` have nothing left to do. The dependents in other stages are narrowed when those are next solved."""
+    """Narrow the widened elements of `stages`, which are solved. Dependents in other stages wait for their turn."""
     by_kind = {stage.kind: stage for stage in stages}
     heap: list[tuple[int, int, Element[Any]]] = []
     tickets = count()
 
     def find(kind: Kind, key: Any) -> Element[Any]:
-        found = by_kind[kind].elements.get(kind.locate(solver, key)) if kind in by_kind else None
+        found = by_kind[kind].by_position.get(kind.locate(solver, key)) if kind in by_kind else None
         if found is None or found._todo:
             raise _Unsolved
         return found
@@ -132,14 +134,15 @@ def narrow(solver: _Solver, stages: Sequence[Stage]) -> None:
         element._narrowings += 1
         for dependent in element._dependents():
             dependent._returned = dependent.lattice.best  # its `update` may now return less than it did
-            if dependent not in (waiting := solver._stages[type(dependent)].to_narrow):
-                waiting[dependent] = None
+            if dependent not in (stage := solver._stages[type(dependent)]).to_narrow:
+                stage.to_narrow[dependent] = None
+                solver._busy.add(stage)
                 if type(dependent) in by_kind:
                     heappush(heap, (dependent._order or 0, next(tickets), dependent))
 
 
 def _narrowed(solver: _Solver, element: Element[Any], find: Any) -> Any:
-    """A better value for `element`, or None."""
+    """Return a better value for `element`, or None."""
     solver._running.append(element)
     try:
         replay = Replay(element, find)

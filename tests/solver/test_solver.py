@@ -1,3 +1,4 @@
+import contextlib
 import math
 import warnings
 from itertools import pairwise
@@ -65,7 +66,9 @@ def test_a_budget_gives_sound_answers_and_exact_ones_where_it_sufficed(graph, bu
     for state, exact in zip(states, naive_solver.solve(graph), strict=True):
         assert state.assumed & exact == exact
         assert state.cut_short or state.assumed == exact
-    assert [warning.category for warning in caught] == [BudgetWarning] * any(state.cut_short for state in states)
+    assert [warning.category for warning in caught] == (
+        [BudgetWarning] if any(state.cut_short for state in states) else []
+    )
 
 
 @given(naive_solver.graphs())
@@ -104,6 +107,45 @@ def test_long_chains_need_no_recursion_and_linear_work():
         assert solver.updates <= 2 * 20_001
 
 
+def test_elements_that_are_asked_for_after_their_inputs_run_once():
+    solver = Solver()
+    assert [state.assumed for state in solver.states(Asking, range(0, 1000, 5))] == [False] * 200
+    assert solver.updates == 996
+
+
+def test_an_element_cannot_hide_the_error_of_one_that_it_asks():
+    class Broken(Element):
+        lattice = Boolean()
+
+        def update(self):
+            return 1 // 0
+
+    class Catching(Element):
+        lattice = Boolean()
+
+        def update(self):
+            with contextlib.suppress(Exception):
+                return self.ask(Broken, 0)
+
+    with pytest.raises(ElementError, match="in Broken at 0"):
+        Solver()[Catching, 0]
+
+
+def test_what_is_known_limits_an_element_before_any_other_reads_it():
+    class Late(Element):
+        lattice = BitInteger(2)
+
+        def initialize(self):
+            if self.position == "limited":
+                self.join(0b11)
+                self.inherit(Late, "heir")
+                self.know(0b01)
+            else:
+                self.inherit(Late, "limited")
+
+    assert [state.assumed for state in Solver().states(Late, ["limited", "heir"])] == [0b01, 0b01]
+
+
 def test_many_inputs_cost_one_push_each():
     solver = Solver(lambda number: range(5000) if number < 0 else [number - 1] if number else [])
     assert solver[Inheriting, -1] is False
@@ -111,7 +153,7 @@ def test_many_inputs_cost_one_push_each():
 
 
 def test_why_gives_the_shortest_chain_and_folds_a_long_one():
-    solver = Solver(lambda number: [number - 1, number // 2] if 0 < number < 100 else [number - 1] * (number > 0))
+    solver = Solver(lambda number: [number - 1, number // 2] if 0 < number < 100 else [number - 1] if number else [])
     assert [step.position for step in solver.why(Inheriting, 9).steps] in ([9, 4, 2, 1, 0], [9, 4, 3, 1, 0])
     assert str(solver.why(Inheriting, 1)) == "Inheriting of 1 is false\n  1 follows\n  0 is the end"
     long = solver.why(Inheriting, 200)
@@ -164,7 +206,7 @@ def test_a_cycle_through_final_is_an_error(start):
 @pytest.mark.parametrize(
     ("methods", "message"),
     [
-        ({"update": lambda self: int(self.ask(Asking, 3))}, "moved the wrong way, from 0b1 to 0b0"),
+        ({"update": lambda self: int(self.ask(Asking, 300))}, "moved the wrong way, from 0b1 to 0b0"),
         ({"update": lambda self: self.indicate_optimistic_fixpoint()}, "known is fixed"),
         ({"update": lambda self: setattr(self, "known", 0)}, "known is fixed"),
         ({"update": lambda self: self.inherit(Asking, 1)}, "declared in `initialize`"),
