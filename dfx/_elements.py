@@ -90,7 +90,6 @@ class ProgramElement(Element[T]):
     def annotations(cls, facts: Facts) -> Iterable[Annotation]:
         """What the page of `dfx report` shows. By default, the columns of `describe` at each value or op."""
         keys = [key for key in cls.positions(facts) if isinstance(key, Value | Op | Block)]
-        facts.states(cls, keys)
         for key in keys:
             columns = cls.describe(facts, key)
             lines = [["" if name == cls.name else f"{name}: ", _worded(cell)] for name, cell in columns.items()]

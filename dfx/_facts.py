@@ -60,5 +60,7 @@ def solve(
     """
     facts = Facts(program, dialects=dialects, actions=actions, budget=budget)
     for kind in kinds:
-        facts.states(kind)
+        facts._stage(kind)  # refuses what is not an element
+        for key in kind.positions(facts):
+            facts[kind, key]  # unlike `states`, this takes shortcuts
     return facts

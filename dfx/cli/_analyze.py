@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import json
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from dfx._errors import blamed
@@ -54,28 +55,25 @@ def _section(title: str, rows: Sequence[Mapping[str, Any]] | str) -> str:
 
 
 def analysis_rows(facts: Facts, kind: type[ProgramElement[Any]]) -> list[dict[str, Any]]:
+    from dfx.ir import Block, Op, Value
+
     with blamed(kind.__name__):
-        keys = list(kind.positions(facts))
-        facts.states(kind, keys)
-    rows = []
+        keys: list[Any] = list(kind.positions(facts))
+    function_name, rows = cache(facts.program.function_name), []
     for key in keys:
+        row: dict[str, Any]
+        if isinstance(key, (Value, Op)):
+            column = "value" if isinstance(key, Value) else "op"
+            row = {"function": function_name(key.function), column: key.name, "line": key.location.line or None}
+        elif isinstance(key, Block):
+            row = {"function": function_name(key.function), "block": key.index, "of": key.parent.name}
+            row["line"] = key.location.line or None
+        else:
+            row = {"position": str(key)}
         try:
-            rows.append(_place(facts, key) | kind.describe(facts, key))
+            row.update(kind.describe(facts, key))
         except Exception:
             with blamed(f"{kind.__name__} at {key}", getattr(key, "location", None)):
                 raise
+        rows.append(row)
     return rows
-
-
-def _place(facts: Facts, key: Any) -> dict[str, Any]:
-    from dfx.ir import Block, Op, Value
-
-    if isinstance(key, Value):
-        what: dict[str, Any] = {"value": key.name}
-    elif isinstance(key, Op):
-        what = {"op": key.name}
-    elif isinstance(key, Block):
-        what = {"block": key.index, "of": key.parent.name}
-    else:
-        return {"position": str(key)}
-    return {"function": facts.program.function_name(key.function), **what, "line": key.location.line or None}

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any
+
+_WIDEST = 48
 
 
 def printable(text: str) -> str:
@@ -12,19 +15,23 @@ def printable(text: str) -> str:
 
 
 def format_table(rows: Sequence[Mapping[str, Any]]) -> str:
-    columns = list(dict.fromkeys(column for row in rows for column in row))
-    if not columns:
-        return ""
-    lines = [columns, *([_cell(row.get(column)) for column in columns] for row in rows)]
+    columns = [[name, *_cells([row.get(name) for row in rows])] for name in dict.fromkeys(chain.from_iterable(rows))]
     # One very long cell should not push its whole column off the screen.
-    widths = [min(max(map(len, cells)), 48) for cells in zip(*lines, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+    line = "  ".join(f"%-{min(max(map(len, cells)), _WIDEST)}s" for cells in columns)
+    return "\n".join([(line % cells).rstrip() for cells in zip(*columns, strict=True)])
+
+
+def _cells(values: list[Any]) -> list[str]:
+    """A table may have 100,000 rows, so plain text and numbers take no call."""
+    cells = [each if type(each) is str else str(each) if type(each) is int else _cell(each) for each in values]
+    return cells if "".join(cells).isprintable() else list(map(printable, cells))
 
 
 def _cell(value: Any) -> str:
-    """A list can bring its own `separator`."""
-    if isinstance(value, list | tuple):
-        return getattr(value, "separator", ", ").join(map(_cell, value)) or "-"
+    if value is None:
+        return "-"
     if isinstance(value, bool):
         return "yes" if value else "no"
-    return "-" if value is None else printable(str(value))
+    if isinstance(value, list | tuple):  # a list may have its own `separator`
+        return getattr(value, "separator", ", ").join(map(_cell, value)) or "-"
+    return str(value)

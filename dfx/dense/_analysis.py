@@ -9,8 +9,7 @@ from typing import Any, ClassVar, TypeVar
 from dfx._elements import OpElement
 from dfx._errors import InputError
 from dfx._facts import Facts
-from dfx.dense._equations import Equations
-from dfx.dense._states import Lifted, Solutions, StateElement
+from dfx.dense._equations import Equations, Lifted, Solution, Solutions, StateElement
 from dfx.dialects import Runs
 from dfx.explorer import Edge, EdgeKind, Point
 from dfx.ir import Block, Op, Value
@@ -40,7 +39,7 @@ class Dense(OpElement[T]):
         super().__init_subclass__(**options)
         if isinstance(lattice := getattr(cls, "lattice", None), Lattice):
             cls._states = type(cls.__name__, (StateElement,), {"lattice": Lifted(lattice), "analysis": cls})
-            cls.shortcut = classmethod(_state_at)  # type: ignore[assignment, method-assign]
+            cls.shortcut = classmethod(_shortcut)  # type: ignore[assignment, method-assign]
             holds_values = isinstance(lattice, SetOf | Map) and lattice.type is Value
             drop = PersistentSet.__sub__ if isinstance(lattice, SetOf) else PersistentMap.without
             cls._drop = staticmethod(drop) if holds_values else None
@@ -116,9 +115,9 @@ class Dense(OpElement[T]):
 
     @classmethod
     def describe(cls, facts: Facts, key: Any) -> dict[str, Any]:
-        op = cls.locate(facts, key).op
-        points = {"before": Point.before(op), "after": Point.after(op)}
-        return {side: _shown(cls, facts, point) for side, point in points.items()}
+        facts._check_usable()
+        op = key if type(key) is Op and key.block else cls.locate(facts, key).op
+        return {"before": _shown(cls, facts, op, False), "after": _shown(cls, facts, op, True)}
 
     @classmethod
     def explain(cls, facts: Facts, key: Any, part: Any = None) -> Explanation:
@@ -126,7 +125,7 @@ class Dense(OpElement[T]):
         from dfx.dense._causes import explain
 
         point = cls.locate(facts, key)
-        return Explanation(f"{cls.__name__} {point} is {_shown(cls, facts, point)}", explain(cls, facts, point, part))
+        return Explanation(f"{cls.__name__} {point} is {_shown(cls, facts, *point)}", explain(cls, facts, point, part))
 
 
 class Forward(Dense[T]):
@@ -151,14 +150,22 @@ def _unlifted(lattice: Lattice[T], state: T | None) -> T:
     return lattice.best if state is None else lattice.join(lattice.best, state)
 
 
-def _state_at(kind: type[Dense[Any]], facts: Facts, key: Any) -> Any:
-    """A final answer needs no element of its own."""
-    solution = facts.shared(Solutions)[kind]
-    if type(key) is not Op or (state := solution.before.get(key)) is None:
-        segment, before = facts.explorer.control_flow.place(kind.locate(facts, key))
-        state = solution.state_at(segment, before if kind._is_forward else len(segment.ops) - before)
+def _final_state(kind: type[Dense[Any]], facts: Facts, solution: Solution, op: Op, is_after: bool) -> Any:
+    """The state before or after `op`, or None if no path leads there. It needs no element of its own."""
+    if (state := solution.beside[is_after].get(op)) is None:
+        state = solution.state_at(*solution.solved.place(kind.locate(facts, Point(op, is_after))))
+    return state
+
+
+def _shortcut(kind: type[Dense[Any]], facts: Facts, key: Any) -> Any:
+    op, is_after = (key, False) if type(key) is Op else kind.locate(facts, key)
+    state = _final_state(kind, facts, facts.shared(Solutions)[kind], op, is_after)
     return kind.lattice.export(_unlifted(kind.lattice, state))
 
 
-def _shown(kind: type[Dense[Any]], facts: Facts, point: Point) -> str:
-    return str(facts.state(kind, point)) if kind.is_reached(facts, point) else "unreachable"
+def _shown(kind: type[Dense[Any]], facts: Facts, op: Op, is_after: bool) -> str:
+    if facts._has_budget:  # replaying a segment would not count against it
+        point = Point(op, is_after)
+        return str(facts.state(kind, point)) if kind.is_reached(facts, point) else "unreachable"
+    solution = facts.shared(Solutions)[kind]
+    return solution.show(_final_state(kind, facts, solution, op, is_after))

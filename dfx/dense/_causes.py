@@ -9,8 +9,7 @@ from itertools import islice, pairwise
 from typing import Any
 
 from dfx._facts import Facts
-from dfx.dense._equations import Analysis, Equations, Place
-from dfx.dense._states import FinalAnswers, Solutions, equations_of
+from dfx.dense._equations import Analysis, Equations, FinalAnswers, Place, Solutions, equations_of
 from dfx.explorer import Edge, Point, Segment
 from dfx.graphs import shortest_path
 from dfx.ir import Op
@@ -80,7 +79,7 @@ class _Search:
         assert node
         (segment, done), part, equations = node[0], self._parts[node[1]], self._equations
         if done:
-            op, state = equations.ops(segment)[done - 1], self._solution.state_at(segment, done - 1)
+            op, state = equations.op_before(segment, done), self._solution.state_at(segment, done - 1)
             ways = [(Place(segment, done - 1), state, partial(equations.through, (op,)), op, "here")]
         else:
             if self._covers(equations.boundary(segment), part):

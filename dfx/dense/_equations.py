@@ -1,7 +1,8 @@
-"""The dataflow equations of one analysis, written once for both directions.
+"""The dataflow equations of a dense analysis, written once for both directions, and the elements that solve them.
 
-"Earlier" and "later" follow the analysis, so for a backward one the end of a segment is its earliest point. A state of
-None says that no path leads there.
+There is one element for each segment, and one for each point that another element asks about. "Earlier" and "later"
+follow the analysis, so for a backward one the end of a segment is its earliest point. A state of None says that no
+path leads there.
 """
 
 from __future__ import annotations
@@ -9,10 +10,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol
 
+from dfx._errors import describe
 from dfx.dialects import Role
 from dfx.explorer import Edge, EdgeKind, Explorer, Point, Segment
 from dfx.ir import Op
-from dfx.solver import Lattice
+from dfx.solver import Element, ElementError, Lattice, Solver
 
 
 class Analysis(Protocol):
@@ -61,6 +63,10 @@ class Equations:
 
     def ops(self, segment: Segment) -> Sequence[Op]:
         return segment.ops if self._is_forward else segment.ops[::-1]
+
+    def op_before(self, segment: Segment, done: int) -> Op:
+        """The last of the `done` earliest ops."""
+        return segment.ops[done - 1 if self._is_forward else -done]
 
     def place(self, point: Point) -> Place:
         segment, before = self._explorer.control_flow.place(point)
@@ -130,3 +136,163 @@ class Equations:
             return ()
         calls = (edge for call in self._explorer.calls_to(function) for edge in graph.call_edges(call))
         return [edge for edge in calls if (edge.target if self._is_forward else edge.source) is segment]
+
+
+_SHORT = 8
+
+
+class Lifted(Lattice[Any]):
+    """A lattice with None below it, for the points that no path leads to."""
+
+    def __init__(self, states: Lattice[Any]) -> None:
+        self._states = states
+        self.best, self.worst, self.patience = None, states.worst, states.patience
+
+    def join(self, a: Any, b: Any, /) -> Any:
+        return a if b is None else self._states.join(self._states.best if a is None else a, b)
+
+    def covers(self, a: Any, b: Any, /) -> bool:
+        return b is None or (a is not None and self._states.covers(a, b))
+
+    def widen(self, old: Any, new: Any, /) -> Any:
+        return new if old is None else self._states.widen(old, new)
+
+    def narrow(self, old: Any, new: Any, /) -> Any:
+        return old if new is None else self._states.narrow(old, new)
+
+    def show(self, value: Any, /) -> str:
+        return "unreachable" if value is None else self._states.show(value)
+
+
+class StateElement(Element[Any]):
+    """At a Segment, the state at its latest point. At a Place, the state there, from that at the place before."""
+
+    analysis: ClassVar[type[Analysis]]
+    _solver: Solver
+    passed: Sequence[Any] | None = None
+    """The states at the points of a Segment, as of its last update. A long one is replayed when it is wanted."""
+
+    def update(self) -> None:
+        solution = self._solver.shared(Solutions)[self.analysis]
+        equations = solution.solving
+        analysis = equations.analysis
+        outer = analysis._reader, analysis._current_op  # an `ask` may run another of these updates
+        analysis._reader = self
+        segment, done = (self.position, None) if type(self.position) is Segment else self.position
+        try:
+            if done:
+                state = self.ask(type(self), Place(segment, done - 1))
+                state = equations.through([equations.op_before(segment, done)], state)
+            elif done == 0:
+                state = equations.earliest(segment)
+            else:
+                state = equations.earliest(segment)
+                passed = self.passed = [state] if len(segment.ops) <= _SHORT or segment is solution.wanted else None
+                state = equations.through(equations.ops(segment), state, passed)
+        except ElementError:
+            raise
+        except Exception as error:
+            raise blame(equations, segment, error) from error
+        analysis._reader, analysis._current_op = outer
+        self.join(state)
+
+
+class Solution:
+    """One analysis in one solver. The user's methods run on two instances: one while it is solved, and one after."""
+
+    def __init__(self, kind: type[Analysis], solver: Solver) -> None:
+        self._kind, self._solver = kind, solver
+        self.solving = equations_of(kind, solver, None)
+        self.solved = equations_of(kind, solver, FinalAnswers(solver))
+        self._states: dict[Segment, Sequence[Any] | None] = {}
+        """The states at the points of each solved segment; None until it is replayed."""
+        self.beside: tuple[dict[Op, Any], dict[Op, Any]] = {}, {}
+        """The states before and after the ops of those segments. The point after a last op may be in another."""
+        self.wanted: Segment | None = None
+        """The segment for whose points its function is being solved."""
+        self._last_shown: tuple[Any, str] = None, "unreachable"
+
+    def state_at(self, segment: Segment, done: int) -> Any:
+        """The final state at a place. A segment is replayed only once, and to its end."""
+        if segment not in self._states:
+            self._solve_around(segment)
+        if (states := self._states[segment]) is None:
+            states = self._keep(segment, self._replay(segment))
+        return states[done] if states[0] is not None else None
+
+    def show(self, state: Any) -> str:
+        """A table shows most states twice in a row: after one op, and before the next."""
+        last, text = self._last_shown
+        if state is not last:
+            lattice = self._kind._states.lattice
+            self._last_shown = _, text = state, lattice.show(lattice.join(None, state))
+        return text
+
+    def _keep(self, segment: Segment, states: Sequence[Any]) -> Sequence[Any]:
+        self._states[segment] = states
+        in_text_order = states if self._kind._is_forward else states[::-1]
+        self.beside[False].update(zip(segment.ops, in_text_order, strict=False))
+        self.beside[True].update(zip(segment.ops, in_text_order[1:-1], strict=False))
+        return states
+
+    def _replay(self, segment: Segment) -> list[Any]:
+        equations = self.solved
+        try:
+            states = [equations.earliest(segment)]
+            equations.through(equations.ops(segment), states[0], states)
+        except ElementError:
+            raise
+        except Exception as error:
+            raise blame(equations, segment, error) from error
+        return states
+
+    def _solve_around(self, segment: Segment) -> None:
+        """Solve the whole function of `segment`, in the analysis's direction so that most inputs are ready."""
+        graph, function = self.solved.analysis.explorer.control_flow, segment.block.function
+        segments = sorted(graph.segments(function) if function else (), key=_place_in_text)
+        segments = [*(segments if self._kind._is_forward else reversed(segments)), segment]
+        self.wanted = segment
+        for element in self._solver.states(self._kind._states, segments):
+            # Narrowing and a spent budget change the inputs without another update.
+            if element.passed and element.lattice.patience is None and element.assumed is not element.known:
+                self._keep(element.position, element.passed)
+            else:
+                self._states.setdefault(element.position, None)
+
+
+def _place_in_text(segment: Segment) -> int:
+    return (segment.ops[0] if segment.ops else segment.block.parent).index
+
+
+class Solutions(dict[type, Solution]):
+    def __init__(self, solver: Solver) -> None:
+        self._solver = solver
+
+    def __missing__(self, kind: type[Analysis]) -> Solution:
+        return self.setdefault(kind, Solution(kind, self._solver))
+
+
+class FinalAnswers:
+    """Stands in for the element that asks, once all is solved."""
+
+    def __init__(self, solver: Solver) -> None:
+        self._solver = solver
+
+    def ask(self, kind: Any, key: Any, resolution: object = None) -> Any:
+        return self._solver[kind, key]
+
+    def final(self, kind: Any, key: Any) -> Any:
+        return self.ask(kind, key)
+
+
+def equations_of(kind: type[Analysis], solver: Solver, reader: FinalAnswers | None) -> Equations:
+    """Make the equations on a new instance of the user's class, whose questions go to `reader`."""
+    analysis = kind(solver, None)
+    analysis._reader = reader
+    analysis._equations = Equations(analysis)
+    return analysis._equations
+
+
+def blame(equations: Equations, segment: Segment, error: Exception) -> ElementError:
+    at = equations.analysis._current_op or segment.block.parent
+    return ElementError(f"in {type(equations.analysis).__name__} at {at}: {describe(error)}", at.location)

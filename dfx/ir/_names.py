@@ -1,24 +1,62 @@
 """The user's names and positions for the ops and values of a snapshot, also after edits.
 
-The parser keeps no names. They are recovered, when first asked for, from a second parse of the file, whose
-ops and values pair up in order with those of the module as it was first read.
+The parser keeps no names, so they are recovered from the text when first asked for. In an unedited module with no
+`loc(...)`, MLIR's locations point at them. Everything else takes a second parse of the file, whose ops and values pair
+up in order with those of the module as it was first read.
 """
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from dfx._errors import Location, StaleError
-from dfx.ir._bindings import address_in
+from dfx.ir._bindings import address_in, ir
 from dfx.ir._diagnostics import source_of
 from dfx.ir._document import Document
+from dfx.ir._document.source_map import PLACED_LATE, VALUE_NAME
 from dfx.ir._guards.threads import MLIR_LOCK, lazy
 from dfx.ir._nodes import Op, Snapshot, Value
+from dfx.ir._text import Source
 from dfx.ir._types import TypeTable
 from dfx.ir._walker import take_snapshot
+
+
+class _Written(NamedTuple):
+    """What can be found without a second parse."""
+
+    places: dict[Op | Value, tuple[int, int]]
+    """The line and column of ops and block arguments."""
+    names: dict[Value, str]
+
+
+def _read_written(snapshot: Snapshot, text: bytes) -> _Written:
+    """Find the block arguments' names, and those of lone results whose op starts a line."""
+    places: dict[Op | Value, tuple[int, int]] = {}
+    names: dict[Value, str] = {}
+    starts, in_file, op_handle = Source(text).line_starts, ir.FileLineColLoc, ir.Operation._CAPICreate
+    statement = re.compile(rb'[ \t]*+(%%%s) = ("?([\w$.-]++))' % VALUE_NAME).match
+    for op in snapshot.ops:
+        location = op_handle(op._capsule).location
+        if type(location) is not in_file or op.name == PLACED_LATE:
+            continue
+        line, column = places[op] = location.start_line, location.start_col
+        if line and len(op.results) == 1 and (found := statement(text, start := starts[line - 1])):
+            # An implicit op has its parent's location, and the text may leave out an op's dialect.
+            written = found[3].decode()
+            if found.start(2) == start + column - 1 and (written == op.name or op.name.endswith(f".{written}")):
+                names[op.results[0]] = found[1].decode()
+    argument_name = re.compile(b"%" + VALUE_NAME).match
+    for argument in (argument for block in snapshot.blocks for argument in block.arguments):
+        location = argument._handle.location
+        if type(location) is in_file and location.start_line:
+            line, column = places[argument] = location.start_line, location.start_col
+            if found := argument_name(text, starts[line - 1] + column - 1):
+                names[argument] = found[0].decode()
+    return _Written(places, names)
 
 
 class Originals:
@@ -33,6 +71,14 @@ class Originals:
     @lazy
     def by_address(self) -> dict[int, Op | Value]:
         return {**self._first.values_by_address, **{address_in(op._capsule): op for op in self._first.ops}}
+
+    @lazy
+    def written(self) -> _Written:
+        document = self.document
+        with MLIR_LOCK:
+            if document.is_edited or not document.is_verbatim or document.has_locations:
+                return _Written({}, {})
+            return _read_written(self._first, document.text)
 
     @lazy
     def reparsed(self) -> Snapshot:
@@ -94,44 +140,41 @@ class NameTracker:
         address = self._original_address(model)
         return address and self.originals.by_address.get(address)
 
-    def _reparsed_op(self, op: Op) -> Op | None:
-        original = self.original(op)
-        return self.originals.reparsed.ops[original.index] if original else None
-
-    def _position(self, reparsed: Op | Value | None) -> Location | None:
-        document = self.originals.document
-        return None if reparsed is None or document.is_bytecode else document.source_map().position(reparsed._handle)
-
-    def position_in_text(self, subject: Op | Value) -> Location | None:
-        if isinstance(subject, Value) and isinstance(subject.owner, Op):
-            subject = subject.owner
+    def _reparsed(self, node: Op | Value) -> Any:
+        if (original := self.original(node)) is None:
+            return None
         originals = self.originals
-        reparsed = (
-            self._reparsed_op(subject)
-            if isinstance(subject, Op)
-            else originals.reparsed_values.get(self.original(subject))
-        )
-        return originals.document.source_map().position(reparsed._handle) if reparsed else None
+        return originals.reparsed.ops[original.index] if isinstance(node, Op) else originals.reparsed_values[original]
 
-    def op_location(self, op: Op) -> Location:
-        return self._position(self._reparsed_op(op)) or Location(self.originals.document.name)
+    def position_in_text(self, node: Op | Value) -> Location | None:
+        if isinstance(node, Value) and isinstance(node.owner, Op):
+            node = node.owner
+        document, places = self.originals.document, self.originals.written.places
+        if place := places.get(node) or places.get(self.original(node)):
+            return Location(document.name, *place) if place[0] else None
+        reparsed = self._reparsed(node)
+        return document.source_map().position(reparsed._handle) if reparsed else None
+
+    def location(self, node: Op | Value) -> Location:
+        document = self.originals.document
+        if not document.is_bytecode and (position := self.position_in_text(node)):
+            return position
+        return self.location(node.home) if isinstance(node, Value) else Location(document.name)
 
     def op_source(self, op: Op) -> Location | None:
         original = self.original(op)
         return self.originals.source(original) if original else None
 
     def op_symbol(self, op: Op) -> str | None:
-        current = self._reparsed_op(op) if op._snapshot.stale else op
+        current = self._reparsed(op) if op._snapshot.stale else op
         return current.symbol if current else None
 
-    def value_location(self, value: Value) -> Location:
-        if isinstance(value.owner, Op):
-            return self.op_location(value.owner)
-        reparsed = self.originals.reparsed_values.get(self.original(value))
-        return self._position(reparsed) or self.op_location(value.owner.parent)
-
     def value_name(self, value: Value) -> str:
-        reparsed = self.originals.reparsed_values.get(self.original(value))
+        names = self.originals.written.names
+        return names.get(value) or names.get(self.original(value)) or self._reparsed_name(value)
+
+    def _reparsed_name(self, value: Value) -> str:
+        reparsed: Value | None = self._reparsed(value)
         if reparsed and isinstance(reparsed.owner, Op):
             if reparsed.index < len(names := self.originals.result_names(reparsed.owner)):
                 return names[reparsed.index]

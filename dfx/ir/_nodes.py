@@ -69,15 +69,15 @@ class Value:
     @property
     def name(self) -> str:
         """The `%name` that the user wrote."""
-        return self._snapshot.names.value_name(self)
+        return self.owner._snapshot.names.value_name(self)
 
     @property
     def location(self) -> Location:
         """Where the user's file defines it."""
-        return self._snapshot.names.value_location(self)
+        return self.owner._snapshot.names.location(self)
 
     def __str__(self) -> str:
-        return self.name
+        return self.owner._snapshot.names.value_name(self)
 
     def __repr__(self) -> str:
         return f"<Value {self.name}: {self.type}>"
@@ -281,7 +281,7 @@ class Op:
     @property
     def location(self) -> Location:
         """Where it stands in the user's file."""
-        return self._snapshot.names.op_location(self)
+        return self._snapshot.names.location(self)
 
     @property
     def source(self) -> Location | None:
@@ -323,8 +323,7 @@ class Naming(Protocol):
     """What the user's file calls the ops and values of a snapshot, and where it has them."""
 
     def value_name(self, value: Value) -> str: ...
-    def value_location(self, value: Value) -> Location: ...
-    def op_location(self, op: Op) -> Location: ...
+    def location(self, node: Op | Value) -> Location: ...
     def op_source(self, op: Op) -> Location | None: ...
     def op_symbol(self, op: Op) -> str | None: ...
     def spelling(self, node: Op | Value, snapshot: Snapshot) -> str: ...

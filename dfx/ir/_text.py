@@ -150,7 +150,7 @@ class Source:
         return Source(apply(self.text, kept), self, kept) if kept else self
 
     def offset(self, line: int, column: int) -> int:
-        return self._line_starts[max(0, min(line, len(self._line_starts)) - 1)] + column - 1
+        return self.line_starts[max(0, min(line, len(self.line_starts)) - 1)] + column - 1
 
     def line(self, number: int) -> bytes:
         start = max(0, self.offset(number, 1))
@@ -172,7 +172,7 @@ class Source:
         return self._origin.users_column(line, max(1, offset - self._origin.offset(line, 1) + 1))
 
     @lazy
-    def _line_starts(self) -> list[int]:
+    def line_starts(self) -> list[int]:
         starts = [0]
         while start := self.text.find(b"\n", starts[-1]) + 1:  # a regular expression would be slow on long lines
             starts.append(start)
@@ -182,7 +182,7 @@ class Source:
     def _edited_lines(self) -> set[int]:
         starts, edits = self._placed_edits
         ends = (start + len(edit.replacement) for start, edit in zip(starts, edits, strict=True))
-        return {bisect_right(self._line_starts, offset) for offset in (*starts, *ends)}
+        return {bisect_right(self.line_starts, offset) for offset in (*starts, *ends)}
 
     @lazy
     def _placed_edits(self) -> tuple[list[int], list[TextEdit]]:

@@ -46,7 +46,7 @@ class PersistentMap(Mapping[K, V]):
         return _trie.get(self._root, key, default)
 
     def __iter__(self) -> Iterator[K]:
-        return (key for leaf in _trie.leaves(self._root) for key in leaf)
+        return _trie.keys(self._root)
 
     def __len__(self) -> int:
         return sum(map(len, _trie.leaves(self._root)))
@@ -134,7 +134,7 @@ class PersistentSet(Set[K], Generic[K]):
     def __iter__(self) -> Iterator[K]:
         if not self.is_finite:
             raise TypeError("this set holds everything, or nearly, so it cannot be listed")
-        return (item for leaf in _trie.leaves(self._root) for item in leaf)
+        return _trie.keys(self._root)
 
     def __len__(self) -> int:
         return sum(1 for _ in self)

@@ -35,6 +35,7 @@ class Solver:
     def __init__(self, context: Any = None, *, budget: int | None = None, shuffle: int | None = None) -> None:
         self.context = context
         self.updates = 0
+        self._has_budget = budget is not None
         self._budget = math.inf if budget is None else budget
         self._shuffle = shuffle
         self._deepest = _DEEPEST if shuffle is None else 0
@@ -133,7 +134,7 @@ class Solver:
         with self._lock:
             if kind not in self._stages:
                 stage = Stage(kind, self._shuffle)
-                if self._budget == math.inf and vars(kind).get("shortcut"):  # a subclass may find other answers
+                if not self._has_budget and vars(kind).get("shortcut"):  # a subclass may find other answers
                     self._answers[kind] = {}
                 self._stages[kind] = stage
             return self._stages[kind]

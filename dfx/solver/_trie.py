@@ -8,6 +8,7 @@ which makes each merge of control flow cost as much as the whole state.
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator
+from itertools import chain
 from typing import Any
 
 Leaf = dict[Any, Any]
@@ -103,6 +104,10 @@ def differences(a: Trie, b: Trie) -> list[Any]:
 
     merge(a, b, compare)
     return found
+
+
+def keys(node: Trie) -> Iterator[Any]:
+    return iter(node) if isinstance(node, dict) else chain.from_iterable(leaves(node))
 
 
 def leaves(node: Trie) -> Iterator[Leaf]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from dfx._errors import EditError
@@ -25,6 +26,8 @@ class Document:
         self.module = parsed.module
         self.context = parsed.module.context
         self.is_bytecode = not isinstance(data, bytes)
+        self.is_verbatim = parsed.source.text is data
+        """Whether MLIR parsed the user's text as it is, with no shim."""
         self.is_edited = False
         self.allows_unregistered_ops = False
         self.broken_by: str | None = None
@@ -46,7 +49,7 @@ class Document:
     @lazy
     def has_locations(self) -> bool:
         """Whether an op may have a `loc(...)` other than its place in the file."""
-        return self.is_bytecode or b"loc(" in without_weights(self.text).text
+        return self.is_bytecode or bool(re.search(rb"loc(?<![\w$.]loc)\s*\(", without_weights(self.text).text))
 
     def source_map(self) -> SourceMap:
         """The positions and names of the module as it was read."""

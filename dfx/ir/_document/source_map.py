@@ -13,9 +13,9 @@ from dfx.ir._guards.disguise import PREFIX
 from dfx.ir._guards.threads import lazy, release
 from dfx.ir._text import Source, mask, without_locations
 
-_NAME = rb"(?:\d+|[A-Za-z$._-][\w$.-]*)"
-_RESULT = rb"%%%s(?:\s*+:\s*+\d+)?" % _NAME
-_PLACED_LATE = "stablehlo.reduce"  # its parser gives it the location of the token after its name
+VALUE_NAME = rb"(?:\d+|[A-Za-z$._-][\w$.-]*)"
+_RESULT = rb"%%%s(?:\s*+:\s*+\d+)?" % VALUE_NAME
+PLACED_LATE = "stablehlo.reduce"  # its parser gives it the location of the token after its name
 
 
 class SourceMap:
@@ -36,7 +36,7 @@ class SourceMap:
 
     def _parse(self, context: Any) -> None:
         text = self._shortened.text
-        self._has_late_locations = _PLACED_LATE.encode() in text
+        self._has_late_locations = PLACED_LATE.encode() in text
         resources = text.rfind(b"\n{-#")
         if resources >= 0 and text[-64:].rstrip().endswith(b"#-}"):
             text = text[:resources]  # they would be added to those of the module
@@ -78,10 +78,10 @@ class SourceMap:
         if not isinstance(location, ir.FileLineColLoc):
             return 0, 0
         line, column = location.start_line, location.start_col
-        if self._has_late_locations and not isinstance(subject, ir.Value) and subject.operation.name == _PLACED_LATE:
+        if self._has_late_locations and not isinstance(subject, ir.Value) and subject.operation.name == PLACED_LATE:
             before = self._source.line(line)[: column - 1].rstrip()
-            if before.endswith(_PLACED_LATE.encode()):
-                column = len(before) - len(_PLACED_LATE) + 1
+            if before.endswith(PLACED_LATE.encode()):
+                column = len(before) - len(PLACED_LATE) + 1
         return line, column
 
     def _is_written_at(self, op: Any, offset: int) -> bool:
@@ -97,7 +97,7 @@ class SourceMap:
 
     @lazy
     def _value_name(self) -> re.Pattern[bytes]:
-        return re.compile(b"%" + _NAME)
+        return re.compile(b"%" + VALUE_NAME)
 
     @lazy
     def _op_name(self) -> re.Pattern[bytes]:
