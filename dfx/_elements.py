@@ -4,15 +4,28 @@ from __future__ import annotations
 
 import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar
 
-from dfx._annotations import Annotation
 from dfx._errors import InputError, describe
 from dfx._facts import Facts
 from dfx.dialects import Node
 from dfx.explorer import Explorer
 from dfx.ir import Block, Op, Program, StaleError, Value
 from dfx.solver import BitInteger, Boolean, Element, ElementError, Explanation
+
+
+@dataclass(frozen=True, kw_only=True)
+class Annotation:
+    """A section in the details of `subject`."""
+
+    subject: Value | Op
+    title: str
+    lines: Sequence[Sequence[object]]
+    """The pieces of each line. A value or an op becomes a link, and anything else text."""
+    mark: tuple[str, str, str] | None = None
+    """A sign, a word and its meaning. The subject carries the sign in the IR, and the legend can filter by it."""
+
 
 T = TypeVar("T")
 
@@ -37,7 +50,7 @@ class ProgramElement(Element[T]):
 
     @property
     def facts(self) -> Facts:
-        """For functions that take the facts. What they read is solved to the end first, as with `final`."""
+        """The facts, for helper functions. Whatever is read through them is solved first, as with `final`."""
         facts: Any = self._solver
         return facts  # type: ignore[no-any-return]
 
@@ -77,10 +90,9 @@ class ProgramElement(Element[T]):
     def annotations(cls, facts: Facts) -> Iterable[Annotation]:
         """What the page of `dfx report` shows. By default, the columns of `describe` at each value or op."""
         keys = [key for key in cls.positions(facts) if isinstance(key, Value | Op | Block)]
-        facts.states(cls, keys)
         for key in keys:
             columns = cls.describe(facts, key)
-            lines = [[f"{name}: " * (name != cls.name), _worded(cell)] for name, cell in columns.items()]
+            lines = [["" if name == cls.name else f"{name}: ", _worded(cell)] for name, cell in columns.items()]
             subject = (key.ops[0] if key.ops else key.parent) if isinstance(key, Block) else key
             yield Annotation(subject=subject, title=cls.name.replace("_", " "), lines=lines)
 
@@ -109,7 +121,9 @@ def _applicable(kind: Any, keys: Iterable[Op | Value]) -> list[Hashable]:
 def check_current(facts: Facts, op: Op) -> None:
     """Refuse an op of another program, or of this one before an edit: it would get an optimistic answer."""
     if op._snapshot is not facts._snapshot:
-        raise StaleError(f"this {op.name} is not of the program as these facts saw it; look it up again")
+        raise StaleError(
+            f"this {op.name} belongs to another program, or to another version of this one; look it up again"
+        )
 
 
 class ValueElement(ProgramElement[T]):

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
-from dfx.ir._attribute_building import as_dense_arrays, type_handle
-from dfx.ir._bindings import address_in, ir, is_known_dialect, listed
+from dfx._errors import EditError
+from dfx.ir import _enzyme as enzyme
+from dfx.ir._attributes import as_dense_arrays, type_handle
+from dfx.ir._bindings import address_in, all_ops, ir, is_known_dialect, listed
 from dfx.ir._document import Document
-from dfx.ir._enzyme import ops as enzyme
-from dfx.ir._erasure import Erasure
-from dfx.ir._errors import EditError
 from dfx.ir._guards.disguise import disguised, real_name
 from dfx.ir._names import Originals
 from dfx.ir._nodes import Block, Op, Snapshot, Value
-from dfx.ir._plan import Parts, Place, Plan
+from dfx.ir._plan import Insertion, Parts, Plan
 from dfx.ir._types import Type, printed
 from dfx.ir._walker import take_snapshot
 
@@ -40,7 +39,7 @@ class Editor:
         self._defaults: dict[tuple[str, str], Any] = {}
 
     def run(self, plan: Plan) -> None:
-        # A copy that is never placed could be freed after the values that it uses, so refusals come first.
+        # Check before cloning: a clone that is never inserted could be freed after the values that it uses.
         for op, _ in plan._clones:
             _refuse_terminator(self._nested(op))
         # All are copied before any copy is placed, as one may be nested in another.
@@ -53,7 +52,7 @@ class Editor:
         if any(name.startswith("affine.") for name in (*self._snapshot.by_name, *self._held_names)):
             _refuse_index_cycles(self._rewired)
         if self._erased_ops or self._erased_blocks or self._erased_arguments:
-            erasure = Erasure(self._document.module, self._erased_ops.values(), self._erased_blocks.values())
+            erasure = _Erasure(self._document.module, self._erased_ops.values(), self._erased_blocks.values())
             self._originals.keep_locations(erasure.ops)
             erasure.finish(self._erased_arguments)
 
@@ -64,7 +63,7 @@ class Editor:
             raise EditError("the plan uses an op or value that it has not made yet")
 
     def _handle(self, node: Op | Value) -> Any:
-        """Of `node`, or of what has replaced it."""
+        """Return the handle of `node`, or of its replacement."""
         if node._capsule is None or node._snapshot is not self._snapshot:
             self._check_made(node)
         return self._latest(node._handle) if self._replacements else node._handle
@@ -108,7 +107,7 @@ class Editor:
     def _retype(self, values: list[Value], type: Type) -> None:
         handle, snapshot, from_capsule = self._type(type), self._snapshot, ir.Value._CAPICreate
         for value in values:
-            # Refinement retypes every resource, so the usual case does without the calls.
+            # refine-usage retypes every resource, so the common case is inlined.
             if value._capsule and value.owner._snapshot is snapshot and not self._replacements:
                 from_capsule(value._capsule).set_type(handle)
             else:
@@ -144,7 +143,7 @@ class Editor:
             before.replace_all_uses_with(after)
             self._rewired.append(after)
 
-    def _move(self, op: Op, place: Place) -> None:
+    def _move(self, op: Op, place: Insertion) -> None:
         handle, (target, is_after) = self._nested(op), self._target(place)
         is_block = isinstance(target, ir.Block)
         inner = _owner(target) if is_block else target
@@ -156,7 +155,7 @@ class Editor:
             (handle.move_after if is_after else handle.move_before)(target)
         self.changed_structure |= len(handle.successors) > 0
 
-    def _create(self, op: Op, parts: Parts, place: Place, like: Op) -> None:
+    def _create(self, op: Op, parts: Parts, place: Insertion, like: Op) -> None:
         target, is_after = self._target(place)
         if is_after:
             _refuse_terminator(target)
@@ -201,8 +200,6 @@ class Editor:
         self.changed_structure = True
 
     def _inline(self, region: list[Block], op: Op, arguments: list[Value]) -> None:
-        from dfx.ir._inlining import inline_blocks
-
         handle, blocks = self._nested(op), [self._block(block) for block in region]
         if any(each.block in blocks for each in (handle, *_ancestors(handle))[:-1]):
             raise EditError(f"{op.name} cannot be replaced by a region that holds it", op.location)
@@ -214,7 +211,7 @@ class Editor:
             return
         for parameter, argument in zip(blocks[0].arguments, arguments, strict=True):
             self._replace(parameter, self._handle(argument))
-        inlined = inline_blocks(blocks, handle, lambda each: address_in(each._CAPIPtr) in self._erased_ops)
+        inlined = _inline_blocks(blocks, handle, lambda each: address_in(each._CAPIPtr) in self._erased_ops)
         for result, value in zip(handle.results, inlined.results, strict=True):
             self._replace(result, value)
         if inlined.branches is not None:
@@ -226,7 +223,7 @@ class Editor:
         self._erase(region[0])
 
     def _erase(self, target: Op | Block | Value) -> None:
-        """Marks it for the end of the plan. If it has been replaced, its replacement stays."""
+        """Mark `target` to be erased at the end of the plan. If it was replaced, its replacement stays."""
         if isinstance(target, Op):
             self._check_made(target)
             _refuse_top_module(target)
@@ -242,8 +239,8 @@ class Editor:
             self._erased_blocks[target] = self._block(target)
             self.changed_structure = True
 
-    def _target(self, place: Place) -> tuple[Any, bool]:
-        """The op to stand before or after, or the block to end."""
+    def _target(self, place: Insertion) -> tuple[Any, bool]:
+        """Return the op to insert before or after, or the block to append to."""
         if isinstance(place.anchor, Op):
             return self._nested(place.anchor), place.is_after
         block = self._block(place.anchor)
@@ -262,7 +259,7 @@ class Editor:
         point: Any,
         parts: Parts,
     ) -> Any:
-        """The real op for `op`, with `attributes` and then those of `parts`."""
+        """Create the MLIR op for the planned `op`. The attributes of `parts` override `attributes`."""
         types = [self._type(result.type) for result in op.results]
         handle = ir.Operation.create(name, types, operands, attributes, successors, regions, location, point)
         self._bind(op, handle._CAPIPtr)
@@ -279,7 +276,7 @@ class Editor:
         return handle
 
     def _held_name(self, op: Op) -> str:
-        """The name to make `op` under, once its dialect is loaded."""
+        """Load the dialect of `op`, and return the name to create it under, which may be disguised."""
         if op.name not in self._held_names:
             context = self._document.context
             is_known_dialect(op.dialect, context)
@@ -296,7 +293,7 @@ class Editor:
             self._rewired.append(new)
 
     def _default_attribute(self, handle: Any, name: str) -> Any:
-        """What a new op has under `name`. An op's code counts on such an attribute, so it is reset and not removed."""
+        """Return the default of an attribute. MLIR needs such an attribute, so it is reset and never removed."""
         if (key := (handle.name, name)) not in self._defaults:
             blank = ir.Operation.create(handle.name, loc=handle.location, ip=False).operation
             self._defaults[key] = blank.attributes.get(name)
@@ -306,7 +303,7 @@ class Editor:
 
 def _refuse_top_module(op: Op) -> None:
     if op.block is None:
-        raise EditError("the top module can be neither moved, copied nor erased, and nothing can stand next to it")
+        raise EditError("the top module cannot be moved, cloned or erased, and no op can be put next to it")
 
 
 def _refuse_terminator(handle: Any) -> None:
@@ -351,7 +348,7 @@ def _takes(handle: Any, name: str, attribute: Any) -> bool:
 
 
 def _refuse_hidden_properties(op: Any) -> None:
-    """Some properties are no attributes, and the bindings cannot copy them. The regions of `op` must be empty."""
+    """Refuse an op with properties that the bindings cannot copy. The regions of `op` must be empty."""
     parts = op.results.types, listed(op.operands), dict(op.attributes.items()), listed(op.successors)
     copy = ir.Operation.create(op.name, *parts, len(op.regions), op.location, False)
     is_faithful = copy.is_structurally_equivalent(op)
@@ -388,3 +385,104 @@ def _op_and_values(op: Op) -> Iterator[Op | Value]:
 def _ancestors(handle: Any) -> Iterator[Any]:
     while (handle := handle.parent) is not None:
         yield handle
+
+
+class _Erasure:
+    """Erases ops, blocks and block arguments, unless something that stays still uses them.
+
+    All of them are moved into one op, the graveyard, so that uses among them do not matter when it is erased. The
+    graveyard is in the module, so that after a refusal both are freed together.
+    """
+
+    def __init__(self, module: Any, ops: Iterable[Any], blocks: Iterable[Any]) -> None:
+        start = ir.InsertionPoint.at_block_begin(module.body)
+        self._graveyard = ir.Operation.create("builtin.module", regions=1, loc=module.operation.location, ip=start)
+        region = self._graveyard.regions[0]
+        heap = region.blocks.append()
+        for op in ops:
+            heap.append(op)
+        for block in blocks:
+            block.append_to(region)
+        self.ops = {address_in(op._CAPIPtr): op for op in all_ops(self._graveyard)}
+        """Every op that goes, nested ones too, by address."""
+
+    def finish(self, arguments: Iterable[Any]) -> None:
+        """Check the uses, then free the graveyard and the block `arguments`."""
+        remaining = {hash(argument): ir.BlockArgument(argument) for argument in arguments}
+        blocks = set()
+        for op in self.ops.values():
+            for result in listed(op.results):
+                self._check_unused(result, op)
+            for region in listed(op.regions):
+                blocks.update(region.blocks)
+        for block in blocks:
+            if not blocks.issuperset(listed(block.predecessors)):
+                raise EditError("a block cannot be erased, because one that stays still branches to it")
+            for argument in listed(block.arguments):
+                self._check_unused(argument, None)
+                remaining.pop(hash(argument), None)
+        for argument in remaining.values():
+            self._check_unused(argument, None)
+        self._graveyard.erase()
+        for argument in remaining.values():
+            argument.owner.erase_argument(argument.arg_number)
+
+    def _check_unused(self, value: Any, owner: Any) -> None:
+        for use in value.uses:
+            if address_in((user := use.owner.operation)._CAPIPtr) not in self.ops:
+                what = real_name(owner.name) if owner else "a block argument"
+                raise EditError(f"{what} cannot be erased, because {real_name(user.name)} still uses it")
+
+
+_BRANCH = "cf.br"
+# Terminators that have no successor, and yet do not leave their region for the op around it.
+_NOT_RETURNING = frozenset(["llvm.unreachable", "llvm.resume", "ub.unreachable", "util.unreachable"])
+
+
+class _Inlined(NamedTuple):
+    results: list[Any]
+    """The values that stand for the results of the op."""
+    exits: list[Any]
+    """The terminators that left the region, which have to be erased."""
+    branches: list[Any] | None
+    """If the op's block was split, the new branches to its second half, whose arguments are `results`."""
+
+
+def _inline_blocks(blocks: list[Any], op: Any, is_erased: Callable[[Any], bool]) -> _Inlined:
+    """Put the code of `blocks` ahead of `op`.
+
+    The entry block stays where it is, empty. A terminator that the plan has erased does not count.
+    """
+    bodies = [[each.operation for each in block if not is_erased(each.operation)] for block in blocks]
+    if not all(bodies):
+        raise EditError("a block to inline has no terminator")
+    exits = [body[-1] for body in bodies if not len(body[-1].successors) and body[-1].name not in _NOT_RETURNING]
+    for exit in exits:
+        if len(exit.operands) != len(op.results):
+            counts = f"{len(exit.operands)} values for the {len(op.results)} results of {real_name(op.name)}"
+            raise EditError(f"{real_name(exit.name)} gives {counts}")
+    for each in list(blocks[0]):
+        each.operation.move_before(op)
+    if len(blocks) == 1 and exits:
+        return _Inlined(list(exits[0].operands), exits, None)
+    continuation = _split_before(op)
+    for block in blocks[1:]:
+        block.append_to(continuation.region)
+    is_known_dialect(_BRANCH.partition(".")[0], op.context)
+    branches = [
+        ir.Operation.create(
+            _BRANCH, [], list(exit.operands), {}, [continuation], 0, exit.location, ir.InsertionPoint(exit)
+        )
+        for exit in exits
+    ]
+    return _Inlined(list(continuation.arguments), exits, branches)
+
+
+def _split_before(op: Any) -> Any:
+    """A new block that holds `op` and all after it, with an argument for each result of `op`."""
+    types = list(op.results.types)
+    ops = [each.operation for each in op.block]
+    continuation = op.block.create_after(*types, arg_locs=[op.location] * len(types))
+    for each in ops[ops.index(op) :]:
+        continuation.append(each)
+    return continuation

@@ -10,15 +10,12 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, Literal, Protocol
 
-from dfx._errors import Location
+from dfx._errors import Location, StaleError
+from dfx.ir import _enzyme as enzyme
 from dfx.ir._attributes import Attribute, Symbol, attribute_of, attributes_of, symbols_in_text
 from dfx.ir._bindings import address_in, ir, listed
-from dfx.ir._enzyme import ops as enzyme
-from dfx.ir._errors import StaleError
-from dfx.ir._guards.threads import MLIR_LOCK, with_deep_stack
-from dfx.ir._lazy import lazy
-from dfx.ir._sizes import DEFAULT_INDEX_WIDTH, declared_index_width
-from dfx.ir._types import Type, TypeTable
+from dfx.ir._guards.threads import MLIR_LOCK, lazy, with_deep_stack
+from dfx.ir._types import DEFAULT_INDEX_WIDTH, Type, TypeTable, declared_index_width
 
 Effect = Literal["read", "write", "allocate", "free"]
 _EFFECTS: tuple[Effect, ...] = ("read", "write", "allocate", "free")
@@ -72,15 +69,15 @@ class Value:
     @property
     def name(self) -> str:
         """The `%name` that the user wrote."""
-        return self._snapshot.names.value_name(self)
+        return self.owner._snapshot.names.value_name(self)
 
     @property
     def location(self) -> Location:
         """Where the user's file defines it."""
-        return self._snapshot.names.value_location(self)
+        return self.owner._snapshot.names.location(self)
 
     def __str__(self) -> str:
-        return self.name
+        return self.owner._snapshot.names.value_name(self)
 
     def __repr__(self) -> str:
         return f"<Value {self.name}: {self.type}>"
@@ -182,7 +179,7 @@ class Op:
         return symbols_in_text(with_deep_stack(self._text_without_regions))
 
     def _text_without_regions(self) -> str:
-        """The only way to list an unregistered op's properties. Printing in place would number the whole function."""
+        """Print a clone, the only way to list an unregistered op's properties. Printing in place is far slower."""
         copy = self._live().clone(False)
         text: bytes = copy.get_asm(binary=True, large_elements_limit=0, print_generic_op_form=True, skip_regions=True)
         copy.erase()
@@ -284,7 +281,7 @@ class Op:
     @property
     def location(self) -> Location:
         """Where it stands in the user's file."""
-        return self._snapshot.names.op_location(self)
+        return self._snapshot.names.location(self)
 
     @property
     def source(self) -> Location | None:
@@ -297,12 +294,12 @@ class Op:
 
     def _check_live(self) -> None:
         if self._capsule is None:
-            raise StaleError(f"this {self.name} stands for an op that a plan will make; look it up after the edit")
+            raise StaleError(f"this {self.name} does not exist until its plan is applied; look it up after the edit")
         if self._snapshot.stale:
             raise StaleError(f"this {self.name} is from before the program was edited; look it up again")
 
     def _live(self) -> Any:
-        """Its handle, which is good for as long as the caller holds MLIR_LOCK."""
+        """Return its handle, which is valid while the caller holds MLIR_LOCK."""
         self._check_live()
         return ir.Operation._CAPICreate(self._capsule)
 
@@ -326,8 +323,7 @@ class Naming(Protocol):
     """What the user's file calls the ops and values of a snapshot, and where it has them."""
 
     def value_name(self, value: Value) -> str: ...
-    def value_location(self, value: Value) -> Location: ...
-    def op_location(self, op: Op) -> Location: ...
+    def location(self, node: Op | Value) -> Location: ...
     def op_source(self, op: Op) -> Location | None: ...
     def op_symbol(self, op: Op) -> str | None: ...
     def spelling(self, node: Op | Value, snapshot: Snapshot) -> str: ...
@@ -352,7 +348,7 @@ class Snapshot:
         """For an op with regions, the index after its last nested op."""
         self.function_names: frozenset[str] = frozenset()
         self.traits: dict[tuple[str, type], bool] = {}
-        """Whether the ops of a name have a trait, as far as that has been asked."""
+        """A cache of whether the ops of a name have a trait."""
         self.models: dict[Op | Value, Op | Value | None] = {}
         """For each op and value that a plan will make, the one here whose name and location it takes."""
 

@@ -1,4 +1,4 @@
-"""MLIR text as bytes: places in it, its brackets, and edits that can be traced back."""
+"""Works on MLIR text as bytes: finds brackets, checks names, and makes edits whose positions can be traced back."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from itertools import accumulate
 from typing import NamedTuple
 
-from dfx.ir._lazy import lazy
+from dfx.ir._guards.threads import lazy
 
 _STRING_OR_COMMENT = re.compile(rb'"(?:[^"\\\n]++|\\.)*+"?|//[^\n]*')
 _BRACKET_OR_COMMA = re.compile(rb"->|>=\s*+[-\w(]|<=|[()\[\]{}<>,]")
@@ -38,7 +38,7 @@ def mask(text: bytes) -> bytes:
 
 
 def blank(text: bytes) -> bytes:
-    """Spaces in the shape of `text`."""
+    """Replace everything but line breaks by spaces."""
     return text.translate(_BLANKS)
 
 
@@ -110,13 +110,13 @@ def line_and_column(text: bytes, offset: int) -> tuple[int, int]:
     return text.count(b"\n", 0, offset) + 1, offset - text.rfind(b"\n", 0, offset)
 
 
-class Edit(NamedTuple):
+class TextEdit(NamedTuple):
     start: int
     end: int
     replacement: bytes
 
 
-def apply(text: bytes, edits: Iterable[Edit]) -> bytes:
+def apply(text: bytes, edits: Iterable[TextEdit]) -> bytes:
     """`text` after `edits`, which are in order and do not overlap."""
     view = memoryview(text)
     pieces: list[bytes | memoryview] = []
@@ -130,12 +130,12 @@ def apply(text: bytes, edits: Iterable[Edit]) -> bytes:
 class Source:
     """A text, and the way back from places in it to places in the user's text. Lines are the same in both."""
 
-    def __init__(self, text: bytes, origin: Source | None = None, edits: Iterable[Edit] = ()) -> None:
+    def __init__(self, text: bytes, origin: Source | None = None, edits: Iterable[TextEdit] = ()) -> None:
         self.text = text
         self._origin = origin
         self._edits = edits
 
-    def edited(self, edits: Iterable[Edit]) -> Source:
+    def edited(self, edits: Iterable[TextEdit]) -> Source:
         """This text after `edits`. Replacements hold no line break, and those of the replaced text are kept."""
         kept = []
         done = 0
@@ -145,12 +145,12 @@ class Source:
             first_break = self.text.find(b"\n", start, end)
             if first_break >= 0:
                 replacement += blank(self.text[first_break:end])
-            kept.append(Edit(start, end, replacement))
+            kept.append(TextEdit(start, end, replacement))
             done = end
         return Source(apply(self.text, kept), self, kept) if kept else self
 
     def offset(self, line: int, column: int) -> int:
-        return self._line_starts[max(0, min(line, len(self._line_starts)) - 1)] + column - 1
+        return self.line_starts[max(0, min(line, len(self.line_starts)) - 1)] + column - 1
 
     def line(self, number: int) -> bytes:
         start = max(0, self.offset(number, 1))
@@ -172,7 +172,7 @@ class Source:
         return self._origin.users_column(line, max(1, offset - self._origin.offset(line, 1) + 1))
 
     @lazy
-    def _line_starts(self) -> list[int]:
+    def line_starts(self) -> list[int]:
         starts = [0]
         while start := self.text.find(b"\n", starts[-1]) + 1:  # a regular expression would be slow on long lines
             starts.append(start)
@@ -182,10 +182,10 @@ class Source:
     def _edited_lines(self) -> set[int]:
         starts, edits = self._placed_edits
         ends = (start + len(edit.replacement) for start, edit in zip(starts, edits, strict=True))
-        return {bisect_right(self._line_starts, offset) for offset in (*starts, *ends)}
+        return {bisect_right(self.line_starts, offset) for offset in (*starts, *ends)}
 
     @lazy
-    def _placed_edits(self) -> tuple[list[int], list[Edit]]:
+    def _placed_edits(self) -> tuple[list[int], list[TextEdit]]:
         edits = list(self._edits)
         shifts = accumulate((len(replacement) - (end - start) for start, end, replacement in edits), initial=0)
         return [edit.start + shift for edit, shift in zip(edits, shifts, strict=False)], edits
@@ -209,5 +209,50 @@ def without_locations(text: bytes) -> bytes:
         while before > 0 and masked[before] in b" \t\n":
             before -= 1
         if masked[before] not in b"=[(<,:":  # after these, a location is an attribute's value
-            edits.append(Edit(match.start(), done, blank(text[match.start() : done])))
+            edits.append(TextEdit(match.start(), done, blank(text[match.start() : done])))
     return apply(text, edits)
+
+
+_HIGH_BYTE = rb"\\[89A-Fa-f][0-9A-Fa-f]"
+
+
+def with_readable_names(text: bytes) -> bytes:
+    """Refuse names that are not UTF-8, since the bindings end the process when they are asked for one.
+
+    That covers ops, symbols and attributes. In a location's file name each such byte becomes `?`. Data may hold any.
+    """
+    if text.isascii() and (b"\\" not in text or not re.search(_HIGH_BYTE, text)):
+        return text
+    masked = mask(text)
+    edits = []
+    brackets = [b""]
+    for match in re.finditer(rb'([{\[(])|([}\])])|"_*"', masked):
+        if match[1]:
+            brackets.append(match[1])
+        elif match[2]:
+            del brackets[max(1, len(brackets) - 1) :]
+        elif not _is_utf8(string := text[match.start() : match.end()]):
+            before = masked[max(0, match.start() - 200) : match.start()].rstrip()
+            after = masked[(next_token := skip_space(masked, match.end())) : next_token + 20]
+            if re.match(rb":\s*\d", after):
+                edits.append(TextEdit(*match.span(), re.sub(rb"\\\\|%s|[\x80-\xff]" % _HIGH_BYTE, _hidden, string)))
+            elif (
+                re.search(rb"@$|sym_name\s*=$", before)
+                or (before.endswith((b"{", b",")) and brackets[-1] == b"{")
+                or re.match(rb"\(\s*[%)]", after)
+            ):
+                raise Malformed("this name is not UTF-8", match.start())
+    return apply(text, edits)
+
+
+def _is_utf8(string: bytes) -> bool:
+    unescaped = re.sub(rb"\\\\|%s" % _HIGH_BYTE, _unescaped, string)
+    return unescaped.isascii() or unescaped.decode(errors="replace").encode() == unescaped
+
+
+def _unescaped(escape: re.Match[bytes]) -> bytes:
+    return escape[0] if escape[0] == b"\\\\" else bytes([int(escape[0][1:], 16)])
+
+
+def _hidden(escape: re.Match[bytes]) -> bytes:
+    return escape[0] if escape[0] == b"\\\\" else b"?" * len(escape[0])

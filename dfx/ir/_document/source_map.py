@@ -1,4 +1,4 @@
-"""Where the ops and values of a module stand in the user's text, and what they are called there."""
+"""Recovers the positions and names that the ops and values of a module have in the user's text."""
 
 from __future__ import annotations
 
@@ -10,16 +10,15 @@ from dfx.ir._bindings import ir
 from dfx.ir._document.parsing import parse
 from dfx.ir._document.weights import without_weights
 from dfx.ir._guards.disguise import PREFIX
-from dfx.ir._guards.threads import release
-from dfx.ir._lazy import lazy
+from dfx.ir._guards.threads import lazy, release
 from dfx.ir._text import Source, mask, without_locations
 
-_NAME = rb"(?:\d+|[A-Za-z$._-][\w$.-]*)"
-_RESULT = rb"%%%s(?:\s*+:\s*+\d+)?" % _NAME
-_PLACED_LATE = "stablehlo.reduce"  # its parser gives it the location of the token after its name
+VALUE_NAME = rb"(?:\d+|[A-Za-z$._-][\w$.-]*)"
+_RESULT = rb"%%%s(?:\s*+:\s*+\d+)?" % VALUE_NAME
+PLACED_LATE = "stablehlo.reduce"  # its parser gives it the location of the token after its name
 
 
-class Layout:
+class SourceMap:
     """A second parse of a text, never edited, in which every location is the place in that text.
 
     MLIR forgets names as it parses. But an op's location is where its name is written, just after those of its
@@ -31,13 +30,13 @@ class Layout:
         self._shortened = without_weights(text)
         try:
             self._parse(context)
-        except InputError:  # an op's verifier wants the elements of its constant
+        except InputError:  # a verifier needs the elements of a constant that was elided
             self._shortened = Source(text)
             self._parse(context)
 
     def _parse(self, context: Any) -> None:
         text = self._shortened.text
-        self._has_late_locations = _PLACED_LATE.encode() in text
+        self._has_late_locations = PLACED_LATE.encode() in text
         resources = text.rfind(b"\n{-#")
         if resources >= 0 and text[-64:].rstrip().endswith(b"#-}"):
             text = text[:resources]  # they would be added to those of the module
@@ -79,10 +78,10 @@ class Layout:
         if not isinstance(location, ir.FileLineColLoc):
             return 0, 0
         line, column = location.start_line, location.start_col
-        if self._has_late_locations and not isinstance(subject, ir.Value) and subject.operation.name == _PLACED_LATE:
+        if self._has_late_locations and not isinstance(subject, ir.Value) and subject.operation.name == PLACED_LATE:
             before = self._source.line(line)[: column - 1].rstrip()
-            if before.endswith(_PLACED_LATE.encode()):
-                column = len(before) - len(_PLACED_LATE) + 1
+            if before.endswith(PLACED_LATE.encode()):
+                column = len(before) - len(PLACED_LATE) + 1
         return line, column
 
     def _is_written_at(self, op: Any, offset: int) -> bool:
@@ -98,7 +97,7 @@ class Layout:
 
     @lazy
     def _value_name(self) -> re.Pattern[bytes]:
-        return re.compile(b"%" + _NAME)
+        return re.compile(b"%" + VALUE_NAME)
 
     @lazy
     def _op_name(self) -> re.Pattern[bytes]:
