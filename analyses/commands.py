@@ -20,7 +20,17 @@ from math import inf
 from typing import NamedTuple
 
 from analyses.formulas import TYPICAL_DIMENSION, Formula, formula_of
-from analyses.storage import Arguments, ByteAccess, Handles, Origins, Sharing, byte_accesses, device_of, holders, sharers
+from analyses.storage import (
+    Arguments,
+    ByteAccess,
+    Handles,
+    Origins,
+    Sharing,
+    byte_accesses,
+    device_of,
+    holders,
+    sharers,
+)
 from dfx import Facts
 from dfx.dialects import stream
 from dfx.ir import Op, Value
@@ -169,7 +179,9 @@ class Touch(ByteAccess):
     def met_between(self, first: float, last: float) -> list[Touch]:
         """The touches from one position through another that meet this one, which may be among them."""
         touches = (each for buffer in (self.buffer, *self.buffer.aliases) for each in buffer.touches)
-        return [each for each in touches if first <= each.command.position <= last and (each is self or self.meets(each))]
+        return [
+            each for each in touches if first <= each.command.position <= last and (each is self or self.meets(each))
+        ]
 
     def is_free_until(self, last: int) -> bool:
         """Whether its bytes are dead after it, and no command touches them up to the position `last`."""
@@ -292,10 +304,14 @@ def _captured(facts: Facts, region: Op, argument: Value, size: Formula, *, is_on
     given, handles = region.operand(argument.index), facts.shared(Handles)
     root = handles.root(given)
     storage = view.resource if (view := stream.Subview.match(root.defining_op)) else root
-    is_first = storage.block is region.block and all(use.op.index > region.index for use in handles.uses_of.get(root, ()))
+    is_first = storage.block is region.block and all(
+        use.op.index > region.index for use in handles.uses_of.get(root, ())
+    )
     is_here = facts.shared(_device_count) < 2 or device_of(facts, argument) == region.attribute("affinity", "")
     # What a donated argument holds at the end may be a result, though no op says so any more.
-    is_callers = not facts.shared(Arguments).lent.isdisjoint(origins) if (origins := facts[Origins, given]).is_finite else True
+    is_callers = (
+        not facts.shared(Arguments).lent.isdisjoint(origins) if (origins := facts[Origins, given]).is_finite else True
+    )
     is_needed = is_callers or not all(_is_only_freed(facts, each, region) for each in holders(facts, given, region))
     return RegionBuffer(
         kind=BufferKind.NEW if storage.home.name == stream.Alloca.name and is_first and is_once else BufferKind.GIVEN,

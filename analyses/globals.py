@@ -55,16 +55,20 @@ class GlobalAccesses(OpElement[PersistentSet[GlobalAccess]]):
     def initialize(self) -> None:
         op, nest = self.op, self.shared(_Nest)
         if access := self.shared(direct_accesses).get(op):
-            self.join([access], "is a store" if access.is_store else "is a load", op)
+            self.join(self.lattice.best | [access], "is a store" if access.is_store else "is a load", op)
         elif op in nest.unseen_calls:
-            self.join([GlobalAccess(None, False), GlobalAccess(None, True)], "calls code out of sight", op)
+            self.join(
+                self.lattice.best | [GlobalAccess(None, False), GlobalAccess(None, True)], "calls code out of sight", op
+            )
         for inner in nest.inner.get(op, ()):
             self.inherit(GlobalAccesses, inner, because="runs", at=inner)
 
     @classmethod
     def describe(cls, facts: Facts, key: Any) -> dict[str, Any]:
         def names(*, is_store: bool) -> list[str]:
-            return sorted(f"@{each.symbol}" if each.symbol else "any" for each in facts[cls, key] if each[1] == is_store)
+            return sorted(
+                f"@{each.symbol}" if each.symbol else "any" for each in facts[cls, key] if each[1] == is_store
+            )
 
         return {"loads": names(is_store=False), "stores": names(is_store=True)}
 

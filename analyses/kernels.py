@@ -1,7 +1,7 @@
 """What the device code of a dispatch does with its bindings. Ask with `facts.with_executables()`.
 
-    kernel = kernel_of(facts, dispatch)
-    kernel.can_write_over(0, 1)  # whether the result may take the place of the operand
+kernel = kernel_of(facts, dispatch)
+kernel.can_write_over(0, 1)  # whether the result may take the place of the operand
 """
 
 from __future__ import annotations
@@ -280,6 +280,8 @@ def misaligned_bindings(facts: Facts) -> Iterator[tuple[Op, int]]:
             continue
         for operand, binding in stream.bindings_of(op).items():
             found = facts[Alignment, binding["offset"]]
-            if found < target_of(facts, op).offset_alignment and found < (needed := needed_alignment(facts, op, operand)):
+            if found < target_of(facts, op).offset_alignment and found < (
+                needed := needed_alignment(facts, op, operand)
+            ):
                 yield op, needed
                 break

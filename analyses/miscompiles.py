@@ -140,7 +140,9 @@ def _folded_stores(facts: Facts) -> Iterator[Miscompile]:
         for store, load in zip(stores, makers, strict=True):
             is_put_back = accesses.get(load) == GlobalAccess(symbol, False)
             if is_put_back and any(load.index < each.index < store.index for each in writers):
-                yield Miscompile(store, "IREE drops this store of a loaded value, although the global has changed since")
+                yield Miscompile(
+                    store, "IREE drops this store of a loaded value, although the global has changed since"
+                )
         if any(store.function and store.function.symbol is None for store in stores):  # an initializer sets it
             continue
         copied, *others = {accesses.get(each) for each in makers}
@@ -191,7 +193,9 @@ def in_regions(facts: Facts) -> Iterator[Miscompile]:
     """What IREE has got wrong by the time that it has placed its copies and formed execution regions."""
     yield from wrong_in_place(facts)
     for op, needed in misaligned_bindings(facts):
-        yield Miscompile(op, f"this binds a buffer at an offset that may be no multiple of {needed}, as the target needs")
+        yield Miscompile(
+            op, f"this binds a buffer at an offset that may be no multiple of {needed}, as the target needs"
+        )
     for result in shared_results(facts):
         if result.can_be_donated:
             yield Miscompile(result.end, f"result {result.operand} {result.reason}, so it is not safe to donate")
@@ -302,7 +306,9 @@ def misplaced_transients(facts: Facts) -> dict[Op, str]:
         if carried.function in functions and carried.home.dialect != "stream" and _repeats(explorer, carried):
             for each in facts[Origins, carried] if stream.lifetime_of(carried) == "transient" else ():
                 if isinstance(each, Value) and each.home.name == stream.Alloca.name and _repeats(explorer, each):
-                    found[each.home] = "a loop carries this to its next trip, and every trip gets the same transient storage"
+                    found[each.home] = (
+                        "a loop carries this to its next trip, and every trip gets the same transient storage"
+                    )
     return dict(sorted(found.items(), key=lambda item: item[0].index))
 
 
@@ -313,7 +319,9 @@ def _allocations_before(explorer: Explorer, timepoints: Iterable[Node]) -> list[
         op = node.defining_op if isinstance(node, Value) else None
         return [*(flow.source for flow in explorer.flows_to(node)), *stream.timepoints_in(op.operands if op else ())]
 
-    makers = (stream.Alloca.match(each.defining_op) for each in reachable(timepoints, earlier) if isinstance(each, Value))
+    makers = (
+        stream.Alloca.match(each.defining_op) for each in reachable(timepoints, earlier) if isinstance(each, Value)
+    )
     return [each.op for each in makers if each and stream.lifetime_of(each.result) == "transient"]
 
 

@@ -47,7 +47,7 @@ class Covered(ValueElement[PersistentSet[Value]]):
 
     def initialize(self) -> None:
         timepoint, op = self.value, self.defining_op
-        self.join([timepoint], "is the timepoint itself")
+        self.join(self.lattice.best | [timepoint], "is the timepoint itself")
         if op and (op.name == stream.Join.name or op in self.shared(_Device).uses):
             for awaited in timepoints_in(op.operands):
                 self.inherit(Covered, awaited, because="waits for it", at=op)
@@ -92,7 +92,7 @@ class PendingWork(dfx.Forward[_State]):
         if len(edge.target.predecessors) == 1:
             return state
         merge = edge.target.block if edge.target.is_first else edge.op
-        flows = (flow for flow in edge.flows if Covered.applies_to(flow.target))
+        flows = (flow for flow in edge.flows if flow.target.type.text == stream.TIMEPOINT)
         passed = [(flow.target, self.final(Covered, flow.source)) for flow in flows]
 
         def renamed(work: Work) -> object:
@@ -128,7 +128,7 @@ def races(facts: Facts) -> Iterator[Race]:
     late_signals = set(signals.values())
     for op in explorer.ops():
         function, awaited = op.function, timepoints_in((signals.get(op) or op).operands)
-        if function not in device.used_by:
+        if function is None or function not in device.used_by:
             continue
         if op in device.uses:
             action, storage = "overwrites or frees storage", device.writes[op]
@@ -140,7 +140,9 @@ def races(facts: Facts) -> Iterator[Race]:
             continue
         pending = pending_before(facts, op, storage)
         if device.only_writes_new_storage(op):  # work from an earlier run of the block used an earlier allocation
-            pending = [work for work in pending if isinstance(work, Value) and work.defining_op and work.block is op.block]
+            pending = [
+                work for work in pending if isinstance(work, Value) and work.defining_op and work.block is op.block
+            ]
         if missing := _uncovered(pending, [facts[Covered, each] for each in awaited]):
             yield Race(op, action, [work for work in pending if work in missing])
 
@@ -148,7 +150,9 @@ def races(facts: Facts) -> Iterator[Race]:
 def pending_before(facts: Facts, op: Op, storage: Iterable[object] | None = None) -> list[Work]:
     """The work that may be under way just before `op`, in text order: all of it, or that which uses `storage`."""
     state = facts[PendingWork, op]
-    return sorted({work for each in (state if storage is None else storage) for work in state[each]}, key=_in_text_order)
+    return sorted(
+        {work for each in (state if storage is None else storage) for work in state[each]}, key=_in_text_order
+    )
 
 
 def _in_text_order(work: Work) -> tuple[int, int]:
@@ -162,7 +166,9 @@ def caller_signals(facts: Facts) -> dict[Op, Op]:
     found = {}
     for signal in facts.explorer.ops(stream.ChainExternal.name, stream.FenceSignal.name):
         fences = [each for each in signal.operands if each.type.text == "!hal.fence"]
-        are_given = all(each.home is signal.function and each.block.index == 0 and len(each.uses) == 1 for each in fences)
+        are_given = all(
+            each.home is signal.function and each.block.index == 0 and len(each.uses) == 1 for each in fences
+        )
         if are_given and signal.block and facts.explorer.role(end := signal.block.ops[-1]) is Role.RETURN:
             found[end] = signal
     return found
@@ -180,11 +186,10 @@ class _Device:
                     self._stored_in[origin].add(slot)
         self.uses: dict[Op, _Storage] = {}
         self.writes: dict[Op, _Storage] = {}
-        for op in explorer.ops():
+        for op in (op for op in explorer.ops() if timepoints_in(op.results)):
             is_work = not (explorer.callee(op) or op.name == stream.TimepointBarrier.name or op.dialect == "scf")
-            if is_work and timepoints_in(op.results):
-                if used := self._storage(op.results if op.name == stream.Alloca.name else op.operands):
-                    self.uses[op], self.writes[op] = used, self._storage(self._written_by(op))
+            if used := is_work and self._storage(op.results if op.name == stream.Alloca.name else op.operands):
+                self.uses[op], self.writes[op] = used, self._storage(self._written_by(op))
         self._state = frozenset(
             each
             for op, written in self.writes.items()

@@ -28,9 +28,10 @@ class Facts(Solver):
         self._snapshot = program.module._snapshot
         super().__init__(self.explorer, budget=budget)
 
-    def renewed(self) -> Facts:
-        """Facts with the same settings for the program as it is now."""
-        return Facts(self.program, **self._settings)
+    def renewed(self, *, dialects: Iterable[Dialect] = ()) -> Facts:
+        """Facts with the same settings for the program as it is now. `dialects` are added to their tables."""
+        settings: dict[str, Any] = {**self._settings, "dialects": (*self._settings["dialects"], *dialects)}
+        return Facts(self.program, **settings)
 
     def refreshed(self) -> Facts:
         """These facts, or new ones if the program has been edited since."""

@@ -12,11 +12,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rewrites._stream.coalesce_copies import coalesce_copies
-    from rewrites._stream.drop_copies import drop_copies
     from rewrites._enzyme.hoist_enzyme_regions import hoist_enzyme_regions
     from rewrites._enzyme.hoist_loop_allocations import hoist_loop_allocations
     from rewrites._enzyme.simplify_wrappers import simplify_wrappers
+    from rewrites._stream.coalesce_copies import coalesce_copies
+    from rewrites._stream.drop_copies import drop_copies
     from rewrites._stream.form_waves import form_waves
     from rewrites._stream.free_buffers import free_buffers
     from rewrites._stream.hoist_reads import hoist_reads

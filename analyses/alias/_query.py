@@ -42,15 +42,22 @@ class Verdict(NamedTuple):
         return f"{self.kind} ({self.reason})"
 
 
+_DIFFERENT_FUNCTIONS = Verdict(Alias.MAY, ("they are in different functions",))
+
+
 def alias(facts: Facts, a: Value, b: Value) -> Verdict:
     """Whether two values of one function share memory, at any point where both can be used."""
+    if a.type.text.startswith("!stream.resource") and b.type.text.startswith("!stream.resource"):
+        from analyses.alias._resources import resource_alias
+
+        return _DIFFERENT_FUNCTIONS if a.function is not b.function else Verdict(*resource_alias(facts, a, b))
     return _alias_of_pointers(facts, require_pointer("alias", a), require_pointer("alias", b))
 
 
 def _alias_of_pointers(facts: Facts, a: Value, b: Value) -> Verdict:
     first, second = _anchored(facts, a), _anchored(facts, b)
     if a.function is not b.function:
-        return Verdict(Alias.MAY, ("they are in different functions",))
+        return _DIFFERENT_FUNCTIONS
     if first.anchor is second.anchor and (kind := compare(first.window, second.window)) is not Alias.MAY:
         return Verdict(kind, (_WORDS[kind], first.anchor))
     verdict = _by_targets(facts, a, b)

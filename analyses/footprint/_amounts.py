@@ -8,9 +8,9 @@ from functools import reduce
 from analyses._copy_causes import affinity_text
 from analyses._pointers import is_parameter
 from analyses.commands import typical_size
-from analyses.storage import affinity_of
 from analyses.footprint._records import Amount
 from analyses.formulas import Formula, expanded
+from analyses.storage import affinity_of
 from dfx import Facts, Location
 from dfx.dialects import Expression, stream
 from dfx.ir import Op, Type, Value

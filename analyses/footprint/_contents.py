@@ -64,7 +64,10 @@ def placed_accesses(
     for access in byte_accesses(facts, command) or ():
         if access.start is None or access.length is None:
             continue
-        place, start, length = storage[access.value], *(_in_call(facts, each, stack) for each in (access.start, access.length))
+        place, start, length = (
+            storage[access.value],
+            *(_in_call(facts, each, stack) for each in (access.start, access.length)),
+        )
         start = _as_passed(facts, start, access.value, place, stack)
         whole = PlacedAccess(
             command,
@@ -184,7 +187,9 @@ class Contents:
         start, end = access.bounds or (0, typical_size(access.length))
         if access.writes and not (hit and self._changes(access, hit)):
             step = access.step
-            hit = current[place] = [Tensor(access.op, access.storage, start, end, access.length, access.shape, step, step)]
+            hit = current[place] = [
+                Tensor(access.op, access.storage, start, end, access.length, access.shape, step, step)
+            ]
             self.tensors += hit
         for tensor in hit:
             tensor.last, tensor.is_read = access.step, tensor.is_read or access.reads

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from analyses.commands import typical_size
 from analyses.footprint._amounts import UNKNOWN, Stack, in_terms_of_arguments
 from analyses.footprint._held import can_be_taken
-from analyses.commands import typical_size
 from analyses.formulas import Formula
 from analyses.ranges import trips_of
 from dfx import Facts

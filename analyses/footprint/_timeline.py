@@ -3,27 +3,26 @@
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from operator import itemgetter
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
+from operator import itemgetter
 from typing import NamedTuple
 
+from analyses.commands import typical_size
 from analyses.footprint._amounts import Stack, amount, source_of
 from analyses.footprint._contents import Contents, PlacedAccess, Site, Storage, Tensor, placed_accesses
 from analyses.footprint._held import ALLOCATIONS, STAGING, HeldAllocation, Holding, Path, order, with_allocations
 from analyses.footprint._records import Allocation, Share, TimelineBuffer, TimelineStep
 from analyses.footprint._residents import Resident
 from analyses.footprint._runs import Run, RunCounts
-from analyses.commands import typical_size
 from analyses.formulas import Formula
 from analyses.storage import Origins
 from dfx import Facts
 from dfx.dialects import Slot, stream
 from dfx.ir import Op, Value
 from dfx.solver import ANYTHING
-
 
 
 class Moment(NamedTuple):
@@ -126,10 +125,16 @@ class Timeline:
         """A whole tensor and its copy have one shape, whichever of the two it is known of."""
 
         def whole(access: PlacedAccess) -> Resident | Tensor | None:
-            found = arguments.get(access.storage) if isinstance(access.storage, Value) else self.contents.found.get(access)
+            found = (
+                arguments.get(access.storage) if isinstance(access.storage, Value) else self.contents.found.get(access)
+            )
             return found if found and found.size == access.length else None
 
-        copies = [pair for pair in pairwise(self.accesses) if pair[0].op is pair[1].op and pair[0].op.name == stream.CmdCopy.name]
+        copies = [
+            pair
+            for pair in pairwise(self.accesses)
+            if pair[0].op is pair[1].op and pair[0].op.name == stream.CmdCopy.name
+        ]
         for known, other in (*copies, *(pair[::-1] for pair in reversed(copies))):
             if (named := whole(known)) and isinstance(tensor := whole(other), Tensor):
                 tensor.shape = tensor.shape or named.shape
@@ -220,15 +225,24 @@ def _parts(placed: list[Placed], site: Site, held: HeldAllocation, step: int) ->
     """Each byte of an allocation goes to the tensor that uses it at `step`, or else to the one nearest in time."""
 
     def distance(each: Placed) -> tuple[bool, int, int]:
-        return each.site != site, max(each.buffer.first - step, step - each.buffer.last, 0), -typical_size(each.tensor.size)
+        return (
+            each.site != site,
+            max(each.buffer.first - step, step - each.buffer.last, 0),
+            -typical_size(each.tensor.size),
+        )
 
     own = sorted(placed, key=distance)
     free, rest = [(0, typical_size(held.size))], held.size
     for buffer, tensor, _ in own:
-        met = slice(bisect_right(free, tensor.start, key=itemgetter(1)), bisect_left(free, tensor.end, key=itemgetter(0)))
+        met = slice(
+            bisect_right(free, tensor.start, key=itemgetter(1)), bisect_left(free, tensor.end, key=itemgetter(0))
+        )
         taken = sum(min(end, tensor.end) - max(start, tensor.start) for start, end in free[met])
         sides = (side for a, b in free[met] for side in ((a, tensor.start), (tensor.end, b)))
-        free[met], is_in_use = [(start, end) for start, end in sides if start < end], buffer.first <= step <= buffer.last
+        free[met], is_in_use = (
+            [(start, end) for start, end in sides if start < end],
+            buffer.first <= step <= buffer.last,
+        )
         # Where the layout is dynamic, only a whole tensor has a size that can be named.
         if taken and (held.size.number is not None or (is_in_use and taken == typical_size(tensor.size))):
             size = tensor.size if held.size.number is None else Formula(taken)

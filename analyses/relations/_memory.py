@@ -69,16 +69,22 @@ def _neighbours(facts: Facts) -> Callable[[Value], set[Value]]:
 
 @relation(a="Value", b="Value", kind=("may", "partial", "must"), needs=["a", "b"], why=_why_alias)
 def alias(facts: Facts, bound: dict[str, Any]) -> _Rows:
-    """Two memrefs or pointers of one function that can share memory. The kind is may, partial or must."""
+    """Two memrefs, pointers or stream resources of one function that can share memory: may, partial or must."""
     from analyses.alias import Alias, alias
+    from dfx.dialects import stream
 
     ends = [bound[column] for column in "ab" if column in bound]
-    if not all(isinstance(value, Value) and is_pointer(value) for value in ends):
+    are_resources = all(isinstance(value, Value) and stream.is_resource(value) for value in ends)
+    if not (are_resources or all(isinstance(value, Value) and is_pointer(value) for value in ends)):
         return
     if len(ends) == 2:
         pairs = [(ends[0], ends[1])] if ends[0].function is ends[1].function else []
     else:
-        pairs = [(bound.get("a", other), bound.get("b", other)) for other in facts.shared(_neighbours)(ends[0])]
+        resources = (
+            each for each in facts.program.values() if stream.is_resource(each) and each.function is ends[0].function
+        )
+        others = resources if are_resources else facts.shared(_neighbours)(ends[0])
+        pairs = [(bound.get("a", other), bound.get("b", other)) for other in others]
     for a, b in pairs:
         if (kind := alias(facts, a, b).kind) is not Alias.NO:
             yield a, b, kind

@@ -13,7 +13,7 @@ from dfx.query import relation
 from dfx.solver import Explanation
 
 if TYPE_CHECKING:
-    from analyses.usage import ResourceUsage, Summary
+    from analyses.usage import ResourceUsage
 
 # Spelled out, so that the analysis is imported only if a rule needs it.
 _LIFETIMES = ("external", "staging", "transient", "variable", "constant")
@@ -43,18 +43,18 @@ def _why_lifetime(facts: Facts, value: Node, *_: object) -> Explanation:
 
 
 def _why_copy(facts: Facts, op: Op, source: Value, target: Node, cause: str) -> Explanation:
-    from analyses.usage import explain_copy
+    from analyses.usage import ResourceUsage
 
-    explanation = explain_copy(facts, op)
+    explanation = ResourceUsage.explain_op(facts, op)
     assert explanation
     return explanation._replace(steps=explanation.steps + _why_lifetime(facts, target).steps)
 
 
-def _summary(facts: Facts) -> Summary:
+def _summary(facts: Facts, part: str) -> Any:
     """An export lists every relation, also of a program that has nothing to do with streams."""
-    from analyses.usage import Summary, is_resource, summarize
+    from analyses.usage import is_resource, summarize
 
-    return facts.shared(summarize) if any(map(is_resource, facts.program.values())) else Summary((), (), ())
+    return getattr(facts.shared(summarize), part) if any(map(is_resource, facts.program.values())) else ()
 
 
 @relation(value="Value", bit=_BITS, why=_why_bit, precondition=has_stream_ops)
@@ -78,7 +78,7 @@ def lifetime(facts: Facts) -> Iterator[tuple[Any, ...]]:
 @relation(value="Value", op="Op", precondition=has_stream_ops)
 def buffer(facts: Facts) -> Iterator[tuple[Any, ...]]:
     """The resources that are new storage and not another's new name, with the op that makes or brings in each."""
-    return ((buffer.value, buffer.op) for buffer in _summary(facts).buffers)
+    return ((buffer.value, buffer.op) for buffer in _summary(facts, "buffers"))
 
 
 @relation(op="Op", source="Value", target="Value", cause="symbol", why=_why_copy, precondition=has_stream_ops)
@@ -86,4 +86,4 @@ def copy(facts: Facts) -> Iterator[tuple[Any, ...]]:
     """The clones, transfers, slices, updates and copy commands that IREE will run, and why. If its passes fail on the
     program, every op that may copy has a row, and the cause starts with "unknown".
     """
-    return ((copy.op, copy.source, copy.target, copy.cause) for copy in _summary(facts).copies)
+    return ((copy.op, copy.source, copy.target, copy.cause) for copy in _summary(facts, "copies"))

@@ -9,7 +9,17 @@ one answer, a recursive call may do anything, and two arguments of a public func
 """
 
 from analyses.storage._accesses import WRITE_BACK, ByteAccess, Handles, byte_accesses
-from analyses.storage._origins import Arguments, Held, Origins, affinity_of, declared_type, device_of, is_handle, is_state
+from analyses.storage._origins import (
+    Arguments,
+    Held,
+    Origins,
+    affinity_of,
+    declared_type,
+    device_of,
+    is_handle,
+    is_state,
+    owner_of,
+)
 from analyses.storage._overwrites import Overwrite, holders, overwrites, shared_results
 from analyses.storage._sharing import Sharing, later_uses, sharers
 
@@ -31,6 +41,7 @@ __all__ = [
     "is_state",
     "later_uses",
     "overwrites",
+    "owner_of",
     "shared_results",
     "sharers",
 ]

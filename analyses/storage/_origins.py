@@ -71,13 +71,13 @@ class Origins(ValueElement[PersistentSet[Any]]):
     def initialize(self) -> None:
         node, explorer = self.value, self.explorer
         if isinstance(node, Slot) and node.role == "global":
-            self.join([node], "is a global", node.op)
+            self.join(self.lattice.best | [node], "is a global", node.op)
             return
         flows = [flow for flow in explorer.flows_to(node) if passes_storage(explorer, flow)]
         if entries := explorer.entries_at(node):
-            self.join([node], "comes from out of sight", entries[0].op)
+            self.join(self.lattice.best | [node], "comes from out of sight", entries[0].op)
         elif not flows:
-            self.join([node], "is made", node.op if isinstance(node, Slot) else node.home)
+            self.join(self.lattice.best | [node], "is made", node.op if isinstance(node, Slot) else node.home)
         for flow in flows:
             self.inherit(Origins, flow.source, because="has the storage of an earlier value", at=flow.op)
 

@@ -186,12 +186,12 @@ class _BetweenCalls(OpElement[_State]):
             for end in explorer.control_flow.exits(function) if is_entry and function.parent is self.op else ():
                 state = self.ask(Sharing, Point.before(end.ops[-1]))
                 handed_out = lent.union(map(handles.root, filter(is_handle, end.ops[-1].operands)))
-                lasting = {}
+                lasting: dict[Any, Any] = {}
                 for slot in slots if state.default else slots.intersection(state):
                     found = {Held.OUTSIDE if each in handed_out else each for each in _sharers(state, slot)}
                     if is_state(slot) or any(isinstance(each, Slot) for each in found):
                         lasting[slot] = frozenset(each for each in found if not isinstance(each, Value))
-                self.join(lasting, "is how a function leaves the globals", end.ops[-1])
+                self.join(self.lattice.best | lasting, "is how a function leaves the globals", end.ops[-1])
 
 
 def _foreign_by_op(facts: Facts) -> dict[Op, list[tuple[Value, Held]]]:

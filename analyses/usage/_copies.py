@@ -124,7 +124,9 @@ def _declared(value: Value) -> Lifetime | None:
 def _mapped(facts: Facts, move: Move, originals: dict[Op, Op]) -> Move:
     """A copy that IREE left, at the user's op: the one that it comes from, or else one next to it."""
     near = (move.op, *(user for user, _ in move.op.result.uses), move.source.home)
-    op = next((each for op in near if (each := originals.get(op)) and _resources(each)), facts.shared(_candidates)[0].op)
+    op = next(
+        (each for op in near if (each := originals.get(op)) and _resources(each)), facts.shared(_candidates)[0].op
+    )
     if op.name == move.kind or (op.name in WHOLE_COPIES and move.kind in WHOLE_COPIES):
         return move._replace(op=op, source=_of_op(facts, op).source, target=op.result)
     values = sorted(_resources(op), key=lambda value: size_of(facts, value).number != move.size)

@@ -138,5 +138,3 @@ def summarize(facts: Facts, kind: type[ResourceUsage] = ResourceUsage) -> UsageS
     """What the program will allocate and copy if it is refined by `kind`. An op in a loop counts once."""
     kind.precondition(facts.program)
     return summary_of(facts, kind, ResourceUsage)
-
-

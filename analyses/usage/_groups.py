@@ -6,12 +6,23 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Any
 
-from analyses.usage._bits import CONSTANT, DECLARED, EXTERNAL, GLOBAL, MUTATED, TRANSFER_WRITE, Lifetime, decide, is_resource
+from analyses.usage._bits import (
+    CONSTANT,
+    DECLARED,
+    EXTERNAL,
+    GLOBAL,
+    MUTATED,
+    TRANSFER_WRITE,
+    Lifetime,
+    decide,
+    is_resource,
+)
 from analyses.usage._rules import READ_ONLY_TIES, RULES, Bits, Copies, Rule, UsageRule, is_write
 from dfx import Facts, InputError
 from dfx.dialects import Flow, FlowKind, Node, Role, Slot, stream
 from dfx.explorer import Boundary, BoundaryKind, Explorer
 from dfx.ir import Op, Value
+
 
 class Group:
     """Values and slots that are tied, selected, passed or sliced to each other."""
@@ -79,7 +90,9 @@ class Storage:
         for flow in seeds.flows:
             source, target, kind, op, _ = flow
             if kind is tie:  # where a body or a callee shows what happens, a tie between two types adds nothing
-                shares = source.type is target.type or not (op.regions or (op.dialect == "util" and role(op) is Role.CALL))
+                shares = source.type is target.type or not (
+                    op.regions or (op.dialect == "util" and role(op) is Role.CALL)
+                )
             elif kind is load:  # as in IREE, the loads of a global are connected only through its stores
                 shares = source in stored or seeds.declared(source) is None
             else:  # the callee of a stream.async.call may take any lifetime

@@ -7,12 +7,21 @@ from typing import Any, NamedTuple
 
 from analyses.sizes import size_of
 from analyses.usage._bits import Lifetime, is_resource
-from analyses.usage._copies import COPYING_OPS, WHOLE_COPIES, Lifetimes, Move, cause_text, changing_lifetime, left_by_iree, steps_behind
+from analyses.usage._copies import (
+    COPYING_OPS,
+    WHOLE_COPIES,
+    Lifetimes,
+    Move,
+    cause_text,
+    changing_lifetime,
+    left_by_iree,
+    steps_behind,
+)
 from analyses.usage._groups import Storage
+from analyses.usage._rules import NO_STORAGE
 from dfx import Facts
 from dfx.dialects import FlowKind, Node, Slot, stream
 from dfx.explorer import Explorer
-from analyses.usage._rules import NO_STORAGE
 from dfx.ir import Op, Program, Value
 from dfx.solver import Explanation
 
@@ -104,7 +113,9 @@ def _moves(facts: Facts, kind: Any, as_iree: Any) -> list[Move]:
     if left.failure:
         solved = (move._replace(lifetimes=(lifetime(move.source), lifetime(move.target))) for move in left.moves)
         return [
-            move for move in solved if move.op.name != stream.Cast.name or len(set(move.lifetimes)) > 1 or None in move.lifetimes
+            move
+            for move in solved
+            if move.op.name != stream.Cast.name or len(set(move.lifetimes)) > 1 or None in move.lifetimes
         ]
     # IREE's passes have judged the changes between its own lifetimes, but they never copy a constant that is written.
     decided = {

@@ -25,6 +25,7 @@ def parse(parser: argparse.ArgumentParser, arguments: list[str]) -> argparse.Nam
 
 def run(args: argparse.Namespace) -> int:
     from analyses.alias import Alias, PointsTo, alias, same_elements
+    from analyses.storage import Origins
 
     facts = load_facts(args, Registry(args.plugin))
     first, second = (facts.program.value(function, name) for function, name in args.names)
@@ -34,7 +35,7 @@ def run(args: argparse.Namespace) -> int:
         same = same_elements(facts, first, second)
         lines.append(f"the same element at every index: {'yes' if same else 'no'}")
     for value in dict.fromkeys((first, second)):
-        lines += facts.why(PointsTo, value).lines(fold=not args.full)
+        lines += facts.why(Origins if Origins.applies_to(value) else PointsTo, value).lines(fold=not args.full)
     for line in lines:
         print(printable(line))
     return 0

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import sys
 
-from dfx.cli._models import add_donate_argument, add_model_argument, parse, running_tools
+from dfx.cli._models import add_donate_argument, add_model_argument, add_plugin_argument, parse, running_tools
 from dfx.cli._progress import progress
 from dfx.cli._registry import Registry
 from dfx.cli._table import printable
@@ -20,8 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_donate_argument(parser)
     parser.add_argument("--no-plan-memory", action="store_true", help="do only what correctness needs")
     parser.add_argument("--remarks", action="store_true", help="say what each step did or left alone, and why")
-    parser.add_argument("--favor-transients", action="store_true", help="accepted, and always in effect")
-    parser.add_argument("--plugin", action="append", default=[], metavar="FILE.py", help="add dialect tables")
+    add_plugin_argument(parser)
 
 
 def run(args: argparse.Namespace) -> int:

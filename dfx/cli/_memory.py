@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING, Any
 
 from dfx._errors import DfxError
 from dfx._files import read_bytes
-from dfx.cli._models import add_memory_arguments, add_model_argument, parse, running_tools
+from dfx.cli._models import add_memory_arguments, add_model_argument, add_plugin_argument, parse, running_tools
 from dfx.cli._progress import progress
+from dfx.cli._registry import Registry
 from dfx.cli._table import format_table, printable
 
 if TYPE_CHECKING:
@@ -35,6 +36,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         summary = f"exit with 1 if {summary} is above SIZE, such as 64MiB, or is unknown"
         parser.add_argument(f"--max-{figure}", type=_size, metavar="SIZE", help=summary)
     add_memory_arguments(parser)
+    add_plugin_argument(parser)
 
 
 def _size(text: str) -> int:
@@ -45,16 +47,15 @@ def _size(text: str) -> int:
 
 
 def run(args: argparse.Namespace) -> int:
-    from dfx.device._changes import change
     from dfx.device._memory import with_saving
     from dfx.device._models import Named
-    from dfx.device._saved import figures_of, is_saved, read_saved
+    from dfx.device._saved import change, figures_of, is_saved, read_saved
+
+    dialects = Registry(args.plugin).dialects
 
     def analyse(path: str, *, wants_saving: bool = False) -> tuple[MemoryReport, MemoryReport | DfxError | None]:
-        shapes = dict(args.shape)
-        return with_saving(
-            Named(path), args.compiler, args.flags, shapes, args.donate, progress, wants_saving=wants_saving
-        )
+        settings = args.compiler, args.flags, dict(args.shape), args.donate, progress
+        return with_saving(Named(path), *settings, dialects=dialects, wants_saving=wants_saving)
 
     with running_tools(args):
         earlier: dict[str, Figures] | None = None
@@ -118,7 +119,9 @@ def _changes(now: dict[str, Any]) -> Iterator[str]:
         return "unknown" if size is None else byte_text(size)
 
     def difference(before: int | None, after: int | None) -> str:
-        return "unknown" if before is None or after is None else "+" * (after > before) + byte_text(after - before)
+        if before is None or after is None:
+            return "unknown"
+        return f"+{byte_text(after - before)}" if after > before else byte_text(after - before)
 
     if (earlier := now["against"]) is None:
         yield "  This function is new."
@@ -134,9 +137,8 @@ def _changes(now: dict[str, Any]) -> Iterator[str]:
             | {"line": row["source"].removeprefix(os.getcwd() + os.sep)}
             for row in lines[:_MOST_LINES]
         ]
-        rows += [{"change": "", "before": "", "after": "", "line": f"{len(lines) - _MOST_LINES} more"}] * (
-            len(lines) > _MOST_LINES
-        )
+        if len(lines) > _MOST_LINES:
+            rows.append({"change": "", "before": "", "after": "", "line": f"{len(lines) - _MOST_LINES} more"})
         yield from _section(
             f"Change of {name}, from {text(before)} to {text(after)} ({difference(before, after)})", rows
         )
@@ -149,9 +151,13 @@ def _savings(report: MemoryReport, planned: MemoryReport) -> Iterator[str]:
         after, parts = planned[before.function], []
         for name, old, new in (("peak", before.peak, after.peak), ("copied", before.copied, after.copied)):
             parts.append(f"{name} {size_text(new)}{'' if before.warnings else _ratio(old.number, new.number)}")
-        yield f"With `dfx compile`, {before.function}: {', '.join(parts)}{', and no warning' * bool(before.warnings)}."
+        if before.warnings:
+            parts.append("and no warning")
+        yield f"With `dfx compile`, {before.function}: {', '.join(parts)}."
         if destroyed := sorted({each.argument for each in before.warnings or () if each.argument is not None}):
-            yield f"That keeps the arguments as they were; with --donate={','.join(map(str, destroyed))} it need not."
+            listed = ",".join(map(str, destroyed))
+            copied, them = (f"arguments {listed}", "them") if len(destroyed) > 1 else (f"argument {listed}", "it")
+            yield f"dfx compile copies {copied} to preserve {them}. Pass --donate={listed} to update {them} in place."
 
 
 def _ratio(old: int | None, new: int | None) -> str:

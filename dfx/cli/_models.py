@@ -24,6 +24,10 @@ def add_donate_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--donate", type=_donations, action="extend", default=[], metavar="ARG,...", help=summary)
 
 
+def add_plugin_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--plugin", action="append", default=[], metavar="FILE.py", help="add dialect tables")
+
+
 def add_memory_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--compiler", choices=("iree", "dfx"), default="iree", help="whose module to describe")
     summary = "give an argument's dynamic dimensions their values, as in 0=8x128"

@@ -3,33 +3,31 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from typing import Literal
 
-from analyses import _miscompiles as miscompiles
-from analyses.footprint import OverwriteWarning, faults, footprints
+from analyses import miscompiles
+from analyses.footprint import OverwriteWarning, footprints
+from analyses.miscompiles import Miscompile
 from analyses.storage import Arguments
-from dfx._errors import DfxError, InputError
+from dfx._errors import DfxError, InputError, Location
 from dfx._facts import Facts
 from dfx._files import display_name
 from dfx.device._models import Model, as_file, donations
 from dfx.device._report import MemoryReport
-from dfx.dialects import Dialect
-from dfx.graphs import reachable
+from dfx.dialects import Dialect, stream
+from dfx.ir import Op
 from dfx.pipeline._driver import Edit, Look, Module, Progress, Stage, new_job
 from dfx.pipeline._front_end import FrontEnd
 from dfx.pipeline._stages import dfx_stages, iree_stages
 from dfx.toolchain import _passes as passes
 from dfx.toolchain._flags import FlagError, Flags
 from dfx.toolchain._phases import Phase
-from rewrites._bind_shapes import bind_shapes
-from rewrites._mark_donations import mark_donations
+from rewrites._stream.settings import bind_shapes, mark_donations
 
 Shapes = Mapping[int, Sequence[int]]
-_Donated = set[tuple[str | None, int]]
-"""Each function's name, with the index of an argument."""
 _EVERY_FUNCTION = "@<initializer>"
 """What goes wrong while a module is compiled or loaded concerns each of its functions."""
 
@@ -47,6 +45,7 @@ def memory(
     """Do what `dfx memory` does, for a model or for IR from any point of IREE's stream phase.
 
     `shapes` gives the dimensions of arguments by their index. `flags`, `donate` and `dialects` are as for `compile`.
+    Donating changes nothing in IREE's module, but it is then no fault that it overwrites those arguments.
     """
     return with_saving(model, compiler, flags, shapes or {}, donate, progress, dialects=dialects)[0]
 
@@ -66,8 +65,6 @@ def with_saving(
     """The report; and if wanted and possible the one with dfx's compiler, or why there is none."""
     if compiler not in ("iree", "dfx"):
         raise ValueError(f"the compiler is 'iree' or 'dfx', and not {compiler!r}")
-    if donate and compiler == "iree":
-        raise InputError("only dfx's compiler takes a list of donations; for IREE's, donate in the model")
     given, donate = Flags(flags), donations(donate)
     if refused := given.only("compile-to", "output-format"):
         raise FlagError(f"{refused[0]} cannot be honoured: nothing is compiled past the stream phase")
@@ -82,7 +79,7 @@ def with_saving(
 
         if compiler == "dfx":
             return by_dfx(), None
-        report = _by_iree(front_end, shapes)
+        report = _by_iree(front_end, donate, shapes)
         try:
             return report, by_dfx() if wants_saving and front_end.phase <= Phase.LOWERED else None
         except DfxError as error:
@@ -92,70 +89,68 @@ def with_saving(
 class _Findings:
     """What only earlier IR shows: the donations, which IREE can lose, and the faults."""
 
-    def __init__(self) -> None:
-        self.donated: _Donated = set()
-        self.warnings: dict[str, list[OverwriteWarning]] | None = None
+    def __init__(self, donate: Sequence[int | str] = ()) -> None:
+        self._asked_for, self._donated = donate, set[str]()
+        self._warnings: dict[str, list[OverwriteWarning]] = defaultdict(list)
+        self.has_looked = False
 
     def read_donations(self, facts: Facts) -> None:
-        self.donated |= {(each.home.symbol, each.index) for each in facts.shared(Arguments).donated}
-
-    def read_regions(self, facts: Facts) -> None:
-        facts = self.with_donations(facts)
-        self.warnings = defaultdict(list, {name: list(found) for name, found in faults(facts).items()})
-        self.add(facts, miscompiles.in_streams)
-
-    def add(self, facts: Facts, find: Callable[[Facts], Iterable[miscompiles.Miscompile]]) -> None:
-        """Each fault counts for its function and for those that call it."""
-        explorer, name = facts.explorer, facts.program.function_name
-        for op, message in find(facts) if self.warnings is not None else ():
-            assert self.warnings is not None
-            warning = OverwriteWarning(message=message, source=op.source or op.location, needed_at=None)
-            callers = reachable([op.function], lambda f: [call.function for call in explorer.calls_to(f)] if f else [])
-            for function in callers:
-                self.warnings[name(function)].append(warning)
-
-    def of(self, function: str) -> tuple[OverwriteWarning, ...] | None:
-        if self.warnings is None:
-            return None
-        names = function, function.removesuffix("$async"), _EVERY_FUNCTION  # torch's front end adds that suffix
-        return tuple(dict.fromkeys(each for name in names for each in self.warnings.get(name, ())))
+        mark_donations.plan(facts, donate=self._asked_for)  # which refuses an argument that is not there
+        self._donated |= {f"@{each.home.symbol}:{each.index}" for each in facts.shared(Arguments).donated}
 
     def with_donations(self, facts: Facts) -> Facts:
         """Facts that also see the device code."""
         facts = facts.with_executables()
-        facts.program.apply(mark_donations(facts, self.donated))
+        mark_donations(facts.program, facts, donate=[*self._asked_for, *self._donated], strict=False)
         return facts.refreshed()
 
+    def read_regions(self, facts: Facts) -> None:
+        facts, self.has_looked = self.with_donations(facts), True
+        self.add(facts, miscompiles.in_regions(facts))
 
-def _by_iree(front_end: FrontEnd, shapes: Shapes) -> MemoryReport:
-    findings, (lowered, evaluation_faults) = _Findings(), front_end.by_iree
-    module, stages = lowered.fork(), list[Stage]()
-    stages.append(Look("reading donations", findings.read_donations))
+    def read_commands(self, facts: Facts) -> None:
+        self.add(facts, miscompiles.in_commands(facts))
+
+    def add(self, facts: Facts | None, faults: Iterable[Miscompile]) -> None:
+        """Each fault counts for its function and for those that call it; without `facts`, for all functions."""
+        for op, message, needed_at, argument in faults:
+            warning = OverwriteWarning(message=message, source=_line(op), needed_at=_line(needed_at), argument=argument)
+            if facts and op.function:
+                for function in facts.explorer.call_graph.transitive_callers(op.function):
+                    self._warnings[facts.program.function_name(function)].append(warning)
+            else:
+                self._warnings[_EVERY_FUNCTION].append(warning)
+
+    def of(self, function: str) -> tuple[OverwriteWarning, ...] | None:
+        names = function, function.removesuffix("$async"), _EVERY_FUNCTION  # torch's front end adds that suffix
+        found = (each for name in names for each in self._warnings[name])
+        return tuple(dict.fromkeys(found)) if self.has_looked else None
+
+
+def _line(op: Op | None) -> Location | None:
+    return (op.source or (op.location if op.location.line else None)) if op else None
+
+
+def _by_iree(front_end: FrontEnd, donate: Sequence[int | str], shapes: Shapes) -> MemoryReport:
+    findings, (lowered, evaluation_faults) = _Findings(donate), front_end.by_iree
+    module = lowered.fork()
+    stages: list[Stage] = [Look("reading donations", findings.read_donations)]
     for stage in iree_stages(module.job.flags):
-        if front_end.phase > stage.takes:
-            continue
         if passes.ALLOCATE in stage.names and front_end.phase < Phase.REGIONS:
             stages += [Look("looking for faults", findings.read_regions), stage]
-            stages.append(
-                Look(
-                    "looking for faults",
-                    lambda facts: findings.add(facts, miscompiles.in_commands),
-                    when=_has_transients,
-                )
-            )
-        else:
+            stages.append(Look("looking for faults", findings.read_commands, when=_has_transients))
+        elif front_end.phase <= stage.takes:
             stages.append(stage)
     module.run(stages)
-    if front_end.phase is Phase.MODEL and findings.warnings is not None:
-        findings.add(front_end.model.outline, miscompiles.in_model)
-        findings.warnings[_EVERY_FUNCTION] += (
-            replace(each, message=f"while IREE evaluates constants, {each.message}") for each in evaluation_faults
-        )
+    if front_end.phase is Phase.MODEL:
+        findings.add(front_end.model.outline, miscompiles.in_model(front_end.model.outline))
+        prefix = "while IREE evaluates constants, "
+        findings.add(None, (each._replace(message=prefix + each.message) for each in evaluation_faults))
     return _report("iree", module, findings, shapes)
 
 
 def _has_transients(facts: Facts) -> bool:
-    return bool(facts.explorer.ops("stream.resource.transients"))
+    return bool(facts.explorer.ops(stream.Transients.name))
 
 
 def _by_dfx(front_end: FrontEnd, stages: list[Stage], shapes: Shapes) -> MemoryReport:
@@ -170,7 +165,7 @@ def _by_dfx(front_end: FrontEnd, stages: list[Stage], shapes: Shapes) -> MemoryR
 def _report(compiler: str, module: Module, findings: _Findings, shapes: Shapes) -> MemoryReport:
     facts = module.facts
     with module.job.progress("reading the footprint"):
-        bind_shapes(facts.program, shapes)
+        bind_shapes(facts.program, facts, shapes=shapes)
         read = footprints(findings.with_donations(facts))
     if not read:
         raise InputError("there is no public function to ask about")

@@ -8,6 +8,7 @@ from __future__ import annotations
 import json
 import re
 from collections import Counter
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from analyses.footprint import Amount, Footprint
@@ -86,10 +87,9 @@ class Figures(NamedTuple):
 
 
 def is_saved(data: bytes) -> bool:
-    """MLIR never starts with a bracket."""
-    return data[:256].lstrip(b"\0\xef\xbb\xbf\xfe\xff \t\r\n").startswith(
-        (b"[", b"{")
-    ) and not data.lstrip().startswith(b"{-#")
+    """MLIR never starts with a bracket, but for that of its section of resources."""
+    start = data[:256].decode(json.detect_encoding(data), errors="replace").lstrip()
+    return start.startswith(("[", "{")) and not start.startswith("{-#")
 
 
 def read_saved(data: bytes, name: str) -> dict[str, Figures]:
@@ -110,14 +110,15 @@ def figures_of(objects: Any) -> dict[str, Figures]:
         if _field(each, "format", int) > FORMAT:
             raise ValueError(f"it has format {each['format']}, which only a later dfx reads")
         live = [(part, _size(part, "bytes")) for part in _field(each, "live", list)]
-        copies = [
-            (part, None if None in (sizes := (_size(part, "bytes"), _size(part, "times"))) else sizes[0] * sizes[1])  # type: ignore[operator]
-            for part in _field(each, "copies", list)
-            if _field(part, "counted", bool)
-        ]
+        copies = [(part, _copied(part)) for part in _field(each, "copies", list) if _field(part, "counted", bool)]
         totals = {"peak": _size(each, "peak_bytes"), "copied": _size(each, "copied_bytes")}
         found[_field(each, "function", str)] = Figures(totals, {"peak": _by_line(live), "copied": _by_line(copies)})
     return found
+
+
+def _copied(copy: Any) -> int | None:
+    size, times = _size(copy, "bytes"), _size(copy, "times")
+    return None if size is None or times is None else size * times
 
 
 def _field(holder: Any, key: str, kind: Any) -> Any:
@@ -142,5 +143,24 @@ def _by_line(parts: list[tuple[Any, int | None]]) -> dict[str, int | None]:
         place = _field(part, "source", str | None) or "unknown"
         line = place.rpartition(":")[0] if re.search(r":\d+:\d+$", place) else place
         sums[line] += size or 0
-        unknown += [line] * (size is None)
+        if size is None:
+            unknown.append(line)
     return {**sums, **dict.fromkeys(unknown)}
+
+
+def change(before: Figures | None, after: Figures) -> dict[str, Any] | None:
+    """What has changed from one report to another, in all and by source line, as JSON. None if the function is new."""
+    if before is None:
+        return None
+    found: dict[str, Any] = {f"{name}_bytes": before.totals[name] for name in after.totals}
+    for name in after.totals:
+        found[f"{name}_by_line"] = _changed_lines(before.lines[name], after.lines[name])
+    return found
+
+
+def _changed_lines(before: Mapping[str, int | None], after: Mapping[str, int | None]) -> list[dict[str, Any]]:
+    rows = [
+        {"source": line, "before": before.get(line, 0), "after": after.get(line, 0)} for line in {**before, **after}
+    ]
+    changed = [row for row in rows if row["before"] != row["after"] or row["after"] is None]
+    return sorted(changed, key=lambda row: -abs(int(row["after"] or 0) - int(row["before"] or 0)))

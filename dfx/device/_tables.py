@@ -16,7 +16,7 @@ _UNITS = ("B", "KiB", "MiB", "GiB", "TiB")
 
 
 def shown(footprints: Sequence[Footprint]) -> list[Footprint]:
-    """A torch export has each function twice, and the one only waits for the other."""
+    """Leave out the asynchronous twin that a torch export has of each function."""
     names = {each.function for each in footprints}
     return [each for each in footprints if not (each.function.endswith("$async") and each.function[:-6] in names)]
 
@@ -31,12 +31,16 @@ def size_text(size: Amount) -> str:
         if len(size.formula or "") > _LONGEST_FORMULA:
             return f"a formula in {', '.join(sorted(set(re.findall(r'arg[0-9]+.[0-9]+.', str(size)))))} (see --json)"
         return f"{size} B" if size.formula else "unknown"
-    return "at most " * size.is_upper_bound + byte_text(size.number)
+    return f"at most {byte_text(size.number)}" if size.is_upper_bound else byte_text(size.number)
+
+
+def _repeated(size: Amount, count: int) -> str:
+    return f"{count} x {size_text(size)}" if count > 1 else size_text(size)
 
 
 def headline(footprint: Footprint) -> str:
     count = len(footprint.warnings or ())
-    warnings = f", {count} warning{'s' * (count > 1)}" if count else ""
+    warnings = "" if count == 0 else ", 1 warning" if count == 1 else f", {count} warnings"
     return f"{footprint.function}: peak {size_text(footprint.peak)}, copied {size_text(footprint.copied)}{warnings}"
 
 
@@ -63,14 +67,10 @@ def sections(footprint: Footprint) -> Iterator[tuple[str, Rows]]:
         yield "Copies", _copies(footprint.copies)
         for remedy, count in Counter(copy.remedy for copy in footprint.copies if copy.remedy).most_common(3):
             yield f"To remove {count} of them: {remedy}.", []
-    if named := sorted(
-        (each for each in footprint.weights if each.name.startswith("parameter")),
-        key=lambda each: -(each.size.number or 0),
-    ):
-        yield (
-            "Largest parameters",
-            [{"size": size_text(each.size), "name": each.name.removeprefix("parameter ")} for each in named[:3]],
-        )
+    parameters = [each for each in footprint.weights if each.name.startswith("parameter ")]
+    if largest := sorted(parameters, key=lambda each: -(each.size.number or 0))[:3]:
+        rows = [{"size": size_text(each.size), "name": each.name.removeprefix("parameter ")} for each in largest]
+        yield "Largest parameters", rows
     yield from ((sentence, []) for sentence in _arguments(footprint))
     if footprint.warnings is None:
         yield "Whether a write destroys a value cannot be told from scheduled IR; give the model.", []
@@ -91,7 +91,7 @@ def _live(shares: Sequence[Share], *, several_devices: bool) -> Rows:
     )
     ranked = sorted(alike.items(), key=lambda item: -(item[0][0].number or 0) * item[1])
     rows = [
-        {"size": f"{count} x " * (count > 1) + size_text(size), "tensor": shape or "-", "line": line}
+        {"size": _repeated(size, count), "tensor": shape or "-", "line": line}
         | ({"device": device or "-"} if several_devices else {})
         for (size, shape, line, device), count in ranked[:_MOST_ROWS]
     ]
@@ -124,7 +124,7 @@ def _copies(copies: Sequence[CopyCommand]) -> Rows:
     ranked = sorted(alike.items(), key=rank)
     rows = [
         {
-            "size": f"{count} x " * (count > 1) + size_text(size),
+            "size": _repeated(size, count),
             "times": str(times),
             "tensor": shape or "-",
             "line": line,
@@ -151,6 +151,6 @@ def _arguments(footprint: Footprint) -> Iterator[str]:
             if each.donation == donation and (donation or each.is_overwritten)
         ]
         if found:
-            yield f"Argument{'s' * (len(found) > 1)} {', '.join(map(str, found))}: {outcome}."
+            yield f"{'Arguments' if len(found) > 1 else 'Argument'} {', '.join(map(str, found))}: {outcome}."
     if not footprint.overwritten_arguments:
         yield "No argument is overwritten."

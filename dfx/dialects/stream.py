@@ -10,8 +10,9 @@ A resource's type has no size, so an op also takes the size of each resource, an
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from dfx.dialects._flows import Node
 from dfx.dialects._operands import NamedOp
@@ -88,7 +89,8 @@ def timepoints_in(values: Sequence[Value]) -> list[Value]:
     return [value for value in values if value.type.text == TIMEPOINT]
 
 
-class Binding(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Binding:
     """A resource operand, with the operands that give its size and its range. `binding["offset"]` is one of those."""
 
     op: Op
@@ -97,7 +99,7 @@ class Binding(NamedTuple):
     operands: Mapping[str, int]
     """The index of `resource`, and of those of `size`, `offset`, `end` and `length` that the op has."""
 
-    def __getitem__(self, part: str) -> Value:  # type: ignore[override]
+    def __getitem__(self, part: str) -> Value:
         return self.op.operand(self.operands[part])
 
     def set(self, plan: Plan, **values: Value) -> None:

@@ -136,6 +136,11 @@ class Op:
     _snapshot: Snapshot
 
     @property
+    def program(self) -> Any:
+        """The `Program` that it is a part of."""
+        return self._snapshot.program
+
+    @property
     def result(self) -> Value:
         """The first result."""
         return self.results[0]
@@ -333,6 +338,7 @@ class Snapshot:
     """The ops, blocks and values of a module at one moment, as the walker lists them, and the tables over them."""
 
     names: Naming
+    program: Any
 
     def __init__(self, types: TypeTable, owner: object) -> None:
         self._owner = owner  # of the module that ops and values point into, which must outlive them

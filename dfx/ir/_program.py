@@ -226,7 +226,7 @@ class Program:
         if self._snapshot is None:
             self._names = NameTracker(Originals(self._document, snapshot))
             self._types.index_width = index_width_of(snapshot.ops[0]) or self._types.index_width
-        snapshot.names = self._names
+        snapshot.names, snapshot.program = self._names, self
         self._snapshot = snapshot
         return snapshot
 

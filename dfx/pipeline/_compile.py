@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import rewrites
-from analyses import _miscompiles as miscompiles
+from analyses import miscompiles
 from dfx import _files
 from dfx._errors import Location, OutputError
 from dfx._files import STANDARD_STREAM, display_name, read_bytes, replacing
@@ -59,9 +59,9 @@ def lower(
     with _writing(model, output, flags=checked, progress=progress) as (job, result):
         front_end = FrontEnd(job, os.fspath(model))
         module, evaluation_faults = front_end.by_iree
-        found = [(op.source or op.location, message) for op, message in miscompiles.in_model(front_end.model.outline)]
-        for source, message in (*found, *((each.source, each.message) for each in evaluation_faults)):
-            warnings.warn(f"{source}: {message}; `dfx compile` mends that only in the model itself", stacklevel=2)
+        for op, message, *_ in dict.fromkeys((*miscompiles.in_model(front_end.model.outline), *evaluation_faults)):
+            advice = "`dfx compile` mends that only in the model itself"
+            warnings.warn(f"{op.source or op.location}: {message}; {advice}", stacklevel=2)
         module.run(stage for stage in iree_stages(checked) if front_end.phase <= stage.takes < Phase.LOWERED)
         _write_ir(module, result, form)
 

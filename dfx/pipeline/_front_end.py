@@ -13,12 +13,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from analyses._commands import kernel_of, misfused_reductions
-from analyses.footprint import OverwriteWarning, faults
+from analyses.kernels import kernel_of, misfused_reductions
+from analyses.miscompiles import Miscompile, wrong_in_place
 from analyses.storage import Arguments
 from dfx._errors import InputError, Location
 from dfx._facts import Facts
 from dfx._files import read_bytes
+from dfx.dialects import stream
 from dfx.ir import Op, parse
 from dfx.pipeline._checks import check_recursion
 from dfx.pipeline._driver import Edit, Job, Module, Passes
@@ -28,7 +29,7 @@ from dfx.toolchain import _passes as passes
 from dfx.toolchain._phases import Phase, is_placed, phase_of, refuse_unusable
 from dfx.toolchain._tools import CompileError
 from rewrites import _workarounds as workarounds
-from rewrites._mark_donations import mark_donations
+from rewrites._stream.settings import mark_donations
 
 _MODEL_WORKAROUNDS = (
     workarounds.wrap_indices,
@@ -36,13 +37,14 @@ _MODEL_WORKAROUNDS = (
     workarounds.guard_globals,
     workarounds.guard_calls,
 )
+_OPTIMIZED_WORKAROUNDS = (workarounds.split_initializers, workarounds.separate_reductions)
 _WRITE_PARAMETERS = ("iree-parameter-export", "iree-parameter-splat", "iree-opt-export-", "iree-opt-splat-")
 _WITHOUT_EVALUATION = "--iree-opt-const-eval=false"
 
 
 class Lowered(NamedTuple):
     module: Module
-    evaluation_faults: Sequence[OverwriteWarning] = ()
+    evaluation_faults: Sequence[Miscompile] = ()
     """What IREE got wrong in the programs by which it evaluated constants."""
 
 
@@ -67,7 +69,7 @@ class FrontEnd:
     def mended(self, *, needs_devices: bool) -> Module:
         """With the workarounds. `needs_devices` takes stream IR through the front end too, if it names no device."""
         outline, start = self.model.outline, self._job.flags.only("compile-from")
-        if outline.program.ops("stream.async.execute", "stream.cmd.execute"):
+        if outline.program.ops(stream.AsyncExecute.name, stream.CmdExecute.name):
             problem = "IREE has placed the copies of this IR already, by passes that can get them wrong"
             advice = "give the model itself, or go on with iree-compile --compile-from=stream"
             raise InputError(f"{problem}; {advice}", Location(self._job.name))
@@ -99,12 +101,7 @@ class FrontEnd:
         )
         make_mappable(path)
         tensors = Module(job, path)
-        tensors.run(
-            [
-                Edit("guarding the model", workarounds.split_initializers),
-                Edit("guarding the model", workarounds.separate_reductions),
-            ]
-        )
+        tensors.run(Edit("guarding the model", each) for each in _OPTIMIZED_WORKAROUNDS)
         start = ["--compile-from=preprocessing"]
         lowered = self._lowered(tensors, start, ipo=ipo)
         if lowered.evaluation_faults:  # in what could not be split; the module then computes its constants as it loads
@@ -131,7 +128,7 @@ class _EvaluationError(CompileError):
     """iree-compile failed, and a program by which it evaluates constants has a fault that can cause that."""
 
 
-def _to_flow(source: Module, start: Sequence[str]) -> tuple[Path, list[OverwriteWarning]]:
+def _to_flow(source: Module, start: Sequence[str]) -> tuple[Path, list[Miscompile]]:
     """The model with its dispatches formed, and the faults of the evaluation.
 
     This run ends before the stream phase, so a dump from that phase can only be of the evaluation's own program.
@@ -152,21 +149,20 @@ def _to_flow(source: Module, start: Sequence[str]) -> tuple[Path, list[Overwrite
     return flow, _evaluation_faults(dumps)
 
 
-def _evaluation_faults(dumps: Path) -> list[OverwriteWarning]:
-    found: list[OverwriteWarning] = []
+def _evaluation_faults(dumps: Path) -> list[Miscompile]:
+    found: list[Miscompile] = []
     for path in dumps.rglob("*.mlir"):
         facts = Facts(parse(read_bytes(path), os.fspath(path))).with_executables()
         # The evaluation passes a new buffer for each argument.
-        arguments = {(each.home.symbol, each.index) for each in facts.shared(Arguments).lent}
-        facts.program.apply(mark_donations(facts, arguments))
-        found += (warning for warnings in faults(facts.refreshed()).values() for warning in warnings)
+        mark_donations(facts.program, facts, donate={each.index for each in facts.shared(Arguments).lent}, strict=False)
+        found += wrong_in_place(facts.refreshed())
     return found
 
 
 def _misfused(module: Module) -> Op | None:
     """A dispatch in which IREE has fused a reduction with a reader that needs all of its result."""
     facts = module.facts.with_executables()
-    dispatches = reversed(facts.explorer.ops("stream.async.dispatch"))
+    dispatches = reversed(facts.explorer.ops(stream.Dispatch.name))
     kernels = {kernel.function: op for op in dispatches if (kernel := kernel_of(facts, op))}
     return next((op for function, op in kernels.items() if any(misfused_reductions(function.walk()))), None)
 

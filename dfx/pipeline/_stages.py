@@ -10,13 +10,14 @@ from functools import partial
 
 import rewrites
 from dfx._facts import Facts
+from dfx.dialects import Role
 from dfx.pipeline._checks import check_bindings, check_ownership
 from dfx.pipeline._driver import Edit, Look, Passes, Stage
 from dfx.toolchain import _passes as passes
 from dfx.toolchain._flags import TARGET_SETTINGS, Flags
 from dfx.toolchain._phases import Phase
 from rewrites import _workarounds as workarounds
-from rewrites._record_target import record_target
+from rewrites._stream.settings import record_target
 
 
 def iree_stages(flags: Flags) -> list[Passes]:
@@ -82,6 +83,7 @@ def dfx_stages(
         memory(rewrites.pack_scratch, place="commands", when=plans),
         memory(rewrites.form_waves, place="commands"),
         memory(workarounds.allocate_carried_transients),
+        memory(workarounds.record_initializers_once),
         Look("checking offsets", check_bindings),
         Passes("laying out", passes.TO_SUBRANGES),
         # Calls get their last operands with the subranges, and the clean-up would then merge some.
@@ -105,4 +107,5 @@ def _target_settings(flags: Flags) -> dict[str, str]:
 
 def _hides_symbols_in_regions(facts: Facts) -> bool:
     """IREE's passes for timepoints, subranges and globals can overlook a call or a store inside an `scf` op."""
-    return any(op.parent is not op.function for op in facts.explorer.ops("util.call", "util.global.store"))
+    ops = (*facts.explorer.with_role(Role.CALL), *facts.explorer.with_role(Role.STORE))
+    return any(op.parent is not op.function and op.dialect == "util" for op in ops)

@@ -6,6 +6,7 @@ import enum
 from typing import TYPE_CHECKING
 
 from dfx._errors import InputError, Location
+from dfx.dialects import stream
 
 if TYPE_CHECKING:
     from dfx.ir import Op, Program
@@ -19,7 +20,6 @@ _AFTER_STREAM = (
     "hal.buffer_view.create",
     "hal_inline.",
 )
-_WRITES = ("stream.async.update", "stream.async.fill", "stream.async.copy")
 
 
 class Phase(enum.IntEnum):
@@ -77,23 +77,20 @@ def _needs_copy_on_write(program: Program) -> bool:
     op of the block uses, or an update by the only result of a dispatch.
     """
 
-    def is_emplaceable(op: Op) -> bool:
-        update = op.operand(4)
-        is_plain = (
-            update.home.name == "stream.async.dispatch" and not update.home.attribute("tied_operands", (-1,))[-1] >= 0
-        )
-        return (
-            is_plain
-            and len(update.uses) == 1
-            and update.block is op.block
-            and op.operand(0).home.index < update.home.index
-        )
+    def is_emplaceable(update: stream.Update) -> bool:
+        source, maker = update.source, update.source.home
+        is_untied = maker.name == stream.Dispatch.name and maker.attribute("tied_operands", (-1,))[-1] < 0
+        is_only_user = len(source.uses) == 1 and source.block is update.op.block
+        return is_untied and is_only_user and update.target.home.index < maker.index
 
+    def is_used_later(op: Op) -> bool:
+        return any(user.index > op.index and user.block is op.block for user, _ in op.operand(0).uses)
+
+    writes = program.ops(stream.Update.name, stream.Fill.name, stream.Copy.name)
     return any(
-        any(user.index > op.index and user.block is op.block for user, _ in op.operand(0).uses)
-        or (op.name == _WRITES[0] and is_emplaceable(op))
-        for op in program.ops(*_WRITES)
-        if op.operand(0).type.text == "!stream.resource<*>"
+        is_used_later(op) or (op.name == stream.Update.name and is_emplaceable(stream.Update(op)))
+        for op in writes
+        if stream.lifetime_of(op.operand(0)) == "*"
     )
 
 

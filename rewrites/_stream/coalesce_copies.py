@@ -257,7 +257,12 @@ def _is_all_of_a_slice(touch: Touch) -> bool:
 
 def _is_copied_to(touch: Touch, place: Touch) -> bool:
     command = touch.command
-    return command.op.name == stream.CmdCopy.name and touch.reads and touch.is_whole and command.touches[1].has_range_of(place)
+    return (
+        command.op.name == stream.CmdCopy.name
+        and touch.reads
+        and touch.is_whole
+        and command.touches[1].has_range_of(place)
+    )
 
 
 def _bindings(read: Touch, written: Touch) -> tuple[int, int]:

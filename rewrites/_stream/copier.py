@@ -34,7 +34,11 @@ class Copier:
     def copy(self, value: Value, before: Op, *, type: Type | None = None, as_transfer: bool = False) -> Value:
         """A buffer with the contents of `value`. Usage passes through a clone, but not always through a transfer."""
         facts, plan, type = self._facts, self.plan, type or value.type
-        size, in_region, is_staging = size_before(facts, plan, value, before), is_in_region(before), "staging" in type.text
+        size, in_region, is_staging = (
+            size_before(facts, plan, value, before),
+            is_in_region(before),
+            "staging" in type.text,
+        )
         while cast := stream.Cast.match(value.defining_op):  # refinement could make a second copy of the cast
             value = cast.resource
         device = None if in_region else device_of(facts, value)
@@ -77,14 +81,18 @@ class Copier:
         if self._is_scheduled:
             copy = self._copy_in_region(whole, size, external, device, before)
         else:
-            copy = plan.create(stream.Clone.name, [whole, size, size], [external], {"affinity": device}, before=before).result
+            copy = plan.create(
+                stream.Clone.name, [whole, size, size], [external], {"affinity": device}, before=before
+            ).result
         attributes = {"source_encoding": type, "affinity": device}
         return plan.create(stream.Export.name, [copy, *extents, size], [view.type], attributes, before=before).result
 
     def _copy_in_region(self, value: Value, size: Value, type: Type, device: object, before: Op) -> Value:
         plan, timepoint = self.plan, self._facts.program.type(stream.TIMEPOINT)
         operands: list[list[Value]] = [[value], [size], [size], []]
-        region = plan.create(stream.AsyncExecute.name, operands, [type, timepoint], {"affinity": device}, before=before, regions=1)
+        region = plan.create(
+            stream.AsyncExecute.name, operands, [type, timepoint], {"affinity": device}, before=before, regions=1
+        )
         body = plan.add_block(region, [value.type])
         name = stream.Transfer.name if "staging" in type.text else stream.Clone.name
         copy = plan.create(name, [body.arguments[0], size, size], [type], into=body)

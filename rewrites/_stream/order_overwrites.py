@@ -24,7 +24,9 @@ def order_overwrites(facts: Facts) -> Plan:
     """Make each op that overwrites or frees storage wait for the earlier work that uses it."""
     for op in facts.explorer.ops(stream.CmdExecute.name, stream.Alloca.name, stream.Dealloca.name):
         if op.parent and op.parent is not op.function:
-            raise InputError(f"{op.parent.name} must first become branches, with --convert-scf-to-cf", op.parent.location)
+            raise InputError(
+                f"{op.parent.name} must first become branches, with --convert-scf-to-cf", op.parent.location
+            )
     waits, signals = _Waits(facts), facts.shared(caller_signals)
     missing: dict[Op, Sequence[object]] = dict.fromkeys(signals, ())
     for race in races(facts):

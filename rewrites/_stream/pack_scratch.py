@@ -137,7 +137,9 @@ def _unit_of(size: Formula, alignment: int) -> tuple[Formula, bool]:
     return unit, False
 
 
-def _lay_out_groups(used: dict[RegionBuffer, list[Piece]], hosts: list[_Host], end: int, alignment: int) -> list[_SliceGroup]:
+def _lay_out_groups(
+    used: dict[RegionBuffer, list[Piece]], hosts: list[_Host], end: int, alignment: int
+) -> list[_SliceGroup]:
     by_unit: dict[tuple[Formula, bool], list[RegionBuffer]] = defaultdict(list)
     for buffer, own in used.items():
         if buffer.kind is BufferKind.SCRATCH and own:
@@ -153,7 +155,10 @@ def _lay_out_groups(used: dict[RegionBuffer, list[Piece]], hosts: list[_Host], e
             ]
 
         spaces = [
-            Space(typical_size(host.size) // scale, [piece for member in host.members.items() for piece in scaled(*member)])
+            Space(
+                typical_size(host.size) // scale,
+                [piece for member in host.members.items() for piece in scaled(*member)],
+            )
             for host in fitting
         ]
         counted = {each: used[each] for each in (*buffers, *(member for host in fitting for member in host.members))}
@@ -167,7 +172,9 @@ def _lay_out_groups(used: dict[RegionBuffer, list[Piece]], hosts: list[_Host], e
     return groups
 
 
-def _write(facts: Facts, plan: Plan, region: CommandRegion, hosts: list[_Host], groups: list[_SliceGroup], alignment: int) -> None:
+def _write(
+    facts: Facts, plan: Plan, region: CommandRegion, hosts: list[_Host], groups: list[_SliceGroup], alignment: int
+) -> None:
     early, late = Arithmetic(facts, plan, region.pack or region.op), Arithmetic(facts, plan, region.op)
     places = {buffer: Placement(host, Formula(offset)) for host in hosts for buffer, offset in host.members.items()}
     total, rounded = Formula(0), {}
@@ -267,7 +274,11 @@ def _allocate(facts: Facts, plan: Plan, region: CommandRegion, hosts: list[_Host
         arithmetic = Arithmetic(facts, plan, old)
         size = sizes[host] = arithmetic.value(host.size)
         new = plan.create(
-            stream.Alloca.name, [size, *old.operands[1:]], [each.type for each in old.results], old.attributes, before=old
+            stream.Alloca.name,
+            [size, *old.operands[1:]],
+            [each.type for each in old.results],
+            old.attributes,
+            before=old,
         )
         ready[old].append(new.results[1])
         for buffer, offset in host.members.items():

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
 
-from analyses.commands import RegionBuffer, BufferKind, CommandRegion, Touch
+from analyses.commands import BufferKind, CommandRegion, RegionBuffer, Touch
 from analyses.formulas import Formula
 
 _SAMPLES = ((1, 0), (3, 4), (64, 1))
@@ -43,7 +43,10 @@ def first_clash(
 
 
 def _run(
-    region: CommandRegion, places: Mapping[RegionBuffer, Placement], sizes: Mapping[Hashable, Formula], known: Mapping[object, Formula]
+    region: CommandRegion,
+    places: Mapping[RegionBuffer, Placement],
+    sizes: Mapping[Hashable, Formula],
+    known: Mapping[object, Formula],
 ) -> str | None:
     def span(buffer: RegionBuffer, touch: Touch | None = None) -> _Span:
         base = places[buffer].offset.substitute(known).constant

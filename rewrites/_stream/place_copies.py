@@ -9,7 +9,20 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 
 from analyses.sizes import size_of
-from analyses.storage import Arguments, ByteAccess, Handles, Held, Origins, Overwrite, declared_type, holders, later_uses, overwrites, shared_results, sharers
+from analyses.storage import (
+    Arguments,
+    ByteAccess,
+    Handles,
+    Held,
+    Origins,
+    Overwrite,
+    declared_type,
+    holders,
+    later_uses,
+    overwrites,
+    shared_results,
+    sharers,
+)
 from dfx import Facts, InputError, Plan, rewrite
 from dfx.dialects import FlowKind, Node, Slot, stream
 from dfx.explorer import Edge, EdgeKind, Point
@@ -215,7 +228,9 @@ def _belongs_in_argument(facts: Facts, overwrite: Overwrite) -> bool:
     if overwrite.reads or (op, overwrite.write.operand) not in facts.shared(_ties_before_self_copies):
         return False
     on_cycle = facts.explorer.dominance.on_cycle
-    if any(each.name == stream.AsyncExecute.name or (each.block and on_cycle(each.block)) for each in (op, *op.ancestors)):
+    if any(
+        each.name == stream.AsyncExecute.name or (each.block and on_cycle(each.block)) for each in (op, *op.ancestors)
+    ):
         return False
     return all(_can_be_saved_once(facts, holder, op) for holder in overwrite.holders)
 
@@ -334,8 +349,14 @@ def _tidy(facts: Facts, plan: Plan) -> None:
         clones = {}
         for transfer in stream.Transfer.all(explorer):
             op, (start, end) = transfer.op, transfer.affinities
-            if op not in unused and start == end and "staging" not in map(stream.lifetime_of, (transfer.source, op.result)):
-                clones[op] = plan.create(stream.Clone.name, op.operands, [op.result.type], {"affinity": start}, before=op)
+            if (
+                op not in unused
+                and start == end
+                and "staging" not in map(stream.lifetime_of, (transfer.source, op.result))
+            ):
+                clones[op] = plan.create(
+                    stream.Clone.name, op.operands, [op.result.type], {"affinity": start}, before=op
+                )
         for op, clone in clones.items():  # only now, as one may be the source of another
             plan.replace_uses(op.result, clone.result)
             plan.erase(op)

@@ -49,7 +49,9 @@ class _Refinement:
     def _container(self, type: Type) -> Type:
         """What goes through a pointer, a list or a function value is out of sight, and so external."""
         return (
-            self.program.type(type.text.replace(_UNKNOWN, Lifetime.EXTERNAL.type_text)) if _UNKNOWN in type.text else type
+            self.program.type(type.text.replace(_UNKNOWN, Lifetime.EXTERNAL.type_text))
+            if _UNKNOWN in type.text
+            else type
         )
 
     def retype_values(self) -> None:
@@ -143,7 +145,10 @@ class _Refinement:
 
     def protect(self, copy: Op, *, follows_copy: bool, feeds_copy: bool) -> None:
         """Tie a copy's source to a later op, which IREE takes for a write. Barriers part it from other copies."""
-        if any(user.name == stream.TimepointBarrier.name and user.index == copy.index + 1 for user, _ in copy.operand(0).uses):
+        if any(
+            user.name == stream.TimepointBarrier.name and user.index == copy.index + 1
+            for user, _ in copy.operand(0).uses
+        ):
             return
         source, result = self._replacement(copy.operand(0)), copy.result
         have, timepoint = self.type_of(copy.operand(0)), self.program.type(stream.TIMEPOINT)

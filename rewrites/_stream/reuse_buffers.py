@@ -54,7 +54,10 @@ def _reuse_carried_buffers(facts: Facts, plan: Plan) -> dict[Value, Value]:
             continue
         taken.update((old, new))
         replaced[new] = old
-        place, size = max([last.home, *filter(None, readers)], key=lambda each: each.index), size_operand(facts, new, op)
+        place, size = (
+            max([last.home, *filter(None, readers)], key=lambda each: each.index),
+            size_operand(facts, new, op),
+        )
         assert size
         following = last.block.ops[bisect_right(last.block.ops, place.index, key=lambda each: each.index)]
         reused = _write_over(plan, name, last, size, before=following, like=op)

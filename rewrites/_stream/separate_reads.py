@@ -30,7 +30,9 @@ def separate_reads(facts: Facts) -> Plan:
                 _read_from(facts, plan, kernel, binding, new)
             for dispatch in dispatches:
                 _pass_again(plan, dispatch, [dispatch.bindings[number] for number in racing])
-                plan.did(dispatch.op, "may overwrite what it has yet to read, so it now reads through a binding of its own")
+                plan.did(
+                    dispatch.op, "may overwrite what it has yet to read, so it now reads through a binding of its own"
+                )
     return plan
 
 

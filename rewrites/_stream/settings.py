@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from analyses.storage import Origins
 from analyses.target import TARGET_FLAGS
@@ -26,19 +26,23 @@ def record_target(facts: Facts, *, settings: Mapping[str, str] | None = None) ->
 
 
 @rewrite(repeat=False)
-def mark_donations(facts: Facts, *, donate: Sequence[int | str] = (), strict: bool = True) -> Plan:
+def mark_donations(facts: Facts, *, donate: Iterable[int | str] = (), strict: bool = True) -> Plan:
     """Let the program overwrite these arguments: an index for every function, or `@function:index`."""
     plan = Plan(facts.program)
     plan_donations(facts, plan, donate, strict=strict)
     return plan
 
 
-def plan_donations(facts: Facts, plan: Plan, donate: Sequence[int | str], *, strict: bool = True) -> None:
+def plan_donations(facts: Facts, plan: Plan, donate: Iterable[int | str], *, strict: bool = True) -> None:
     """With `strict`, it is an error to name an argument that no function imports."""
     imports: dict[str, dict[str, list[stream.Import]]] = defaultdict(lambda: defaultdict(list))
     for each in stream.Import.all(facts.explorer):
         for origin in facts[Origins, each.buffer]:
-            if isinstance(origin, Value) and not origin.defining_op and facts.explorer.role(origin.home) is Role.FUNCTION:
+            if (
+                isinstance(origin, Value)
+                and not origin.defining_op
+                and facts.explorer.role(origin.home) is Role.FUNCTION
+            ):
                 imports[str(origin.index)][str(origin.home.symbol).removesuffix("$async")].append(each)
     # IREE may merge the imports of one argument, and keep any of them. So each must say that it is donated.
     groups = [group for by_function in imports.values() for group in by_function.values()]

@@ -27,7 +27,9 @@ def signal_after_results(facts: Facts) -> Plan:
                 export.set(plan, resource=barrier.results[0])
                 ready.append(barrier.results[1])
         if ready:
-            signal.set(plan, awaited=plan.create(stream.Join.name, [signal.awaited, *ready], [timepoint], before=end).result)
+            signal.set(
+                plan, awaited=plan.create(stream.Join.name, [signal.awaited, *ready], [timepoint], before=end).result
+            )
             plan.move(op, before=end)
             plan.did(op, "now also waits for the copies of the results")
     return plan

@@ -5,11 +5,11 @@ Each is one rewrite. tests/device/test_workarounds.py shows for each that IREE s
 
 from rewrites._workarounds._barriers import remove_guards
 from rewrites._workarounds._calls import fold_sizes, guard_calls, guard_scheduled_calls, has_private_calls
+from rewrites._workarounds._commands import allocate_carried_transients, record_initializers_once
 from rewrites._workarounds._constants import split_initializers
 from rewrites._workarounds._globals import guard_globals, guard_stores
 from rewrites._workarounds._model import copy_outputs, mark_outputs, separate_reductions, wrap_indices
 from rewrites._workarounds._order import number_accesses, restore_order
-from rewrites._workarounds._commands import allocate_carried_transients, record_initializers_once
 
 __all__ = [
     "allocate_carried_transients",

@@ -20,7 +20,9 @@ def allocate_carried_transients(facts: Facts) -> Plan:
         attributes = {"affinity": queued.affinity, "uninitialized": facts.program.attribute("unit")}
         own = plan.create(stream.Alloc.name, [queued.result_size], [buffer.type], attributes, before=op)
         plan.replace_uses(buffer, own.result)
-        plan.replace_uses(ready, queued.awaited or plan.create(stream.Immediate.name, [], [ready.type], before=op).result)
+        plan.replace_uses(
+            ready, queued.awaited or plan.create(stream.Immediate.name, [], [ready.type], before=op).result
+        )
         plan.erase(op)
         plan.did(op, f"is kept out of the caller's transient storage, as {reason}")
     return plan

@@ -59,7 +59,9 @@ def copy_outputs(facts: Facts) -> Plan:
         if facts.shared(Handles).root(value).home.name == stream.AsyncAlloca.name:
             own = plan.create(stream.AsyncAlloca.name, [size], [value.type], attributes, before=mark)
         else:
-            own = plan.create(stream.Clone.name, [value, size, size], [value.type], {**attributes, REQUIRED: True}, before=mark)
+            own = plan.create(
+                stream.Clone.name, [value, size, size], [value.type], {**attributes, REQUIRED: True}, before=mark
+            )
         plan.did(mark, "becomes a buffer of its own, for a callee to write")
         plan.replace_uses(mark.results[0], own.result)
         plan.erase(mark)

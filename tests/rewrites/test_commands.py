@@ -83,7 +83,7 @@ def test_a_chain_alternates_between_one_slice_and_its_result(slices):
 
 
 def test_the_check_rejects_a_wrong_packing_and_nothing_changes(monkeypatch):
-    monkeypatch.setattr("rewrites._pack_scratch._layout._lowest_offset", lambda *_: 0)
+    monkeypatch.setattr("rewrites._stream.first_fit._lowest_offset", lambda *_: 0)
     program = chain("reverse", 3)
     text = program.text()
     with pytest.raises(EditError, match="the check of the packing found"):

@@ -16,7 +16,7 @@ from dfx.cli._report._index import Entry, Index
 from dfx.device import MemoryReport
 from dfx.device._tables import headline, line_text, shown, size_text
 from dfx.ir import Op, Program, load
-from rewrites._bind_shapes import bind_shapes
+from rewrites._stream.settings import bind_shapes
 
 Placing = Callable[[Op], Op | None]
 """From an op of the scheduled program to the op of the page that stands for it."""
@@ -38,7 +38,7 @@ def with_numbers(report: MemoryReport) -> list[Drawn]:
     is_open = any(each.peak.formula or each.copied.formula for each in given)
     drawn = {each.function: each for each in given}
     if is_open:
-        bind_shapes(report.program, shapes)
+        bind_shapes(report.program, shapes=shapes)
         drawn = {each.function: each for each in footprints(Facts(report.program))}
     return [_drawn(each, replace(drawn[each.function], warnings=each.warnings)) for each in given]
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from analyses.usage import Group, Hop, ResourceUsage, Storage, Usage, static_size, summarize
+from analyses.sizes import size_of
+from analyses.usage import Group, Hop, ResourceUsage, Storage, Usage, summarize
 from dfx._facts import Facts
 from dfx.cli._report._index import Entry, Index
 from dfx.ir import Value
@@ -41,7 +42,7 @@ def _describe_group(facts: Facts, group: Group, number: int, index: Index) -> En
         entry = index.entry(node)
         entry.update(kind=state.lifetime or "unsolved", group=number)
         entry["hops"] = {name: _describe_hop(hop, index) for name, bit in explained if (hop := causes.hop(node, bit))}
-        if isinstance(node, Value) and (size := static_size(node)) is not None:
+        if isinstance(node, Value) and (size := size_of(facts, node).number) is not None:
             entry["size"] = _size(size)
     return {"bits": state.answer.labels, "deciding": next(iter(deciding.labels), None), "reason": index.string(reason)}
 

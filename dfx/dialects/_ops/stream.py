@@ -86,7 +86,7 @@ def _resources(op: Op, indices: Iterable[int]) -> list[int]:
 def _range(op: Op, named: _Indices, name: str, number: int) -> tuple[Expression | None, Expression | None]:
     """The offset and length of one range of `name`; None for each if the op states none."""
     offsets, ends = named.get(f"{name}_offset", ()), named.get(f"{name}_end", ())
-    lengths = named.get(f"{name}_length") or named.get("length", ())
+    lengths = named.get(f"{name}_length") or named.get("length") or ()
     if number >= len(offsets) or number >= len(lengths or ends):
         return None, None
     offset = op.operand(offsets[number])

@@ -7,7 +7,8 @@ import subprocess
 import pytest
 
 import dfx
-from analyses.usage import Lifetime, ResourceUsageFavoringTransients, Total, static_size, summarize
+from analyses.usage import Lifetime, ResourceUsageFavoringTransients, static_size, summarize
+from analyses.usage._summary import Total
 from dfx.cli import main
 from dfx.toolchain._tools import tool_path
 from rewrites import refine_usage
