@@ -41,9 +41,9 @@ _TORCH_INDICES = {"torch.aten.select_scatter": (2, 3), "torch.aten.narrow": (1, 
 """For each op, the operands that give its axis and its index."""
 _AGAINST_INLINING = ("noinline", "no_inline", "stream.affinity")
 _INLINED_DIALECTS = frozenset(
-    """affine arith bufferization builtin cf chlo complex flow func hal index iree_encoding iree_linalg_ext iree_tensor_ext
-    linalg math memref ml_program quant scf shape stablehlo stream tensor tm_tensor torch torch_c tosa ub util vector
-    vhlo""".split()  # noqa: SIM905
+    """affine arith bufferization builtin cf chlo complex flow func hal index iree_encoding iree_linalg_ext
+    iree_tensor_ext linalg math memref ml_program quant scf shape stablehlo stream tensor tm_tensor torch torch_c tosa
+    ub util vector vhlo""".split()  # noqa: SIM905
 )
 """Those whose ops IREE inlines, or has lowered before it inlines."""
 

@@ -162,7 +162,7 @@ def _in_text_order(work: Work) -> tuple[int, int]:
 
 
 def caller_signals(facts: Facts) -> dict[Op, Op]:
-    """For each return of an asynchronous function, the op of its block that signals the caller's fences and no others."""
+    """For each return of an asynchronous function, the op of its block that signals only the caller's fences."""
     found = {}
     for signal in facts.explorer.ops(stream.ChainExternal.name, stream.FenceSignal.name):
         fences = [each for each in signal.operands if each.type.text == "!hal.fence"]

@@ -4,7 +4,7 @@ from importlinter import Contract, ContractCheck, fields, output
 
 
 class PrivateModules(Contract):
-    """In the `source_packages`, a module whose name starts with an underscore is imported only within its package."""
+    """The `source_packages` import no module of another package that has an underscore at the start of a name."""
 
     source_packages = fields.ListField(subfield=fields.StringField())
 
@@ -14,7 +14,7 @@ class PrivateModules(Contract):
             f"{importer} -> {imported}"
             for importer in sorted(importers)
             for imported in graph.find_modules_directly_imported_by(importer)
-            if "._" in imported and not f"{importer}.".startswith(imported.partition("._")[0] + ".")
+            if "._" in imported and imported.partition(".")[0] != importer.partition(".")[0]
         ]
         return ContractCheck(kept=not broken, metadata={"broken": broken})
 

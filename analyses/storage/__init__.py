@@ -3,9 +3,10 @@
     for overwrite in overwrites(facts):
         print(overwrite.op, overwrite.reason)
 
-This is a sharing analysis. A forward analysis keeps the pairs of live values and globals that may be one buffer, through
-branches, loops and calls, and a backward one says whose contents are still to be read. All calls of a function share
-one answer, a recursive call may do anything, and two arguments of a public function are taken to be different buffers.
+This is a sharing analysis. A forward analysis keeps the pairs of live values and globals that may be one buffer,
+through branches, loops and calls, and a backward one says whose contents are still to be read. All calls of a function
+share one answer, a recursive call may do anything, and two arguments of a public function are taken to be different
+buffers.
 """
 
 from analyses.storage._accesses import WRITE_BACK, ByteAccess, Handles, byte_accesses

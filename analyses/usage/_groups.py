@@ -39,7 +39,7 @@ class Group:
         self._copies_state = self._pinned = self._returned = False
 
     def _decide(self, bits: int) -> tuple[Lifetime | None, int]:
-        """As `decide`. But a written clone of a variable that is never stored is scratch, even if it meets a constant."""
+        """As `decide`, but a written clone of a variable that meets a constant and is never stored is scratch."""
         is_scratch = self._copies_state and self.written and bits & CONSTANT and not self._seed & GLOBAL
         return decide(bits & ~GLOBAL if is_scratch else bits, self.written)
 

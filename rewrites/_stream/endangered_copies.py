@@ -2,7 +2,8 @@
 
 That clean-up drops a clone between equal lifetimes when the source value has no later use, whatever else holds its
 storage, and it reads a copy of a copy from the first source, at the later time. So the storage analysis is asked what
-would happen if no copy moved a byte. Where a write would then destroy something, the copies around its buffer must stay.
+would happen if no copy moved a byte. Where a write would then destroy something, the copies around its buffer must
+stay.
 """
 
 from __future__ import annotations

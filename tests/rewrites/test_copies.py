@@ -3,6 +3,7 @@
 import pytest
 
 import dfx
+from analyses.storage import Handles
 from rewrites import drop_copies, hoist_reads, place_copies, refine_usage, reuse_buffers, separate_reads
 from tests.oracles.stateful_programs import StatefulProgram
 from tests.oracles.stream_interpreter import observe
@@ -201,8 +202,11 @@ def test_generated_programs_mean_in_place_what_they_meant_as_tensors(seeds):
     ("name", "variant"),
     [
         ("analyses.storage._overwrites.is_untouched", lambda *_: True),
-        ("analyses.storage._overwrites.sharers", lambda *_: ()),
-        ("analyses.storage._needed._NeededGlobals.boundary", lambda self, _: self.lattice.best),
+        (
+            "analyses.storage._overwrites.sharers",
+            lambda facts, value, _: frozenset([facts.shared(Handles).root(value)]),
+        ),
+        ("analyses.storage._sharing._NeededGlobals.boundary", lambda self, _: self.lattice.best),
     ],
 )
 def test_the_same_programs_reject_a_wrong_variant(name, variant, monkeypatch):
