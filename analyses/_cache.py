@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import wraps
-from typing import TypeVar, TypeVarTuple
+from typing import Any, TypeVar, TypeVarTuple
 
 from dfx import Facts
 
 T = TypeVar("T")
 Keys = TypeVarTuple("Keys")
+_MISSING: Any = object()
 
 
 def per_facts(function: Callable[[Facts, *Keys], T]) -> Callable[[Facts, *Keys], T]:
@@ -21,8 +22,9 @@ def per_facts(function: Callable[[Facts, *Keys], T]) -> Callable[[Facts, *Keys],
     @wraps(function)
     def cached(facts: Facts, *keys: *Keys) -> T:
         known = facts.shared(answers)
-        if keys not in known:
-            known[keys] = function(facts, *keys)
-        return known[keys]
+        answer: T = known.get(keys, _MISSING)
+        if answer is _MISSING:
+            answer = known[keys] = function(facts, *keys)
+        return answer
 
     return cached

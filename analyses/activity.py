@@ -43,7 +43,7 @@ class _Nests:
         self.forwarded = {(flow.op, flow.operand) for flow in facts.explorer.flows}
 
 
-class _Operands(NamedTuple):
+class _OperandsOf(NamedTuple):
     """The operands of an op and its terminators: all, or only those that steer it and that it does not pass on."""
 
     op: Op
@@ -63,7 +63,7 @@ class _Written(NamedTuple):
 
 
 _BY_OPERAND = "has an active operand"
-_Node = Value | _Operands | _Written
+_Node = Value | _OperandsOf | _Written
 
 
 class _Scoped(NamedTuple):
@@ -80,10 +80,10 @@ def _followed_callee(explorer: Explorer, call: Op) -> Op | None:
     return None if explorer.row(call).describes_callee else explorer.callee(call)
 
 
-def _computed_from(facts: Facts, node: Value | _Operands) -> Iterator[tuple[Value | _Operands, str, Op]]:
+def _computed_from(facts: Facts, node: Value | _OperandsOf) -> Iterator[tuple[Value | _OperandsOf, str, Op]]:
     """What `node` directly depends on, apart from memory and the results of calls."""
     nests = facts.shared(_Nests)
-    if isinstance(node, _Operands):
+    if isinstance(node, _OperandsOf):
         op = node.op
         ends = [block.ops[-1] for region in op.regions for block in region if block.ops]
         for user in (op, *(inner for end in ends for inner in end.walk())):
@@ -100,12 +100,12 @@ def _computed_from(facts: Facts, node: Value | _Operands) -> Iterator[tuple[Valu
             yield entry.shadow, "has a shadow that is active further out", op
     elif node.defining_op and not _followed_callee(facts.explorer, op):
         yield (
-            _Operands(op, "steering" if flows and not facts.explorer.entries_at(node) else "all"),
+            _OperandsOf(op, "steering" if flows and not facts.explorer.entries_at(node) else "all"),
             "is computed by",
             op,
         )
     elif node.owner is node.block and (not flows or facts.explorer.entries_at(node)):
-        yield _Operands(op, "steering"), "is given by", op
+        yield _OperandsOf(op, "steering"), "is given by", op
 
 
 class _Parameters(ProgramElement[int]):
@@ -122,7 +122,7 @@ class _Parameters(ProgramElement[int]):
                 self.indicate_pessimistic_fixpoint()
         elif isinstance(node, Value) and is_parameter(self.explorer, node):
             self.join(1 << node.index)
-        elif isinstance(node, _Operands) and self.final(DirectEffects, node.op).of_kind(AccessKind.READ):
+        elif isinstance(node, _OperandsOf) and self.final(DirectEffects, node.op).of_kind(AccessKind.READ):
             self.indicate_pessimistic_fixpoint()
         else:
             for source, _, _ in _computed_from(facts, node):
@@ -163,8 +163,8 @@ class _Active(ProgramElement[int]):
         if isinstance(node, _Written):
             writers = _writers(facts, scope)
             for op in dict.fromkeys(op for base in writers.members(node.key) for op in writers[base]):
-                self._depend(_Operands(op, "all"), "may be given active data by", op)
-        elif isinstance(node, _Operands):
+                self._depend(_OperandsOf(op, "all"), "may be given active data by", op)
+        elif isinstance(node, _OperandsOf):
             for source, because, at in _computed_from(facts, node):
                 self._depend(source, because, at)
             for access in self.final(DirectEffects, node.op).of_kind(AccessKind.READ):
@@ -188,7 +188,7 @@ class _Active(ProgramElement[int]):
             slots = self.explorer.results(callee)
             bits = self.final(_Parameters, slots[value.index]) if value.index < len(slots) else -1
             used = [operand for index, operand in enumerate(call.operands) if bits >> index & 1]
-            for source in [_Operands(call, "all")] if bits < 0 else used:
+            for source in [_OperandsOf(call, "all")] if bits < 0 else used:
                 self.inherit(_Active, _Scoped(scope, source), levels, because="is computed by", at=call)
 
     def _depend(self, node: _Node, because: str, at: Op | None) -> None:

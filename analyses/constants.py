@@ -56,7 +56,7 @@ def _known_numbers(facts: Facts) -> dict[Value, int | None]:
 
 
 def _wrapped(number: int, width: int) -> int | None:
-    return number & 1 if width == 1 else Range.of(width, (number, number)).constant
+    return number & 1 if width == 1 else Range.exactly(width, number).constant
 
 
 def _is_dimension(expression: Expression) -> bool:
@@ -82,7 +82,7 @@ def _as_range(constant: object, value: Value) -> Range:
     width = width_of(value)
     if constant is NOTHING:
         return Range(width)
-    return Range.of(width, (constant, constant)) if isinstance(constant, int) else Range.full(width)
+    return Range.exactly(width, constant) if isinstance(constant, int) else Range.full(width)
 
 
 def _evaluated(element: ProgramElement[Any], expression: Expression, op: Op, width: int) -> Any:

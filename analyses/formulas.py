@@ -120,15 +120,17 @@ class Formula:
         return Formula(_Application(function, (first, second)))
 
     def __add__(self, other: Formula | int) -> Formula:
-        return _summed((*self._terms.items(), *_terms_of(other)))
+        return _summed(_terms_of(other), self._terms) if other else self
 
     def __mul__(self, other: Formula | int) -> Formula:
-        return _summed((_times(a, b), x * y) for a, x in self._terms.items() for b, y in _terms_of(other))
+        if isinstance(other, int):
+            return self if other == 1 else _summed((monomial, x * other) for monomial, x in self._terms.items())
+        return _summed((_times(a, b), x * y) for a, x in self._terms.items() for b, y in other._terms.items())
 
     __radd__, __rmul__ = __add__, __mul__
 
     def __sub__(self, other: Formula | int) -> Formula:
-        return _summed((*self._terms.items(), *((monomial, -factor) for monomial, factor in _terms_of(other))))
+        return _summed(((monomial, -factor) for monomial, factor in _terms_of(other)), self._terms)
 
     def __rsub__(self, other: int) -> Formula:
         return self * -1 + other
@@ -156,11 +158,11 @@ class Formula:
         return f"<Formula {self}>"
 
 
-def _summed(terms: Iterable[tuple[_Monomial, int]]) -> Formula:
-    summed: dict[_Monomial, int] = {}
+def _summed(terms: Iterable[tuple[_Monomial, int]], start: Mapping[_Monomial, int] = {}) -> Formula:
+    summed = dict(start)
     for monomial, factor in terms:
         summed[monomial] = summed.get(monomial, 0) + factor
-    made = Formula()
+    made = Formula.__new__(Formula)
     made._terms = {monomial: factor for monomial, factor in summed.items() if factor}
     return made
 

@@ -2,7 +2,7 @@
 
     alias(facts, low, high).kind      # Alias.NO
     same_elements(facts, matrix, transposed)  # False
-    facts[PointsTo, low]              # a set of Targets, or ANYTHING
+    facts[PointsTo, low]              # a set of targets, or ANYTHING
 
 It is a flow-insensitive, inclusion-based points-to analysis (Andersen's), with one summary for each function. Memory is
 named by its base, such as an allocation site, and a window gives the bytes within a base. The contents of memory are
@@ -12,7 +12,7 @@ not tracked: a loaded pointer may point into anything that was captured.
 """
 
 from analyses._pointers import is_pointer
-from analyses.alias._points_to import PointsTo, Target, bases_of, root_of
+from analyses.alias._points_to import PointerTarget, PointsTo, bases_of, root_of
 from analyses.alias._query import Verdict, alias, same_elements
 from analyses.alias._sources import Base, BaseKind
 from analyses.alias._windows import Alias, Window
@@ -21,8 +21,8 @@ __all__ = [
     "Alias",
     "Base",
     "BaseKind",
+    "PointerTarget",
     "PointsTo",
-    "Target",
     "Verdict",
     "Window",
     "alias",

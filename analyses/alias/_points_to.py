@@ -28,7 +28,7 @@ _MOST_BASES = 16
 _MOST_WINDOWS = 4
 
 
-class Target(NamedTuple):
+class PointerTarget(NamedTuple):
     base: Base
     window: Window | None
     """Counted from the base's own pointer. None is anywhere in it."""
@@ -37,12 +37,12 @@ class Target(NamedTuple):
         return f"{self.base} {self.window or 'anywhere'}"
 
 
-def in_order(targets: Iterable[Target]) -> list[Target]:
+def in_order(targets: Iterable[PointerTarget]) -> list[PointerTarget]:
     """The targets in text order, so that output does not depend on the order of a set."""
     return sorted(targets, key=lambda t: (t.base.op.index, t.base.site.index, t.base.kind, str(t.window)))
 
 
-def _target_set(targets: Iterable[Target]) -> Any:
+def _target_set(targets: Iterable[PointerTarget]) -> Any:
     """A set in its normal form: too many windows on a base widen to all of it, and too many bases to ANYTHING."""
     found = set(targets)
     if len(found) > 1:
@@ -50,12 +50,12 @@ def _target_set(targets: Iterable[Target]) -> Any:
         if len(counts) > _MOST_BASES:
             return ANYTHING
         wide = {base for base, window in found if window is None or counts[base] > _MOST_WINDOWS}
-        found = {Target(target.base, None) if target.base in wide else target for target in found}
+        found = {PointerTarget(target.base, None) if target.base in wide else target for target in found}
     return frozenset(found)
 
 
 class _TargetSets(Lattice[Any]):
-    """Sets of Targets. The limits make it finite, so a pointer that a loop advances ends up anywhere."""
+    """Sets of targets. The limits make it finite, so a pointer that a loop advances ends up anywhere."""
 
     best, worst = frozenset(), ANYTHING
 
@@ -105,17 +105,17 @@ def root_of(facts: Facts, pointer: Value) -> Value:
 def _viewed(explorer: Explorer, result: Value, targets: Any) -> Any:
     if targets is ANYTHING or not targets:
         return targets
-    return _target_set(Target(base, window and viewed(explorer, result, window)) for base, window in targets)
+    return _target_set(PointerTarget(base, window and viewed(explorer, result, window)) for base, window in targets)
 
 
 def _merged(targets: Any) -> Any:
     """Drop the windows that depend on values, since a merge may carry them to an iteration where those differ."""
     if targets is ANYTHING or all(map(_is_lasting, targets)):
         return targets
-    return _target_set(target if _is_lasting(target) else Target(target.base, None) for target in targets)
+    return _target_set(target if _is_lasting(target) else PointerTarget(target.base, None) for target in targets)
 
 
-def _is_lasting(target: Target) -> bool:
+def _is_lasting(target: PointerTarget) -> bool:
     base, window = target
     return window is None or window.is_fixed or (base.kind is not BaseKind.GLOBAL and window == own_window(base.site))
 
@@ -135,7 +135,7 @@ def translate(inner: Window | None, parameter: Value, outer: Window | None, resu
 
 
 class PointsTo(ValueElement[Any]):
-    """The Targets of a memref or pointer, or ANYTHING."""
+    """The targets of a memref or pointer, or ANYTHING."""
 
     name = "alias"
     lattice = _TargetSets()
@@ -153,12 +153,12 @@ class PointsTo(ValueElement[Any]):
     def shortcut(cls, facts: Facts, key: Any) -> Any:
         cls.locate(facts, key)
         flows, base = facts.shared(Sources).of(key)
-        return frozenset([Target(base, own_window(key))]) if base and not flows else None
+        return frozenset([PointerTarget(base, own_window(key))]) if base and not flows else None
 
     def initialize(self) -> None:
         flows, base = self.shared(Sources).of(self.value)
         if base:
-            self.join(_target_set([Target(base, own_window(self.value))]))
+            self.join(_target_set([PointerTarget(base, own_window(self.value))]))
         for flow in flows:
             if flow.kind is FlowKind.RESULT:
                 self._call = flow
@@ -176,20 +176,20 @@ class PointsTo(ValueElement[Any]):
             for target in in_order(returned):
                 self.join(self._at_call(target, self._call.op))
 
-    def _at_call(self, target: Target, call: Op) -> Any:
+    def _at_call(self, target: PointerTarget, call: Op) -> Any:
         (base, window), result = target, self.value
         if base.kind is BaseKind.ARGUMENT:
             passed = self.ask(PointsTo, call.operand(base.site.index))
             if passed is ANYTHING:
                 return ANYTHING
-            return _target_set(Target(outer, translate(window, base.site, at, result)) for outer, at in passed)
+            return _target_set(PointerTarget(outer, translate(window, base.site, at, result)) for outer, at in passed)
         if base.kind is BaseKind.GLOBAL:
             is_whole = window and window.is_fixed and all(map(is_fixed, window.sizes))
-            return _target_set([target if is_whole else Target(base, None)])
+            return _target_set([target if is_whole else PointerTarget(base, None)])
         # An allocation that escapes only as this result is named after it, so that two calls give two allocations.
         span = self.final(Escape, base.site) if base.kind is BaseKind.ALLOCATION else None
         kind = base.kind if span and not span.captured_by and len(span.returned_as) == 1 else BaseKind.UNKNOWN
-        return _target_set([Target(Base(kind, result), own_window(result))])
+        return _target_set([PointerTarget(Base(kind, result), own_window(result))])
 
     @classmethod
     def describe(cls, facts: Facts, key: Any) -> dict[str, Any]:

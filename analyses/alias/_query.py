@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from analyses._pointers import require_pointer
 from analyses.alias._classes import may_be_the_same, separator_between
-from analyses.alias._points_to import PointsTo, Target, in_order, translate
+from analyses.alias._points_to import PointerTarget, PointsTo, in_order, translate
 from analyses.alias._sources import VIEWS, Base, BaseKind, Sources
 from analyses.alias._views import own_window, viewed
 from analyses.alias._windows import Alias, Window, compare, in_same_order
@@ -110,7 +110,7 @@ def same_elements(facts: Facts, a: Value, b: Value) -> bool:
     return all(in_same_order(one.window, other.window) for one in left for other in right)
 
 
-class _Listed(tuple[Target, ...]):
+class _Listed(tuple[PointerTarget, ...]):
     def __str__(self) -> str:
         return " or ".join(dict.fromkeys(str(target.base) for target in self))
 

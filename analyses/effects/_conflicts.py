@@ -8,7 +8,7 @@ from functools import partial
 
 from analyses._cache import per_facts
 from analyses._pointers import ALLOCATIONS
-from analyses.alias import Base, BaseKind, PointsTo, Target, Window, bases_of
+from analyses.alias import Base, BaseKind, PointerTarget, PointsTo, Window, bases_of
 from analyses.alias._classes import OverlapIndex
 from analyses.alias._windows import may_overlap
 from analyses.effects._elements import DirectEffects, Effects
@@ -44,17 +44,17 @@ def bases_touched(facts: Facts, on: object) -> Sequence[Base | None]:
     return (None,)
 
 
-def _targets_touched(facts: Facts, access: Access) -> Iterator[Target | None]:
+def _targets_touched(facts: Facts, access: Access) -> Iterator[PointerTarget | None]:
     """What `access` may touch in any run of its op, with the windows that are the same in all; None is all memory."""
     is_whole = access.may_exceed_view or access.kind is AccessKind.FREE or access.kind in ALLOCATIONS
     if is_whole or not isinstance(access.on, Value) or (targets := facts[PointsTo, access.on]) is ANYTHING:
-        yield from (base and Target(base, None) for base in bases_touched(facts, access.on))
+        yield from (base and PointerTarget(base, None) for base in bases_touched(facts, access.on))
         return
     for base, window in targets:
         if base.kind is BaseKind.UNKNOWN:
-            yield Target(_REACHABLE, None)
+            yield PointerTarget(_REACHABLE, None)
         else:
-            yield Target(base, window if window and window.is_fixed else None)
+            yield PointerTarget(base, window if window and window.is_fixed else None)
 
 
 def accesses_within(facts: Facts, op: Op, buffer: Value, kind: AccessKind) -> Iterator[tuple[Op, Access]]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from analyses._cache import per_facts
 from analyses._pointers import ALLOCATIONS, USES, ends_block, is_asynchronous, is_pointer
-from analyses.alias import Base, BaseKind, PointsTo, Target, bases_of
+from analyses.alias import Base, BaseKind, PointerTarget, PointsTo, bases_of
 from analyses.alias._views import own_window
 from analyses.alias._windows import is_inside
 from analyses.effects._summary import NOTHING, Access, Summaries, Summary, summary
@@ -80,7 +80,9 @@ def _seen_by_callers(facts: Facts, function: Op, inner: Summary) -> Summary:
         if not isinstance(access.on, Value):
             accesses.append(access)
         elif (bases := bases_of(facts, access.on)) and all(base.kind is not BaseKind.ARGUMENT for base in bases):
-            accesses += [seen for base in bases for seen in _as_seen(facts, function, access, Target(base, None))]
+            accesses += [
+                seen for base in bases for seen in _as_seen(facts, function, access, PointerTarget(base, None))
+            ]
         elif (targets := facts[PointsTo, access.on]) is ANYTHING:
             accesses.append(Access(access.kind, Memory.ANY))
         else:
@@ -96,7 +98,7 @@ def _is_local(facts: Facts, on: object) -> bool:
     return not facts[Escape, on].leaves(on.block.parent)
 
 
-def _as_seen(facts: Facts, function: Op, access: Access, target: Target) -> Iterator[Access]:
+def _as_seen(facts: Facts, function: Op, access: Access, target: PointerTarget) -> Iterator[Access]:
     base, kind = target.base, access.kind
     if base.kind is BaseKind.ARGUMENT:
         yield Access(kind, base.site, access.may_exceed_view or not is_inside(target.window, own_window(base.site)))

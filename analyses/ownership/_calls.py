@@ -32,12 +32,12 @@ from analyses.ownership._worlds import (
     UNKNOWN,
     UNREACHABLE,
     UNTRACKED,
-    Cell,
+    ArrayCell,
+    BufferInstance,
     Factor,
     Freed,
-    Instance,
-    Returned,
-    Span,
+    IntSpan,
+    ResultSlot,
     Status,
     World,
     WorldSet,
@@ -66,7 +66,7 @@ class CallEffect:
         """The state after the call. The factors of the callee's `exits` are independent, so each is applied alone."""
         if exits is UNREACHABLE or exits is UNKNOWN:
             return exits
-        factors = exits.factors_of([*map(passed_in, self._operands), *map(Returned, range(len(self._call.results)))])
+        factors = exits.factors_of([*map(passed_in, self._operands), *map(ResultSlot, range(len(self._call.results)))])
         for factor in factors:
             self._check_uses(state, factor)
         _check_repeated_arguments(self._heap, state, exits, self._call, self._operands)
@@ -81,13 +81,13 @@ class CallEffect:
             return any(not isinstance(name, Value) for name in factor.variables)
         (world,) = factor.worlds
         return any(
-            isinstance(name, Returned) or (isinstance(name, Instance) and had is not Status.BORROWED)
+            isinstance(name, ResultSlot) or (isinstance(name, BufferInstance) and had is not Status.BORROWED)
             for name, had in world
         )
 
     def _matches(self, state: WorldSet, factor: Factor) -> tuple[list[Any], list[tuple[World, World]]]:
         """The caller's variables that `factor` concerns, and the pairs of a world of theirs and an exit it allows."""
-        results = [self._call.results[name.number] for name in factor.variables if isinstance(name, Returned)]
+        results = [self._call.results[name.number] for name in factor.variables if isinstance(name, ResultSlot)]
         mentioned = {each for world in factor.worlds for item in world for each in item}
         operands = (
             operand for name, operand in self._operands.items() if not mentioned.isdisjoint([name, passed_in(name)])
@@ -102,7 +102,7 @@ class CallEffect:
     def _taking(self, world: World, exit: World) -> list[World]:
         cases = [doubted(world) if DOUBTFUL in exit else dict(world)]
         for parameter, operand in self._operands.items():
-            if isinstance(passed := exit.get(parameter), Span | int) and not is_pointer(parameter):
+            if isinstance(passed := exit.get(parameter), IntSpan | int) and not is_pointer(parameter):
                 low, high = bounds_of(passed)
                 cases = [part for case in cases for part in self._integers.within(case, operand, low, high, self._call)]
         return cases
@@ -140,12 +140,12 @@ class CallEffect:
 
     def _receive(self, world: World, exit: World) -> None:
         """What the callee allocated is named after the first result that holds it."""
-        renamed: dict[Instance, Any] = {}
+        renamed: dict[BufferInstance, Any] = {}
         for result in self._call.results:
-            if (given := exit.get(Returned(result.index))) is None:
+            if (given := exit.get(ResultSlot(result.index))) is None:
                 continue
-            if not isinstance(given, Instance):
-                world[result] = given._replace(is_lost=True) if isinstance(given, Span) else given
+            if not isinstance(given, BufferInstance):
+                world[result] = given._replace(is_lost=True) if isinstance(given, IntSpan) else given
             elif given.site in self._operands:
                 world[result] = self._integers.read(world, self._operands[given.site])
             else:
@@ -182,7 +182,9 @@ def _check_repeated_arguments(
         for other in roots.keys() - {freed} if frees else ():
             worlds = state.worlds(state.with_statuses([root, roots[other]]))
             same = [
-                each for each in worlds if isinstance(each.get(root), Instance) and each[root] == each.get(roots[other])
+                each
+                for each in worlds
+                if isinstance(each.get(root), BufferInstance) and each[root] == each.get(roots[other])
             ]
             later = list(_uses_after(facts, frees, other)) if same else []
             if not later:
@@ -224,7 +226,7 @@ class _Stuck(Exception):
 
 @per_facts
 def _execute(
-    facts: Facts, function: Op, arguments: tuple[Any, ...], cells: frozenset[tuple[Cell, Any]]
+    facts: Facts, function: Op, arguments: tuple[Any, ...], cells: frozenset[tuple[ArrayCell, Any]]
 ) -> World | None:
     """The `cells` after the call, or None. Each argument is a number, an address or a TrackedArray."""
     try:
@@ -252,7 +254,7 @@ class _Execution:
         row = self._explorer.row(op)
         if moved := access_of(op):
             array, index = self._values.get(moved.array), self._value(moved.position, op)
-            if not isinstance(array, TrackedArray) or (cell := Cell(array.site, index)) not in array.cells:
+            if not isinstance(array, TrackedArray) or (cell := ArrayCell(array.site, index)) not in array.cells:
                 raise _Stuck
             if moved.is_store:
                 self._world[cell] = self._value(moved.element, op)
@@ -287,14 +289,14 @@ class _Execution:
 
     def _value(self, expression: Expression, op: Op, width: int = 64) -> Any:
         if isinstance(expression, Value):
-            if not isinstance(found := self._values.get(expression), int | Instance):
+            if not isinstance(found := self._values.get(expression), int | BufferInstance):
                 raise _Stuck
             return found
         if isinstance(expression, Apply) and expression.function in ("dim", "eq", "ne"):
             a, b = (self._values.get(each) if isinstance(each, Value) else each for each in expression.operands)
             if expression.function == "dim" and isinstance(a, TrackedArray):
                 return len(a.cells)
-            if isinstance(a, Instance) and isinstance(b, Instance):
+            if isinstance(a, BufferInstance) and isinstance(b, BufferInstance):
                 return -((a == b) == (expression.function == "eq"))
         number = range_of(self._facts, expression, op, width=width, given=self._range).constant if width else None
         if number is None:
@@ -304,4 +306,4 @@ class _Execution:
     def _range(self, value: Value) -> Range:
         if not isinstance(number := self._values.get(value), int):
             raise _Stuck
-        return Range.of(width_of(value), (number, number))
+        return Range.exactly(width_of(value), number)

@@ -17,8 +17,8 @@ from analyses.ownership._worlds import (
     UNKNOWN,
     UNREACHABLE,
     UNTRACKED,
+    BufferInstance,
     Freed,
-    Instance,
     Status,
     WorldSet,
     WorldSets,
@@ -89,7 +89,7 @@ def pointees(facts: Facts, pointer: Value, op: Op) -> list[tuple[Value, Op | Non
         instance = world.get(root, UNTRACKED)
         if state is UNKNOWN or UNTRACKED in (instance, status := world.get(instance, Status.BORROWED)):
             return None
-        if isinstance(instance, Instance):
+        if isinstance(instance, BufferInstance):
             found.add((instance.site, status.op if isinstance(status, Freed) else None))
     return sorted(found, key=lambda each: (each[0].home.index, each[0].index, each[1].index if each[1] else -1))
 

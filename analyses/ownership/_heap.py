@@ -13,9 +13,9 @@ from analyses.ownership._variables import TrackedArray, is_summarized
 from analyses.ownership._worlds import (
     DOUBTFUL,
     UNTRACKED,
+    BufferInstance,
     Freed,
-    Instance,
-    Span,
+    IntSpan,
     Status,
     World,
     WorldSet,
@@ -62,7 +62,7 @@ def _callers_allow(facts: Facts, world: World) -> bool:
         if (
             isinstance(name, Value)
             and is_parameter(explorer, name)
-            and isinstance(value, Span | int)
+            and isinstance(value, IntSpan | int)
             and width_of(name)
         ):
             passed = facts[IntegerRange, name]
@@ -118,7 +118,7 @@ class Heap:
 
     def mark(self, world: World, instance: Any, status: Any, op: Op) -> bool:
         """Move an instance on to `status`, unless it is past that. Tells whether it changed."""
-        had = world.get(instance) if isinstance(instance, Instance) else UNTRACKED
+        had = world.get(instance) if isinstance(instance, BufferInstance) else UNTRACKED
         if had is UNTRACKED or isinstance(had, Freed) or had == status:
             return False
         if status is Status.USED and (had is not Status.BORROWED or is_counted(instance)):

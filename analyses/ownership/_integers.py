@@ -11,7 +11,7 @@ from typing import Any
 from analyses._pointers import is_parameter
 from analyses.alias import BaseKind, bases_of, is_pointer, root_of
 from analyses.ownership._variables import variables_in
-from analyses.ownership._worlds import UNTRACKED, Instance, Span, Status, World, bounds_of, doubted
+from analyses.ownership._worlds import UNTRACKED, BufferInstance, IntSpan, Status, World, bounds_of, doubted
 from analyses.ranges import IntegerRange, Range, range_of, width_of
 from dfx import Facts
 from dfx.dialects import Apply, Counter, Expression, MemoryEffect, Node, Role, Whole, fold, values_in
@@ -51,7 +51,7 @@ class Integers:
         following = number + step if counter.signed else number % end + step % end
         return Apply(less, following, counter.upper) if following < end else 0  # a counter does not wrap around
 
-    def unknown(self, value: Value, *, is_lost: bool = False) -> int | Span:
+    def unknown(self, value: Value, *, is_lost: bool = False) -> int | IntSpan:
         """The number or the span for a value that cannot be computed."""
         op, explorer = value.home, self._explorer
         is_passed = is_parameter(explorer, value)
@@ -59,12 +59,12 @@ class Integers:
         low, high = found.signed or Range.full(width_of(value)).signed or (0, 0)
         if low == high:
             return low
-        return Span(low, high, not is_passed and (is_lost or not self._facts.shared(FreeInputs).is_free(value)))
+        return IntSpan(low, high, not is_passed and (is_lost or not self._facts.shared(FreeInputs).is_free(value)))
 
     def copies(self, world: World, operand: Value) -> Cases:
         """What another variable gets from `operand`. A span cannot be shared, so a short one is split."""
         found = self.read(world, operand)
-        if not isinstance(found, Span):
+        if not isinstance(found, IntSpan):
             yield found, world
         elif found.high - found.low > 1:
             yield found._replace(is_lost=True), world
@@ -89,7 +89,7 @@ class Integers:
     def _has_lost(self, world: World, expression: Expression) -> bool:
         """Whether `expression` reads something that is not tracked, such as the order of two addresses."""
         inputs = [self.read(world, each) for each in values_in(expression)]
-        addresses = sum(isinstance(each, Instance) for each in inputs)
+        addresses = sum(isinstance(each, BufferInstance) for each in inputs)
         return addresses > 1 or any(each is UNTRACKED or getattr(each, "is_lost", False) for each in inputs)
 
     def truth(
@@ -110,7 +110,7 @@ class Integers:
         found: list[World] = []
         for world in worlds:
             read = {name: world[name] for name in variables if name in world}
-            read |= {each: world[each] for each in read.values() if isinstance(each, Instance) and each in world}
+            read |= {each: world[each] for each in read.values() if isinstance(each, BufferInstance) and each in world}
             if (cases := known.get(key := tuple(read.items()))) is None:
                 cases = known[key] = [case for truth, case in self.truth(read, condition, op, doubts=doubts) if truth]
             found += (world | case for case in cases)
@@ -124,7 +124,7 @@ class Integers:
     def _cases(self, world: World, expression: Expression, op: Op, width: int, *, doubts: bool = True) -> Cases:
         if isinstance(expression, Apply) and expression.function in ("eq", "ne"):
             sides = [self.read(world, each) for each in expression.operands]
-            if any(isinstance(each, Instance) for each in sides):
+            if any(isinstance(each, BufferInstance) for each in sides):
                 same = self._is_same_address(world, expression, *sides)
                 yield None if same is None else -(same == (expression.function == "eq")), world
                 return
@@ -136,7 +136,7 @@ class Integers:
             yield found.constant, world
             return
         spans = {
-            name: span for name in variables_in(self._facts, expression) if isinstance(span := world.get(name), Span)
+            name: span for name in variables_in(self._facts, expression) if isinstance(span := world.get(name), IntSpan)
         }
         name, cuts = self._where_to_split(world, expression, spans, width)
         if len(cuts) > _MOST_CUTS:  # such as the default of a large switch, which is taken to be possible
@@ -161,16 +161,16 @@ class Integers:
         if isinstance(a, int) and isinstance(b, int):
             return [(-(holds(a, b) != negated), world)]
         name = left
-        if isinstance(b, Span):
+        if isinstance(b, IntSpan):
             name, a, b, holds = right, b, a, _MIRRORED.get(holds, holds)
-        if not (isinstance(a, Span) and isinstance(b, int)):
+        if not (isinstance(a, IntSpan) and isinstance(b, int)):
             return None
         cuts = [cut for cut in (b, b + 1) if a.low < cut <= a.high and holds(cut - 1, b) != holds(cut, b)]
         parts = _split(world, name, cuts, doubts=doubts) if cuts else [world]
         return [(-(holds(bounds_of(part[name])[0], b) != negated), part) for part in parts]
 
     def _where_to_split(
-        self, world: World, expression: Expression, spans: dict[Value, Span], width: int
+        self, world: World, expression: Expression, spans: dict[Value, IntSpan], width: int
     ) -> tuple[Any, list[int]]:
         """A flag is split into its two values, and the one span in a condition at the numbers that it is tested for."""
         for name, span in spans.items():
@@ -187,7 +187,7 @@ class Integers:
 
     def _range(self, world: World, value: Value) -> Range:
         found, width = self.read(world, value), width_of(value)
-        if isinstance(found, Span | int):
+        if isinstance(found, IntSpan | int):
             return Range.of(width, bounds_of(found))
         return Range.full(width)
 
@@ -200,7 +200,7 @@ class Integers:
 
     def _origin(self, world: World, address: Any) -> str | None:
         """Different addresses with known origins are distinct, except that a parameter may be null."""
-        if not isinstance(address, Instance):
+        if not isinstance(address, BufferInstance):
             return "null" if address == 0 else None
         if address.site.defining_op is None:
             return "parameter" if self._explorer.role(address.site.home) is Role.FUNCTION else None
@@ -240,7 +240,7 @@ def _split(world: World, name: Expression, cuts: list[int], *, doubts: bool = Tr
     """A world for each part of a span. Each of `cuts` starts a part."""
     span = world[name]
     for low, end in pairwise([span.low, *cuts, span.high + 1]):
-        part = {**world, name: low if low == end - 1 else Span(low, end - 1, span.is_lost)}
+        part = {**world, name: low if low == end - 1 else IntSpan(low, end - 1, span.is_lost)}
         yield doubted(part) if span.is_lost and doubts else part
 
 

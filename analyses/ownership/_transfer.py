@@ -32,11 +32,11 @@ from analyses.ownership._worlds import (
     UNKNOWN,
     UNREACHABLE,
     UNTRACKED,
-    Cell,
+    ArrayCell,
+    BufferInstance,
     Freed,
-    Instance,
-    Returned,
-    Span,
+    IntSpan,
+    ResultSlot,
     Status,
     World,
     WorldSet,
@@ -199,7 +199,7 @@ class TransferFunctions:
     def _count(self, state: WorldSet, counter: Counter, is_entry: bool) -> WorldSet:
         """After the first trip, a counter is only known to be past its start."""
         lower, found = self._integers.read({}, counter.lower), self._integers.unknown(counter.variable, is_lost=True)
-        if isinstance(lower, int) and isinstance(found, Span) and lower == found.low:
+        if isinstance(lower, int) and isinstance(found, IntSpan) and lower == found.low:
             found = lower if is_entry else found._replace(low=lower + 1)
         return state.replaced([counter.variable], [{counter.variable: found}])
 
@@ -295,8 +295,8 @@ class TransferFunctions:
 
     def _load(self, state: WorldSet, moved: CellAccess, array: TrackedArray) -> WorldSet:
         def cases(world: World) -> Iterator[World]:
-            found = world.get(Cell(array.site, self._integers.read(world, moved.position)))
-            if not isinstance(found, int | Instance):
+            found = world.get(ArrayCell(array.site, self._integers.read(world, moved.position)))
+            if not isinstance(found, int | BufferInstance):
                 found = self._integers.unknown(moved.element, is_lost=True)
             yield {**world, moved.element: found}
 
@@ -306,7 +306,7 @@ class TransferFunctions:
         def cases(world: World) -> Iterator[World]:
             if isinstance(index := self._integers.read(world, moved.position), int):
                 for value, case in self._integers.copies(world, moved.element):
-                    yield {**case, Cell(array.site, index): value}
+                    yield {**case, ArrayCell(array.site, index): value}
             else:
                 yield {name: value for name, value in world.items() if name not in array.cells}
 
@@ -316,7 +316,7 @@ class TransferFunctions:
     def _cells(self, state: WorldSet, moved: CellAccess, array: TrackedArray) -> list[Hashable]:
         """The cells that a load or a store may touch, and its index."""
         if isinstance(index := self._integers.read({}, moved.position), int):
-            return [Cell(array.site, index)]
+            return [ArrayCell(array.site, index)]
         return [*array.cells, *variables_in(self._facts, moved.position)]
 
     def _return(self, state: WorldSet, op: Op) -> WorldSet:
@@ -325,9 +325,9 @@ class TransferFunctions:
                 self._heap.use(state, op, value)  # only to log a fault: handing back a parameter does not use it
                 root = root_of(self._facts, value)
                 returned = (world.get(root) for world in state.worlds([root]))
-                self.log += (Disposal(each.site, op) for each in returned if isinstance(each, Instance))
+                self.log += (Disposal(each.site, op) for each in returned if isinstance(each, BufferInstance))
             if is_pointer(value) or (width_of(value) and is_summarized(self._facts, op.function)):
-                state = self._assign(state, Returned(index), [value], partial(self._integers.copies, operand=value))
+                state = self._assign(state, ResultSlot(index), [value], partial(self._integers.copies, operand=value))
         return state
 
     def _deallocate(self, state: WorldSet, op: Op) -> WorldSet:

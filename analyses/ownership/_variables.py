@@ -13,7 +13,7 @@ from analyses._cache import per_facts
 from analyses._pointers import ALLOCATIONS, ends_block, only_frees, stated_accesses
 from analyses.alias import is_pointer, root_of
 from analyses.escape import Escape
-from analyses.ownership._worlds import Cell
+from analyses.ownership._worlds import ArrayCell
 from analyses.ranges import width_of
 from dfx import Backward, Facts
 from dfx.dialects import Apply, Counter, Expression, FlowKind, Role, Whole, values_in
@@ -154,9 +154,9 @@ class TrackedArray(NamedTuple):
     site: Value
 
     @property
-    def cells(self) -> list[Cell]:
+    def cells(self) -> list[ArrayCell]:
         (count,) = self.site.type.shape or (1,)
-        return [Cell(self.site, index) for index in range(count or 0)]
+        return [ArrayCell(self.site, index) for index in range(count or 0)]
 
 
 class CellAccess(NamedTuple):

@@ -4,9 +4,9 @@ A world gives a value to each tracked variable of a function at one point:
 
 | Variable | Holds |
 | --- | --- |
-| A pointer | An Instance, or 0 for null |
-| An Instance | Its Status, or Freed |
-| An integer, a Cell or a Returned | A number, a Span, or the Instance whose address it is |
+| A pointer | An BufferInstance, or 0 for null |
+| An BufferInstance | Its Status, or Freed |
+| An integer, a ArrayCell or a ResultSlot | A number, a IntSpan, or the BufferInstance whose address it is |
 
 Any variable can also be UNTRACKED.
 
@@ -28,22 +28,22 @@ from dfx.ir import Op, Value
 from dfx.solver import Flat, Lattice, Map, PersistentMap
 
 
-class Instance(NamedTuple):
+class BufferInstance(NamedTuple):
     """The buffer from one run of the op that defines `site`. Those that are still referred to are numbered from 0."""
 
     site: Value
     number: int
 
 
-class Cell(NamedTuple):
+class ArrayCell(NamedTuple):
     """An element of a small local array of integers."""
 
     site: Value
     position: int
-    kind: str = "cell"  # which also keeps it from being equal to an Instance
+    kind: str = "cell"  # which also keeps it from being equal to an BufferInstance
 
 
-class Returned(NamedTuple):
+class ResultSlot(NamedTuple):
     """The variable for one result of the function."""
 
     number: int
@@ -61,7 +61,7 @@ class Freed(NamedTuple):
     op: Op
 
 
-class Span(NamedTuple):
+class IntSpan(NamedTuple):
     """Any number from `low` to `high`, read as signed."""
 
     low: int
@@ -84,18 +84,18 @@ World = dict[Any, Any]
 _MOST_INSTANCES = 4  # of one site at a time
 
 
-def passed_in(parameter: Value) -> Instance:
+def passed_in(parameter: Value) -> BufferInstance:
     """The one instance of a parameter. It lasts for the whole call, so nothing needs to know who refers to it."""
-    return Instance(parameter, -1)
+    return BufferInstance(parameter, -1)
 
 
 def is_counted(value: object) -> bool:
     """Whether it is an instance that ends with its last reference."""
-    return isinstance(value, Instance) and value.number >= 0
+    return isinstance(value, BufferInstance) and value.number >= 0
 
 
-def instances_of(site: Value) -> list[Instance]:
-    return [Instance(site, number) for number in range(_MOST_INSTANCES)]
+def instances_of(site: Value) -> list[BufferInstance]:
+    return [BufferInstance(site, number) for number in range(_MOST_INSTANCES)]
 
 
 def create(world: World, site: Value, status: object) -> Any:
@@ -119,8 +119,8 @@ def renumbered(world: World) -> World:
     return {names.get(name, name): names.get(value, value) for name, value in world.items()}
 
 
-def bounds_of(number: int | Span) -> tuple[int, int]:
-    return (number.low, number.high) if isinstance(number, Span) else (number, number)
+def bounds_of(number: int | IntSpan) -> tuple[int, int]:
+    return (number.low, number.high) if isinstance(number, IntSpan) else (number, number)
 
 
 def doubted(world: World) -> World:
@@ -165,7 +165,7 @@ class WorldSet:
         """`variables`, and the parameters' instances that they may hold, which can be in other factors."""
         names = dict.fromkeys(variables)
         held = (item for factor in self.factors_of(names) for world in factor.worlds for item in world)
-        return [*names, *{value for name, value in held if name in names and isinstance(value, Instance)}]
+        return [*names, *{value for name, value in held if name in names and isinstance(value, BufferInstance)}]
 
     def changed(self, variables: Iterable[Hashable], change: Callable[[World], Iterable[World]]) -> WorldSet:
         """Replace each world of `variables` by those that `change` gives for it. `change` may alter its argument."""
@@ -220,7 +220,7 @@ class WorldSets(Lattice[WorldSet]):
     def show(self, value: WorldSet, /) -> str:
         if value is UNREACHABLE or value is UNKNOWN:
             return "unreachable" if value is UNREACHABLE else "unknown"
-        return f"{sum(isinstance(name, Instance) for name in value.factors)} buffers"
+        return f"{sum(isinstance(name, BufferInstance) for name in value.factors)} buffers"
 
 
 def _worlds_past(state: WorldSet, doubtful_edges: tuple[Edge, ...], variables: list[Hashable]) -> list[World]:
@@ -271,7 +271,7 @@ def _factored(worlds: Sequence[World]) -> list[Factor]:
 def _fewer(worlds: list[World], most: int) -> list[World]:
     """Give up on the integers that vary, and if that is not enough, on the pointers too."""
     varying = {name for world in worlds for name, _ in world.items() ^ worlds[0].items()} - {DOUBTFUL}
-    memory = {name for world in worlds for name, value in world.items() if Instance in (type(name), type(value))}
+    memory = {name for world in worlds for name, value in world.items() if BufferInstance in (type(name), type(value))}
     wide = {name for name in varying - memory if not (isinstance(name, Value) and name.type.text == "i1")}
     for names in (wide, varying - memory):
         if len(found := _simplified([{**world, **dict.fromkeys(names, UNTRACKED)} for world in worlds])) <= most:
@@ -287,7 +287,7 @@ def _simplified(worlds: Sequence[World]) -> list[World]:
     found = [
         dict(world) for world in distinct if (DOUBTFUL, True) not in world or world - {(DOUBTFUL, True)} not in distinct
     ]
-    for name in {name for world in found for name, value in world.items() if isinstance(value, Span)}:
+    for name in {name for world in found for name, value in world.items() if isinstance(value, IntSpan)}:
         found = _with_spans_merged(found, name)
     return found
 
@@ -297,8 +297,8 @@ def _with_spans_merged(worlds: list[World], name: Hashable) -> list[World]:
     groups: dict[Any, list[tuple[int, int]]] = {}
     merged = []
     for world in worlds:
-        if isinstance(value := world.get(name), Span | int):
-            low, high, is_lost = value if isinstance(value, Span) else (value, value, False)
+        if isinstance(value := world.get(name), IntSpan | int):
+            low, high, is_lost = value if isinstance(value, IntSpan) else (value, value, False)
             groups.setdefault((frozenset(world.items() - {(name, value)}), is_lost), []).append((low, high))
         else:
             merged.append(world)
@@ -308,7 +308,7 @@ def _with_spans_merged(worlds: list[World], name: Hashable) -> list[World]:
             if joined and low <= joined[-1][1] + 1:
                 low, high = joined[-1][0], max(high, joined.pop()[1])
             joined.append((low, high))
-        merged += [{**dict(rest), name: low if low == high else Span(low, high, is_lost)} for low, high in joined]
+        merged += [{**dict(rest), name: low if low == high else IntSpan(low, high, is_lost)} for low, high in joined]
     return merged
 
 
@@ -323,7 +323,7 @@ def _includes(old: World, new: World) -> bool:
         had, has = old.get(name), new.get(name)
         if name is DOUBTFUL:
             is_included = not had
-        elif isinstance(had, Span) and isinstance(has, Span | int):
+        elif isinstance(had, IntSpan) and isinstance(has, IntSpan | int):
             low, high = bounds_of(has)
             is_included = had.low <= low and high <= had.high
         else:

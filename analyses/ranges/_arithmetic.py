@@ -76,7 +76,7 @@ def _corners(function: Callable[[int, int], int]) -> _IntervalRule:
 def _division(rule: _IntervalRule, *, signed: bool) -> Binary:
     """A division by zero gives no result."""
     divide = _by_halves(rule, signed=signed)
-    return lambda a, b: divide(a, satisfying(b, "ne", Range.of(b.width, (0, 0))))
+    return lambda a, b: divide(a, satisfying(b, "ne", Range.exactly(b.width, 0)))
 
 
 def _shift(function: Callable[[int, int], int], *, signed: bool) -> Binary:
@@ -205,7 +205,7 @@ BINARY: dict[str, Binary] = {
 
 
 RangeOf = Callable[[Value], Range]
-TRUE = Range.of(1, (1, 1))
+TRUE = Range.exactly(1, 1)
 
 
 def integers_in(explorer: Explorer, *expressions: Expression) -> list[Value]:
@@ -240,7 +240,7 @@ def evaluate(explorer: Explorer, expression: Expression, width: int, range_of: R
         return _applied(function, [_sized(each, own) for each in operands], result_width)
 
     found = fold(expression, leaf, apply)
-    found = Range.of(width, (found, found)) if isinstance(found, int) else found
+    found = Range.exactly(width, found) if isinstance(found, int) else found
     return found if isinstance(found, Range) and found.width == width else Range.full(width)
 
 
@@ -257,7 +257,7 @@ def counted(counter: Counter, evaluated: Callable[[Expression], Range]) -> Range
 
 
 def _sized(operand: int | Range, width: int) -> Range:
-    return operand if isinstance(operand, Range) else Range.of(width, (operand, operand))
+    return operand if isinstance(operand, Range) else Range.exactly(width, operand)
 
 
 def _applied(function: str, operands: list[Range], width: int) -> Range:
@@ -266,7 +266,7 @@ def _applied(function: str, operands: list[Range], width: int) -> Range:
     if function in ("extsi", "extui"):
         return Range.of(width, *operands[0].spans(signed=function == "extsi"))
     if function == "not":
-        return BINARY["xori"](operands[0], Range.of(operands[0].width, (-1, -1)))
+        return BINARY["xori"](operands[0], Range.exactly(operands[0].width, -1))
     if function == "select":
         condition, if_true, if_false = operands
         choices = ((if_true, condition.negative), (if_false, condition.natural))

@@ -10,7 +10,7 @@ from typing import Any
 
 from analyses.ranges._arithmetic import PREDICATES, TRUE, evaluate, integers_in
 from analyses.ranges._range import Range, Ranges, widen, width_of
-from analyses.ranges._rules import Equation, Equations, Position, Tested, width_at
+from analyses.ranges._rules import Equation, Position, RangeEquations, Tested, width_at
 from dfx import Facts, InputError, ValueElement
 from dfx.dialects import Apply, Expression, Slot, Unless
 from dfx.explorer import Segment
@@ -30,8 +30,8 @@ class IntegerRange(ValueElement[Range]):
     _was_widened = False
 
     @staticmethod
-    def _equations(facts: Facts) -> Equations:
-        return Equations(facts, in_place=True)
+    def _equations(facts: Facts) -> RangeEquations:
+        return RangeEquations(facts, in_place=True)
 
     def update(self) -> None:
         if isinstance(self.position, Segment) and not self.assumed.is_empty:
@@ -118,13 +118,13 @@ class MovableRange(IntegerRange):
     """The range that a value would have anywhere that its inputs are available."""
 
     @staticmethod
-    def _equations(facts: Facts) -> Equations:
-        return Equations(facts, in_place=False)
+    def _equations(facts: Facts) -> RangeEquations:
+        return RangeEquations(facts, in_place=False)
 
     @classmethod
     def shortcut(cls, facts: Facts, key: Any) -> Range | None:
         number = facts.explorer.expression(cls.locate(facts, key)) if isinstance(key, Value) else None
-        return Range.of(width_of(key), (number, number)) if isinstance(number, int) else None
+        return Range.exactly(width_of(key), number) if isinstance(number, int) else None
 
 
 def _size(found: Range) -> int:

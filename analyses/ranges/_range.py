@@ -43,6 +43,10 @@ class Range(NamedTuple):
         return cls(width, *halves)
 
     @classmethod
+    def exactly(cls, width: int, number: int) -> Range:
+        return cls.of(width, (number, number))
+
+    @classmethod
     def full(cls, width: int) -> Range:
         return cls.of(width, (0, 1 << width))
 

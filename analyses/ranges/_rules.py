@@ -138,7 +138,7 @@ def width_at(position: Position) -> int:
     return width_of(position.test.value if isinstance(position, Tested) else position)
 
 
-class Equations:
+class RangeEquations:
     """With `in_place`, only paths that can run count, and the tests on the way to an op narrow its operands."""
 
     def __init__(self, facts: Facts, *, in_place: bool) -> None:
@@ -246,7 +246,7 @@ class Equations:
         if isinstance(node, Slot) and self._paths.may_load_initial_value(node):
             if not isinstance(number := op.attribute("initial_value"), int):
                 return _anything(width, "as it may be loaded before it is set", op)
-            initial = Range.of(width, (number, number))
+            initial = Range.exactly(width, number)
         elif not flows:
             return _anything(
                 width, "as nothing calls its function" if op.function is op else "as no rule bounds it", op
@@ -280,7 +280,7 @@ class Equations:
 def _comparison(position: Tested) -> Equation:
     source, (value, predicate, other, op) = position
     if isinstance(other, int):
-        number = Range.of(width_of(value), (other, other))
+        number = Range.exactly(width_of(value), other)
         return Equation([source], lambda at: satisfying(at(source), predicate, number), "by a comparison of", op)
     return Equation([source, other], lambda at: satisfying(at(source), predicate, at(other)), "by a comparison of", op)
 

@@ -88,7 +88,7 @@ class Destination(NamedTuple):
 _IN_NO_LOOP = Destination(None, None)
 
 
-class _Progress(NamedTuple):
+class _Ascent(NamedTuple):
     """How far an allocation has got. The rest of its way depends on nothing else, so allocations share the work."""
 
     beside: Op
@@ -106,7 +106,7 @@ class _Progress(NamedTuple):
 class Nest:
     def __init__(self, facts: Facts) -> None:
         self._facts, self._explorer = facts, facts.explorer
-        self._destinations: dict[_Progress, Destination] = {}
+        self._destinations: dict[_Ascent, Destination] = {}
 
     def destination(self, allocation: Candidate, *, of_fixed_size: bool = False) -> Destination:
         op = allocation.op
@@ -115,17 +115,17 @@ class Nest:
         risk = Risk.NONE if of_fixed_size else risk_of(self._facts, allocation)
         reads = allocation.effects.of_kind(AccessKind.READ)
         found = self._follow(
-            _Progress(op, home, None, risk, allocation.on_stack, Summary(frozenset(reads)) if reads else None)
+            _Ascent(op, home, None, risk, allocation.on_stack, Summary(frozenset(reads)) if reads else None)
         )
         if operand and found.obstacle is _SIZE_VARIES:
             return Destination(found.loop, _SIZE_VARIES._replace(at=operand.defining_op or home))
         return found
 
-    def _follow(self, position: _Progress) -> Destination:
-        way: list[_Progress] = []
+    def _follow(self, position: _Ascent) -> Destination:
+        way: list[_Ascent] = []
         while not (found := self._destinations.get(position)):
             step = self._step(position) if self._explorer.nesting.loop_around(position.beside.block) else None
-            if not isinstance(step, _Progress):
+            if not isinstance(step, _Ascent):
                 found = Destination(None, step) if step else _IN_NO_LOOP
                 break
             way.append(position := step)
@@ -135,7 +135,7 @@ class Nest:
                 found = Destination(left, found.obstacle)
         return found
 
-    def _step(self, position: _Progress) -> _Progress | Obstacle:
+    def _step(self, position: _Ascent) -> _Ascent | Obstacle:
         """Leave one more op."""
         op, around = position.beside, position.beside.parent
         assert around
@@ -151,9 +151,9 @@ class Nest:
             return condition
         if condition is not None:
             needed = _innermost(filter(None, (*values_in(condition), needed)))
-        return _Progress(around, position.home, needed, *position[3:])
+        return _Ascent(around, position.home, needed, *position[3:])
 
-    def _region_obstacle(self, around: Op, position: _Progress) -> Obstacle | None:
+    def _region_obstacle(self, around: Op, position: _Ascent) -> Obstacle | None:
         row = self._explorer.row(around)
         if row.runs is Runs.PARALLEL:
             return Obstacle("iterations that may run at the same time cannot share it", around)
