@@ -28,13 +28,9 @@ class Facts(Solver):
         self._snapshot = program.module._snapshot
         super().__init__(self.explorer, budget=budget)
 
-    def renewed(self) -> Facts:
-        """Facts with the same settings for the program as it is now."""
-        return Facts(self.program, **self._settings)
-
     def refreshed(self) -> Facts:
-        """These facts, or new ones if the program has been edited since."""
-        return self.renewed() if self._snapshot.stale else self
+        """These facts, or new ones with the same settings if the program has been edited since."""
+        return Facts(self.program, **self._settings) if self._snapshot.stale else self
 
     def with_executables(self) -> Facts:
         """Facts that also see the device code in IREE's executables. If these do not, they become stale."""

@@ -43,7 +43,7 @@ class Rewrite:
                 return done + plan.remarks
             # What was declined in this round is decided again in the next.
             done += [remark for remark in plan.remarks if remark.applied]
-            facts = facts.renewed()
+            facts = facts.refreshed()
         raise EditError(f"{self.name} still has edits after {_MOST_ROUNDS} rounds", Location(program.name))
 
     def _plan(self, facts: Facts, options: dict[str, Any]) -> Plan:

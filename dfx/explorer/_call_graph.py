@@ -39,7 +39,7 @@ class CallGraph:
         return list(reachable(ops, lambda op: self._calls.get(op.function, ()) if op.function else ()))
 
     @cached_property
-    def recursive(self) -> Collection[Op]:
+    def _recursive(self) -> Collection[Op]:
         """The functions on a cycle of calls or launches."""
 
         def starters(function: Op) -> list[Op]:

@@ -150,7 +150,7 @@ class Explorer:
     @property
     def recursive_functions(self) -> Collection[Op]:
         """The functions on a cycle of direct calls or launches."""
-        return self.call_graph.recursive
+        return self.call_graph._recursive
 
     def is_open(self, symbol: Op) -> bool:
         """Whether code out of sight can call this function or use this global."""

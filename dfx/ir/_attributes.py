@@ -68,13 +68,13 @@ class Attribute:
         return self if self.parts is None else {name: part.value for name, part in self.parts.items()}
 
     @lazy
-    def symbols(self) -> tuple[Symbol, ...]:
+    def _symbols(self) -> tuple[Symbol, ...]:
         """Every symbol that it mentions, at any depth."""
         if type(self._handle) in _DECODERS:
             return (self.value,) if isinstance(self.value, Symbol) else ()
         if self.parts is not None:
             leaves = (nested for nested in self._nested(skip=None) if nested.parts is None)
-            return tuple(symbol for leaf in leaves for symbol in leaf.symbols)
+            return tuple(symbol for leaf in leaves for symbol in leaf._symbols)
         if isinstance(self._handle, ir.DenseElementsAttr | ir.DenseResourceElementsAttr):
             return ()
         return symbols_in_text(str(self)) if self.value is self else ()  # the bindings cannot look into the rest

@@ -175,7 +175,7 @@ class Op:
     def mentioned_symbols(self) -> Sequence[Symbol]:
         """Every symbol in its attributes and properties."""
         if self.name in self._snapshot.names_with_listed_attributes:
-            return [symbol for attribute in self.attributes.values() for symbol in attribute.symbols]
+            return [symbol for attribute in self.attributes.values() for symbol in attribute._symbols]
         return symbols_in_text(with_deep_stack(self._text_without_regions))
 
     def _text_without_regions(self) -> str:
@@ -248,11 +248,6 @@ class Op:
     def is_isolated(self) -> bool:
         """Whether its regions may use no value from outside."""
         return self._has_trait(ir.IsIsolatedFromAboveTrait)
-
-    @property
-    def has_recursive_effects(self) -> bool:
-        """Whether MLIR says that its effects include those of its regions."""
-        return self._has_trait(ir.RecursiveMemoryEffectsTrait)
 
     @property
     def declared_effects(self) -> list[tuple[Effect, Value | None]] | None:

@@ -82,13 +82,8 @@ class Program:
         """The name of its file."""
         return self._document.name
 
-    @property
-    def original_text(self) -> str:
-        """The text that locations refer to: the user's, or for bytecode a printing of it."""
-        return self._document.text.decode(errors="surrogateescape")
-
-    def position_in_text(self, subject: Op | Value) -> Location | None:
-        """Where `original_text` has an op's name or a block argument. Unlike `location`, it works for bytecode too."""
+    def _position_in_text(self, subject: Op | Value) -> Location | None:
+        """Where an op's name or a block argument is in the text. For bytecode, that text is a printing of it."""
         self._current()
         return self._names.position_in_text(subject)
 

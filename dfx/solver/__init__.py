@@ -6,8 +6,8 @@ nothing that it depends on changes:
     best  <=  assumed  <=  known  <=  worst
               -------->
 
-It is a worklist algorithm in the style of LLVM's Attributor. Elements are made when they are first asked for, run in
-weak topological order, widen at the heads of cycles, and are narrowed afterwards.
+It is a worklist algorithm in the style of LLVM's Attributor. Elements are made and run when they are first asked for.
+They run again in weak topological order, widen at the heads of cycles, and are narrowed afterwards.
 
     class Reaches(Element):
         lattice = PotentialValues()
@@ -29,7 +29,6 @@ from dfx.solver._element import (
     ElementError,
     Explanation,
     Resolution,
-    State,
     Step,
 )
 from dfx.solver._lattices import (
@@ -74,7 +73,6 @@ __all__ = [
     "Resolution",
     "SetOf",
     "Solver",
-    "State",
     "Step",
     "check_laws",
 ]

@@ -60,48 +60,6 @@ class Explanation(NamedTuple):
 T = TypeVar("T")
 
 
-class State(Generic[T]):
-    """`assumed` starts at the best value and moves towards `known`, the worst that is possible."""
-
-    lattice: Lattice[T]
-    assumed: T
-    known: T
-
-    def __init__(self, lattice: Lattice[T]) -> None:
-        self.lattice, self.assumed, self.known = lattice, lattice.best, lattice.worst
-
-    @property
-    def is_valid(self) -> bool:
-        return self.lattice.is_valid(self.assumed)
-
-    @property
-    def is_at_fixpoint(self) -> bool:
-        """Whether `assumed` has met `known`, so that it cannot move again."""
-        return self.assumed == self.known
-
-    def join(self, value: T) -> None:
-        """Give up assuming anything better than `value`."""
-        lattice = self.lattice
-        value = lattice.join(self.assumed, value)
-        self.assumed = value if self.known is lattice.worst else lattice.clamp(value, self.known)
-
-    def know(self, value: T) -> None:
-        """State as proven that the answer is no worse than `value`."""
-        self.known = self.lattice.clamp(self.lattice.join(self.lattice.best, value), self.known)
-        self.assumed = self.lattice.clamp(self.assumed, self.known)
-
-    def indicate_optimistic_fixpoint(self) -> None:
-        """Take what is assumed as known."""
-        self.know(self.assumed)
-
-    def indicate_pessimistic_fixpoint(self) -> None:
-        """Assume no more than what is known."""
-        self.join(self.known)
-
-    def __str__(self) -> str:
-        return self.lattice.show(self.assumed)
-
-
 Shared = TypeVar("Shared")
 Transfer = Callable[[Any], Any]
 Answer = TypeVar("Answer", covariant=True)
@@ -148,12 +106,16 @@ class StandingEdge(NamedTuple):
     required: bool
 
 
-class Element(State[T]):
+class Element(Generic[T]):
     """Subclass this, set `lattice`, and write `initialize`, `update` or both.
 
+    `assumed` starts at the lattice's best value and moves towards `known`, the worst that is possible.
     `because` and `at`, wherever they are taken, cost nothing while solving and become the steps of `why`.
     """
 
+    lattice: Lattice[T]
+    assumed: T
+    known: T
     position: Any
     cut_short = False
     """Whether the budget ran out before this element was solved."""
@@ -244,22 +206,41 @@ class Element(State[T]):
         answer: Shared = self.lattice.export(self.assumed)  # type: ignore[attr-defined]
         return answer
 
+    @property
+    def is_valid(self) -> bool:
+        return self.lattice.is_valid(self.assumed)
+
+    @property
+    def is_at_fixpoint(self) -> bool:
+        """Whether `assumed` has met `known`, so that it cannot move again."""
+        return self.assumed == self.known
+
+    def __str__(self) -> str:
+        return self.lattice.show(self.assumed)
+
     def shared(self, build: Callable[[Any], Shared]) -> Shared:
         """`build(solver)`, computed once for all elements."""
         return self._solver.shared(build)
 
     def join(self, value: T, because: str = "", at: object = None) -> None:
         """Give up assuming anything better than `value`."""
-        lattice = self.lattice  # State.join, inlined because every update comes here
+        lattice = self.lattice
         value = lattice.join(self.assumed, value)
         self.assumed = value if self.known is lattice.worst else lattice.clamp(value, self.known)
 
     def know(self, value: T) -> None:
+        """State as proven that the answer is no worse than `value`."""
         if self._initialized:
             raise RuleBroken("what is known is fixed once `initialize` has run")
-        super().know(value)
+        self.known = self.lattice.clamp(self.lattice.join(self.lattice.best, value), self.known)
+        self.assumed = self.lattice.clamp(self.assumed, self.known)
+
+    def indicate_optimistic_fixpoint(self) -> None:
+        """Take what is assumed as known."""
+        self.know(self.assumed)
 
     def indicate_pessimistic_fixpoint(self, because: str = "", at: object = None) -> None:
+        """Assume no more than what is known."""
         self.join(self.known, because, at)
 
     def inherit(

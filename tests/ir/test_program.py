@@ -240,3 +240,35 @@ def test_a_module_of_the_bindings_is_copied():
         assert program.function("@f").source == ("model.py", 3, 4)
     with pytest.raises(TypeError, match="a path, text, bytecode or an MLIR module, and was given int"):
         dfx.load(3)
+
+
+ODDLY_FORMATTED = """func.func @f(%x: index, %t: tensor<2xf32>, %z: tensor<f32>) {
+  %a = arith.constant {note = "%é"} 1 : index %b = "arith.addi"(%a, %a) : (index, index) -> index
+  %low, // %not = arith.addi
+  %high = arith.mului_extended %a, %b : index
+  %one:1 = arith.addi %a, %a : index
+  %next =
+    arith.addi %a, %a : index
+  %sum = linalg.map { arith.addf } ins(%t, %t : tensor<2xf32>, tensor<2xf32>) outs(%t : tensor<2xf32>)
+  %all = stablehlo.reduce(%t init: %z) applies stablehlo.add across dimensions = [0]
+    : (tensor<2xf32>, tensor<f32>) -> tensor<f32>
+  %self = constant @f : (index, tensor<2xf32>, tensor<f32>) -> ()
+  return
+}"""
+
+
+def test_names_and_places_are_the_same_with_and_without_the_second_parse():
+    """An explicit location, even in a comment, sends every look-up to the second parse."""
+    paths = [*Path(__file__).parents[1].glob("cases/**/*.mlir"), *Path(__file__).parents[2].glob("examples/*.mlir")]
+    direct = 0
+    for text in (ODDLY_FORMATTED, *(path.read_text(errors="replace") for path in paths)):
+        try:
+            programs = [dfx.parse(each, allow_unregistered=True) for each in (text, f"{text}\n// loc()")]
+        except dfx.InputError:
+            assert text is not ODDLY_FORMATTED
+            continue
+        first, second = ([(node.name, node.location) for node in (*each.ops(), *each.values())] for each in programs)
+        assert first == second
+        direct += len(programs[0]._names.originals.written.names)
+        assert not programs[1]._names.originals.written.names
+    assert direct > 500

@@ -12,6 +12,7 @@ from dfx.solver import (
     Boolean,
     DecreasingInteger,
     Dual,
+    Element,
     Flat,
     IncreasingInteger,
     Lattice,
@@ -19,7 +20,6 @@ from dfx.solver import (
     PotentialValues,
     Product,
     SetOf,
-    State,
     check_laws,
 )
 
@@ -62,6 +62,10 @@ LATTICES = {
 each_lattice = pytest.mark.parametrize(("lattice", "values"), LATTICES.values(), ids=LATTICES)
 
 
+def new_state(lattice):
+    return type("Alone", (Element,), {"lattice": lattice})(None, None)
+
+
 @each_lattice
 @settings(max_examples=25)
 @given(data=st.data())
@@ -73,12 +77,12 @@ def test_laws(lattice, values, data):
 @settings(max_examples=25)
 @given(data=st.data())
 def test_assumed_never_passes_known_and_both_fixpoints_meet_it(lattice, values, data):
-    for finish in (State.indicate_optimistic_fixpoint, State.indicate_pessimistic_fixpoint):
-        state = State(lattice)
+    for finish in (Element.indicate_optimistic_fixpoint, Element.indicate_pessimistic_fixpoint):
+        state = new_state(lattice)
         state.know(data.draw(values))
         state.join(data.draw(values))
         assert lattice.covers(state.known, state.assumed)
-        expected = state.assumed if finish is State.indicate_optimistic_fixpoint else state.known
+        expected = state.assumed if finish is Element.indicate_optimistic_fixpoint else state.known
         finish(state)
         state.join(lattice.worst)
         assert state.is_at_fixpoint
@@ -97,7 +101,7 @@ def test_the_check_names_a_broken_law():
 
 
 def test_a_set_past_its_limit_is_anything_and_invalid():
-    state = State(PotentialValues(2))
+    state = new_state(PotentialValues(2))
     state.join({1, 2})
     assert (str(state), state.is_valid) == ("{1, 2}", True)
     state.join({3})
@@ -107,7 +111,7 @@ def test_a_set_past_its_limit_is_anything_and_invalid():
 
 def test_flags_are_plain_inside_and_named_outside():
     colour = enum.IntFlag("Colour", "RED GREEN")
-    state = State(BitInteger(colour))
+    state = new_state(BitInteger(colour))
     state.join(colour.GREEN)
     assert type(state.assumed) is int
     assert state.lattice.export(state.assumed) is colour.GREEN

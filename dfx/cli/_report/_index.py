@@ -52,7 +52,7 @@ class Index:
         return self.values[self.number(node)]
 
     def _describe_op(self, op: Op) -> Entry:
-        place = self.program.position_in_text(op)
+        place = self.program._position_in_text(op)
         entry: Entry = {"name": self.string(op.name), "line": place.line if place else 0}
         if op.function:
             entry["function"] = op.function.index
@@ -65,7 +65,7 @@ class Index:
         return entry
 
     def _describe_value(self, value: Value) -> Entry:
-        op, place = value.home, self.program.position_in_text(value)
+        op, place = value.home, self.program._position_in_text(value)
         link = f"{self._function_names[value.function]}/{self.program.spelling(value)[1:]}"
         entry = self._describe(value, op, link) | {"line": place.line if place else self.ops[op.index]["line"]}
         return entry if value.defining_op else entry | {"argument": True}

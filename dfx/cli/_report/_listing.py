@@ -68,7 +68,7 @@ class Marks:
         """Index `subjects` by offset. An implicit op has its parent's position, so the first at each offset wins."""
         found: dict[int, Op | Value] = {}
         for subject in subjects:
-            if place := self._program.position_in_text(subject):
+            if place := self._program._position_in_text(subject):
                 found.setdefault(self.line_starts[place.line - 1] + place.column - 1, subject)
         return found
 
