@@ -72,6 +72,9 @@ class _Repairs:
             return True
         if refused := _INHERENT_ATTRIBUTE.match(message):
             return self._rename_attribute(*refused.groups())
+        if re.match(_NARROW_ALIGNMENT, message) and _NARROW_ALIGNMENT not in self._edits:
+            self._edits[_NARROW_ALIGNMENT] = self._text.respelled(*_WIDER_ALIGNMENT)
+            return True
         if invalid := re.match(r"'([^']+)' op ", message):
             self.failure_before_guess = None
             if invalid[1] in self.renamed:  # it may not be valid without the attributes that are renamed
@@ -109,9 +112,9 @@ class _Repairs:
         return True
 
     def _respell(self, suspect: bytes) -> bool:
-        for name, (pattern, _) in _RESPELLED.items():
+        for name, (pattern, replacement) in _RESPELLED.items():
             if name not in self._edits and re.search(pattern, suspect):
-                self._edits[name] = self._text.respelled(name)
+                self._edits[name] = self._text.respelled(pattern, replacement)
                 return True
         return False
 
@@ -155,6 +158,9 @@ _RESPELLED = {
     "retained nodes": (rb"\bretainedNodes = (#[\w$.]+(?:, #[\w$.]+)*)(?=[,>])", rb"[\1]"),
     "masked alignment": (rb'"llvm\.intr\.masked\.\w+"\([^()]*\) <\{alignment = \d+ : (i32)', b"i64"),
 }
+# IREE 3.12 still has the old custom syntax of the masked intrinsics, but already wants an i64.
+_NARROW_ALIGNMENT = r"custom op 'llvm\.intr\.masked.* 'alignment' failed to satisfy constraint: 64-bit"
+_WIDER_ALIGNMENT = rb"llvm\.intr\.masked\.\w+ [^{}()]*\{alignment = \d+ : (i32)", b"i64"
 
 _OP_NAME = rb"(?<![\w$.@%#!^-])[a-z_]\w*+(?:\.[\w$]++)++"
 _NEXT = re.compile(rb'->|[(\[{<)\]}]|"_*"\(|' + _OP_NAME)
@@ -205,8 +211,7 @@ class _OldText:
         rewrite = self._by_template if op_name in _TEMPLATES else self._as_generic
         return [edit for found in self._dictionaries(op_name) for edit in rewrite(op_name, found)]
 
-    def respelled(self, name: str) -> list[TextEdit]:
-        pattern, replacement = _RESPELLED[name]
+    def respelled(self, pattern: bytes, replacement: bytes) -> list[TextEdit]:
         matches = (match for match in re.finditer(pattern, self._text) if self.masked[match.start(1)] not in b"_ ")
         return [TextEdit(*match.span(1), match.expand(replacement)) for match in matches]
 

@@ -119,7 +119,7 @@ def test_the_call_graph_is_followed_in_both_directions():
     assert list(graph.transitive_callees(f)) == [f, g]
     assert list(graph.transitive_callees(unused)) == [unused]
     assert graph.with_calls([g.regions[0][-1].ops[-1]])[1:] == list(explorer.calls_to(g))
-    assert (graph.recursive, graph.roots([f, g, unused])) == ({g}, {f, unused})
+    assert (explorer.recursive_functions, graph.roots([f, g, unused])) == ({g}, {f, unused})
 
 
 def test_a_table_makes_an_op_known():

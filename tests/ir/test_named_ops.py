@@ -1,5 +1,6 @@
 import re
 import subprocess
+from importlib.metadata import version
 
 import pytest
 
@@ -7,6 +8,7 @@ import dfx
 from dfx.ir._named_ops import _BODIES
 from tests.ir.document.samples import place_of, refusal
 
+needs_the_shim = pytest.mark.skipif(version("iree-base-compiler").startswith("3.12."), reason="it has the named ops")
 GENERALIZE = "--linalg-generalize-named-ops"
 TENSORS = """\
 !t = tensor<4x?xf32>
@@ -24,6 +26,7 @@ func.func @f(%a: !t, %s: f32, %mask: tensor<4x?xi1>) -> !t {
 """
 
 
+@needs_the_shim
 def test_named_ops_become_generic_ops_with_the_users_names_and_places():
     program = dfx.parse(TENSORS, "in.mlir")
     add, reciprocal, select = program.ops("linalg.generic")
@@ -46,7 +49,7 @@ def test_named_ops_become_generic_ops_with_the_users_names_and_places():
         ("linalg.exp ins(%i : memref<4xi8>) outs(%i : memref<4xi8>)", "cannot work on elements of the type i8"),
         ("linalg.add ins(%i : memref<4xi8>) outs(%i : memref<4xi8>)", "takes 2 inputs and one output"),
         ("linalg.exp ins(%f : memref<4xf32>) outs(%i : memref<4xi8>)", "doesn't match the element type"),
-        ("linalg.exp ins(%f) outs(%f)", "linalg.exp"),
+        pytest.param("linalg.exp ins(%f) outs(%f)", "linalg.exp", marks=needs_the_shim),
     ],
 )
 def test_a_wrong_named_op_is_an_error_at_its_line(op, words):
@@ -88,11 +91,12 @@ def every_named_op():
                 }}"""
 
 
+@needs_the_shim
 @pytest.mark.peers
 @pytest.mark.parametrize("form", [[], ["--mlir-print-op-generic"]], ids=["custom", "generic"])
 @pytest.mark.parametrize("bufferized", [False, True])
 def test_mlir_22_reads_back_what_it_would_generalize_to(form, bufferized):
-    passes = ["--one-shot-bufferize=bufferize-function-boundaries"] * bufferized
+    passes = ["--one-shot-bufferize=bufferize-function-boundaries"] if bufferized else []
     text = mlir_opt("\n".join(every_named_op()), *passes, *form)
     assert len(set(re.findall(r"linalg\.\w+", text)) - {"linalg.yield"}) == len(_BODIES)
     ours = dfx.parse(text).text(generic=bufferized)  # the two versions spell an allocation's alignment differently
