@@ -62,7 +62,7 @@ def cause_of(facts: Facts, copy: Copying) -> Cause:
     if source.is_on_host:
         return Cause("it comes from the host")
     if source.device and target.device and source.device != target.device:
-        return Cause(f"it moves from the device {source.device} to {target.device}")
+        return Cause(f"it moves between the devices {source.device} and {target.device}")
     if copy.is_new:
         return _of_new_tensor(facts, copy)
     name = target.name or "a larger tensor"
@@ -95,6 +95,8 @@ def _of_new_tensor(facts: Facts, copy: Copying) -> Cause:
         return Cause(f"{name} is {'updated in' if is_changed else 'passed on as'} a copy")
     if is_changed:
         return Cause("a value is updated in a copy, as it may be needed afterwards")
+    if copy.is_source_overwritten:
+        return Cause("a value is overwritten while its old contents are still needed")
     return Cause("a value is wanted in a buffer of its own: as a result, as state, or for a loop to update")
 
 
@@ -145,7 +147,7 @@ def cause_before_scheduling(facts: Facts, op: Op, source: Value, target: Value, 
         is_put_back = taken is not None and handles.first_version(taken.source) is handles.first_version(target)
         return cause_of(facts, Copying(op, read, written, is_new=False, is_put_back=is_put_back))
     is_changed = op in handles.writes or any(use.writes for use in handles.uses_of.get(handles.root(target), ()))
-    is_overwritten = facts.shared(_last_writes).get(read.argument, -1) > op.index
+    is_overwritten = facts.shared(_last_writes).get(handles.first_version(source), -1) > op.index
     return cause_of(facts, Copying(op, read, written, True, is_changed, is_overwritten))
 
 
@@ -159,7 +161,7 @@ def _named(facts: Facts, side: Side) -> Side:
     return side._replace(weight="a constant") if first.home.name == stream.AsyncConstant.name else side
 
 
-def _last_writes(facts: Facts) -> dict[Value | None, int]:
+def _last_writes(facts: Facts) -> dict[Value, int]:
     """For the first version of each buffer, the index of the last op that writes it."""
     handles = facts.shared(Handles)
     ops = sorted(handles.writes, key=lambda op: op.index)

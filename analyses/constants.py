@@ -14,7 +14,7 @@ import math
 import operator
 import struct
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from analyses._paths import COPIES, PathConditions, Way
 from analyses.ranges import Range, range_of, width_of
@@ -105,6 +105,15 @@ def _can_be_taken(element: ProgramElement[Any], way: Way) -> bool:
     truths = [_evaluated(element, condition, way.op, 1) for condition in way.conditions]
     runs = way.source is None or element.ask(Reachable, way.source)
     return runs and all(truth is ANYTHING or truth is True for truth in truths)
+
+
+class _MayBe(NamedTuple):
+    """A cause whose words are put together only for `why`, as finding the name of a value is slow."""
+
+    source: object
+
+    def __str__(self) -> str:
+        return f"may be {self.source}"
 
 
 def _initial_value(slot: Slot) -> Any:
@@ -204,7 +213,7 @@ class Constant(ValueElement[object]):
         flows, home = explorer.flows_to(node), node.op if isinstance(node, Slot) else node.home
         for entry in explorer.entries_at(node):
             return [(ANYTHING, f"comes from {entry.kind.value}", entry.op)]
-        found = []
+        found: list[tuple[Any, Any, Op]] = []
         if isinstance(node, Slot) and self.shared(PathConditions).may_load_initial_value(node):
             found.append((_initial_value(node), "may have its initial value", home))
         if not (flows or found) or any(flow.kind not in COPIES or flow.source.type is not node.type for flow in flows):
@@ -212,7 +221,7 @@ class Constant(ValueElement[object]):
         for flow in flows:
             value = self.ask(Constant, flow.source)
             if _can_be_taken(self, self.shared(PathConditions).of(flow)):
-                found.append((value, f"may be {flow.source}", flow.op))
+                found.append((value, _MayBe(flow.source), flow.op))
         return found
 
     @classmethod

@@ -28,14 +28,17 @@ class Facts(Solver):
         self._snapshot = program.module._snapshot
         super().__init__(self.explorer, budget=budget)
 
+<<<<<<< HEAD
     def renewed(self, *, dialects: Iterable[Dialect] = ()) -> Facts:
         """Facts with the same settings for the program as it is now. `dialects` are added to their tables."""
         settings: dict[str, Any] = {**self._settings, "dialects": (*self._settings["dialects"], *dialects)}
         return Facts(self.program, **settings)
 
+=======
+>>>>>>> engine
     def refreshed(self) -> Facts:
-        """These facts, or new ones if the program has been edited since."""
-        return self.renewed() if self._snapshot.stale else self
+        """These facts, or new ones with the same settings if the program has been edited since."""
+        return Facts(self.program, **self._settings) if self._snapshot.stale else self
 
     def with_executables(self) -> Facts:
         """Facts that also see the device code in IREE's executables. If these do not, they become stale."""

@@ -148,8 +148,8 @@ class Tensor:
     first: int
     last: int
     is_read: bool = False
-    is_changed: bool = False
-    """Whether a later command writes into it."""
+    last_change: int = -1
+    """The last step at which another command writes into it, if there is one."""
 
 
 class Contents:
@@ -193,7 +193,8 @@ class Contents:
             self.tensors += hit
         for tensor in hit:
             tensor.last, tensor.is_read = access.step, tensor.is_read or access.reads
-            tensor.is_changed |= access.writes and tensor.op is not access.op
+            if access.writes and tensor.op is not access.op:
+                tensor.last_change = access.step
             if access.bounds and tensor.start == start and tensor.size == access.length:
                 tensor.shape = tensor.shape or access.shape
         if hit:

@@ -184,8 +184,8 @@ class _CopyReader:
             self._side(source),
             written,
             is_new=is_new,
-            is_changed=bool(made and made.is_changed),
-            is_source_overwritten=self._contents.last_write.get(source.storage, -1) >= source.step,
+            is_changed=bool(made and made.last_change >= 0),
+            is_source_overwritten=self._is_overwritten(source),
             is_put_back=origin is not None and (origin.storage, origin.bounds) == (target.storage, target.bounds),
         )
 
@@ -201,6 +201,12 @@ class _CopyReader:
         if tensor := self._contents.found.get(access):
             return side._replace(is_whole=tensor.size == access.length)
         return side._replace(is_whole=access.bounds is not None or is_carried(facts, value))
+
+    def _is_overwritten(self, read: PlacedAccess) -> bool:
+        if isinstance(read.storage, Site):  # whose bytes other tensors may take over
+            tensor = self._contents.found.get(read)
+            return tensor is not None and tensor.last_change >= read.step
+        return self._contents.last_write.get(read.storage, -1) >= read.step
 
     def _is_piece(self, write: PlacedAccess) -> bool:
         """Whether it writes one piece of a new tensor, as a concatenation does."""

@@ -60,7 +60,7 @@ def dfx_stages(
         # `stream.async` ops with value semantics
         copies(record_target, {"settings": _target_settings(target_flags or flags)}),
         copies(workarounds.remove_guards),
-        copies(workarounds.fold_sizes, when=workarounds.has_private_calls),
+        copies(workarounds.fold_sizes),
         copies(workarounds.copy_outputs),
         copies(rewrites.drop_copies, {"donate": "+".join(map(str, donate))}, "values"),
         copies(rewrites.separate_reads, place="values"),

@@ -91,8 +91,8 @@ def test_wrong_arguments():
         dfx.device.memory(7)
     with pytest.raises(ValueError, match="'iree' or 'dfx'"):
         dfx.device.memory(UPDATE, compiler="xla")
-    with pytest.raises(dfx.InputError, match="only dfx's compiler"):
-        dfx.device.memory(UPDATE, donate=[0])
+    with pytest.raises(dfx.InputError, match="cannot donate 9"):
+        dfx.device.memory(UPDATE, donate=[9])
 
 
 def test_each_device_has_its_own_figures():
