@@ -1,25 +1,54 @@
-"""How often each compiler goes wrong on generated programs: `python -m benchmarks.miscompiles dfx|iree FIRST END`.
+"""How often each compiler goes wrong on generated programs.
 
-It prints each seed that fails, and then the counts. A thousand programs take about a quarter of an hour.
+    python -m benchmarks.miscompiles dfx|iree [vmvx|llvm-cpu|vulkan] FIRST END
+    python -m benchmarks.miscompiles show [vmvx|llvm-cpu|vulkan] SEED
+
+The first prints each seed that fails, and then the counts for each driver. The second prints a program, with its flags
+in a comment. The target is vmvx unless one is named. Seeds from 300000 on give the programs of `wide_programs`.
 """
 
 from __future__ import annotations
 
 import re
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 
-from tests.oracles.trials import by_dfx, by_iree, trials
+from tests.oracles.trials import TARGETS, by_dfx, by_iree, merged, program_of, trials_by_driver
+from tests.oracles.wide_programs import WIDE
+
+COMPILERS = {"dfx": by_dfx, "iree": by_iree}
 
 
-def main(compiler: str, first: str, end: str) -> None:
-    counts: Counter[str] = Counter()
-    for seed, fault in trials(range(int(first), int(end)), {"dfx": by_dfx, "iree": by_iree}[compiler]):
-        if fault:
-            print(seed, fault, flush=True)
-        counts[re.sub(r"^on [\w-]+, | \d+ of call \d+| after call \d+|:.*", "", fault or "right")] += 1
-    for outcome, count in counts.most_common():
-        print(f"{count:6} {outcome}")
+def count(compiler: str, target: str, seeds: range) -> None:
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    for seed, faults in trials_by_driver(seeds, COMPILERS[compiler], target):
+        for driver, fault in faults.items():
+            if fault:
+                print(f"{seed} on {driver}, {fault}", flush=True)
+            counts[driver][re.sub(r"( \d+)? (of|after) call \d+|:.*", "", fault or "right")] += 1
+    for driver, outcomes in counts.items():
+        print(f"{driver}: {len(seeds) - outcomes['right']} of {len(seeds)} fail")
+        for outcome, number in outcomes.most_common():
+            print(f"{number:6} {outcome}")
+
+
+def show(target: str, seed: int) -> None:
+    program = program_of(seed)
+    print("// flags:", *merged(TARGETS[target][0], program.flags))
+    if seed >= WIDE:
+        print("// features:", ", ".join(sorted(program.features)))
+        print("// calls:", *(f"{call.function.name}{call.controls}" for call in program.calls()))
+    print(program.text)
+
+
+def main(command: str = "", *arguments: str) -> None:
+    target, *numbers = arguments if arguments and arguments[0] in TARGETS else ("vmvx", *arguments)
+    if command == "show" and len(numbers) == 1:
+        show(target, int(numbers[0]))
+    elif command in COMPILERS and len(numbers) == 2:
+        count(command, target, range(*map(int, numbers)))
+    else:
+        sys.exit(__doc__)
 
 
 if __name__ == "__main__":

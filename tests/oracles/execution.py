@@ -9,7 +9,7 @@ import numpy as np
 DRIVERS = ("local-sync", "local-task")
 _SECONDS = 60
 _PROCESSES = multiprocessing.get_context("forkserver")
-_PROCESSES.set_forkserver_preload([__name__])
+_PROCESSES.set_forkserver_preload([__name__, "tests.oracles.trials"])
 
 
 @dataclass(frozen=True)
@@ -19,20 +19,25 @@ class Outcome:
     """The most bytes that the first call allocated at a time. Only local-sync counts them."""
 
 
-def first_fault(module, calls):
-    """What goes wrong on either driver, or None."""
-    faults = (f"on {driver}, {fault}" for driver in DRIVERS if (fault := execute(module, calls, driver).fault))
+def first_fault(module, calls, drivers=DRIVERS):
+    """What goes wrong on any driver, or None."""
+    faults = (f"on {driver}, {fault}" for driver in drivers if (fault := execute(module, calls, driver).fault))
     return next(faults, None)
 
 
 def execute(module, calls, driver):
     """`module` is a vmfb's bytes. Each call has a function with its name and donated indices, arguments and results."""
+    return in_process(_report, module, calls, driver)
+
+
+def in_process(report, *arguments, seconds=_SECONDS):
+    """The outcome that `report(sender, *arguments)` sends from a process of its own."""
     receiver, sender = _PROCESSES.Pipe(duplex=False)
-    process = _PROCESSES.Process(target=_report, args=(sender, module, calls, driver))
+    process = _PROCESSES.Process(target=report, args=(sender, *arguments))
     process.start()
     sender.close()
     try:
-        return receiver.recv() if receiver.poll(_SECONDS) else Outcome("a call does not end")
+        return receiver.recv() if receiver.poll(seconds) else Outcome("a call does not end")
     except EOFError:
         return Outcome("a call crashes")
     finally:

@@ -46,6 +46,9 @@ class Call:
 class TensorProgram:
     """Its symbols end in its seed, so that several programs can share a module."""
 
+    flags = ()
+    """The compiler flags that it needs."""
+
     def __init__(self, seed):
         self.seed, self.random = seed, random.Random(seed)
         self.width = self.random.choice([16, 16, 48, 3])
@@ -63,7 +66,7 @@ class TensorProgram:
 
     def calls(self):
         """Each public function twice, on different paths, with what the reference gives."""
-        namespace, numbers = {"np": np, "put": _put}, np.random.default_rng(0)
+        namespace, numbers = {"np": np, "put": put}, np.random.default_rng(0)
         exec("\n".join(self.python), namespace)
         found = []
         for control in ([1, 3], [0, self.count % 3]):
@@ -419,7 +422,7 @@ def _names(tensors):
     return " ".join(f"{each.name}," for each in tensors)
 
 
-def _put(array, place, part):
+def put(array, place, part):
     changed = array.copy()
     changed[place] = part
     return changed
