@@ -10,6 +10,7 @@ in a comment. The target is vmvx unless one is named. Seeds from 300000 on give 
 from __future__ import annotations
 
 import re
+import shlex
 import sys
 from collections import Counter, defaultdict
 
@@ -34,7 +35,7 @@ def count(compiler: str, target: str, seeds: range) -> None:
 
 def show(target: str, seed: int) -> None:
     program = program_of(seed)
-    print("// flags:", *merged(TARGETS[target][0], program.flags))
+    print("// flags:", shlex.join(merged(TARGETS[target][0], program.flags)))
     if seed >= WIDE:
         print("// features:", ", ".join(sorted(program.features)))
         print("// calls:", *(f"{call.function.name}{call.controls}" for call in program.calls()))

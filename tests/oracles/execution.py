@@ -45,6 +45,33 @@ def in_process(report, *arguments, seconds=_SECONDS):
         process.join()
 
 
+def download(device, view):
+    """A copy of a view's contents. `to_host` fails on Vulkan for a buffer that the host cannot map."""
+    if is_mappable(view):
+        return np.array(runtime.DeviceArray(device, view).to_host())
+    usage = runtime.BufferUsage.TRANSFER_TARGET | runtime.BufferUsage.MAPPING_SCOPED
+    memory = runtime.MemoryType.HOST_LOCAL | runtime.MemoryType.DEVICE_VISIBLE
+    staging = device.allocator.allocate_buffer(memory, usage, view.get_buffer().byte_length())
+    copy(device, view.get_buffer(), staging)
+    return np.array(staging.map().asarray(view.shape, runtime.HalElementType.map_to_dtype(view.element_type)))
+
+
+def is_mappable(view):
+    buffer = view.get_buffer()
+    is_visible = buffer.memory_type() & runtime.MemoryType.HOST_VISIBLE
+    return bool(is_visible and buffer.allowed_usage() & runtime.BufferUsage.MAPPING_SCOPED)
+
+
+def copy(device, source, target):
+    done = new_fence(device)
+    device.queue_copy(source, target, runtime.HalFence(0), done)
+    done.wait()
+
+
+def new_fence(device):
+    return runtime.HalFence.create_at(device.create_semaphore(0), 1)
+
+
 def _report(sender, module, calls, driver):
     """Answers while the device is still alive, as IREE's Python bindings can deadlock when they destroy one.
 
@@ -79,6 +106,6 @@ def _run(context, device, program, calls):
             if i not in call.function.donated
         ]
         for name, found, right in held:  # what earlier calls took and gave must not change either
-            if not np.array_equal(runtime.DeviceArray(device, found._buffer_view).to_host(), right):
+            if not np.array_equal(download(device, found._buffer_view), right):
                 return Outcome(f"{name} is wrong after call {number}")
     return Outcome(None, peak)

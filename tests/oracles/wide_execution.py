@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import iree.runtime as runtime
 import numpy as np
 
-from tests.oracles.execution import Outcome, in_process
+from tests.oracles.execution import Outcome, copy, download, in_process, is_mappable, new_fence
 from tests.oracles.wide_programs import SCOPE, imported
 
 _SECONDS = 15
@@ -52,7 +52,7 @@ def _report(sender, module, environment, calls, driver):
         caller.load(module)
         sender.send(Outcome(next(caller.faults(calls), None)))
     except (RuntimeError, ValueError, IndexError) as error:
-        status = re.search(r"\b[A-Z_]{7,}; .*", str(error))
+        status = re.search(r"\b(?!UNKNOWN)[A-Z_]{7,}; .*", str(error))
         sender.send(Outcome(f"a call fails: {(status[0] if status else str(error)).splitlines()[0][:200]}"))
 
 
@@ -63,6 +63,8 @@ class _Caller:
         self.parameters = {key: _aligned(array) for key, array in environment.parameters.items()}
         self.transients = self.upload(np.full(_TRANSIENT_BYTES, _JUNK, np.int8)).get_buffer()
         self.checked, self.minor_faults = [], []
+        self.is_blocking = driver == "local-sync"
+        """Whether calls wait for their fences: local-sync runs all work within the call."""
 
     # Modules
 
@@ -85,13 +87,14 @@ class _Caller:
         self.context = runtime.VmContext(instance, modules=[*modules, self.program])
 
     def record(self, _module, _device, first, _second):
-        self.checked.append(self.download(first.deref(runtime.HalBufferView)))
+        self.checked.append(download(self.device, first.deref(runtime.HalBufferView)))
 
     def compute(self, _module, source, storage=None):
-        result = self.upload(imported(self.download(source.deref(runtime.HalBufferView))))
+        given = download(self.device, source.deref(runtime.HalBufferView))
+        result = self.upload(imported(given))
         if storage is None:
             return result.ref
-        self.copy(result.get_buffer(), storage.deref(runtime.HalBufferView).get_buffer())
+        copy(self.device, result.get_buffer(), storage.deref(runtime.HalBufferView).get_buffer())
         return storage
 
     # Buffers
@@ -105,17 +108,6 @@ class _Caller:
             _ELEMENT_TYPES[array.itemsize],
         )
 
-    def download(self, view):
-        return np.array(runtime.DeviceArray(self.device, view).to_host())
-
-    def copy(self, source, target):
-        done = self.fence()
-        self.device.queue_copy(source, target, runtime.HalFence(0), done)
-        done.wait()
-
-    def fence(self):
-        return runtime.HalFence.create_at(self.device.create_semaphore(0), 1)
-
     # Calls
 
     def faults(self, calls):
@@ -128,7 +120,9 @@ class _Caller:
             if not call.results:
                 continue  # the next call follows at once, so that it can overtake this one
             for name, view, right in held:  # what earlier calls took and gave must not change either
-                if not np.array_equal(self.download(view), right):
+                if tuple(view.shape) != right.shape:
+                    yield f"{name} has the wrong shape after call {number}"
+                if not np.array_equal(download(self.device, view), right):
                     yield f"{name} is wrong after call {number}"
         for key, array in self.parameters.items():
             if not np.array_equal(array, self.environment.parameters[key]):
@@ -139,7 +133,7 @@ class _Caller:
         """Returns each view that the caller holds afterwards, with its name and its right contents."""
         function, self.checked = call.function, []
         arguments = [self.upload(array) for array in call.arguments]
-        buffers = [self.upload(_padded(np.full_like(call.results[each], 1))) for each in function.buffers]
+        buffers = [self.upload(_padded(np.full_like(call.results[each], _JUNK))) for each in function.buffers]
         inputs, outputs = runtime.VmVariantList(16), runtime.VmVariantList(8)
         for view in arguments:
             inputs.push_ref(view)
@@ -171,10 +165,11 @@ class _Caller:
 
     def invoke_with_fences(self, call, label, arguments, inputs, outputs):
         """If the call need not block, its arguments get their contents, and its fence its signal, after it returns."""
-        entry, ready, done = self.program.lookup_function(call.function.name), self.fence(), self.fence()
+        entry = self.program.lookup_function(call.function.name)
+        ready, done = new_fence(self.device), new_fence(self.device)
         inputs.push_ref(ready)
         inputs.push_ref(done)
-        if call.function.may_block or self.driver == "local-sync":  # local-sync runs all work within the call
+        if call.function.may_block or self.is_blocking:
             ready.signal()
             self.context.invoke(entry, inputs, outputs)
         else:
@@ -182,6 +177,7 @@ class _Caller:
 
             def release():
                 if not returned.wait(_BLOCKED_SECONDS):
+                    self.is_blocking = True
                     self.minor_faults.append(f"the caller of {label} is blocked until its fence is signalled")
                 for view, array in zip(arguments, call.arguments, strict=True):
                     _write(view, array)
@@ -197,11 +193,11 @@ class _Caller:
 
 
 def _aligned(array):
-    """A copy at a multiple of 64 bytes, which IREE uses without copying it again."""
-    room = np.zeros(array.nbytes + 128, np.uint8)
-    copy = room[-room.ctypes.data % 64 :][: array.nbytes].view(array.dtype)
-    copy[:] = array
-    return copy
+    """A copy at the start of a page, which every driver can use without copying it again."""
+    room = np.zeros(array.nbytes + 2 * 4096, np.uint8)
+    aligned = room[-room.ctypes.data % 4096 :][: array.nbytes].view(array.dtype)
+    aligned[:] = array
+    return aligned
 
 
 def _padded(array):
@@ -225,5 +221,5 @@ def _share_bytes(views):
     """Compares addresses. Of the buffers that the host cannot map, it finds only those that are the same."""
     if any(a.get_buffer().ref == b.get_buffer().ref for a, b in itertools.combinations(views, 2)):
         return True
-    mapped = [_mapped(view) for view in views if view.get_buffer().allowed_usage() & runtime.BufferUsage.MAPPING]
+    mapped = [_mapped(view) for view in views if is_mappable(view)]
     return any(np.shares_memory(a, b) for a, b in itertools.combinations(mapped, 2))

@@ -20,6 +20,7 @@ FEATURES = {
     "read-backs": 0.15,
     "state": 0.35,
     "parameters": 0.3,
+    "parameter loads": 0.06,
     "initializers": 0.2,
     "constant subexpressions": 0.25,
     "outer sums": 0.12,
@@ -77,7 +78,11 @@ class WideProgram(Statements):
         super().__init__(seed)
         self.seed = seed
         self.features = {name for name, probability in FEATURES.items() if self.chance(probability)}
-        self.flags = ("--iree-opt-const-eval=true",)
+        if "transients" in self.features:  # IREE refuses them beside a call, and it cannot inline a check
+            self.features -= {"callees", "imports", "checks"}
+        if "checks" in self.features:  # IREE crashes on a function that returns one value twice and is not inlined
+            self.features.discard("equal results")
+        self.flags = (f"--iree-opt-const-eval={'false' if 'parameter loads' in self.features else 'true'}",)
         self.has_fence_flag = "fences" in self.features and "imports" not in self.features and self.chance(0.4)
         if self.has_fence_flag:
             self.flags += ("--iree-execution-model=async-external",)
@@ -114,7 +119,7 @@ class WideProgram(Statements):
                 kind = self.static_kind()
                 key = self.parameter(kind)
                 self.declare(kind, f'= #flow.parameter.named<"{SCOPE}"::"{key}"> : {kind}', key, self.chance(0.5))
-        if "initializers" in self.features:
+        if self.features & {"initializers", "parameter loads"}:
             self.initializer()
         if "state" in self.features:
             for _ in range(self.random.randint(1, 2)):
@@ -142,6 +147,9 @@ class WideProgram(Statements):
         scope += self.elementwise(scope)
         if self.readable:
             scope += self.load(scope)
+        if "parameter loads" in self.features:
+            scope += self.load_parameter()
+            scope += self.update(scope[-1:])
         for _ in range(self.random.randint(0, 2)):
             scope += self.random.choice(self.plain_statements())(scope)
         if self.chance(0.5):
@@ -175,13 +183,20 @@ class WideProgram(Statements):
         scope = self.start(signature)
         if self.readable:
             scope += self.load(scope)
-        self.statements(scope, self.random.randint(3, 8) if results else self.random.randint(0, 2))
+        if results:
+            self.statements(scope, self.random.randint(2, 6))
+            scope += self.gather(scope)
+        self.statements(scope, self.random.randint(0, 2))
         if self.mutable and (not results or self.chance(0.5)):
             self.store(scope)
         returned = [self.pick_of(scope, kind) for kind in results[:result_count]]
         if results and "equal results" in self.features:
             returned.append(returned[-1])
-        self.finish(returned + [scope[index] for index in outgrown])
+        returned += [scope[index] for index in outgrown]
+        for index, each in enumerate(returned):
+            if "checks" in self.features and each in returned[:index]:
+                returned[index] = self.combined(each, self.filled(each.kind))
+        self.finish(returned)
         signature.may_block = self.may_block
         return signature
 
@@ -251,7 +266,6 @@ class WideProgram(Statements):
         offered = {
             "callees": [self.call],
             "read-backs": [self.spread_element],
-            "parameters": [self.load_parameter],
             "constant subexpressions": [self.constant_subexpression] * 2,
             "outer sums": [self.outer_sum] * 2,
             "imports": [self.call_import] * 2,
@@ -283,7 +297,8 @@ class WideProgram(Statements):
         self.emit(mlir, f"state['{target.name}'] = {value.name}")
         return [value]
 
-    def load_parameter(self, _):
+    def load_parameter(self):
+        """IREE compiles this only in an initializer, and only if it does not try to evaluate that."""
         key = self.parameter(kind := self.static_kind())
         scope, name = (self.define(f'util.buffer.constant : !util.buffer = "{text}"') for text in (SCOPE, key))
         start = self.define("arith.constant 0 : i64")
@@ -316,13 +331,16 @@ class WideProgram(Statements):
         return [self.filled(replace(self.static_kind(), element=source.kind.element), number)]
 
     def check(self, scope):
-        """Shows the `check` module a vector that may have no other user. The runner knows what it should hold."""
+        """Shows the `check` module a vector that has no other user. The runner knows what it should hold.
+
+        The vector depends on an argument, as IREE cannot compile the check of a constant that it has evaluated.
+        """
         first, self.may_block = self.pick_static(scope), True
-        value = self.combined(first, self.pick_of(scope, first.kind)) if self.chance(0.6) else first
+        value = self.combined(first, self.fitted(scope[0], first.kind))
         if self.chance(0.5):
             mlir = f"check.expect_eq_const({value}, dense<0> : {value.kind}) : {value.kind}"
         else:
-            mlir = f"check.expect_eq({value}, {first}) : {value.kind}"
+            mlir = f"check.expect_eq({value}, {value}) : {value.kind}"
         self.emit(mlir, f"checked.append({value.name})")
         return []
 
@@ -347,7 +365,10 @@ class WideProgram(Statements):
     def region(self, scope, targets):
         """The statements of a region, which then yields new values for `targets`."""
         self.indent, self.depth, scope = self.indent + 1, self.depth + 1, list(scope)
+        last_outer = len(scope) - 1
         self.statements(scope, self.random.randint(1, 3))
+        if self.chance(0.5):
+            scope += self.gather(scope[last_outer:])
         values = [self.pick_of(scope, each.kind) for each in targets]
         self.emit(f"scf.yield {listed(values)} : {types(values)}", f"{names(targets)} = {names(values)}")
         self.indent, self.depth = self.indent - 1, self.depth - 1

@@ -51,6 +51,7 @@ class Statements:
         self.sizes = [self.square, self.square, self.square + odd, 2 * self.square + odd, odd, self.side]
         self.elements = self.random.choice([["i32"]] * 5 + [["i8"], ["i16"], ["i32", "i8"], ["i32", "i16"]])
         self.lines, self.python, self.arrays, self.indent, self.count = [], [], {}, 0, 0
+        self.picked = set()
         self.indices = []
         """The indices that are known only at run time. There are none in a constant subexpression."""
 
@@ -99,7 +100,9 @@ class Statements:
         return Kind(self.random.choice(self.sizes), self.random.choice(self.elements))
 
     def pick(self, scope):
-        return self.random.choice(scope[-2:] if self.chance(0.6) else scope)
+        picked = self.random.choice(scope[-2:] if self.chance(0.6) else scope)
+        self.picked.add(picked)
+        return picked
 
     def pick_static(self, scope):
         picked = self.pick(scope)
@@ -289,6 +292,14 @@ class Statements:
         )
         total = self.define(f"arith.addi {rows}, {columns} : {type}")
         return [self.flattened(total, element, f"{sums.name}[:, None] + {sums.name}[None, :]")]
+
+    def gather(self, scope):
+        """Combines the vectors that nothing has used, so that the compiler does not remove them."""
+        unused = [each for each in scope if each not in self.picked] or scope[-1:]
+        total, *others = sorted(unused, key=lambda each: -each.kind.size)
+        for each in others:
+            total = self.combined(total, self.fitted(each, total.kind))
+        return [total]
 
     def constant_subexpression(self, _):
         """Statements that depend on no argument, which IREE evaluates while it compiles."""
