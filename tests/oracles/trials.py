@@ -31,7 +31,7 @@ _VULKAN_DEVICE = (
 Without them IREE emulates narrow elements in 32-bit words, and its kernels lose those in a binding's last partial word.
 """
 VULKAN = [f"--iree-hal-target-device={_VULKAN_DEVICE}", "--iree-hal-memoization=false", *_QUICK]
-"""No command buffer is reused, as IREE's Vulkan driver replays one that only copies on the buffers of its first call."""
+"""No command buffer is reused, as IREE's driver replays one that only copies on the buffers of its first call."""
 TARGETS = {"vmvx": (VMVX, DRIVERS), "llvm-cpu": (LLVM_CPU, DRIVERS), "vulkan": (VULKAN, ("vulkan",))}
 """The flags and the drivers of each."""
 _BATCH, _SECONDS = 8, 60

@@ -115,7 +115,7 @@ class _Caller:
         held = []
         for number, call in enumerate(calls, 1):
             held += self.call(call, f"call {number}")
-            if not _all_equal(self.checked, call.checked):
+            if not _are_same_in_any_order(self.checked, call.checked):
                 yield f"an operand of a check is wrong after call {number}"
             if not call.results:
                 continue  # the next call follows at once, so that it can overtake this one
@@ -204,8 +204,9 @@ def _padded(array):
     return np.concatenate([array, np.full(_SPARE_BYTES // array.itemsize, _JUNK, array.dtype)])
 
 
-def _all_equal(found, right):
-    return len(found) == len(right) and all(map(np.array_equal, found, right))
+def _are_same_in_any_order(found, right):
+    """Checks do not depend on each other, and IREE runs each when its operands are ready."""
+    return sorted(each.tolist() for each in found) == sorted(each.tolist() for each in right)
 
 
 def _mapped(view):

@@ -1,0 +1,42 @@
+"""What `dfx compile` and `dfx memory` refuse, as IREE would hang, crash or be wrong on it."""
+
+import re
+
+import pytest
+
+from dfx.cli import main
+from tests.device.iree_faults import results_case
+from tests.device.models import UPDATE
+from tests.oracles.trials import VMVX, by_iree
+
+
+@pytest.fixture
+def refusal(tmp_path, capsys):
+    """Runs a command that must fail and write nothing, and gives its message."""
+
+    def run(command, text):
+        (model := tmp_path / "model.mlir").write_text(text)
+        output = ["-o", str(tmp_path / "out.vmfb")] if command == "compile" else []
+        assert main([command, str(model), *output, *VMVX]) == 1
+        assert list(tmp_path.iterdir()) == [model]
+        return capsys.readouterr().err
+
+    return run
+
+
+def test_ir_that_iree_has_scheduled(refusal):
+    message = refusal("compile", by_iree(UPDATE, [*VMVX, "--compile-to=stream"]).decode())
+    assert re.search("placed the copies of this IR already.*give the model itself", message)
+
+
+@pytest.mark.parametrize("command", ["compile", "memory"])
+def test_recursion(command, refusal):
+    text = results_case("recursion")
+    line = text[: text.index("func.call @f")].count("\n") + 1
+    assert re.search(rf"model.mlir:{line}:.*@f is recursive.*write it as a loop", refusal(command, text))
+
+
+@pytest.mark.parametrize("command", ["compile", "memory"])
+def test_deep_nesting(command, refusal):
+    text = "func.func @main(%p: i1) {\n" + 5000 * "scf.if %p {\n" + 5000 * "}\n" + "return\n}"
+    assert re.search(r"model.mlir:\d+:.*nest", refusal(command, text))
