@@ -9,7 +9,7 @@ import numpy as np
 DRIVERS = ("local-sync", "local-task")
 _SECONDS = 60
 _PROCESSES = multiprocessing.get_context("forkserver")
-_PROCESSES.set_forkserver_preload([__name__])
+_PROCESSES.set_forkserver_preload([__name__, "tests.oracles.trials"])
 
 
 @dataclass(frozen=True)
@@ -19,25 +19,57 @@ class Outcome:
     """The most bytes that the first call allocated at a time. Only local-sync counts them."""
 
 
-def first_fault(module, calls):
-    """What goes wrong on either driver, or None."""
-    faults = (f"on {driver}, {fault}" for driver in DRIVERS if (fault := execute(module, calls, driver).fault))
+def first_fault(module, calls, drivers=DRIVERS):
+    """What goes wrong on any driver, or None."""
+    faults = (f"on {driver}, {fault}" for driver in drivers if (fault := execute(module, calls, driver).fault))
     return next(faults, None)
 
 
 def execute(module, calls, driver):
     """`module` is a vmfb's bytes. Each call has a function with its name and donated indices, arguments and results."""
+    return in_process(_report, module, calls, driver)
+
+
+def in_process(report, *arguments, seconds=_SECONDS):
+    """The outcome that `report(sender, *arguments)` sends from a process of its own."""
     receiver, sender = _PROCESSES.Pipe(duplex=False)
-    process = _PROCESSES.Process(target=_report, args=(sender, module, calls, driver))
+    process = _PROCESSES.Process(target=report, args=(sender, *arguments))
     process.start()
     sender.close()
     try:
-        return receiver.recv() if receiver.poll(_SECONDS) else Outcome("a call does not end")
+        return receiver.recv() if receiver.poll(seconds) else Outcome("a call does not end")
     except EOFError:
         return Outcome("a call crashes")
     finally:
         process.kill()
         process.join()
+
+
+def download(device, view):
+    """A copy of a view's contents. `to_host` fails on Vulkan for a buffer that the host cannot map."""
+    if is_mappable(view):
+        return np.array(runtime.DeviceArray(device, view).to_host())
+    usage = runtime.BufferUsage.TRANSFER_TARGET | runtime.BufferUsage.MAPPING_SCOPED
+    memory = runtime.MemoryType.HOST_LOCAL | runtime.MemoryType.DEVICE_VISIBLE
+    staging = device.allocator.allocate_buffer(memory, usage, view.get_buffer().byte_length())
+    copy(device, view.get_buffer(), staging)
+    return np.array(staging.map().asarray(view.shape, runtime.HalElementType.map_to_dtype(view.element_type)))
+
+
+def is_mappable(view):
+    buffer = view.get_buffer()
+    is_visible = buffer.memory_type() & runtime.MemoryType.HOST_VISIBLE
+    return bool(is_visible and buffer.allowed_usage() & runtime.BufferUsage.MAPPING_SCOPED)
+
+
+def copy(device, source, target):
+    done = new_fence(device)
+    device.queue_copy(source, target, runtime.HalFence(0), done)
+    done.wait()
+
+
+def new_fence(device):
+    return runtime.HalFence.create_at(device.create_semaphore(0), 1)
 
 
 def _report(sender, module, calls, driver):
@@ -74,6 +106,6 @@ def _run(context, device, program, calls):
             if i not in call.function.donated
         ]
         for name, found, right in held:  # what earlier calls took and gave must not change either
-            if not np.array_equal(runtime.DeviceArray(device, found._buffer_view).to_host(), right):
+            if not np.array_equal(download(device, found._buffer_view), right):
                 return Outcome(f"{name} is wrong after call {number}")
     return Outcome(None, peak)
