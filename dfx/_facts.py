@@ -28,14 +28,11 @@ class Facts(Solver):
         self._snapshot = program.module._snapshot
         super().__init__(self.explorer, budget=budget)
 
-<<<<<<< HEAD
-    def renewed(self, *, dialects: Iterable[Dialect] = ()) -> Facts:
-        """Facts with the same settings for the program as it is now. `dialects` are added to their tables."""
+    def with_dialects(self, *dialects: Dialect) -> Facts:
+        """New facts about the same program, for which these tables replace rows. They answer "what if"."""
         settings: dict[str, Any] = {**self._settings, "dialects": (*self._settings["dialects"], *dialects)}
         return Facts(self.program, **settings)
 
-=======
->>>>>>> engine
     def refreshed(self) -> Facts:
         """These facts, or new ones with the same settings if the program has been edited since."""
         return Facts(self.program, **self._settings) if self._snapshot.stale else self

@@ -40,7 +40,7 @@ def endangered_copies(facts: Facts, lifetime: Callable[[Node], Lifetime]) -> lis
     copies = [op for op in explorer.ops(*_WHOLE_COPIES) if lifetime(op.result) is not Lifetime.STAGING]
     if not copies:
         return []
-    assumed = facts.renewed(dialects=[_as_casts(explorer, copies)])
+    assumed = facts.with_dialects(_as_casts(explorer, copies))
     writes = assumed.shared(Handles).writes
     # Each flow is a copy once usage is refined, or a write, or keeps a buffer as it is.
     copied: list[_Link] = [(op.operand(0), op.result) for op in copies]

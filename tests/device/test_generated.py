@@ -61,22 +61,22 @@ def donate_all(facts, plan, _):
         plan.set_attribute(op, "consume", facts.program.attribute("unit"))
 
 
-MERGER = "rewrites._coalesce_copies._merging.Merger"
+MERGER = "rewrites._stream.coalesce_copies._Merger"
 VARIANTS = {
-    "drop-copies": ({"rewrites._drop_copies._donate": donate_all}, [4]),
-    "separate-reads": ({"rewrites._separate_reads.racing_reads": lambda *_: []}, [135]),
-    "reuse-buffers": ({"rewrites._reuse_buffers._loops.write_over": lambda facts, plan, old, *_, **__: old}, [4]),
-    "place-copies": ({"analyses.storage._overwrites.sharers": lambda *_: ()}, [4]),
+    "drop-copies": ({"rewrites._stream.drop_copies.plan_donations": donate_all}, [4]),
+    "separate-reads": ({"analyses.kernels.Kernel.racing_reads": lambda *_: []}, [135]),
+    "reuse-buffers": ({"rewrites._stream.reuse_buffers._write_over": lambda plan, old, *_, **__: old}, [4]),
+    "place-copies": ({"analyses.storage._overwrites.sharers": lambda *_: frozenset()}, [4]),
     "coalesce-copies": ({f"{MERGER}._agree_after": lambda *_: True, f"{MERGER}._can_hold": lambda *_: True}, [5]),
     "pack-scratch": (
         {
-            "rewrites._pack_scratch._layout._lowest_offset": lambda *_: 0,
-            "rewrites._pack_scratch.first_clash": lambda *_: None,
+            "rewrites._stream.first_fit._lowest_offset": lambda *_: 0,
+            "rewrites._stream.pack_scratch.first_clash": lambda *_: None,
         },
         [1],
     ),
-    "form-waves": ({"rewrites._form_waves.waves": lambda region, **_: [region.commands[::-1]]}, [2]),
-    "free-buffers": ({"rewrites._free_buffers.holders": lambda *_: []}, [1, 2, 4, 5]),
+    "form-waves": ({"analyses.commands.CommandRegion.waves": lambda region, **_: [region.commands[::-1]]}, [2]),
+    "free-buffers": ({"rewrites._stream.free_buffers.holders": lambda *_: []}, [1, 2, 4, 5]),
 }
 """For each step, what makes it wrong, and programs that show it. The last makes a race, so it gets several."""
 
@@ -111,5 +111,5 @@ def test_a_wrong_variant_of_order_overwrites_is_rejected(monkeypatch):
     x = np.arange(262144, dtype=np.int32)
     calls = [Call(Function("main", [], [], frozenset([0])), [x], [2 * x, 50 * x])] * 3
     assert first_fault(by_dfx(READ_THEN_OVERWRITE), calls) is None
-    monkeypatch.setattr("rewrites._order_overwrites._Ordering._wait", lambda *_: frozenset())
+    monkeypatch.setattr("rewrites._stream.order_overwrites.races", lambda _: ())
     assert first_fault(by_dfx(READ_THEN_OVERWRITE), calls).startswith("on local-task, result 1")

@@ -80,7 +80,7 @@ def test_a_result_is_not_computed_at_an_odd_offset_where_iree_does_that(tmp_path
 
 
 def test_the_check_of_offsets_catches_a_wrong_step(monkeypatch):
-    monkeypatch.setattr("rewrites._coalesce_copies._merging.needed_alignment", lambda *_: 1)
+    monkeypatch.setattr("rewrites._stream.coalesce_copies.needed_alignment", lambda *_: 1)
     with pytest.raises(dfx.InputError, match="no multiple of 64"):
         by_dfx(JOINED, VULKAN)
 
