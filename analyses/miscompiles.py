@@ -13,11 +13,22 @@ from collections.abc import Iterable, Iterator
 from itertools import combinations
 from typing import NamedTuple
 
+from analyses.alignment import Alignment
 from analyses.formulas import formula_of
 from analyses.globals import GlobalAccess, GlobalAccesses, direct_accesses
-from analyses.kernels import kernel_of, misaligned_bindings, misfused_reductions
+from analyses.kernels import kernel_of, misaligned_bindings, misfused_reductions, tensor_in
 from analyses.ranges import trips_of
-from analyses.storage import Handles, Origins, Overwrite, is_handle, later_uses, overwrites, shared_results
+from analyses.storage import (
+    Handles,
+    Origins,
+    Overwrite,
+    declared_type,
+    is_handle,
+    later_uses,
+    overwrites,
+    shared_results,
+)
+from analyses.target import target_of
 from dfx import Facts
 from dfx.dialects import FlowKind, Node, Role, stream
 from dfx.explorer import Explorer
@@ -31,6 +42,9 @@ __all__ = [
     "in_regions",
     "may_not_be_inlined",
     "misplaced_transients",
+    "partial_words",
+    "replayed_regions",
+    "reshaped_storage",
     "unwrapped_indices",
     "written_arguments",
     "wrong_in_place",
@@ -196,6 +210,13 @@ def in_regions(facts: Facts) -> Iterator[Miscompile]:
         yield Miscompile(
             op, f"this binds a buffer at an offset that may be no multiple of {needed}, as the target needs"
         )
+    for each in reshaped_storage(facts):
+        yield Miscompile(each.op, "IREE returns the result in this storage with the storage's shape, and not its own")
+    for dispatch in stream.Dispatch.all(facts.explorer):
+        if partial_words(facts, dispatch):
+            yield Miscompile(
+                dispatch.op, "the target emulates narrow elements, and may lose those in a last partial word"
+            )
     for result in shared_results(facts):
         if result.can_be_donated:
             yield Miscompile(result.end, f"result {result.operand} {result.reason}, so it is not safe to donate")
@@ -217,6 +238,37 @@ def wrong_in_place(facts: Facts) -> Iterator[Miscompile]:
         if kernel and any(misfused_reductions(kernel.function.walk())):
             problem = "this is fused with a reduction, but needs more of its result than each workgroup computes"
             yield Miscompile(op, problem)
+
+
+def reshaped_storage(facts: Facts) -> Iterator[stream.Import]:
+    """The imports by which an asynchronous function takes an argument as storage for a result of another shape.
+
+    With no wait between them, IREE folds the result's export of such an import to the argument itself.
+    """
+    for each in stream.Import.all(facts.explorer):
+        view, function = each.buffer, each.op.function
+        if not (each.is_donated and function and view.home is function and view.type.text == "!hal.buffer_view"):
+            continue
+        is_asynchronous = any(argument.type.text == "!hal.fence" for argument in view.block.arguments)
+        declared = declared_type(facts, function, view.index, is_result=False)
+        has_own_dims = all((dim := stream.Dim.match(size.defining_op)) and dim.view is view for size in each.dims)
+        if is_asynchronous and not (has_own_dims and declared in (None, each.tensor_type)):
+            yield each
+
+
+def partial_words(facts: Facts, dispatch: stream.Dispatch) -> list[int]:
+    """The bindings that may end within a word, and that the kernel reaches by whole words. Results count last.
+
+    An access past the end of a binding may be dropped, and with it the elements in that word.
+    """
+    word, kernel = target_of(facts, dispatch.op).least_access, kernel_of(facts, dispatch.op)
+    if word == 1 or kernel is None:
+        return []
+    results = zip(dispatch.op.results, dispatch.result_sizes, strict=False)
+    lengths = [*dispatch.argument_lengths, *(size for result, size in results if not facts.explorer.flows_to(result))]
+    tensors = (tensor_in(facts, kernel.subspan(number)) for number in range(len(lengths)))
+    is_narrow = [bool(each and each.element and (each.element.byte_size or word) < word) for each in tensors]
+    return [number for number, length in enumerate(lengths) if is_narrow[number] and facts[Alignment, length] < word]
 
 
 def _is_copy(op: Op) -> bool:
@@ -285,8 +337,21 @@ def _is_only_written(facts: Facts, op: Op, operand: int) -> bool:
 
 
 def in_commands(facts: Facts) -> Iterator[Miscompile]:
-    """What IREE will get wrong when it lays out the caller's transient storage."""
-    return (Miscompile(op, reason) for op, reason in misplaced_transients(facts).items())
+    """What IREE will get wrong with the caller's transient storage, and with command buffers."""
+    for op, reason in misplaced_transients(facts).items():
+        yield Miscompile(op, reason)
+    for op in replayed_regions(facts):
+        yield Miscompile(
+            op, "this only copies and fills, and Vulkan's driver repeats that on the buffers of the first call"
+        )
+
+
+def replayed_regions(facts: Facts) -> Iterator[Op]:
+    """The regions for Vulkan that have no dispatch, and whose command buffer is kept from one call to the next."""
+    for op in facts.explorer.ops(stream.CmdExecute.name):
+        names = {each.name for each in op.walk()} if target_of(facts, op).is_vulkan else set()
+        if len(names) > 2 and stream.CmdDispatch.name not in names and not op.attribute("once"):
+            yield op
 
 
 def misplaced_transients(facts: Facts) -> dict[Op, str]:
@@ -299,6 +364,8 @@ def misplaced_transients(facts: Facts) -> dict[Op, str]:
         for op in _allocations_before(explorer, stream.timepoints_in(transients.op.operands)):
             if op.function is not transients.op.function:
                 found[op] = "IREE puts this into the transient storage of another function, and then fails"
+            elif op.function and op.block and op.block.parent is op.function and op.block.index:
+                found[op] = "IREE fails on transient storage for an allocation after a branch"
     functions = {op.function for op in explorer.ops(stream.Transients.name)}
     for _, carried, kind, _, _ in explorer.flows if functions else ():
         if kind not in (FlowKind.REGION, FlowKind.BRANCH) or not isinstance(carried, Value) or carried.defining_op:

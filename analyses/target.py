@@ -12,6 +12,7 @@ import re
 from dataclasses import dataclass
 
 from dfx import Facts
+from dfx.dialects import Role
 from dfx.ir import Op
 
 __all__ = ["TARGET_FLAGS", "Target", "target_of"]
@@ -26,6 +27,7 @@ _DEFAULTS = {
     "favor": "min-peak-memory",
     "fuses_bindings": "true",
 }
+_VULKAN = "vulkan-spirv"
 _CPU_BACKENDS = {"llvm-cpu", "vmvx", "vmvx-inline"}
 
 
@@ -42,6 +44,9 @@ class Target:
     """The most bytes that can be allocated, bound and indexed as one buffer."""
     favor: str
     """What to schedule for: `debug`, `min-peak-memory` or `max-concurrency`."""
+    is_vulkan: bool
+    least_access: int
+    """The fewest bytes that a kernel can load or store. SPIR-V without narrow storage emulates it in whole words."""
 
 
 def target_of(facts: Facts, op: Op) -> Target:
@@ -52,11 +57,14 @@ def target_of(facts: Facts, op: Op) -> Target:
         int(settings[key], 0)
         for key in ("min_buffer_offset_alignment", "max_allocation_size", "max_buffer_range", "index_bits")
     )
+    backends, least_access = facts.shared(_devices)
     return Target(
         offset_alignment=max(alignment, 1),
-        adds_offsets_exactly=facts.shared(_runs_on_the_cpu) and settings["fuses_bindings"] == "true",
+        adds_offsets_exactly=bool(backends) and backends <= _CPU_BACKENDS and settings["fuses_bindings"] == "true",
         largest_allocation=min(limit for limit in (allocation, binding, 1 << max(bits - 1, 0)) if limit > 0),
         favor=settings["favor"],
+        is_vulkan=_VULKAN in backends,
+        least_access=least_access,
     )
 
 
@@ -65,8 +73,10 @@ def _nearest(op: Op, name: str) -> str:
     return next((str(each) for each in stated if each is not None), "")
 
 
-def _runs_on_the_cpu(facts: Facts) -> bool:
-    devices = (op for op in facts.explorer.ops("util.global") if str(op.attribute("type")) == "!hal.device")
+def _devices(facts: Facts) -> tuple[set[str], int]:
+    """The backends of the module's devices, and the `least_access` that holds for all of them."""
+    devices = (op for op in facts.explorer.with_role(Role.GLOBAL) if str(op.attribute("type")) == "!hal.device")
     described = " ".join(str(op.attribute("initial_value")) for op in devices)
     backends = set(re.findall(r'#hal\.executable\.target<"([\w-]+)"', described))
-    return bool(backends) and backends <= _CPU_BACKENDS
+    widths = [min(map(int, re.findall(r"\d+", each))) for each in re.findall(r"storage = +(b[\w|]+)", described)]
+    return backends, max(widths, default=8) // 8 if _VULKAN in backends else 1

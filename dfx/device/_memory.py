@@ -12,6 +12,7 @@ from analyses import miscompiles
 from analyses.footprint import OverwriteWarning, footprints
 from analyses.miscompiles import Miscompile
 from analyses.storage import Arguments
+from analyses.target import target_of
 from dfx._errors import DfxError, InputError, Location
 from dfx._facts import Facts
 from dfx._files import display_name
@@ -138,7 +139,7 @@ def _by_iree(front_end: FrontEnd, donate: Sequence[int | str], shapes: Shapes) -
     for stage in iree_stages(module.job.flags):
         if passes.ALLOCATE in stage.names and front_end.phase < Phase.REGIONS:
             stages += [Look("looking for faults", findings.read_regions), stage]
-            stages.append(Look("looking for faults", findings.read_commands, when=_has_transients))
+            stages.append(Look("looking for faults", findings.read_commands, when=_has_commands_at_risk))
         elif front_end.phase <= stage.takes:
             stages.append(stage)
     module.run(stages)
@@ -149,8 +150,8 @@ def _by_iree(front_end: FrontEnd, donate: Sequence[int | str], shapes: Shapes) -
     return _report("iree", module, findings, shapes)
 
 
-def _has_transients(facts: Facts) -> bool:
-    return bool(facts.explorer.ops(stream.Transients.name))
+def _has_commands_at_risk(facts: Facts) -> bool:
+    return bool(facts.explorer.ops(stream.Transients.name)) or target_of(facts, facts.program.module).is_vulkan
 
 
 def _by_dfx(front_end: FrontEnd, stages: list[Stage], shapes: Shapes) -> MemoryReport:

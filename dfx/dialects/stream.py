@@ -28,6 +28,7 @@ __all__ = [
     "Await",
     "Barrier",
     "Binding",
+    "BufferOfView",
     "Cast",
     "ChainExternal",
     "Clone",
@@ -61,6 +62,7 @@ __all__ = [
     "Subview",
     "TimepointBarrier",
     "TimepointExport",
+    "TimepointImport",
     "Transfer",
     "Transients",
     "Update",
@@ -165,6 +167,10 @@ class Export(_StreamOp, name="stream.tensor.export"):
     def tensor_type(self) -> Type:
         type: Type = self.op.attribute("source_encoding")
         return type
+
+
+class BufferOfView(NamedOp, name="hal.buffer_view.buffer"):
+    view: Value
 
 
 class Dim(NamedOp, name="hal.buffer_view.dim"):
@@ -427,6 +433,10 @@ class Immediate(_StreamOp, name="stream.timepoint.immediate"):
 
 class Join(_StreamOp, name="stream.timepoint.join"):
     timepoints: Sequence[Value]
+
+
+class TimepointImport(_StreamOp, name="stream.timepoint.import"):
+    fences: Sequence[Value]
 
 
 class TimepointExport(_StreamOp, name="stream.timepoint.export"):

@@ -62,6 +62,8 @@ def dfx_stages(
         copies(workarounds.remove_guards),
         copies(workarounds.fold_sizes),
         copies(workarounds.copy_outputs),
+        copies(workarounds.keep_result_shapes),
+        copies(workarounds.pad_to_words),
         copies(rewrites.drop_copies, {"donate": "+".join(map(str, donate))}, "values"),
         copies(rewrites.separate_reads, place="values"),
         copies(rewrites.reuse_buffers, kernels, "values", when=plans),
@@ -84,6 +86,7 @@ def dfx_stages(
         memory(rewrites.form_waves, place="commands"),
         memory(workarounds.allocate_carried_transients),
         memory(workarounds.record_initializers_once),
+        memory(workarounds.record_transfers_once),
         Look("checking offsets", check_bindings),
         Passes("laying out", passes.TO_SUBRANGES),
         # Calls get their last operands with the subranges, and the clean-up would then merge some.

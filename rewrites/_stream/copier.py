@@ -11,7 +11,7 @@ from dfx.dialects import stream
 from dfx.ir import Op, Type, Value
 from rewrites._stream.regions import Arithmetic
 
-_BUFFER_OF_VIEW, _LENGTH = "hal.buffer_view.buffer", "hal.buffer.length"
+_LENGTH = "hal.buffer.length"
 CHEAPER_TO_MAKE = (stream.AsyncAlloca.name, stream.Splat.name)
 """The ops that are run again, where another's result would be copied."""
 
@@ -39,12 +39,14 @@ class Copier:
             is_in_region(before),
             "staging" in type.text,
         )
-        while cast := stream.Cast.match(value.defining_op):  # refinement could make a second copy of the cast
-            value = cast.resource
+        # Refinement could make a second copy of a cast, and IREE cannot schedule work on the result of a barrier.
+        while earlier := stream.Cast.match(value.defining_op) or stream.TimepointBarrier.match(value.defining_op):
+            value = earlier.resource
         device = None if in_region else device_of(facts, value)
+        maker = facts.shared(Handles).root(value).home
+        value = self._when_ready(value, size, before) if value.home.name == stream.Import.name else value
         if self._is_scheduled and not in_region:
             return self._copy_in_region(value, size, type, device, before)
-        maker = facts.shared(Handles).root(value).home
         is_cheap = maker.name in CHEAPER_TO_MAKE and maker.function is before.function and not is_staging
         if is_cheap and all(facts.explorer.dominance.is_available(each, before) for each in maker.operands):
             attributes = {**maker.attributes, "affinity": device}
@@ -73,11 +75,12 @@ class Copier:
             for extent in extents:
                 size = Arithmetic(self._facts, plan, before).multiply(size, extent)
         else:  # IREE packs or widens such elements
-            buffer = plan.create(_BUFFER_OF_VIEW, [view], [program.type("!hal.buffer")], before=before)
+            buffer = plan.create(stream.BufferOfView.name, [view], [program.type("!hal.buffer")], before=before)
             size = plan.create(_LENGTH, buffer.results, [index], before=before).result
         external, device = program.type("!stream.resource<external>"), device_of(self._facts, view)
         attributes = {"result_encoding": type, "affinity": device}
         whole = plan.create(stream.Import.name, [view, *extents, size], [external], attributes, before=before).result
+        whole = self._when_ready(whole, size, before)
         if self._is_scheduled:
             copy = self._copy_in_region(whole, size, external, device, before)
         else:
@@ -86,6 +89,15 @@ class Copier:
             ).result
         attributes = {"source_encoding": type, "affinity": device}
         return plan.create(stream.Export.name, [copy, *extents, size], [view.type], attributes, before=before).result
+
+    def _when_ready(self, imported: Value, size: Value, before: Op) -> Value:
+        """An argument, after the fences that an asynchronous function must wait for before it reads any."""
+        for op in self._facts.explorer.ops(stream.TimepointImport.name):
+            is_given = all(fence.home is before.function for fence in op.operands)
+            if is_given and self._facts.explorer.dominance.is_available(op.result, before):
+                operands = [[imported], [size], [op.result]]
+                imported = self.plan.create(stream.Await.name, operands, [imported.type], before=before).result
+        return imported
 
     def _copy_in_region(self, value: Value, size: Value, type: Type, device: object, before: Op) -> Value:
         plan, timepoint = self.plan, self._facts.program.type(stream.TIMEPOINT)

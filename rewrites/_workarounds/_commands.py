@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from analyses.miscompiles import misplaced_transients
+from analyses.miscompiles import misplaced_transients, replayed_regions
 from dfx import Facts, Plan, rewrite
 from dfx.dialects import stream
 
@@ -24,7 +24,7 @@ def allocate_carried_transients(facts: Facts) -> Plan:
             ready, queued.awaited or plan.create(stream.Immediate.name, [], [ready.type], before=op).result
         )
         plan.erase(op)
-        plan.did(op, f"is kept out of the caller's transient storage, as {reason}")
+        plan.did(op, f"is not in the caller's transient storage, as {reason}")
     return plan
 
 
@@ -39,4 +39,16 @@ def record_initializers_once(facts: Facts) -> Plan:
         if op.function and op.function.symbol is None and not op.attribute("once"):
             plan.set_attribute(op, "once", facts.program.attribute("unit"))
             plan.did(op, "is recorded each time that it runs, as IREE crashes on keeping it in an initializer")
+    return plan
+
+
+@rewrite(repeat=False)
+def record_transfers_once(facts: Facts) -> Plan:
+    """On Vulkan, have each region without a dispatch recorded each time that it runs."""
+    plan = Plan(facts.program)
+    for op in replayed_regions(facts):
+        plan.set_attribute(op, "once", facts.program.attribute("unit"))
+        plan.did(
+            op, "is recorded each time that it runs, as the driver would repeat it on the buffers of the first call"
+        )
     return plan
