@@ -15,7 +15,7 @@ no two values, all calls of a function share one answer, and what is loaded from
 from analyses.ranges._element import IntegerRange, division_cannot_trap, is_not_negative, range_of
 from analyses.ranges._range import Range, width_of
 from analyses.ranges._rules import RangeRule
-from analyses.ranges._trips import Trips, repeats, runs_at_least_once, trips_of
+from analyses.ranges._trips import Trips, runs_at_least_once, trips_of
 
 __all__ = [
     "IntegerRange",
@@ -25,7 +25,6 @@ __all__ = [
     "division_cannot_trap",
     "is_not_negative",
     "range_of",
-    "repeats",
     "runs_at_least_once",
     "trips_of",
     "width_of",

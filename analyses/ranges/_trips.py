@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from analyses._cache import per_facts
 from analyses.ranges._arithmetic import MIRRORED, OPPOSITE
@@ -57,23 +56,6 @@ def runs_at_least_once(facts: Facts, loop: Op) -> bool:
     """Whether `loop` is a counted op that makes a trip even if it is moved out of the branches around it."""
     counters = facts.explorer.row(loop).counters
     return counters is not None and all(_trip_bounds(facts, MovableRange, each)[0] > 0 for each in counters(loop))
-
-
-class Repeats(NamedTuple):
-    distance: Expression
-    step: int
-    most: int | None
-    is_exact: bool
-    has_other_exits: bool
-
-
-def repeats(facts: Facts, head: Segment, members: Collection[Segment]) -> Repeats | None:
-    """`trips_of` less one, as analyses.footprint counts."""
-    trips = trips_of(facts, [head, *members])
-    if trips.distance is None:
-        return None
-    distance, most = Apply("subi", trips.distance, trips.step), trips.most and trips.most - 1
-    return Repeats(distance, trips.step, most, trips.number is not None, trips.has_other_exits)
 
 
 @per_facts
