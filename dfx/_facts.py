@@ -37,6 +37,17 @@ class Facts(Solver):
         self.program.enter_executables()
         return self.refreshed()
 
+    def graph(self, of: str, *kinds: type[Element[Any]]) -> Any:
+        """A networkx MultiDiGraph of "flows", "calls", "control", or the "dependencies" of `kinds`."""
+        from dfx._export import OF_A_PROGRAM, dependencies
+
+        self._check_usable()
+        if of == "dependencies" and kinds:
+            return dependencies(self, kinds)
+        if of in OF_A_PROGRAM and not kinds:
+            return OF_A_PROGRAM[of](self.explorer)
+        raise ValueError('ask for "flows", "calls" or "control", or for "dependencies" and the kinds of element')
+
     def _check_usable(self) -> None:
         if self._failure or self._snapshot.stale:
             super()._check_usable()

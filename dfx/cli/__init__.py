@@ -24,6 +24,7 @@ _COMMANDS = {
     "analyze": "print an analysis",
     "why": "print the chain of causes behind an answer",
     "alias": "say whether two values may be the same memory, and why",
+    "graph": "write flows, calls, control flow or an analysis's dependencies as a graph",
     "query": "run Datalog over a program's facts",
     "datalog": "run Datalog over fact files, as Souffle does",
     "report": "write a page for exploring the results",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import sys
 from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -23,6 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", metavar="NAME", help=f"{', '.join(BUILT_IN_ANALYSES)}, or a plugin's element")
     add_input_arguments(parser)
     parser.add_argument("--json", action="store_true", help="print a list with one object for each row")
+    parser.add_argument("--validate", action="store_true", help="first test its laws, monotonicity and order")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -31,6 +33,10 @@ def run(args: argparse.Namespace) -> int:
     facts = load_facts(args, registry)
     with blamed(kind.__name__):
         kind.precondition(facts.program)
+    if args.validate:
+        with progress(f"validating {kind.name}"), blamed(kind.__name__):
+            tried = facts.validate(kind)
+        print(f"dfx: {kind.name} passed validation: {tried}", file=sys.stderr)
     with progress(f"solving {kind.name}"):
         rows = analysis_rows(facts, kind)
         opening = "" if args.json else _overview(facts, kind)

@@ -9,7 +9,7 @@ from itertools import islice, pairwise
 from typing import Any
 
 from dfx._facts import Facts
-from dfx.dense._equations import Analysis, Equations, FinalAnswers, Place, Solutions, equations_of
+from dfx.dense._equations import Analysis, Equations, FinalAnswers, Place, Solution, Solutions, equations_of
 from dfx.explorer import Edge, Point, Segment
 from dfx.graphs import shortest_path
 from dfx.ir import Op
@@ -36,11 +36,42 @@ def explain(kind: type[Analysis], facts: Facts, point: Point, part: Any) -> tupl
         steps.append(Step(f"{len(parts) - _MOST_PARTS} more parts are not explained here"))
     if not steps and lattice is not kind.lattice:
         return (Step("each member is missing on some path that leads there"),)
-    return tuple(steps) or (Step("that is the optimistic assumption, and nothing refutes it"),)
+    return tuple(steps) or (
+        *_where_it_became_best(solution, place),
+        Step("that is the optimistic assumption, and nothing refutes it"),
+    )
+
+
+def _where_it_became_best(solution: Solution, start: Place) -> list[Step]:
+    """The nearest earlier op or edge that turns a worse state into the best one, or else the boundary."""
+    equations, lattice = solution.solved, solution.solved.analysis.lattice
+    best, found = lattice.show(lattice.best), []
+
+    def earlier(place: Place) -> Iterator[Place]:
+        segment, done = place
+        if done:
+            ways = [(Place(segment, done - 1), equations.op_before(segment, done), "here")]
+        else:
+            arrivals: list[tuple[Edge, Segment, Any]] = []
+            equations.earliest(segment, arrivals)
+            ways = [(Place(other, len(other.ops)), edge.op, "on an edge") for edge, other, _ in arrivals]
+            if equations.boundary(segment) is not None:
+                found.append(Step(f"it is {best} {_at_the_boundary(equations)}", segment.block.function))
+        for source, op, where in ways:
+            if (state := lattice.join(lattice.best, solution.state_at(*source))) != lattice.best:
+                found.append(Step(f"{lattice.show(state)} becomes {best} {where}", op, Point.before(op)))
+            yield source
+
+    shortest_path(start, earlier, lambda _: found)
+    return found[:1]
+
+
+def _at_the_boundary(equations: Equations) -> str:
+    return "as the function starts" if equations.analysis._is_forward else "as the function returns"
 
 
 def _explained(lattice: Lattice[Any]) -> Lattice[Any]:
-    """Of what holds on all paths, users ask why a member is there, and any one path shows that."""
+    """For a must-analysis, explain why a member is present. Any one path shows that."""
     return lattice.original if isinstance(lattice, Dual) else lattice
 
 
@@ -83,7 +114,7 @@ class _Search:
             ways = [(Place(segment, done - 1), state, partial(equations.through, (op,)), op, "here")]
         else:
             if self._covers(equations.boundary(segment), part):
-                text = f"holds as the function {'starts' if self._kind._is_forward else 'returns'}"
+                text = f"holds {_at_the_boundary(equations)}"
                 self._steps[node, None] = lambda: [Step(f"{self._lattice.show(part)} {text}", segment.block.function)]
                 yield None
             arrivals: list[tuple[Edge, Segment, Any]] = []

@@ -7,7 +7,8 @@ path leads there.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 from dfx._errors import describe
@@ -195,6 +196,17 @@ class StateElement(Element[Any]):
             raise blame(equations, segment, error) from error
         analysis._reader, analysis._current_op = outer
         self.join(state)
+
+    @property
+    def subject(self) -> str:
+        return f"the state after {self.position}" if self.analysis._is_forward else f"the state before {self.position}"
+
+    def _transfers(self) -> Iterator[tuple[Op, Lattice[Any], Callable[[Any], Any], Any]]:
+        if type(self.position) is Segment and self.assumed is not None:
+            solution, lattice = self._solver.shared(Solutions)[self.analysis], self.analysis.lattice
+            for done, op in enumerate(solution.solved.ops(self.position)):
+                state = lattice.join(lattice.best, solution.state_at(self.position, done))
+                yield op, lattice, partial(solution.solved.through, (op,)), state
 
 
 class Solution:

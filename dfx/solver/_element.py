@@ -297,5 +297,9 @@ class Element(Generic[T]):
         else:
             dependent.join(transfer(self.assumed) if transfer else self.assumed)
 
+    def _transfers(self) -> Iterable[tuple[object, Lattice[Any], Transfer, Any]]:
+        """For `validate`, the functions that `update` is made of: each with its place, its lattice and its input."""
+        return ()
+
     def _dependents(self) -> list[Element[Any]]:
         return [*(edge.dependent for edge in self._edges or ()), *(self._askers or ())]

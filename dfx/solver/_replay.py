@@ -6,7 +6,7 @@ inputs and is therefore sound, so narrowing may stop at any time.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from heapq import heappop, heappush
 from itertools import count
 from typing import Any, Protocol
@@ -30,17 +30,20 @@ Kind = type[Element[Any]]
 class Replay:
     """Runs a copy of a solved element from its best value, and changes nothing in the solver.
 
-    `find` gives the solved element for a key. Only those in `visible` show their answers to `ask`; None means all.
-    The standing edges are recorded, and not followed.
+    The copy reads the final values of other elements, except where `supposed` has another. With `alone`, those that
+    are not in `supposed` have their best values. `find` gives the solved element for a key.
     """
 
     def __init__(
         self,
         element: Element[Any],
-        find: Callable[[Kind, Any], Element[Any]],
-        visible: Container[Element[Any]] | None = None,
+        supposed: Mapping[Element[Any], Any] = {},
+        *,
+        alone: bool = False,
+        find: Callable[[Kind, Any], Element[Any]] | None = None,
     ) -> None:
-        self._solver, self._find, self._visible = element._solver, find, visible
+        self._solver, self._supposed, self._alone = element._solver, supposed, alone
+        self._find = find or self._solver.state
         self.joins: list[tuple[Any, str, object]] = []
         self.edges: list[tuple[Element[Any], Transfer | None, Resolution, str, object]] = []
         self.asked: dict[Element[Any], None] = {}
@@ -52,8 +55,19 @@ class Replay:
         if not copy.is_at_fixpoint and (found := copy.update()) is not None:
             self._join(found)
 
+    @property
+    def inputs(self) -> list[Element[Any]]:
+        """The elements that it inherits from or asks."""
+        return list(dict.fromkeys([*(edge[0] for edge in self.edges), *self.asked]))
+
+    def value(self) -> Any:
+        """Follow the standing edges, which are otherwise only recorded, and return what the copy comes to."""
+        for source, transfer, resolution, _, _ in self.edges:
+            self._seen(source)._push(StandingEdge(self.copy, transfer, resolution is REQUIRED))
+        return self.copy.assumed
+
     def reason_for(self, part: Any) -> tuple[str, object] | None:
-        """What the element said when it joined `part`, or None if it did not come to that."""
+        """The `because` and `at` with which the copy joined `part`, or None if it did not reach that value."""
         lattice = self.copy.lattice
         if not lattice.covers(self.copy.assumed, part):
             return None
@@ -80,11 +94,18 @@ class Replay:
     def _ask(self, kind: Kind, key: Any, resolution: Resolution = OPTIONAL) -> Any:
         other = self._find(kind, key)
         self.asked[other] = None
-        if self._visible is not None and other not in self._visible:
-            other = kind(self._solver, other.position)
+        other = self._seen(other)
         if resolution is REQUIRED and not other.is_valid:
             self.copy.indicate_pessimistic_fixpoint()
         return other.answer
+
+    def _seen(self, other: Element[Any]) -> Element[Any]:
+        value = self._supposed.get(other, other.lattice.best if self._alone else other.assumed)
+        if value is other.assumed:
+            return other
+        stand_in = object.__new__(type(other))
+        vars(stand_in).update(vars(other), assumed=value)
+        return stand_in
 
     def _final(self, kind: Kind, key: Any) -> Any:
         other = self._solver.state(kind, key)
@@ -145,10 +166,7 @@ def _narrowed(solver: _Solver, element: Element[Any], find: Any) -> Any:
     """Return a better value for `element`, or None."""
     solver._running.append(element)
     try:
-        replay = Replay(element, find)
-        for source, transfer, resolution, _, _ in replay.edges:
-            source._push(StandingEdge(replay.copy, transfer, resolution is REQUIRED))
-        lattice, old, new = element.lattice, element.assumed, replay.copy.assumed
+        lattice, old, new = element.lattice, element.assumed, Replay(element, find=find).value()
         found = lattice.narrow(old, new) if new != old and lattice.covers(old, new) else old
     except _Unsolved:
         found = element.assumed

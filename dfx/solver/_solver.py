@@ -103,6 +103,23 @@ class Solver:
             self._check_usable()
             return kind.explain(self, key, part)
 
+    def validate(self, kind: Kind, keys: Iterable[Any] | None = None) -> str:
+        """Test `kind`, and every kind that it reads, at `keys` or all its positions. Return a line on what was tried.
+
+        It raises ElementError if a lattice breaks a law, an element is not monotone, or an order changes an answer.
+        """
+        from dfx.solver._validation import validate
+
+        self._check_usable()
+        return validate(self._twin, kind, None if keys is None else list(keys))
+
+    def _twin(self, shuffle: int | None) -> Self:
+        """A solver for the same context, with no answers and no budget."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        Solver.__init__(twin, self.context, shuffle=shuffle)
+        return twin
+
     def shared(self, build: Callable[[Self], Shared]) -> Shared:
         """`build(self)`, computed once: a table that many elements read."""
         if build not in self._shared:
@@ -124,7 +141,7 @@ class Solver:
     def _rebuild_causes(self, kind: Kind, key: Any, part: Any) -> Explanation:
         from dfx.solver._causes import rebuild_causes
 
-        return rebuild_causes(self, self.state(kind, key), part)
+        return rebuild_causes(self.state(kind, key), part)
 
     def _check_usable(self) -> None:
         if self._failure:

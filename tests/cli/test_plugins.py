@@ -91,6 +91,16 @@ def test_a_plugin_hides_a_built_in_of_the_same_name(run):
     assert "the plugin ran" in run(plugin, "opt", "--refine-usage", "in.mlir")[2]
 
 
+def test_validation_reports_on_standard_error_and_a_fault_leaves_no_table(run):
+    status, output, errors = run(LITERAL, "analyze", "literal", "in.mlir", "--validate")
+    assert (status, output) == run(LITERAL, "analyze", "literal", "in.mlir")[:2]
+    assert errors.startswith("dfx: literal passed validation: 4 elements")
+    wrong = f"{LITERAL}class Other(Literal):\n def initialize(self): self.inherit(Literal, self.value, lambda x: not x)"
+    status, output, errors = run(wrong, "analyze", "other", "in.mlir", "--validate")
+    assert (status, output) == (1, "")
+    assert errors.startswith("in.mlir:1:17: error: in Other at %x: it is not monotone")
+
+
 def test_a_table_and_a_relation(run):
     plugin = """MY = Dialect("my", {"my.pin": Row(flows=passes(FlowKind.CAST, 0))})
 @relation(value="Value", bits="number")

@@ -96,6 +96,26 @@ def test_why_leads_to_the_op_that_brings_a_part_about():
     assert "nothing makes it {%n}" in str(facts.why(Live, negation, {program.value("@f", "%n")}))
 
 
+def test_why_of_the_best_state_names_what_cleared_it():
+    program = dfx.parse(LOOP)
+    facts, (end,) = dfx.solve(program), program.ops("func.return")
+    assert facts.why(Live, Point.after(end)).steps[0].text == "it is {} as the function returns"
+    program = dfx.parse(
+        "func.func @f() -> i8 { %a = arith.constant 0 : i8\n %b = arith.constant 1 : i8\n return %b : i8 }"
+    )
+    step = dfx.solve(program).why(Live, program.ops("arith.constant")[0]).steps[0]
+    assert (step.text, step.at.result.name) == ("{%b} becomes {} here", "%b")
+
+
+def test_a_table_of_all_points_needs_one_update_for_a_straight_run():
+    lines = [f"%v{n + 1} = arith.addi %v{n}, %v0 : index" for n in range(50)]
+    program = dfx.parse("\n".join(["func.func @f(%v0: index) {", *lines, "return }"]))
+    facts, budgeted = dfx.solve(program, Live), dfx.solve(program, budget=10_000)
+    for op in Live.positions(facts):
+        assert Live.describe(facts, op) == Live.describe(budgeted, op)
+    assert facts.updates == 1
+
+
 class Tainted(dfx.Forward):
     lattice = SetOf(Value)
 
