@@ -5,7 +5,7 @@ Nodes are dfx's own objects. Their attributes, and those of edges, are strings a
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import networkx as nx
@@ -83,7 +83,7 @@ def dependencies(solver: Solver, kinds: Iterable[type[Element[Any]]]) -> nx.Mult
     return graph
 
 
-OF_A_PROGRAM: dict[str, Callable[[Explorer], nx.MultiDiGraph]] = {"flows": flows, "calls": calls, "control": control}
+OF_A_PROGRAM = {"flows": flows, "calls": calls, "control": control}
 
 
 def _place(explorer: Explorer, op: Op) -> dict[str, Any]:

@@ -3,13 +3,24 @@
     for overwrite in overwrites(facts):
         print(overwrite.op, overwrite.reason)
 
-This is a sharing analysis. A forward analysis keeps the pairs of live values and globals that may be one buffer, through
-branches, loops and calls, and a backward one says whose contents are still to be read. All calls of a function share
-one answer, a recursive call may do anything, and two arguments of a public function are taken to be different buffers.
+This is a sharing analysis. A forward analysis keeps the pairs of live values and globals that may be one buffer,
+through branches, loops and calls, and a backward one says whose contents are still to be read. All calls of a function
+share one answer, a recursive call may do anything, and two arguments of a public function are taken to be different
+buffers.
 """
 
 from analyses.storage._accesses import WRITE_BACK, ByteAccess, Handles, byte_accesses
-from analyses.storage._origins import Arguments, Held, Origins, declared_type, device_of, is_handle, is_state
+from analyses.storage._origins import (
+    Arguments,
+    Held,
+    Origins,
+    affinity_of,
+    declared_type,
+    device_of,
+    is_handle,
+    is_state,
+    owner_of,
+)
 from analyses.storage._overwrites import Overwrite, holders, overwrites, shared_results
 from analyses.storage._sharing import Sharing, later_uses, sharers
 
@@ -22,6 +33,7 @@ __all__ = [
     "Origins",
     "Overwrite",
     "Sharing",
+    "affinity_of",
     "byte_accesses",
     "declared_type",
     "device_of",
@@ -30,6 +42,7 @@ __all__ = [
     "is_state",
     "later_uses",
     "overwrites",
+    "owner_of",
     "shared_results",
     "sharers",
 ]

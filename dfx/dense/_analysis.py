@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import partial
 from typing import Any, ClassVar, TypeVar
 
@@ -78,6 +78,12 @@ class Dense(OpElement[T]):
     def initialize(self) -> None:
         place = self.shared(Solutions)[type(self)].solved.place(self.position)
         self.inherit(self._states, place, partial(_unlifted, self.lattice))
+
+    def _transfers(self) -> Iterator[tuple[Op, Lattice[T], Callable[[T], T], T]]:
+        solution = self.shared(Solutions)[type(self)]
+        segment, done = solution.solved.place(Point.before(self.op))
+        if (state := solution.state_at(segment, done if self._is_forward else done - 1)) is not None:
+            yield self.op, self.lattice, partial(solution.solved.through, (self.op,)), _unlifted(self.lattice, state)
 
     @property
     def op(self) -> Op:

@@ -78,5 +78,5 @@ def test_the_passes_that_follow_keep_results_arguments_and_globals(seeds):
 
 
 def test_the_same_programs_go_wrong_if_no_copy_is_protected(monkeypatch):
-    monkeypatch.setattr("rewrites._refine_usage.endangered_copies", lambda *_: [])
+    monkeypatch.setattr("rewrites._stream.endangered_copies.endangered_copies", lambda *_: [])
     assert any(map(wrong_after_elision, range(60)))

@@ -7,7 +7,8 @@ import subprocess
 import pytest
 
 import dfx
-from analyses.usage import Lifetime, ResourceUsageFavoringTransients, Total, static_size, summarize
+from analyses.usage import Lifetime, ResourceUsageFavoringTransients, static_size, summarize
+from analyses.usage._summary import Total
 from dfx.cli import main
 from dfx.toolchain._tools import tool_path
 from rewrites import refine_usage
@@ -62,15 +63,15 @@ COPIES = {
     "a written clone of a dead source": ([SCRATCH, clone("%a", "%t"), fill("%b", "%a"), keep("%b")], {}),
     "a written clone of a live source": (
         [SCRATCH, clone("%a", "%t"), fill("%b", "%a"), keep("%b"), keep("%t")],
-        {"%a": "its source may be used again"},
+        {"%a": "a value is updated in a copy"},
     ),
     "a clone of a source that is then written": (
         [SCRATCH, clone("%a", "%t"), fill("%b", "%t"), keep("%b"), keep("%a")],
-        {"%a": "its source is written in place"},
+        {"%a": "a value is overwritten while"},
     ),
     "a written clone of an input": (
         [clone("%a", "%x"), fill("%b", "%a"), keep("%b")],
-        {"%a": "it is written in place, and its source is external"},
+        {"%a": "argument 0 is not donated"},
     ),
     "a written clone of an input, exported": (
         [
@@ -80,12 +81,12 @@ COPIES = {
             "%v = stream.tensor.export %e : tensor<4xi32> in R<external>{%c16} -> !hal.buffer_view",
             "util.optimization_barrier %v : !hal.buffer_view",
         ],
-        {"%a": "the caller's buffer"},
+        {"%a": "argument 0 is not donated"},
     ),
     "a read constant": ([CONSTANT, clone("%a", "%k", "constant"), keep("%a")], {}),
     "a written constant": (
         [CONSTANT, clone("%a", "%k", "constant"), fill("%b", "%a"), keep("%b")],
-        {"%a": "it is written in place, and its source is constant"},
+        {"%a": "a constant is updated in a copy"},
     ),
     "a splat, which is made again": (
         [
@@ -99,11 +100,11 @@ COPIES = {
     ),
     "an unused transfer": ([SCRATCH, transfer("%a", "%t", "a", "b")], {}),
     "within a device": ([SCRATCH, transfer("%a", "%t", "a", "a"), keep("%a")], {}),
-    "between devices": ([SCRATCH, transfer("%a", "%t", "a", "b"), keep("%a")], {"%a": "another device"}),
-    "from an unknown device": ([SCRATCH, transfer("%a", "%t", "", "b"), keep("%a")], {"%a": "could not tell"}),
+    "between devices": ([SCRATCH, transfer("%a", "%t", "a", "b"), keep("%a")], {"%a": "devices @a and @b"}),
+    "from an unknown device": ([SCRATCH, transfer("%a", "%t", "", "b"), keep("%a")], {"%a": "a buffer of its own"}),
     "by way of a third device": (
         [SCRATCH, transfer("%a", "%t", "a", "b"), transfer("%b", "%a", "b", "c"), keep("%b")],
-        {"%b": "another device"},
+        {"%b": "devices @a and @c"},
     ),
     "there and back": ([SCRATCH, transfer("%a", "%t", "a", "b"), transfer("%b", "%a", "b", "a"), keep("%b")], {}),
     "to the host": (
@@ -189,6 +190,6 @@ def test_analyze_opens_with_it_but_json_stays_a_list(tmp_path, capsys):
     buffers, largest, copies, values = (part.splitlines() for part in capsys.readouterr().out.split("\n\n"))
     assert [line.split() for line in buffers[2:]] == [["external", "1", "16"], ["transient", "3", "48"]]
     assert largest[2].split() == ["@main", "%in", "16", "external", "stream.tensor.import"]
-    assert " ".join(copies[2].split()) == "@main %a 16 transient transient it moves to another device"
+    assert " ".join(copies[2].split()) == "@main %a 16 transient transient it moves between the devices @a and @b"
     assert main(["analyze", "usage", str(path), "--json"]) == 0
     assert len(json.loads(capsys.readouterr().out)) == len(values) - 1
