@@ -79,11 +79,14 @@ class Dense(OpElement[T]):
         place = self.shared(Solutions)[type(self)].solved.place(self.position)
         self.inherit(self._states, place, partial(_unlifted, self.lattice))
 
-    def _transfers(self) -> Iterator[tuple[Op, Lattice[T], Callable[[T], T], T]]:
+    def _transfers(self) -> Iterator[tuple[Op, Lattice[T], Callable[[T], T], list[T]]]:
         solution = self.shared(Solutions)[type(self)]
         segment, done = solution.solved.place(Point.before(self.op))
-        if (state := solution.state_at(segment, done if self._is_forward else done - 1)) is not None:
-            yield self.op, self.lattice, partial(solution.solved.through, (self.op,)), _unlifted(self.lattice, state)
+        start = done if self._is_forward else done - 1
+        if solution.state_at(segment, start) is not None:
+            places = [place for place in (start, start + 1, start - 1) if place >= 0]
+            states = [_unlifted(self.lattice, solution.state_at(segment, place)) for place in places]
+            yield self.op, self.lattice, partial(solution.solved.through, (self.op,)), states
 
     @property
     def op(self) -> Op:

@@ -8,8 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from dfx._errors import EditError
-from dfx.ir._bindings import C_WALKER, ir
-from dfx.ir._guards.threads import lazy
+from dfx.ir._bindings import C_WALKER, ir, lazy
 from dfx.ir._types import Type, TypeTable, printed
 
 _SYMBOL = r'@(?:[\w$.-]+|"(?:[^"\\]|\\.)*")'

@@ -17,11 +17,31 @@ if TYPE_CHECKING:
 else:
     ir = import_bindings()
 
-__all__ = ["C_WALKER", "address_in", "all_ops", "c_function", "ir", "is_known_dialect", "listed", "new_context"]
+__all__ = ["C_WALKER", "address_in", "all_ops", "c_function", "ir", "is_known_dialect", "lazy", "listed", "new_context"]
 
 _EXTENSION: Any = sys.modules["iree.compiler._mlir_libs._mlir"]
 """The bindings' extension module, through which MLIR's C API can be found."""
 _has_dense_caster = False
+
+
+if TYPE_CHECKING:
+    from functools import cached_property
+
+    lazy = cached_property
+else:
+
+    class lazy:
+        """Like `functools.cached_property`, but with no lock, and all threads get the value that was stored first.
+
+        Python 3.11's has one lock for all instances, which a forked child may inherit held. Later ones let a second
+        thread replace a value that the first is already using.
+        """
+
+        def __init__(self, compute):
+            self._compute, self._name, self.__doc__ = compute, compute.__name__, compute.__doc__
+
+        def __get__(self, instance, owner=None):
+            return self if instance is None else instance.__dict__.setdefault(self._name, self._compute(instance))
 
 
 def _load_c_walker() -> Any:

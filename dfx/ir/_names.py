@@ -14,11 +14,11 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from dfx._errors import Location, StaleError
-from dfx.ir._bindings import address_in, ir
+from dfx.ir._bindings import address_in, ir, lazy
 from dfx.ir._diagnostics import source_of
 from dfx.ir._document import Document
 from dfx.ir._document.source_map import PLACED_LATE, VALUE_NAME
-from dfx.ir._guards.threads import MLIR_LOCK, lazy
+from dfx.ir._guards.threads import MLIR_LOCK
 from dfx.ir._nodes import Op, Snapshot, Value
 from dfx.ir._text import Source
 from dfx.ir._types import TypeTable

@@ -13,8 +13,8 @@ from typing import Any, Literal, Protocol
 from dfx._errors import Location, StaleError
 from dfx.ir import _enzyme as enzyme
 from dfx.ir._attributes import Attribute, Symbol, attribute_of, attributes_of, symbols_in_text
-from dfx.ir._bindings import address_in, ir, listed
-from dfx.ir._guards.threads import MLIR_LOCK, lazy, with_deep_stack
+from dfx.ir._bindings import address_in, ir, lazy, listed
+from dfx.ir._guards.threads import MLIR_LOCK, with_deep_stack
 from dfx.ir._types import DEFAULT_INDEX_WIDTH, Type, TypeTable, declared_index_width
 
 Effect = Literal["read", "write", "allocate", "free"]

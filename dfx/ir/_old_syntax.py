@@ -12,9 +12,8 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
-from dfx.ir._bindings import all_ops, ir
+from dfx.ir._bindings import all_ops, ir, lazy
 from dfx.ir._diagnostics import MlirError, diagnosed, file_position
-from dfx.ir._guards.threads import lazy
 from dfx.ir._named_ops import replace_stand_ins, stand_in_edits
 from dfx.ir._text import Malformed, Source, TextEdit, brace_pairs, closer, items, key_of, mask, on_one_line
 

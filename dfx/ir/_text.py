@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from itertools import accumulate
 from typing import NamedTuple
 
-from dfx.ir._guards.threads import lazy
+from dfx.ir._bindings import lazy
 
 _STRING_OR_COMMENT = re.compile(rb'"(?:[^"\\\n]++|\\.)*+"?|//[^\n]*')
 _BRACKET_OR_COMMA = re.compile(rb"->|>=\s*+[-\w(]|<=|[()\[\]{}<>,]")

@@ -11,8 +11,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from dfx.ir._bindings import ir
-from dfx.ir._guards.threads import lazy, with_deep_stack
+from dfx.ir._bindings import ir, lazy
+from dfx.ir._guards.threads import with_deep_stack
 
 
 def printed(handle: Any) -> str:

@@ -297,8 +297,8 @@ class Element(Generic[T]):
         else:
             dependent.join(transfer(self.assumed) if transfer else self.assumed)
 
-    def _transfers(self) -> Iterable[tuple[object, Lattice[Any], Transfer, Any]]:
-        """For `validate`, the functions that `update` is made of: each with its place, its lattice and its input."""
+    def _transfers(self) -> Iterable[tuple[object, Lattice[Any], Transfer, list[Any]]]:
+        """For `validate`, the functions that `update` is made of: each with its place, its lattice and some inputs."""
         return ()
 
     def _dependents(self) -> list[Element[Any]]:

@@ -10,11 +10,11 @@ import random
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import islice
+from itertools import islice, permutations
 from typing import Any
 
 from dfx.graphs import reachable
-from dfx.solver._element import Element, ElementError, RuleBroken, blame
+from dfx.solver._element import Element, ElementError, RuleBroken, Transfer, blame
 from dfx.solver._lattices import Lattice, check_laws
 from dfx.solver._replay import Kind, Replay
 
@@ -94,8 +94,8 @@ class _Checks:
         value = replay.value()
         joined = [lattice.join(lattice.best, each) for each, _, _ in replay.joins]
         self._check_laws(lattice, [element.assumed, *joined, *self._earlier_values(element)])
-        for place, states, transfer, state in element._transfers():
-            self._check_transfer(place, states, transfer, state)
+        for transfer in element._transfers():
+            self._check_transfer(*transfer)
         for source in replay.inputs[:_MOST_INPUTS]:
             for supposed in (source.lattice.best, *self._earlier_values(source)):
                 if source.lattice.covers(source.assumed, supposed):  # narrowing may have passed it
@@ -132,19 +132,23 @@ class _Checks:
                 f"it goes from {first} to {second}; to use a finished answer in any way, read it with `final`"
             )
 
-    def _check_transfer(self, place: object, lattice: Lattice[Any], transfer: Callable[[Any], Any], state: Any) -> None:
-        result = lattice.join(lattice.best, transfer(state))
-        self._check_laws(lattice, [state, result])
-        for better in (lattice.best, *islice(lattice.parts(state), _MOST_VALUES)):
-            earlier = result
-            with suppress(Exception):  # the user's code may count on a whole state
-                earlier = lattice.join(lattice.best, transfer(better))
+    def _check_transfer(self, place: object, lattice: Lattice[Any], transfer: Transfer, states: list[Any]) -> None:
+        """The first of `states` is the real input. The others occur near it."""
+        results = [lattice.join(lattice.best, transfer(states[0]))]
+        self._check_laws(lattice, [*results, *states])
+        inputs = states[:1]
+        for state in (lattice.best, *states[1:]):
+            with suppress(Exception):  # the user's code may count on what earlier ops put in the state
+                results.append(lattice.join(lattice.best, transfer(state)))
+                inputs.append(state)
+        for (better, first), (worse, second) in permutations(zip(inputs, results, strict=True), 2):
+            if lattice.covers(worse, better):
                 self.comparisons += 1
-            if not lattice.covers(result, earlier):
-                raise RuleBroken(
-                    f"`transfer` is not monotone for {place}: it turns {lattice.show(better)} into "
-                    f"{lattice.show(earlier)}, but the worse {lattice.show(state)} into {lattice.show(result)}"
-                )
+                if not lattice.covers(second, first):
+                    raise RuleBroken(
+                        f"`transfer` is not monotone for {place}: it turns {lattice.show(better)} into "
+                        f"{lattice.show(first)}, but the worse {lattice.show(worse)} into {lattice.show(second)}"
+                    )
 
     def _check_laws(self, lattice: Lattice[Any], values: Iterable[Any]) -> None:
         """Only values that meet in one element are combined, since ranges of two widths, say, have no join."""

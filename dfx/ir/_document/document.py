@@ -6,13 +6,14 @@ import re
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from dfx._errors import EditError
+from dfx.ir._bindings import lazy
 from dfx.ir._diagnostics import MlirError, diagnosed, input_error
 from dfx.ir._document.parsing import Parsed
 from dfx.ir._document.source_map import SourceMap
 from dfx.ir._document.weights import without_weights
 from dfx.ir._document.writing import elided_text, text_chunks, write_all, write_bytecode
 from dfx.ir._guards.disguise import without_disguises
-from dfx.ir._guards.threads import lazy, release, with_deep_stack
+from dfx.ir._guards.threads import release, with_deep_stack
 
 if TYPE_CHECKING:
     from mmap import mmap

@@ -6,11 +6,11 @@ import re
 from typing import Any
 
 from dfx._errors import InputError, Location
-from dfx.ir._bindings import ir
+from dfx.ir._bindings import ir, lazy
 from dfx.ir._document.parsing import parse
 from dfx.ir._document.weights import without_weights
 from dfx.ir._guards.disguise import PREFIX
-from dfx.ir._guards.threads import lazy, release
+from dfx.ir._guards.threads import release
 from dfx.ir._text import Source, mask, without_locations
 
 VALUE_NAME = rb"(?:\d+|[A-Za-z$._-][\w$.-]*)"

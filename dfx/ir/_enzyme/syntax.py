@@ -8,8 +8,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from dfx.ir._bindings import lazy
 from dfx.ir._enzyme import MEMCPY, OPS, REGION_OPS, WRAPPER, YIELD, Spelling, Style, family
-from dfx.ir._guards.threads import lazy
 from dfx.ir._text import Malformed, TextEdit, apply, brace_pairs, closer, items, key_of, mask, on_one_line, skip_space
 
 Span = tuple[int, int]

@@ -12,7 +12,7 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from dfx._errors import DfxError
 
@@ -88,23 +88,3 @@ def release(owner: dict[str, Any], key: str) -> None:
     if key in owner and not sys.is_finalizing():
         with suppress(DfxError):
             on_new_stack(STACK_BYTES, lambda: owner.__delitem__(key))
-
-
-if TYPE_CHECKING:
-    from functools import cached_property
-
-    lazy = cached_property
-else:
-
-    class lazy:
-        """Like `functools.cached_property`, but with no lock, and all threads get the value that was stored first.
-
-        Python 3.11's has one lock for all instances, which a forked child may inherit held. Later ones let a second
-        thread replace a value that the first is already using.
-        """
-
-        def __init__(self, compute):
-            self._compute, self._name, self.__doc__ = compute, compute.__name__, compute.__doc__
-
-        def __get__(self, instance, owner=None):
-            return self if instance is None else instance.__dict__.setdefault(self._name, self._compute(instance))
