@@ -45,7 +45,7 @@ class ProgramElement(Element[T]):
 
     @property
     def explorer(self) -> Explorer:
-        explorer: Explorer = self.context
+        explorer: Explorer = self._solver.context
         return explorer
 
     @property
@@ -150,6 +150,8 @@ class ValueElement(ProgramElement[T]):
 
     @classmethod
     def locate(cls, facts: Facts, key: Any) -> Hashable:
+        if type(key) is Value and key.owner._snapshot is facts._snapshot:
+            return key
         if not isinstance(key, Node):
             raise _refuse(cls, key, "values")
         check_current(facts, key.home if isinstance(key, Value) else key.op)

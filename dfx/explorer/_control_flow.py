@@ -156,13 +156,17 @@ class ControlFlow:
         self._exits: dict[Op, list[Segment]] = {}
         self._lock = RLock()
 
-    def segment(self, node: Op | Block) -> Segment:
-        """The segment that holds an op, or that starts a block."""
-        block = node if isinstance(node, Block) else node.block
+    def segment(self, node: Op | Block | Value) -> Segment:
+        """The segment that holds an op, that starts a block, or in which a value first exists."""
+        owner = node.owner if isinstance(node, Value) else node
+        block = owner if isinstance(owner, Block) else owner.block
         if block is None:
             raise InputError("the top module is not part of any control-flow graph", node.location)
-        self._body(block)
-        return self._first[node] if isinstance(node, Block) else self._holders[node]
+        if block not in self._bodies or self._rows.snapshot.stale:
+            self._body(block)
+        if isinstance(owner, Block):
+            return self._first[owner]
+        return self._holders[owner] if owner is node else self._continuations.get(owner) or self._holders[owner]
 
     def segments(self, function: Op) -> Sequence[Segment]:
         """The segments of a function, with its entry first."""

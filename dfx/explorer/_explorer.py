@@ -79,7 +79,7 @@ class Explorer:
         """How the op that defines `value` computes it, if its row says. For an integer constant, its number."""
         op = value.home
         if (known := self._expressions.get(op)) is None:
-            row = self._rows.general(op)
+            row = self._common_rows.get(op.name) or self._rows.general(op)
             number = op.attribute(row.constant) if row.constant and op.results else None
             known = {op.result: int(number)} if isinstance(number, int) else row.computes(op) if row.computes else {}
             self._expressions[op] = known

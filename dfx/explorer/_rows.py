@@ -26,9 +26,9 @@ class Action(enum.Enum):
 class Rows:
     def __init__(self, program: Program, dialects: Iterable[Dialect], actions: Mapping[str, Action] | None) -> None:
         self.program = program
-        self._snapshot, tables = program.module._snapshot, Tables(dialects)
-        self.by_name = {name: tables.row(ops[0]) for name, ops in self._snapshot.by_name.items()}
-        self._snapshot.add_function_names(self.names_with(Role.FUNCTION))
+        self.snapshot, tables = program.module._snapshot, Tables(dialects)
+        self.by_name = {name: tables.row(ops[0]) for name, ops in self.snapshot.by_name.items()}
+        self.snapshot.add_function_names(self.names_with(Role.FUNCTION))
         self._specialized: dict[Op, Row] = {}
         self.hidden: set[Op] = set()
         self.shallow: dict[Op, None] = {}
@@ -41,7 +41,7 @@ class Rows:
                 self.hidden.update(op.walk()[1:])
 
     def check_fresh(self) -> None:
-        if self._snapshot.stale:
+        if self.snapshot.stale:
             raise StaleError("the program was edited after it was explored; solve it again")
 
     def ops(self, *names: str) -> Sequence[Op]:
