@@ -302,4 +302,5 @@ class Element(Generic[T]):
         return ()
 
     def _dependents(self) -> list[Element[Any]]:
-        return [*(edge.dependent for edge in self._edges or ()), *(self._askers or ())]
+        askers = list(self._askers or ())
+        return [edge.dependent for edge in self._edges] + askers if self._edges else askers

@@ -261,7 +261,8 @@ class Solver:
             for asker, required in element._askers.items():
                 if required and not element.is_valid:
                     asker.indicate_pessimistic_fixpoint()
-                self._schedule(asker, _UPDATE, element)
+                if asker._published is not asker.known:  # otherwise it can change no more
+                    self._schedule(asker, _UPDATE, element)
 
     def _widen(self, stage: Stage, element: Element[Any], patience: int) -> None:
         element._changes += 1

@@ -106,7 +106,11 @@ def put_in_order(stages: Collection[Stage]) -> None:
     kinds = {stage.kind for stage in stages}
 
     def dependents(element: Element[Any]) -> list[Element[Any]]:
-        return [other for other in element._dependents() if other._order is None and type(other) in kinds]
+        return [
+            other
+            for other in element._dependents()
+            if other._order is None and other._published is not other.known and type(other) in kinds
+        ]
 
     # The element at which the search enters a cycle becomes its head. The first to be woken are next to the sources.
     starts = [element for stage in stages for element in stage.worklist.unordered]
