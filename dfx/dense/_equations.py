@@ -196,6 +196,10 @@ class StateElement(Element[Any]):
         analysis._reader, analysis._current_op = outer
         self.join(state)
 
+    @property
+    def subject(self) -> str:
+        return f"the state after {self.position}" if self.analysis._is_forward else f"the state before {self.position}"
+
 
 class Solution:
     """One analysis in one solver. The user's methods run on two instances: one while it is solved, and one after."""

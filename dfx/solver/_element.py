@@ -297,5 +297,10 @@ class Element(Generic[T]):
         else:
             dependent.join(transfer(self.assumed) if transfer else self.assumed)
 
+    def _transfers(self) -> Iterable[tuple[object, Lattice[Any], Transfer, list[Any]]]:
+        """For `validate`, the functions that `update` is made of: each with its place, its lattice and some inputs."""
+        return ()
+
     def _dependents(self) -> list[Element[Any]]:
-        return [*(edge.dependent for edge in self._edges or ()), *(self._askers or ())]
+        askers = list(self._askers or ())
+        return [edge.dependent for edge in self._edges] + askers if self._edges else askers
