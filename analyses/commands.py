@@ -11,11 +11,12 @@ counts for the whole buffer, and the buffers that the region is given may be one
 from __future__ import annotations
 
 import enum
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right, insort
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import accumulate, pairwise
+from functools import cached_property
+from itertools import accumulate, chain, pairwise
 from math import inf
 from typing import NamedTuple
 
@@ -84,12 +85,45 @@ class RegionBuffer:
     size: Formula
     offset: Value | None = None
     """The offset of a slice in its slab."""
-    is_needed_afterwards: bool = False
     is_local: bool = True
     """Whether the region's dispatches may use it: it is on their device, and not for staging."""
-    aliases: list[RegionBuffer] = field(default_factory=list)
-    """The other buffers of the region that may be the same storage."""
+    _outside: _Outside
     touches: list[Touch] = field(default_factory=list)
+    _by_length: dict[int | None, list[Touch]] = field(default_factory=dict)
+    """The touches by the bit length of their length, in the order of their starts. None has the dynamic ones."""
+
+    @cached_property
+    def is_needed_afterwards(self) -> bool:
+        return self.kind is not BufferKind.SCRATCH and self._outside.needs(self)
+
+    @cached_property
+    def aliases(self) -> list[RegionBuffer]:
+        """The other buffers of the region that may be the same storage."""
+        return self._outside.aliases_of(self) if self.kind is BufferKind.GIVEN else []
+
+    def add(self, touch: Touch, start: Formula) -> None:
+        """Make `touch` one of this buffer's, at the offset `start`."""
+        touch.buffer, touch.start, touch.static_range = self, start, None
+        first, length, size = start.number, touch.length.number, self.size.number
+        if first is not None and length is not None and size is not None and 0 <= first <= first + length <= size:
+            touch.static_range = first, first + length
+        self.touches.append(touch)
+        insort(self._by_length.setdefault(_scale(touch), []), touch, key=_start)
+
+    def remove(self, touch: Touch) -> None:
+        self.touches.remove(touch)
+        self._by_length[_scale(touch)].remove(touch)
+
+    def _near(self, touch: Touch) -> Iterator[Touch]:
+        """All that may overlap one of its touches, and few others."""
+        for scale, touches in self._by_length.items():
+            if scale is None or touch.static_range is None:
+                yield from touches
+            else:
+                start, end = touch.static_range
+                yield from touches[
+                    bisect_left(touches, start - (1 << scale), key=_start) : bisect_left(touches, end, key=_start)
+                ]
 
     @property
     def first_touch(self) -> Touch:
@@ -149,6 +183,8 @@ class Touch(ByteAccess):
     length: Formula = field()
     command: Command
     buffer: RegionBuffer
+    static_range: tuple[int, int] | None = None
+    """Its start and end, if those and the buffer's size are numbers."""
 
     @property
     def position(self) -> int:
@@ -158,27 +194,23 @@ class Touch(ByteAccess):
     def is_whole(self) -> bool:
         return self.length == self.buffer.size
 
-    @property
-    def static_range(self) -> tuple[int, int] | None:
-        """Its start and end, if those and the buffer's size are numbers."""
-        start, length, size = self.start.number, self.length.number, self.buffer.size.number
-        if start is None or length is None or size is None or not 0 <= start <= start + length <= size:
-            return None
-        return start, start + length
-
     def has_range_of(self, other: Touch) -> bool:
         return self.buffer is other.buffer and self.start == other.start and self.length == other.length
 
     def meets(self, other: Touch) -> bool:
         """Whether the two may have a byte in common, be it through different buffers."""
-        return self.may_overlap(other) if self.buffer is other.buffer else other.buffer in self.buffer.aliases
+        if self.buffer is not other.buffer:
+            return other.buffer in self.buffer.aliases
+        if self.static_range and other.static_range:
+            return self.static_range[0] < other.static_range[1] and other.static_range[0] < self.static_range[1]
+        return self.may_overlap(other)
 
     def conflicts_with(self, other: Touch) -> bool:
         return (self.writes or other.writes) and self.meets(other)
 
     def met_between(self, first: float, last: float) -> list[Touch]:
         """The touches from one position through another that meet this one, which may be among them."""
-        touches = (each for buffer in (self.buffer, *self.buffer.aliases) for each in buffer.touches)
+        touches = chain(self.buffer._near(self), *(buffer.touches for buffer in self.buffer.aliases))
         return [
             each for each in touches if first <= each.command.position <= last and (each is self or self.meets(each))
         ]
@@ -191,6 +223,14 @@ class Touch(ByteAccess):
         replaces = not later[0].reads and (later[0].has_range_of(self) or later[0].is_whole)
         is_alone = len(later) == 1 or later[1].position > later[0].position
         return replaces and is_alone and later[0].position > last
+
+
+def _scale(touch: Touch) -> int | None:
+    return (touch.static_range[1] - touch.static_range[0]).bit_length() if touch.static_range else None
+
+
+def _start(touch: Touch) -> int:
+    return touch.static_range[0] if touch.static_range else 0
 
 
 def _position(touch: Touch) -> int:
@@ -229,34 +269,74 @@ class CommandRegion:
         for buffer, piece in pieces:
             starting[piece.first] += piece.end - piece.start
             ending[piece.last].append((buffer, piece))
-        slots: dict[Command, int] = {}
-        found: dict[int, list[Command]] = {}
+        schedule, found, slots = _Schedule(self.buffers), defaultdict(list), list[int]()
         for command in self.commands:
             slot = own = command.position
-            for earlier in range(own - 1, _latest_conflict(command, slots), -1):
-                if earlier in found:
-                    if live[earlier] + starting[own] > limit:
-                        break
-                    slot = earlier
-            slots[command] = slot
-            found.setdefault(slot, []).append(command)
-            for position in range(slot, own) if keeps_peak else ():
+            candidates = slots[bisect_right(slots, schedule.latest_conflict(command)) :]
+            for earlier in reversed(candidates if keeps_peak else candidates[:1]):
+                if live[earlier] + starting[own] > limit:
+                    break
+                slot = earlier
+            if slot == own:
+                slots.append(slot)
+            schedule.place(command, slot)
+            found[slot].append(command)
+            for position in range(slot, own) if starting[own] else ():
                 live[position] += starting[own]
             for buffer, piece in ending[own] if slot < own else ():  # what it used last is free sooner
-                last = max(slots.get(touch.command, -1) for touch in buffer.touches)
-                for position in range(last + 1, own):
+                for position in range(schedule.last_use[buffer] + 1, own):
                     live[position] -= piece.end - piece.start
         return list(found.values())
 
 
-def _latest_conflict(command: Command, slots: dict[Command, int]) -> int:
-    latest = -1
-    for touch in command.touches:
-        for buffer in (touch.buffer, *touch.buffer.aliases):
-            for other in reversed(buffer.touches):
-                if slots.get(other.command, -1) > latest and touch.conflicts_with(other):
-                    latest = slots[other.command]
-    return latest
+class _Schedule:
+    """The last wave that reads, and the last that writes, each range of each buffer."""
+
+    def __init__(self, buffers: Iterable[RegionBuffer]) -> None:
+        self._cuts = {
+            each: sorted({cut for touch in each.touches for cut in touch.static_range or ()}) for each in buffers
+        }
+        self._reads = {buffer: [-1] * len(cuts) for buffer, cuts in self._cuts.items()}
+        self._writes = {buffer: [-1] * len(cuts) for buffer, cuts in self._cuts.items()}
+        self._placed: dict[tuple[RegionBuffer, bool, bool], list[tuple[int, Touch]]] = defaultdict(list)
+        """The touches with their waves, by their buffer, whether they write, and whether their range is static."""
+        self.last_use: dict[RegionBuffer, int] = defaultdict(lambda: -1)
+        self._last_write: dict[RegionBuffer, int] = defaultdict(lambda: -1)
+        self._writes_given = False
+
+    def latest_conflict(self, command: Command) -> int:
+        """The last wave with a command that writes what this one touches, or reads what it writes."""
+        latest = -1
+        for touch in command.touches:
+            buffer, is_static = touch.buffer, touch.static_range is not None
+            if touch.writes or self._writes_given:
+                others = self.last_use if touch.writes else self._last_write
+                latest = max([latest, *map(others.__getitem__, buffer.aliases)])
+            for writes in (True, False) if touch.writes else (True,):
+                if is_static:
+                    latest = max([latest, *(self._writes if writes else self._reads)[buffer][self._ranges(touch)]])
+                for placed in (
+                    self._placed[buffer, writes, kind] for kind in (False, True) if not (kind and is_static)
+                ):
+                    for slot, other in reversed(placed):
+                        if slot > latest and touch.meets(other):
+                            latest = slot
+        return latest
+
+    def place(self, command: Command, slot: int) -> None:
+        for touch in command.touches:
+            buffer = touch.buffer
+            self._placed[buffer, touch.writes, touch.static_range is not None].append((slot, touch))
+            self.last_use[buffer] = max(self.last_use[buffer], slot)
+            if touch.writes:
+                self._last_write[buffer] = max(self._last_write[buffer], slot)
+                self._writes_given |= buffer.kind is BufferKind.GIVEN
+            if touch.static_range:
+                slots, ranges = (self._writes if touch.writes else self._reads)[buffer], self._ranges(touch)
+                slots[ranges] = [max(each, slot) for each in slots[ranges]]
+
+    def _ranges(self, touch: Touch) -> slice:
+        return slice(*(bisect_left(self._cuts[touch.buffer], cut) for cut in touch.static_range or ()))
 
 
 # Reading a region
@@ -267,20 +347,26 @@ def read_region(facts: Facts, op: Op) -> CommandRegion:
     execute, body, pack, obstacle = stream.CmdExecute(op), op.regions[0][0], None, None
     by_name: dict[Value, RegionBuffer] = {}
     imported: dict[tuple[Value, Formula], RegionBuffer] = {}
-    times_captured = Counter(execute.captures)
+    times_captured, outside = Counter(execute.captures), _Outside(facts, op)
     for argument, given, size in zip(body.arguments, execute.captures, execute.capture_sizes, strict=True):
         alloca, slab = stream.Alloca.match(given.defining_op), stream.Pack.match(size.defining_op)
         if alloca and slab and size is alloca.result_size:
             pack = slab.op
             for offset, length in zip(pack.results[1:], slab.slice_sizes, strict=True):
                 by_name[offset] = RegionBuffer(
-                    kind=BufferKind.SCRATCH, argument=argument, size=formula_of(facts, length), offset=offset
+                    kind=BufferKind.SCRATCH,
+                    argument=argument,
+                    size=formula_of(facts, length),
+                    offset=offset,
+                    _outside=outside,
                 )
         else:
-            buffer = _captured(facts, op, argument, formula_of(facts, size), is_once=times_captured[given] == 1)
+            buffer = outside.captured(argument, formula_of(facts, size), is_once=times_captured[given] == 1)
             by_name[argument] = imported.setdefault((_imported_from(given) or argument, buffer.size), buffer)
     buffers = list(dict.fromkeys(by_name.values()))
-    _find_aliases(facts, op, [buffer for buffer in buffers if buffer.kind is BufferKind.GIVEN])
+    for buffer in buffers:
+        if buffer.kind is BufferKind.GIVEN:
+            outside.by_root[facts.shared(Handles).root(buffer.argument)].append(buffer)
     commands = []
     for position, outer in enumerate(body.ops[:-1]):
         for each in outer.walk():
@@ -300,50 +386,51 @@ def _imported_from(value: Value) -> Value | None:
     return found.buffer if (found := stream.Import.match(value.defining_op)) else None
 
 
-def _captured(facts: Facts, region: Op, argument: Value, size: Formula, *, is_once: bool) -> RegionBuffer:
-    given, handles = region.operand(argument.index), facts.shared(Handles)
-    root = handles.root(given)
-    storage = view.resource if (view := stream.Subview.match(root.defining_op)) else root
-    is_first = storage.block is region.block and all(
-        use.op.index > region.index for use in handles.uses_of.get(root, ())
-    )
-    is_here = facts.shared(_device_count) < 2 or device_of(facts, argument) == region.attribute("affinity", "")
-    # What a donated argument holds at the end may be a result, though no op says so any more.
-    is_callers = (
-        not facts.shared(Arguments).lent.isdisjoint(origins) if (origins := facts[Origins, given]).is_finite else True
-    )
-    is_needed = is_callers or not all(_is_only_freed(facts, each, region) for each in holders(facts, given, region))
-    return RegionBuffer(
-        kind=BufferKind.NEW if storage.home.name == stream.Alloca.name and is_first and is_once else BufferKind.GIVEN,
-        argument=argument,
-        size=size,
-        is_needed_afterwards=is_needed,
-        is_local=is_here and stream.lifetime_of(given) != "staging",
-    )
+class _Outside:
+    """What the rest of the program says about the buffers of one region. Sharing is solved only if it is asked for."""
 
+    def __init__(self, facts: Facts, region: Op) -> None:
+        self._facts, self._region, self._handles = facts, region, facts.shared(Handles)
+        self.by_root: dict[object, list[RegionBuffer]] = defaultdict(list)
+        """The buffers that the region is given."""
 
-def _is_only_freed(facts: Facts, holder: object, region: Op) -> bool:
-    """Whether `holder` is a new buffer, and all that is left to do with it after `region` is to free it."""
-    if not (isinstance(holder, Value) and holder.home.name == stream.Alloca.name and holder.block is region.block):
-        return False
-    uses = facts.shared(Handles).uses_of[holder]
-    return all(region.contains(use.op) or use.op.name == stream.Dealloca.name for use in uses)
+    def captured(self, argument: Value, size: Formula, *, is_once: bool) -> RegionBuffer:
+        facts, region, root = self._facts, self._region, self._handles.root(argument)
+        storage = view.resource if (view := stream.Subview.match(root.defining_op)) else root
+        is_new = is_once and storage.home.name == stream.Alloca.name and storage.block is region.block
+        is_new = is_new and all(use.op.index > region.index for use in self._handles.uses_of.get(root, ()))
+        is_here = facts.shared(_device_count) < 2 or device_of(facts, argument) == region.attribute("affinity", "")
+        is_local = is_here and stream.lifetime_of(argument) != "staging"
+        kind = BufferKind.NEW if is_new else BufferKind.GIVEN
+        return RegionBuffer(kind=kind, argument=argument, size=size, is_local=is_local, _outside=self)
+
+    def needs(self, buffer: RegionBuffer) -> bool:
+        facts, given = self._facts, self._region.operand(buffer.argument.index)
+        origins = facts[Origins, given]
+        # What a donated argument holds at the end may be a result, though no op says so any more.
+        if not origins.is_finite or not facts.shared(Arguments).lent.isdisjoint(origins):
+            return True
+        return not all(map(self._is_only_freed, holders(facts, given, self._region)))
+
+    def _is_only_freed(self, holder: object) -> bool:
+        """Whether `holder` is a new buffer, and all that is left to do with it after the region is to free it."""
+        region = self._region
+        if not (isinstance(holder, Value) and holder.home.name == stream.Alloca.name and holder.block is region.block):
+            return False
+        return all(
+            region.contains(use.op) or use.op.name == stream.Dealloca.name for use in self._handles.uses_of[holder]
+        )
+
+    def aliases_of(self, buffer: RegionBuffer) -> list[RegionBuffer]:
+        is_solved = self._facts[Sharing, self._region].default is not ANYTHING
+        roots = sharers(self._facts, buffer.argument, self._region) if is_solved else self.by_root
+        same = (other for root in roots for other in self.by_root.get(root, ()) if other is not buffer)
+        return sorted(same, key=lambda other: other.argument.index)
 
 
 def _device_count(facts: Facts) -> int:
     ops = facts.explorer.ops(stream.CmdExecute.name, stream.Alloca.name, stream.Import.name)
     return len({op.attribute("affinity") for op in ops} - {None})
-
-
-def _find_aliases(facts: Facts, region: Op, buffers: list[RegionBuffer]) -> None:
-    by_root: dict[object, list[RegionBuffer]] = defaultdict(list)
-    for buffer in buffers:
-        by_root[facts.shared(Handles).root(buffer.argument)].append(buffer)
-    is_solved = facts[Sharing, region].default is not ANYTHING
-    for buffer in buffers:
-        roots = sharers(facts, buffer.argument, region) if is_solved else by_root
-        same = (other for root in roots for other in by_root.get(root, ()) if other is not buffer)
-        buffer.aliases = sorted(same, key=lambda other: other.argument.index)
 
 
 def _touch(command: Command, access: ByteAccess, by_name: dict[Value, RegionBuffer]) -> Touch | None:
@@ -364,5 +451,5 @@ def _touch(command: Command, access: ByteAccess, by_name: dict[Value, RegionBuff
         command=command,
         buffer=buffer,
     )
-    buffer.touches.append(touch)
+    buffer.add(touch, start)
     return touch

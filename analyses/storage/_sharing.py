@@ -91,6 +91,8 @@ class Sharing(dfx.Forward[_State]):
         return _mark(between, [slot for slot in slots if self.explorer.is_open(slot.op)], Held.OUTSIDE)
 
     def transfer(self, op: Op, before: _State, /) -> _State:
+        if op not in self.shared(_ops_that_matter):
+            return before
         handles, state = self.shared(Handles), before
         if flows := handles.flows.get(op):
             if op in handles.writes:
@@ -184,7 +186,7 @@ class _BetweenCalls(OpElement[_State]):
         for function in explorer.with_role(Role.FUNCTION):
             is_entry = explorer.is_open(function) or not explorer.calls_to(function)
             for end in explorer.control_flow.exits(function) if is_entry and function.parent is self.op else ():
-                state = self.ask(Sharing, Point.before(end.ops[-1]))
+                state = self.ask(Sharing, Point.after(end.ops[-1]))
                 handed_out = lent.union(map(handles.root, filter(is_handle, end.ops[-1].operands)))
                 lasting: dict[Any, Any] = {}
                 for slot in slots if state.default else slots.intersection(state):
@@ -192,6 +194,17 @@ class _BetweenCalls(OpElement[_State]):
                     if is_state(slot) or any(isinstance(each, Slot) for each in found):
                         lasting[slot] = frozenset(each for each in found if not isinstance(each, Value))
                 self.join(self.lattice.best | lasting, "is how a function leaves the globals", end.ops[-1])
+
+
+def _ops_that_matter(facts: Facts) -> set[Op]:
+    handles = facts.shared(Handles)
+    write_backs = filter(handles.is_write_back, handles.writes)
+    return {
+        *(op for op, flows in handles.flows.items() if flows),
+        *write_backs,
+        *handles.self_copies,
+        *facts.shared(_foreign_by_op),
+    }
 
 
 def _foreign_by_op(facts: Facts) -> dict[Op, list[tuple[Value, Held]]]:

@@ -77,7 +77,8 @@ class Dense(OpElement[T]):
 
     def initialize(self) -> None:
         place = self.shared(Solutions)[type(self)].solved.place(self.position)
-        self.inherit(self._states, place, partial(_unlifted, self.lattice))
+        key = place.segment if place.done == len(place.segment.ops) else place  # which needs no state for each op
+        self.inherit(self._states, key, partial(_unlifted, self.lattice))
 
     def _transfers(self) -> Iterator[tuple[Op, Lattice[T], Callable[[T], T], list[T]]]:
         solution = self.shared(Solutions)[type(self)]

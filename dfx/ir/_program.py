@@ -24,6 +24,7 @@ from dfx.ir._types import Type, TypeTable
 from dfx.ir._walker import take_snapshot
 
 _Node = TypeVar("_Node", Op, Value)
+_LONGEST_KEPT_FRAGMENT = 200
 _BYTES_PER_OP = 100  # of text, roughly
 
 
@@ -76,6 +77,7 @@ class Program:
         self._types = TypeTable(document.context)
         self._snapshot: Snapshot | None = None
         self._enters_executables = False
+        self._fragments: dict[tuple[object, str], Any] = {}
 
     @property
     def name(self) -> str:
@@ -146,7 +148,7 @@ class Program:
         return self._names.spelling(node, snapshot)
 
     def type(self, text: str) -> Type:
-        return self._current().types.intern(_document.read_fragment(ir.Type, text, self._document.context))
+        return self._current().types.intern(self._fragment(ir.Type, text))
 
     def function_type(self, inputs: Sequence[Type], results: Sequence[Type]) -> Type:
         if any(type._table is not self._types for type in (*inputs, *results)):
@@ -155,7 +157,15 @@ class Program:
 
     def attribute(self, text: str) -> Attribute:
         """The attribute that `text` spells, such as `1 : index`, for a plan to put on an op."""
-        return intern_attribute(_document.read_fragment(ir.Attribute, text, self._document.context), self._types)
+        return intern_attribute(self._fragment(ir.Attribute, text), self._types)
+
+    def _fragment(self, kind: Any, text: str) -> Any:
+        """Rewrites ask for a few short ones many times, and reading one starts a thread."""
+        if (found := self._fragments.get((kind, text))) is None:
+            found = _document.read_fragment(kind, text, self._document.context)
+            if len(text) <= _LONGEST_KEPT_FRAGMENT:
+                self._fragments[kind, text] = found
+        return found
 
     def enter_executables(self) -> None:
         """From now on, also list the device code in IREE's executables. Earlier ops, values and facts become stale."""

@@ -24,8 +24,8 @@ from dfx.toolchain._phases import Phase
 from dfx.toolchain._tools import run_tool, tool_path
 
 Progress = Callable[[str], AbstractContextManager[object]]
-_LARGE_PROGRAM = 20_000
-"""A program with this many ops is worth the time that it takes to free it before the next is read."""
+_WORTH_COLLECTING = 250_000
+"""Stale facts and programs form cycles. They are collected once this many objects have been made."""
 
 
 @dataclass(frozen=True)
@@ -145,11 +145,14 @@ class Module:
                 self._waiting.append(stage)
                 continue
             facts = self.facts
-            with self.job.progress(stage.doing):
+            with self.job.progress(stage.doing), _without_collections():
                 if isinstance(stage, Look):
                     stage.look(facts)
                 else:
                     self._edit(stage, facts)
+            if facts._snapshot.stale:
+                del facts
+                self._forget_facts()
 
     def write(self, target: Path, *form: str) -> None:
         """Run the passes that wait, with iree-opt's flags `form` for the result."""
@@ -158,15 +161,15 @@ class Module:
         if "--emit-bytecode" in form:  # which holds some attributes as text, and must hold them whole
             flags = [each for each in flags if flag_name(each) != "mlir-elide-elementsattrs-if-larger"]
         pipeline = _passes.as_flag([name for stage in waiting for name in stage.names])
-        self._forget_program()
-        command = [tool_path("iree-opt"), os.fspath(source), *flags, pipeline, *form, "-o", str(target)]
+        self._forget_facts(keeps_program=False)
+        command = [tool_path("iree-opt"), os.fspath(source), *flags, "--allow-unregistered-dialect", pipeline, *form, "-o", str(target)]
         self.job.run("iree-opt", command, waiting[0].doing if waiting else "writing the result")
 
     def compile(self, doing: str, target: Path, *own: str, without: Callable[[str], bool] | None = None) -> None:
         """Run iree-compile with the user's flags, but for those whose names pass `without`, and then with `own`."""
         source, flags = self.path, self.job.flags.for_compile()
         kept = [each for each in flags if not (without and without(flag_name(each)))]
-        self._forget_program()
+        self._forget_facts(keeps_program=False)
         self.job.run(
             "iree-compile", [tool_path("iree-compile"), os.fspath(source), *kept, *own, "-o", str(target)], doing
         )
@@ -180,8 +183,19 @@ class Module:
             stage.edit(facts.program)
         self._is_edited = self._is_edited or facts.program._document.is_edited
 
-    def _forget_program(self) -> None:
-        is_large = self._facts is not None and len(self._facts._snapshot.ops) >= _LARGE_PROGRAM
-        self._facts = None
-        if is_large:  # its nodes form cycles
+    def _forget_facts(self, *, keeps_program: bool = True) -> None:
+        self._facts = self._facts.refreshed() if self._facts and keeps_program else None
+        if gc.get_count()[0] > _WORTH_COLLECTING:
             gc.collect()
+
+
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """An analysis makes many objects and frees few, so Python's collector would only double its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

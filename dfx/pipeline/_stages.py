@@ -17,6 +17,7 @@ from dfx.toolchain import _passes as passes
 from dfx.toolchain._flags import TARGET_SETTINGS, Flags
 from dfx.toolchain._phases import Phase
 from rewrites import _workarounds as workarounds
+from rewrites._stream.place_copies import tidy_copies
 from rewrites._stream.settings import record_target
 
 
@@ -70,7 +71,7 @@ def dfx_stages(
         copies(rewrites.hoist_reads, place="values", when=plans),
         copies(rewrites.place_copies, place="values"),
         copies(rewrites.refine_usage, refinement, "values"),
-        copies(rewrites.place_copies, place="values"),
+        copies(tidy_copies, place="values"),
         copies(rewrites.signal_after_results, place="values"),
         copies(workarounds.number_accesses, place="values"),
         copies(workarounds.guard_stores),

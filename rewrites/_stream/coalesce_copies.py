@@ -231,16 +231,15 @@ class _Merger:
             command.position = position
 
     def _merge(self, buffer: RegionBuffer, place: Touch) -> None:
-        for touch in buffer.touches:
-            touch.buffer, touch.start = place.buffer, touch.start + place.start
+        for touch in list(buffer.touches):
+            buffer.remove(touch)
+            place.buffer.add(touch, touch.start + place.start)
             self.moved[touch] = None
-        place.buffer.touches += buffer.touches
-        buffer.touches = []
 
     def _drop(self, copy: Command) -> None:
         self.dropped[copy] = None
         for touch in copy.touches:
-            touch.buffer.touches.remove(touch)
+            touch.buffer.remove(touch)
 
     def _close_gaps(self) -> None:
         self._region.commands = [command for command in self._region.commands if command not in self.dropped]

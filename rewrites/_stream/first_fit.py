@@ -8,6 +8,8 @@ from typing import NamedTuple
 from analyses.commands import Piece
 
 _RETRIES = 24
+_MOST_MISSES = 64
+"""A space counts as full once this many slices in a row have found no room in it."""
 _EFFORT = 3_000_000
 """How many pairs of slices one layout may compare beyond its first try."""
 
@@ -17,6 +19,8 @@ class Space(NamedTuple):
 
     size: int
     used: Sequence[Piece]
+    end: int
+    """The position after the last."""
 
 
 class Layout(NamedTuple):
@@ -64,19 +68,40 @@ def _first_fit(
 ) -> Layout:
     used: dict[int | None, list[Piece]] = {number: list(space.used) for number, space in enumerate(spaces)}
     used[None] = []
-    by_size = sorted(range(len(spaces)), key=lambda number: spaces[number].size)
+    windows = [_free_window(space) for space in spaces]
+    chances = {n: _MOST_MISSES for n in sorted(range(len(spaces)), key=lambda n: spaces[n].size) if windows[n]}
     places, top = {}, 0
     for number in order:
         own = slices[number]
-        size = max(piece.end for piece in own)
-        for space in (*(each for each in by_size if spaces[each].size >= size), None):
+        size, first, last = (
+            max(each.end for each in own),
+            min(each.first for each in own),
+            max(each.last for each in own),
+        )
+        fitting = [n for n in chances if first in windows[n] and last in windows[n] and spaces[n].size >= size]
+        for space in (*fitting, None):
             offset = _lowest_offset(own, used[space], alignment)
             if space is None or offset + size <= spaces[space].size:
                 break
+            chances[space] -= 1
+            if not chances[space]:
+                del chances[space]
+        if space is None:
+            top = max(top, offset + size)
+        else:
+            chances[space] = _MOST_MISSES
         places[number] = space, offset
         used[space] += [Piece(piece.start + offset, piece.end + offset, piece.first, piece.last) for piece in own]
-        top = max(top, offset + size) if space is None else top
     return Layout(-(-top // alignment) * alignment, places)
+
+
+def _free_window(space: Space) -> range:
+    """The positions outside which none of its bytes are free."""
+    first, last = 0, space.end - 1
+    for piece in sorted(piece for piece in space.used if piece.end - piece.start == space.size):
+        first = max(first, piece.last + 1) if piece.first <= first else first
+        last = min(last, piece.first - 1) if piece.last >= last else last
+    return range(first, last + 1)
 
 
 def _lowest_offset(own: Sequence[Piece], used: Sequence[Piece], alignment: int) -> int:

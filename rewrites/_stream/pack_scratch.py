@@ -90,7 +90,7 @@ def _smallest(
     best: tuple[int, list[_SliceGroup], list[list[Command]]] | None = None
     for schedule in reversed(schedules):
         renumber(schedule)
-        used = {buffer: buffer.pieces(len(schedule)) for buffer in region.buffers}
+        used = {buffer: buffer.pieces(len(schedule)) for buffer in region.buffers if region.pack}
         if best and (schedule == best[2] or _bound(used, hosts, len(schedule)) > best[0]):
             continue
         groups = _lay_out_groups(used, hosts, len(schedule), alignment)
@@ -158,6 +158,7 @@ def _lay_out_groups(
             Space(
                 typical_size(host.size) // scale,
                 [piece for member in host.members.items() for piece in scaled(*member)],
+                end,
             )
             for host in fitting
         ]

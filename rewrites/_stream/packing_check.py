@@ -7,7 +7,9 @@ other; waves are formed later from the places themselves, and `order_overwrites`
 
 from __future__ import annotations
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Hashable, Mapping
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from analyses.commands import BufferKind, CommandRegion, RegionBuffer, Touch
@@ -16,6 +18,12 @@ from analyses.formulas import Formula
 _SAMPLES = ((1, 0), (3, 4), (64, 1))
 """The value of the first variable, and the step to each further one."""
 _Span = tuple[int, int]
+
+
+class _Owned(NamedTuple):
+    start: int
+    end: int
+    owner: RegionBuffer
 
 
 class Placement(NamedTuple):
@@ -54,38 +62,43 @@ def _run(
             return base + touch.start.constant, base + touch.start.constant + touch.length.constant
         return base, base + max(buffer.size.substitute(known).constant, 0)
 
-    held: dict[Hashable, dict[RegionBuffer, list[_Span]]] = {allocation: {} for allocation in sizes}
+    owners: dict[Hashable, list[_Owned]] = {allocation: [] for allocation in sizes}
     lost: dict[RegionBuffer, list[_Span]] = {buffer: [] for buffer in places}
-    for buffer, place in places.items():
-        if buffer.kind is BufferKind.GIVEN:
-            held[place.allocation][buffer] = [span(buffer)]
+
+    def claim(buffer: RegionBuffer, bytes: _Span) -> None:
+        """Label these bytes. Whoever had them loses them."""
+        labels, (start, end) = owners[places[buffer].allocation], bytes
+        met = slice(
+            bisect_right(labels, start, key=attrgetter("end")), bisect_left(labels, end, key=attrgetter("start"))
+        )
+        rest = [_Owned(start, end, buffer)]
+        for label in labels[met]:
+            if label.owner is not buffer:
+                lost[label.owner] += _common([label[:2]], bytes)
+            rest += (_Owned(*part, label.owner) for part in _without([label[:2]], bytes))
+        labels[met] = sorted(rest, key=attrgetter("start"))
+
+    for buffer in places:
+        if buffer.kind is BufferKind.GIVEN and span(buffer)[0] < span(buffer)[1]:
+            claim(buffer, span(buffer))
     for command in region.commands:
         spans = [(touch, span(touch.buffer, touch)) for touch in command.touches if touch.buffer in places]
+        for touch, (start, end) in spans:
+            if start < end > sizes[places[touch.buffer].allocation].substitute(known).constant:
+                return f"{command.op.name} reaches past the end of its allocation"
+            if touch.writes and start < end:
+                claim(touch.buffer, (start, end))
         for touch, bytes in spans:
             buffer, allocation = touch.buffer, places[touch.buffer].allocation
-            if bytes[0] < bytes[1] > sizes[allocation].substitute(known).constant:
-                return f"{command.op.name} reaches past the end of its allocation"
-            for other in [each for each in held[allocation] if each is not buffer and touch.writes]:
-                lost[other] += _common(held[allocation][other], bytes)
-                held[allocation][other] = _without(held[allocation][other], bytes)
-                if not held[allocation][other]:
-                    del held[allocation][other]
-        for touch, bytes in spans:
-            replaces = not touch.reads and (_is_static(touch) or touch.length == touch.buffer.size)
             rivals = [
                 theirs
                 for each, theirs in spans
-                if each.buffer is not touch.buffer
-                and touch.writes
-                and places[each.buffer].allocation is places[touch.buffer].allocation
+                if each.buffer is not buffer and places[each.buffer].allocation is allocation
             ]
-            if _common(rivals, bytes) or (touch.reads and _common(lost[touch.buffer], bytes)):
+            if (touch.writes and _common(rivals, bytes)) or (touch.reads and _common(lost[buffer], bytes)):
                 return f"{command.op.name} uses bytes that another buffer overwrites"
-            if replaces:
-                lost[touch.buffer] = _without(lost[touch.buffer], bytes)
-            if touch.writes:
-                own = held[places[touch.buffer].allocation]
-                own[touch.buffer] = [*_without(own.get(touch.buffer, []), bytes), bytes]
+            if not touch.reads and (_is_static(touch) or touch.length == buffer.size):
+                lost[buffer] = _without(lost[buffer], bytes)
     if any(lost[buffer] for buffer in places if buffer.is_needed_afterwards):
         return "a buffer that is needed after the region is overwritten"
     return None

@@ -35,7 +35,14 @@ _MOST_MERGES = 16
 """How many merges back a copy is moved."""
 
 
-@rewrite
+class _Round:
+    """Whether the plan for these facts adds copies. One that only tidies up leaves the proof standing."""
+
+    def __init__(self, facts: Facts) -> None:
+        self.adds_copies = False
+
+
+@rewrite(repeat=lambda facts: facts.shared(_Round).adds_copies)
 def place_copies(facts: Facts) -> Plan:
     """Copy before each write in place that would destroy a value, a global or an argument that is still needed."""
     plan = Plan(facts.program)
@@ -52,6 +59,7 @@ def place_copies(facts: Facts) -> Plan:
             _copy_for(facts, copier, overwrite)
     if not plan:
         _give_results_their_own(facts, copier)
+    facts.shared(_Round).adds_copies = bool(plan)
     if not plan:
         _tidy(facts, plan)
     return plan
@@ -326,6 +334,14 @@ def _ready_name(facts: Facts, value: Value, place: Op, write: ByteAccess) -> Val
 # Tidying up
 
 
+@rewrite(repeat=False)
+def tidy_copies(facts: Facts) -> Plan:
+    """Do only the tidying that `place_copies` ends with. That is enough after a step that makes nothing share."""
+    plan = Plan(facts.program)
+    _tidy(facts, plan)
+    return plan
+
+
 def _tidy(facts: Facts, plan: Plan) -> None:
     """Erase the copies that nothing uses.
 
@@ -358,6 +374,7 @@ def _tidy(facts: Facts, plan: Plan) -> None:
                     stream.Clone.name, op.operands, [op.result.type], {"affinity": start}, before=op
                 )
         for op, clone in clones.items():  # only now, as one may be the source of another
+            plan.did(op, "stays within its device, and becomes a clone")
             plan.replace_uses(op.result, clone.result)
             plan.erase(op)
 
