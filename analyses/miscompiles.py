@@ -8,6 +8,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import combinations
@@ -45,12 +46,14 @@ __all__ = [
     "partial_words",
     "replayed_regions",
     "reshaped_storage",
+    "unwrapped_index_tensors",
     "unwrapped_indices",
     "written_arguments",
     "wrong_in_place",
 ]
 
-_TORCH_NUMBER = "torch.constant.int"
+_TORCH_NUMBER, _TORCH_LIST = "torch.constant.int", "torch.prim.ListConstruct"
+_TORCH_PUT = re.compile(r"torch\.aten\.(_unsafe_|_)?index_put(_impl)?_?(\.hacked_twin)?")
 _TORCH_INDICES = {"torch.aten.select_scatter": (2, 3), "torch.aten.narrow": (1, 2)}
 """For each op, the operands that give its axis and its index."""
 _AGAINST_INLINING = ("noinline", "no_inline", "stream.affinity")
@@ -79,6 +82,9 @@ def in_model(facts: Facts) -> Iterator[Miscompile]:
     for op, _, index in unwrapped_indices(facts):
         if _torch_number(op.operand(index)) is not None and _reaches_the_end(op, index):
             yield Miscompile(op, "this counts back to the last element, and IREE takes that for an empty slice")
+    for op, place, _ in unwrapped_index_tensors(facts):
+        if re.search(r"dense<[^>]*-\d", str(op.operand(1).home.operand(place).home.attributes.get("value"))):
+            yield Miscompile(op, "this has a negative index, and IREE does not count that from the end")
     for call, index in written_arguments(facts):
         if not _is_unshared(facts, call.operand(index)):
             yield Miscompile(call, f"the callee writes its argument {index}, and IREE may let other values share that")
@@ -96,6 +102,20 @@ def unwrapped_indices(facts: Facts) -> Iterator[tuple[Op, int, int]]:
         axis, index = _TORCH_INDICES[op.name]
         if (number := _torch_number(op.operand(index))) is None or number < 0:
             yield op, axis, index
+
+
+def unwrapped_index_tensors(facts: Facts) -> Iterator[tuple[Op, int, int]]:
+    """Each `index_put` of torch with each of its tensors of signed indices: its place in the list, and its axis.
+
+    IREE does not count a negative one from the end, and so writes out of bounds.
+    """
+    for op in facts.explorer.ops(*(name for name in facts.program.op_names() if _TORCH_PUT.fullmatch(name))):
+        axis, listed = 0, op.operand(1).home
+        for place, index in enumerate(listed.operands if listed.name == _TORCH_LIST else ()):
+            if re.search(r",si\d+>$", index.type.text):
+                yield op, place, axis
+            mask = re.search(r"\[(.*)\],(i1|ui8)>$", index.type.text)  # which stands for as many axes as it has
+            axis += len(mask[1].split(",")) if mask else 1
 
 
 def _reaches_the_end(op: Op, index: int) -> bool:

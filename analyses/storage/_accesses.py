@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
 
 from analyses.formulas import Formula, formula_of
-from analyses.storage._origins import Arguments, calls_a_body, escapes, is_handle, origins_of, passes_storage
+from analyses.storage._origins import Arguments, calls_a_body, escaping_uses, is_handle, origins_of, passes_storage
 from dfx import Facts
 from dfx.dialects import AccessKind, Flow, FlowKind, MemoryEffect, Node, Role, Slot, stream
 from dfx.ir import Op, Value
@@ -183,12 +183,12 @@ class Handles:
 
     def _passed_on(self, op: Op) -> Iterator[ByteAccess]:
         """The operands that go into a merge, a global or code out of sight, and so must hold their contents."""
+        escaping = self._facts.shared(escaping_uses)
         for index, value in enumerate(op.operands):
-            if is_handle(value):
-                flows = self._flows_by_use.get((op, index), ())
+            if is_handle(value) and ((flows := self._flows_by_use.get((op, index), ())) or (op, value) in escaping):
                 self.flows[op] += [flow for flow in flows if flow.kind is FlowKind.STORE]
                 merges = any(flow.target not in self._earlier_name for flow in flows) and op not in self.writes
-                if merges or escapes(self._facts.explorer, op, value):
+                if merges or (op, value) in escaping:
                     yield ByteAccess(op, index)
 
 

@@ -45,14 +45,14 @@ def calls_a_body(explorer: Explorer, op: Op) -> bool:
     return callee is not None and callee.has_body
 
 
-def escapes(explorer: Explorer, op: Op, value: Value) -> bool:
-    """Whether `op` hands the buffer of an operand to code out of sight, or to a value that is not followed as a buffer.
+def escaping_uses(facts: Facts) -> set[tuple[Op, Node]]:
+    """Each op with each buffer that it hands to code out of sight, or to a value that is not followed as a buffer.
 
     An export to a tensor is one such op. Whoever gets the buffer may read it at any later time.
     """
-    if any(boundary.op is op for boundary in explorer.exits_at(value)):
-        return True
-    return any(flow.op is op and not is_handle(flow.target) for flow in explorer.flows_from(value))
+    explorer = facts.explorer
+    lost = ((flow.op, flow.source) for flow in explorer.flows if is_handle(flow.source) and not is_handle(flow.target))
+    return {*lost, *((boundary.op, boundary.node) for boundary in explorer.exits)}
 
 
 class Origins(ValueElement[PersistentSet[Any]]):

@@ -9,7 +9,7 @@ from typing import Any
 import dfx
 from analyses.ranges import runs_at_least_once
 from analyses.storage._accesses import ByteAccess, Handles
-from analyses.storage._origins import Arguments, Held, escapes, is_handle, is_state, owner_of
+from analyses.storage._origins import Arguments, Held, escaping_uses, is_handle, is_state, owner_of
 from dfx import Facts, OpElement
 from dfx.dialects import FlowKind, Node, Role, Slot
 from dfx.explorer import Edge, EdgeKind, Point
@@ -214,9 +214,9 @@ def _foreign_by_op(facts: Facts) -> dict[Op, list[tuple[Value, Held]]]:
     for value in filter(is_handle, facts.program.values()):
         if value.defining_op and not value.home.regions and (holder := owner_of(explorer, value)):
             found[value.home].append((value, holder))
-        for op in dict.fromkeys(user for user, _ in value.uses):
-            if not op.regions and escapes(explorer, op, value):
-                found[op].append((value, Held.OUTSIDE))
+    for op, node in facts.shared(escaping_uses):
+        if isinstance(node, Value) and is_handle(node) and not op.regions:
+            found[op].append((node, Held.OUTSIDE))
     return found
 
 

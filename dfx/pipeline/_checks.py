@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from analyses.kernels import misaligned_bindings
 from analyses.storage import Arguments, Handles, Held, Sharing, sharers
 from dfx._errors import InputError
@@ -18,6 +20,16 @@ def check_recursion(facts: Facts) -> None:
         if explorer.callee(call) in callers and any(explorer.is_open(each) or each.symbol is None for each in callers):
             problem = f"{facts.program.function_name(call.function)} is recursive, and IREE cannot compile that"
             raise InputError(f"{problem}; write it as a loop", call.source or call.location)
+
+
+def check_attributes(facts: Facts) -> None:
+    """IREE cannot read a `stream.partitioning` attribute as it writes it, so none can go from one tool to the next."""
+    for op in (facts.program.module, *facts.program.functions()):
+        if stated := re.search(r"favor-([\w-]+)", str(op.attribute("stream.partitioning"))):
+            problem = "IREE's tools cannot pass a stream.partitioning attribute on to each other"
+            raise InputError(
+                f"{problem}; remove it, and give --iree-stream-partitioning-favor={stated[1]}", op.location
+            )
 
 
 def check_bindings(facts: Facts) -> None:

@@ -162,7 +162,16 @@ class Module:
             flags = [each for each in flags if flag_name(each) != "mlir-elide-elementsattrs-if-larger"]
         pipeline = _passes.as_flag([name for stage in waiting for name in stage.names])
         self._forget_facts(keeps_program=False)
-        command = [tool_path("iree-opt"), os.fspath(source), *flags, "--allow-unregistered-dialect", pipeline, *form, "-o", str(target)]
+        command = [
+            tool_path("iree-opt"),
+            os.fspath(source),
+            *flags,
+            "--allow-unregistered-dialect",
+            pipeline,
+            *form,
+            "-o",
+            str(target),
+        ]
         self.job.run("iree-opt", command, waiting[0].doing if waiting else "writing the result")
 
     def compile(self, doing: str, target: Path, *own: str, without: Callable[[str], bool] | None = None) -> None:

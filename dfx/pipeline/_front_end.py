@@ -21,7 +21,7 @@ from dfx._facts import Facts
 from dfx._files import read_bytes
 from dfx.dialects import stream
 from dfx.ir import Op, parse
-from dfx.pipeline._checks import check_recursion
+from dfx.pipeline._checks import check_attributes, check_recursion
 from dfx.pipeline._driver import Edit, Job, Module, Passes
 from dfx.pipeline._model import open_model
 from dfx.pipeline._weights import make_mappable
@@ -31,12 +31,9 @@ from dfx.toolchain._tools import CompileError
 from rewrites import _workarounds as workarounds
 from rewrites._stream.settings import mark_donations
 
-_MODEL_WORKAROUNDS = (
-    workarounds.wrap_indices,
-    workarounds.mark_outputs,
-    workarounds.guard_globals,
-    workarounds.guard_calls,
-)
+_GUARDS = (workarounds.mark_outputs, workarounds.guard_globals, workarounds.guard_calls)
+"""The workarounds that add barriers. With those, IREE must leave the signatures of functions alone."""
+_MODEL_WORKAROUNDS = (workarounds.wrap_indices, *_GUARDS)
 _OPTIMIZED_WORKAROUNDS = (workarounds.split_initializers, workarounds.separate_reductions)
 _WRITE_PARAMETERS = ("iree-parameter-export", "iree-parameter-splat", "iree-opt-export-", "iree-opt-splat-")
 _WITHOUT_EVALUATION = "--iree-opt-const-eval=false"
@@ -53,6 +50,7 @@ class FrontEnd:
         self._job, self.model = job, open_model(job, given)
         self.phase = phase_of(self.model.outline.program)
         refuse_unusable(self.phase, job.name)
+        check_attributes(self.model.outline)
         if self.phase is Phase.MODEL:
             check_recursion(self.model.outline)
 
@@ -78,12 +76,13 @@ class FrontEnd:
             _refuse_misfused(module, "give the model itself")
             return module
         source = self._unread()
-        is_guarded = any(workaround.plan(outline) for workaround in _MODEL_WORKAROUNDS)
-        if is_guarded:
+        needed = [workaround for workaround in _MODEL_WORKAROUNDS if workaround.plan(outline)]
+        is_guarded = any(workaround in _GUARDS for workaround in needed)
+        if needed:
             source = Module(self._job, self.model.path, self.model.load(self._job))
-            source.run(Edit("guarding the model", workaround) for workaround in _MODEL_WORKAROUNDS)
+            source.run(Edit("guarding the model", workaround) for workaround in needed)
         try:
-            is_shared = self.phase is Phase.MODEL and not is_guarded
+            is_shared = self.phase is Phase.MODEL and not needed
             lowered = self.by_iree if is_shared else self._lowered(source, start, ipo=not is_guarded)
         except _EvaluationError:
             return self._again(source, ipo=not is_guarded)

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator
 from itertools import chain
+from operator import is_
 from typing import Any
 
 Leaf = dict[Any, Any]
@@ -80,7 +81,7 @@ def merge(a: Trie, b: Trie, merge_leaves: Callable[[Leaf, Leaf], Leaf], depth: i
 def _joined(children: list[Trie], *earlier: Trie) -> Trie:
     """The node with these children: one of the `earlier` ones if it can be, so that they go on sharing it."""
     for node in earlier:
-        if isinstance(node, tuple) and all(x is y for x, y in zip(children, node, strict=True)):
+        if isinstance(node, tuple) and all(map(is_, children, node)):
             return node
     return tuple(children) if any(children) else EMPTY
 

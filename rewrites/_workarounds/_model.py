@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
+
 from analyses.kernels import misfused_reductions
-from analyses.miscompiles import unwrapped_indices, written_arguments
+from analyses.miscompiles import unwrapped_index_tensors, unwrapped_indices, written_arguments
 from analyses.storage import Handles, device_of
 from dfx import Facts, Plan, rewrite
 from dfx.dialects import stream
@@ -20,20 +22,47 @@ def wrap_indices(facts: Facts) -> Plan:
     """Add the size of the axis to each index that is negative. IREE would drop `x[-1] = row`."""
     plan = Plan(facts.program)
     for op, axis, index in unwrapped_indices(facts):
-        plan.set_operand(op, index, _wrapped(facts, plan, op, op.operand(axis), op.operand(index)))
+        plan.set_operand(op, index, _wrapped(_Torch(facts, plan, op), op.operand(axis), op.operand(index)))
         plan.did(op, "now counts its index from the start, as IREE gets the last one wrong")
+    lists: dict[Op, list[Value]] = {}
+    for op, place, axis in unwrapped_index_tensors(facts):
+        indices = lists.setdefault(op, list(op.operand(1).home.operands))
+        indices[place] = _wrapped_tensor(_Torch(facts, plan, op), axis, indices[place])
+    for op, indices in lists.items():
+        plan.set_operand(op, 1, plan.create(op.operand(1).home.name, indices, [op.operand(1).type], before=op).result)
+        plan.did(op, "now counts its indices from the start, as IREE would write out of bounds for a negative one")
     return plan
 
 
-def _wrapped(facts: Facts, plan: Plan, op: Op, axis: Value, index: Value) -> Value:
+class _Torch:
+    """Makes ops of the torch dialect just before `op`, whose first operand is the tensor that is indexed."""
+
+    def __init__(self, facts: Facts, plan: Plan, op: Op) -> None:
+        self._program, self._plan, self._op = facts.program, plan, op
+
+    def aten(self, name: str, *operands: Value, type: str = "!torch.int") -> Value:
+        return self._plan.create(f"torch.aten.{name}", operands, [self._program.type(type)], before=self._op).result
+
+    def number(self, number: int) -> Value:
+        type, value = self._program.type("!torch.int"), self._program.attribute(f"{number} : i64")
+        return self._plan.create("torch.constant.int", [], [type], {"value": value}, before=self._op).result
+
+    def size(self, axis: Value) -> Value:
+        return self.aten("size.int", self._op.operand(0), axis)
+
+
+def _wrapped(torch: _Torch, axis: Value, index: Value) -> Value:
     """`index + int(index < 0) * size`, which folds to a constant where both are."""
+    is_negative = torch.aten("Int.bool", torch.aten("lt.int", index, torch.number(0), type="!torch.bool"))
+    return torch.aten("add.int", index, torch.aten("mul.int", is_negative, torch.size(axis)))
 
-    def aten(name: str, *operands: Value, type: str = "!torch.int") -> Value:
-        return plan.create(f"torch.aten.{name}", operands, [facts.program.type(type)], before=op).result
 
-    zero = plan.create("torch.constant.int", [], [index.type], {"value": facts.program.attribute("0 : i64")}, before=op)
-    is_negative = aten("Int.bool", aten("lt.int", index, zero.result, type="!torch.bool"))
-    return aten("add.int", index, aten("mul.int", is_negative, aten("size.int", op.operand(0), axis)))
+def _wrapped_tensor(torch: _Torch, axis: int, indices: Value) -> Value:
+    """`where(indices < 0, indices + size, indices)`."""
+    type = indices.type.text
+    is_negative = torch.aten("lt.Scalar", indices, torch.number(0), type=re.sub(r"si\d+>$", "i1>", type))
+    shifted = torch.aten("add.Scalar", indices, torch.size(torch.number(axis)), torch.number(1), type=type)
+    return torch.aten("where.self", is_negative, shifted, indices, type=type)
 
 
 @rewrite(repeat=False)
