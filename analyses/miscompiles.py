@@ -53,7 +53,15 @@ __all__ = [
 ]
 
 _TORCH_NUMBER, _TORCH_LIST = "torch.constant.int", "torch.prim.ListConstruct"
-_TORCH_PUT = re.compile(r"torch\.aten\.(_unsafe_|_)?index_put(_impl)?_?(\.hacked_twin)?")
+_TORCH_PUTS = [
+    "torch.aten.index_put",
+    "torch.aten.index_put_",
+    "torch.aten.index_put.hacked_twin",
+    "torch.aten.index_put_.hacked_twin",
+    "torch.aten._index_put_impl",
+    "torch.aten._index_put_impl_",
+    "torch.aten._unsafe_index_put.hacked_twin",
+]
 _TORCH_INDICES = {"torch.aten.select_scatter": (2, 3), "torch.aten.narrow": (1, 2)}
 """For each op, the operands that give its axis and its index."""
 _AGAINST_INLINING = ("noinline", "no_inline", "stream.affinity")
@@ -109,7 +117,7 @@ def unwrapped_index_tensors(facts: Facts) -> Iterator[tuple[Op, int, int]]:
 
     IREE does not count a negative one from the end, and so writes out of bounds.
     """
-    for op in facts.explorer.ops(*(name for name in facts.program.op_names() if _TORCH_PUT.fullmatch(name))):
+    for op in facts.explorer.ops(*_TORCH_PUTS):
         axis, listed = 0, op.operand(1).home
         for place, index in enumerate(listed.operands if listed.name == _TORCH_LIST else ()):
             if re.search(r",si\d+>$", index.type.text):
