@@ -81,7 +81,8 @@ def run(args: argparse.Namespace) -> int:
     read = [each.name for each in (query.mentioned if has_rules else query.offered.values()) if each.can_be_listed]
     with progress("running the rules"):
         answers = query.run(facts, fact_directory=args.fact_dir, max_tuples=args.max_tuples)
-        failures = {name: answers.printed(name) for name in args.fail_on}
+        undecided = ["undecided"] if args.fail_on and "undecided" in query.columns else []  # which fails any gate
+        failures = {name: answers.printed(name) for name in (*args.fail_on, *undecided)}
         proofs = [str(answers.explain(fact)) for fact in args.explain]
         if args.export is not None:
             answers.export(args.export, dict.fromkeys([*read, *query.outputs]))
