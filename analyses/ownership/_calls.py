@@ -122,6 +122,12 @@ class CallEffect:
                 if any(each is operand and status is not Status.BORROWED for each, status in self._pointers(exit))
             ]
             self._heap.check(state, using, len(matches), self._call, operand)
+            freeing = [
+                world
+                for world, exit in matches
+                if any(each is operand and isinstance(status, Freed) for each, status in self._pointers(exit))
+            ]
+            self._heap.check_free(state, freeing, len(matches), self._call, operand)
 
     def _applied(self, state: WorldSet, factor: Factor) -> WorldSet:
         variables, matches = self._matches(state, factor)

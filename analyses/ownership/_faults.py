@@ -1,4 +1,4 @@
-"""The ownership element, the uses after free and leaks in its solved states, and the path to each."""
+"""The ownership element, the faults in its solved states, and the path to each."""
 
 from __future__ import annotations
 
@@ -9,9 +9,10 @@ from functools import partial
 from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
+from analyses._pointers import ends_block
 from analyses.alias import BaseKind, bases_of, is_pointer, root_of
 from analyses.effects import AccessKind, accesses_within
-from analyses.ownership._heap import Disposal, Fault, Finding, UntrackedUse
+from analyses.ownership._heap import Disposal, Fault, Finding, UntrackedCondition, UntrackedUse
 from analyses.ownership._transfer import Transitions
 from analyses.ownership._worlds import (
     UNKNOWN,
@@ -104,17 +105,39 @@ def _described(facts: Facts, pointer: Value, op: Op) -> str:
 
 class _Log(NamedTuple):
     uses_after_free: list[Fault]
+    invalid_frees: list[Fault]
     leaks: list[Fault]
     disposals: dict[Value, Op]
     """For each allocation, an op that frees it, returns it or keeps it on some path."""
     untracked: list[UntrackedUse]
+    untracked_conditions: list[UntrackedCondition]
 
 
 def uses_after_free(facts: Facts) -> list[Fault]:
-    """Each op that reads, writes, frees or returns memory that is freed, once for each pointer and free."""
+    """Each op that reads, writes, frees or returns memory that is freed or out of scope, once for each pointer and free."""
     log = facts.shared(_log)
     suspected = (fault for op, pointer in dict.fromkeys(log.untracked) for fault in _suspected_uses(facts, op, pointer))
     return _distinct([*log.uses_after_free, *suspected], lambda fault: (fault.op, fault.pointer, fault.free))
+
+
+def invalid_frees(facts: Facts) -> list[Fault]:
+    """Each op that frees a global or a stack buffer, once for each pointer and kind of storage."""
+    return _distinct(facts.shared(_log).invalid_frees, lambda fault: (fault.op, fault.pointer, fault.storage))
+
+
+def limits_reached(facts: Facts) -> list[tuple[Op, Value, str]]:
+    """Where a limit of the analysis may hide a certain fault: the first op that meets each lost value, and why.
+
+    A lost condition counts only in a program with possible faults, since both of its outcomes are still followed.
+    """
+    log, first = facts.shared(_log), {}
+    has_doubts = any(not each.is_certain for each in (*log.uses_after_free, *log.invalid_frees, *log.leaks))
+    lost = [*log.untracked, *(log.untracked_conditions if has_doubts else ())]
+    for op, value in sorted(lost, key=lambda each: (each[0].index, each[1].home.index, each[1].index)):
+        if value not in first:
+            is_cut_short = facts[Ownership, Point.before(op)] is UNKNOWN
+            first[value] = op, value, "the budget ran out" if is_cut_short else "it can be in too many states"
+    return list(first.values())
 
 
 def leaks(facts: Facts) -> list[Fault]:
@@ -191,7 +214,7 @@ def _findings(facts: Facts, segment: Segment) -> list[Finding]:
 
 
 def _log(facts: Facts) -> _Log:
-    log, graph = _Log([], [], {}, []), facts.explorer.control_flow
+    log, graph = _Log([], [], [], {}, [], []), facts.explorer.control_flow
     with_pointers = dict.fromkeys(value.function for value in facts.program.values() if is_pointer(value))
     for segment in (each for function in with_pointers if function for each in graph.segments(function)):
         for finding in _findings(facts, segment):
@@ -199,6 +222,10 @@ def _log(facts: Facts) -> _Log:
                 log.disposals.setdefault(finding.site, finding.op)
             elif isinstance(finding, UntrackedUse):
                 log.untracked.append(finding)
+            elif isinstance(finding, UntrackedCondition):
+                log.untracked_conditions.append(finding)
+            elif finding.storage:
+                log.invalid_frees.append(finding)
             elif not finding.is_leak:
                 log.uses_after_free.append(finding)
             elif not _never_returns(facts, segment):
@@ -220,6 +247,8 @@ def explain_fault(facts: Facts, fault: Fault) -> Explanation:
     """The path from the allocation, through the free, to the use; or to where the last pointer is lost."""
     site, free, op = fault.allocation, fault.free, fault.op
     origin = "is allocated" if site.defining_op else "is passed in"
+    if fault.storage:
+        origin = "is a global" if fault.storage == "global" else "is on the stack"
     steps = [Step(f"{site} {origin}", site.home)]
     start = site.home if site.defining_op else site.block.ops[0]
     if fault.is_leak:
@@ -227,12 +256,17 @@ def explain_fault(facts: Facts, fault: Fault) -> Explanation:
         if free:
             steps.append(Step("another path frees, returns or stores it", free))
         headline = f"{site} leaks" if fault.is_certain else f"{site} may leak"
+    elif fault.storage:
+        steps += [*_choices(facts, start, op, site, Status(fault.storage)), Step("it is freed", op)]
+        headline = f"{fault.pointer} is freed, and {'is not' if fault.is_certain else 'may not be'} on the heap"
     else:
         assert free
-        steps += [*_choices(facts, start, free, site, None), Step("it is freed", free)]
-        steps += _choices(facts, free, op, site, Freed(free))
+        ending = "its scope ends" if ends_block(free) and not free.successors else "it is freed"
+        steps += [*_choices(facts, start, free, site, None), Step(ending, free)]
+        if not (op is free and ends_block(op)):
+            steps += _choices(facts, free, op, site, Freed(free))
         steps.append(Step("it is used" if fault.pointer is site else f"it is used through {fault.pointer}", op))
-        headline = f"{fault.pointer} {'is' if fault.is_certain else 'may be'} used after it is freed"
+        headline = f"{fault.pointer} {'is' if fault.is_certain else 'may be'} used after {ending}"
     if not fault.is_certain:
         steps.append(Step("the path depends on a condition that the analysis could not follow"))
     return Explanation(headline, tuple(steps))

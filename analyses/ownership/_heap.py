@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
-from analyses._pointers import is_parameter
+from analyses._pointers import is_parameter, is_pointer
 from analyses.alias import root_of
 from analyses.ownership._variables import TrackedArray, is_summarized
 from analyses.ownership._worlds import (
     DOUBTFUL,
+    NOT_ON_HEAP,
     UNTRACKED,
     BufferInstance,
     Freed,
@@ -32,7 +33,7 @@ from dfx.ir import Op, Value
 
 @dataclass(frozen=True, kw_only=True)
 class Fault:
-    """A use after free, or a leak."""
+    """A use after free, a free of memory that is not on the heap, or a leak."""
 
     op: Op
     """The op that uses the memory; for a leak, the one at which the last pointer to it is lost."""
@@ -41,10 +42,12 @@ class Fault:
     allocation: Value
     """Where the memory is allocated, or comes into the function."""
     free: Op | None
-    """The op that freed it; for a leak, one that frees it on another path, if there is any."""
+    """The op that freed it or ended its scope; for a leak, one that frees it on another path, if there is any."""
     is_certain: bool
     """Whether some input reaches it. Otherwise the path to it may be infeasible."""
     is_leak: bool = False
+    storage: str | None = None
+    """For a free of memory that is not on the heap, where that is: "global" or "stack"."""
 
 
 def is_certain(facts: Facts, state: WorldSet, faulty: Sequence[World], total: int, cause: Op) -> bool:
@@ -86,7 +89,14 @@ class UntrackedUse(NamedTuple):
     pointer: Value
 
 
-Finding = Fault | Disposal | UntrackedUse
+class UntrackedCondition(NamedTuple):
+    """`op` branches on an integer that the analysis has lost track of."""
+
+    op: Op
+    value: Value
+
+
+Finding = Fault | Disposal | UntrackedUse | UntrackedCondition
 
 
 class Heap:
@@ -110,6 +120,23 @@ class Heap:
             return state
         return self.set_status(state, op, pointer, Status.USED)
 
+    def free(self, state: WorldSet, op: Op, pointer: Value) -> WorldSet:
+        worlds = state.worlds(state.with_statuses([root_of(self.facts, pointer)]))
+        self.check_free(state, worlds, len(worlds), op, pointer)
+        return self.set_status(state, op, pointer, Freed(op))
+
+    def leave_scope(self, state: WorldSet, scope: Op, end: Op, pointer: Value) -> WorldSet:
+        """The terminator `end` passes `pointer` out of an allocation scope, whose stack buffers end there."""
+        worlds = state.worlds([root := root_of(self.facts, pointer)])
+        ending = [
+            world
+            for world in worlds
+            if world.get(world.get(root)) is Status.STACK and scope.contains(world[root].site.home)
+        ]
+        for world in ending:
+            world[world[root]] = Freed(end)
+        return state.replaced([root], worlds) if ending else state
+
     def set_status(self, state: WorldSet, op: Op, pointer: Value, status: Any) -> WorldSet:
         root = root_of(self.facts, pointer)
         worlds = state.worlds(variables := state.with_statuses([root]))
@@ -119,7 +146,7 @@ class Heap:
     def mark(self, world: World, instance: Any, status: Any, op: Op) -> bool:
         """Move an instance on to `status`, unless it is past that. Tells whether it changed."""
         had = world.get(instance) if isinstance(instance, BufferInstance) else UNTRACKED
-        if had is UNTRACKED or isinstance(had, Freed) or had == status:
+        if had is UNTRACKED or isinstance(had, Freed) or had == status or had in NOT_ON_HEAP:
             return False
         if status is Status.USED and (had is not Status.BORROWED or is_counted(instance)):
             return False
@@ -143,13 +170,35 @@ class Heap:
             certain = is_certain(self.facts, state, cases, len(cases) if always else total, free)
             self.log.append(Fault(op=op, pointer=pointer, allocation=site, free=free, is_certain=certain))
 
+    def check_free(self, state: WorldSet, worlds: Sequence[World], total: int, op: Op, pointer: Value) -> None:
+        """Log where `op` frees what is not on the heap in `worlds`, which are some of `total`."""
+        root = root_of(self.facts, pointer)
+        faulty: dict[tuple[Status, Value], list[World]] = {}
+        for world in worlds:
+            if (status := world.get(world.get(root))) in NOT_ON_HEAP:
+                faulty.setdefault((status, world[root].site), []).append(world)
+        always = sum(map(len, faulty.values())) == total
+        for (status, site), cases in faulty.items():
+            certain = is_certain(self.facts, state, cases, len(cases) if always else total, site.home)
+            self.log.append(
+                Fault(op=op, pointer=pointer, allocation=site, free=op, is_certain=certain, storage=status.value)
+            )
+
     def forget(self, state: WorldSet, dead: Iterable[Hashable], op: Op) -> WorldSet:
         """Drop variables, and the instances that nothing refers to any more."""
         names = [each for name in dead for each in (name.cells if isinstance(name, TrackedArray) else [name])]
         for factor in state.factors_of(names):
             gone = factor.variables.intersection(names)
-            state = self.rewritten(state, gone, partial(_without, gone), op)
+            state = self.rewritten(state, gone, partial(self._without, gone, op), op)
         return state
+
+    def _without(self, names: frozenset[Hashable], op: Op, world: World) -> list[World]:
+        """A pointer that is untracked as it dies may have been the last one to its allocation."""
+        for name in names:
+            held = world.get(name)
+            if UNTRACKED in (held, world.get(held)) and isinstance(name, Value) and is_pointer(name):
+                self.log.append(UntrackedUse(op, name))
+        return [{name: value for name, value in world.items() if name not in names}]
 
     def rewritten(
         self, state: WorldSet, variables: Iterable[Hashable], change: Callable[[World], Iterable[World]], op: Op
@@ -171,7 +220,3 @@ class Heap:
             certain = is_certain(self.facts, state, cases, len(worlds), site.home)
             self.log.append(Fault(op=op, pointer=site, allocation=site, free=None, is_certain=certain, is_leak=True))
         return state.replaced(variables, list(map(renumbered, worlds)))
-
-
-def _without(names: frozenset[Hashable], world: World) -> list[World]:
-    return [{name: value for name, value in world.items() if name not in names}]

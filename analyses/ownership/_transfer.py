@@ -10,7 +10,7 @@ from analyses._pointers import stated_accesses
 from analyses.alias import is_pointer, root_of
 from analyses.escape import Escape
 from analyses.ownership._calls import CallEffect
-from analyses.ownership._heap import Disposal, Finding, Heap
+from analyses.ownership._heap import Disposal, Finding, Heap, UntrackedCondition, UntrackedUse
 from analyses.ownership._integers import Cases, FreeInputs, Integers
 from analyses.ownership._variables import (
     DEALLOCATION,
@@ -111,11 +111,19 @@ class TransferFunctions:
             state = state.past_doubtful_edge(edge) if is_doubtful and not self._leaves_loop(edge) else state
         if state is UNREACHABLE:
             return state
+        if edge.kind is EdgeKind.REGION and edge.op.contains(last[0]):
+            state = self._leave_region(state, edge, last[0])
         defined = [value for value in edge.defines if value in after]
         if defined and not (edge.kind is EdgeKind.OVER_CALL and followed_callee(self._facts, edge.op)):
             state = self._pass(state, edge, defined, counter)
         at = source.ops[-1] if source.ops else edge.op
         return self._heap.forget(state, _dying(before, after, edge.defines), at)
+
+    def _leave_region(self, state: WorldSet, edge: Edge, end: Op) -> WorldSet:
+        for flow in edge.flows if self._explorer.row(edge.op).is_allocation_scope else ():
+            if isinstance(flow.source, Value) and is_pointer(flow.source):
+                state = self._heap.leave_scope(state, edge.op, end, flow.source)
+        return state
 
     def _condition(self, edge: Edge, counter: Counter | None, needed: PersistentSet[Hashable]) -> Expression | None:
         """A counted loop goes round only if it has a second trip, and ends after its first only if it has none."""
@@ -164,6 +172,7 @@ class TransferFunctions:
         """The state in which `condition` holds, and whether all of it is doubtful."""
         variables = variables_in(self._facts, condition)
         old = state.worlds(variables)
+        self.log += (UntrackedCondition(op, each) for each in variables if old[0].get(each) is UNTRACKED)
         new = self._integers.satisfying(old, variables, condition, op, doubts=doubts)
         is_doubtful = bool(new) and all(DOUBTFUL in world for world in new)
         return state if new == old else state.replaced(variables, new), is_doubtful
@@ -211,7 +220,8 @@ class TransferFunctions:
 
     def _unknown(self, state: WorldSet, value: Value) -> WorldSet:
         if is_pointer(value):
-            return self._heap.allocate(state, value, Status.BORROWED)
+            is_address = value.defining_op and self._explorer.role(value.home) is Role.REFERENCE
+            return self._heap.allocate(state, value, Status.GLOBAL if is_address else Status.BORROWED)
         return state.changed([value], lambda world: [{**world, value: self._integers.unknown(value)}])
 
     def _access(self, state: WorldSet, op: Op, row: Row) -> WorldSet:
@@ -226,7 +236,7 @@ class TransferFunctions:
             if kinds or (effects is None and not is_passed):
                 state = self._heap.use(state, op, pointer)
             if AccessKind.FREE in kinds and not (row.describes_callee and len(accesses) > 1):
-                state = self._heap.set_status(state, op, pointer, Freed(op))
+                state = self._heap.free(state, op, pointer)
             elif AccessKind.FREE in kinds or (not is_passed and self._keeps(op, row, index)):
                 state = self._heap.set_status(state, op, pointer, Status.KEPT)
         return state
@@ -280,7 +290,7 @@ class TransferFunctions:
         if AccessKind.ALLOCATE in kinds:
             # A `noalias` result of a declaration does not say who has to free it.
             return Status.OWNED if row.role is not Role.CALL or row.size_operands or len(kinds) > 1 else Status.KEPT
-        return Status.BORROWED if AccessKind.ALLOCATE_AUTOMATIC in kinds else None
+        return Status.STACK if AccessKind.ALLOCATE_AUTOMATIC in kinds else None
 
     def _choose(self, state: WorldSet, result: Value) -> WorldSet:
         """Define the result of an op that gives one of its operands, and does not say which."""
@@ -322,6 +332,7 @@ class TransferFunctions:
     def _return(self, state: WorldSet, op: Op) -> WorldSet:
         for index, value in enumerate(op.operands):
             if is_pointer(value):
+                state = self._heap.leave_scope(state, op.function or op, op, value)
                 self._heap.use(state, op, value)  # only to log a fault: handing back a parameter does not use it
                 root = root_of(self._facts, value)
                 returned = (world.get(root) for world in state.worlds([root]))
@@ -347,6 +358,7 @@ class TransferFunctions:
                 read(world, each): each for each, flag in zip(buffers, conditions, strict=True) if read(world, flag)
             }
             if UNTRACKED in (*kept, *(read(world, flag) for flag in conditions)):
+                self.log += (UntrackedUse(op, each) for each in owned.values())
                 world.update({each: UNTRACKED for each in (*owned, *op.results) if each is not UNTRACKED})
                 continue
             world.update((result, -(each in owned)) for result, each in zip(op.results, kept, strict=True))
@@ -355,6 +367,7 @@ class TransferFunctions:
                     freeing[buffer].append(world)
         for buffer, cases in freeing.items():
             self._heap.check(state, cases, len(worlds), op, buffer)
+            self._heap.check_free(state, cases, len(worlds), op, buffer)
         for buffer, world in ((buffer, world) for buffer, cases in freeing.items() for world in cases):
             self._heap.mark(world, read(world, buffer), Freed(op), op)
         return state.replaced(variables, worlds)

@@ -55,10 +55,18 @@ class Status(enum.StrEnum):
     BORROWED = "borrowed"
     USED = "borrowed and used"
     KEPT = "kept out of sight"
+    STACK = "stack"
+    """Nobody may free it. It ends with its allocation scope."""
+    GLOBAL = "global"
+    """Nobody may free it, and it never ends."""
+
+
+NOT_ON_HEAP = (Status.STACK, Status.GLOBAL)
 
 
 class Freed(NamedTuple):
     op: Op
+    """The free, or for a stack buffer the terminator that ended its scope."""
 
 
 class IntSpan(NamedTuple):

@@ -44,12 +44,35 @@ def _why_stale_use(facts: Facts, op: Op, pointer: Value, free: Op, certainty: st
 
 @relation(op="Op", pointer="Value", free="Op", certainty=_CERTAINTY, why=_why_stale_use)
 def stale_use(facts: Facts) -> _Rows:
-    """An op that reads, writes, frees or returns memory after free has freed it. It is certain if some input reaches
-    it, and possible if the path to it may be infeasible.
+    """An op that reads, writes, frees or returns memory after free has freed it, or has ended its scope. It is certain
+    if some input reaches it, and possible if the path to it may be infeasible.
     """
     from analyses.ownership import uses_after_free
 
     return ((each.op, each.pointer, each.free, _CERTAINTY[not each.is_certain]) for each in uses_after_free(facts))
+
+
+def _why_invalid_free(facts: Facts, op: Op, pointer: Value, storage: str, certainty: str) -> Explanation:
+    from analyses.ownership import explain_fault, invalid_frees
+
+    faults = (each for each in invalid_frees(facts) if (each.op, each.pointer, each.storage) == (op, pointer, storage))
+    return explain_fault(facts, next(faults))
+
+
+@relation(op="Op", pointer="Value", storage=("global", "stack"), certainty=_CERTAINTY, why=_why_invalid_free)
+def invalid_free(facts: Facts) -> _Rows:
+    """An op that frees memory which is not on the heap."""
+    from analyses.ownership import invalid_frees
+
+    return ((each.op, each.pointer, each.storage, _CERTAINTY[not each.is_certain]) for each in invalid_frees(facts))
+
+
+@relation(op="Op", value="Value", reason="symbol")
+def ownership_limit(facts: Facts) -> _Rows:
+    """Where the ownership analysis has lost track of a value, so that a fault which involves it is never certain."""
+    from analyses.ownership import limits_reached
+
+    return ((op, value, f"ownership lost track of it, as {reason}") for op, value, reason in limits_reached(facts))
 
 
 def _why_leak(facts: Facts, value: Value, *_: str) -> Explanation:

@@ -2,13 +2,15 @@
 
 import random
 import subprocess
+import warnings
 from collections import Counter
 
 import pytest
 
 import dfx
-from analyses.ownership import explain_fault, leaks, pointees, uses_after_free
+from analyses.ownership import explain_fault, invalid_frees, leaks, limits_reached, pointees, uses_after_free
 from analyses.relations import query
+from dfx.cli import main
 from tests.oracles.ownership_programs import OwnershipProgram, observed_faults
 
 M = "memref<f32>"
@@ -19,6 +21,7 @@ def judge(text):
     program = dfx.parse(text)
     facts = dfx.solve(program)
     uses, lost = uses_after_free(facts), leaks(facts)
+    assert not limits_reached(facts), text
     is_used, is_lost = observed_faults(program)
     assert any(fault.is_certain for fault in uses) == is_used, text
     assert any(fault.is_certain for fault in lost) == is_lost or (is_used and not is_lost), text
@@ -158,12 +161,117 @@ def test_loops_in_a_row_do_not_multiply_the_cases():
     assert [fault.is_certain for fault in leaks(replaced_again_and_again(12, loop))] == [True]
 
 
-def test_losing_track_is_a_warning():
+def test_losing_track_is_a_warning_and_leaves_both_checks_undecided():
     def branch(i):
         return f"""scf.if %p{i} -> ({M}, i1) {{
           %new = memref.alloc() : {M}
           scf.yield %new, %true : {M}, i1
         }} else {{ scf.yield %b{i}, %false : {M}, i1 }}"""
 
+    facts = replaced_again_and_again(10, branch)
     with pytest.warns(UserWarning, match="lost track"):
-        assert leaks(replaced_again_and_again(10, branch))
+        assert leaks(facts)
+    for rules in ("use-after-free", "leaked-allocations"):
+        assert "too many states" in next(iter(query(facts, rules)["undecided"]))[2]
+
+
+def rotating(count):
+    """A correct loop that keeps `count` buffers of one allocation alive."""
+    names, types = [f"%b{i}" for i in range(count)], ", ".join([M] * count)
+    return f"""func.func @f(%n: index) {{
+      %c1 = arith.constant 1 : index
+      {" ".join(f"%s{i} = memref.alloc() : {M}" for i in range(count))}
+      %r:{count} = scf.for %i = %c1 to %n step %c1
+          iter_args({", ".join(f"%b{i} = %s{i}" for i in range(count))}) -> ({types}) {{
+        %new = memref.alloc() : {M}
+        memref.dealloc %b0 : {M}
+        scf.yield {", ".join([*names[1:], "%new"])} : {types}
+      }}
+      {" ".join(f"memref.dealloc %r#{i} : {M}" for i in range(count))}
+      return
+    }}"""
+
+
+@pytest.mark.parametrize(
+    ("rules", "gate"), [("use-after-free", "use_after_free"), ("leaked-allocations", "leaked_allocation")]
+)
+@pytest.mark.parametrize(
+    ("count", "flags", "reason"), [(2, [], ""), (5, [], "too many states"), (2, ["--budget=3"], "the budget ran out")]
+)
+def test_a_gate_fails_at_a_limit_and_says_why(tmp_path, capsys, rules, gate, count, flags, reason):
+    (path := tmp_path / "f.mlir").write_text(rotating(count))
+    with warnings.catch_warnings(action="ignore"):
+        assert main(["query", str(path), rules, *flags]) == 0
+        assert main(["query", str(path), rules, "--fail-on", gate, *flags]) == bool(reason)
+    printed = capsys.readouterr()
+    assert not printed.out
+    assert reason in printed.err if reason else not printed.err
+
+
+HELPERS = f"""memref.global "private" @cell : {M} = uninitialized
+func.func private @release(%m: {M}, %owned: i1) {{ scf.if %owned {{ memref.dealloc %m : {M} }} return }}
+func.func private @same(%m: {M}) -> {M} {{ return %m : {M} }}
+func.func private @keep({M})"""
+SOURCES = {"global": f"memref.get_global @cell : {M}", "stack": f"memref.alloca() : {M}"}
+CHOICE = f"%h = memref.alloc() : {M}\n%s = arith.select %p, %h, %a : {M}"
+FREES = {
+    "directly": (f"memref.dealloc %a : {M}", [True]),
+    "after it is kept": (f"func.call @keep(%a) : ({M}) -> ()\nmemref.dealloc %a : {M}", [True]),
+    "as a result": (f"%b = func.call @same(%a) : ({M}) -> {M}\nmemref.dealloc %b : {M}", [True]),
+    "by a callee": (f"func.call @release(%a, %p) : ({M}, i1) -> ()", [True]),
+    "by a callee that is told not to": (f"func.call @release(%a, %false) : ({M}, i1) -> ()", []),
+    "if it is chosen": (f"{CHOICE}\nmemref.dealloc %s : {M}", [True]),
+    "unless it is chosen": (f"{CHOICE}\nscf.if %p {{ memref.dealloc %s : {M} }}", []),
+    "under a condition": (f"bufferization.dealloc (%a : {M}) if (%p)", [True]),
+    "under a false condition": (f"bufferization.dealloc (%a : {M}) if (%false)", []),
+    "if two loads differ": (f"%d = arith.xori %x, %y : i1\nscf.if %d {{ memref.dealloc %a : {M} }}", [False]),
+}
+
+
+@pytest.mark.parametrize("storage", SOURCES)
+@pytest.mark.parametrize("name", FREES)
+def test_a_free_of_what_is_not_on_the_heap(storage, name):
+    body, certainties = FREES[name]
+    text = f"""{HELPERS}
+    func.func @f(%p: i1, %flags: memref<i1>) {{
+      %false = arith.constant false
+      %x = memref.load %flags[] : memref<i1>
+      %y = memref.load %flags[] : memref<i1>
+      %a = {SOURCES[storage]}
+      {body}
+      return
+    }}"""
+    facts = dfx.solve(dfx.parse(text))
+    found = invalid_frees(facts)
+    assert [(each.storage, each.is_certain) for each in found] == [(storage, each) for each in certainties]
+    assert len(list(query(facts, "use-after-free"))) == sum(certainties)
+    assert all(storage in str(explain_fault(facts, each)) for each in found)
+
+
+LOOP = "scf.for %i = %c1 to %n step %c1 iter_args(%old = %outer)"
+
+
+@pytest.mark.parametrize(
+    ("opening", "closing", "is_stale"),
+    [
+        ("memref.alloca_scope", "memref.alloca_scope.return %inner", True),
+        ("memref.alloca_scope", "memref.alloca_scope.return %outer", False),
+        (LOOP, "scf.yield %inner", True),
+        (LOOP, "scf.yield %old", False),
+        ("scf.execute_region", "scf.yield %inner", False),
+    ],
+)
+def test_a_stack_buffer_ends_with_its_scope(opening, closing, is_stale):
+    program = dfx.parse(f"""func.func @f(%n: index) {{
+      %c1 = arith.constant 1 : index
+      %outer = memref.alloca() : {M}
+      %r = {opening} -> {M} {{
+        %inner = memref.alloca() : {M}
+        {closing} : {M}
+      }}
+      %v = memref.load %r[] : {M}
+      return
+    }}""")
+    facts = dfx.solve(program)
+    found = [(each.op.name, each.is_certain, explain_fault(facts, each).headline) for each in uses_after_free(facts)]
+    assert found == ([("memref.load", True, "%r is used after its scope ends")] if is_stale else [])
