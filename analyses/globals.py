@@ -106,7 +106,7 @@ class _Nest:
 
 
 def _is_unseen(explorer: Explorer, call: Op) -> bool:
-    """A call in IREE's stream dialect only enqueues work on the device."""
+    """A call in IREE's flow or stream dialect only enqueues work on the device."""
     callee = explorer.callee(call)
     is_visible = callee is not None and (callee.has_body or callee.attribute("nosideeffects"))
-    return call.function is not None and call.dialect != "stream" and not is_visible
+    return call.function is not None and call.dialect not in ("flow", "stream") and not is_visible

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import re
+import sys
 from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import TYPE_CHECKING
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 PLACED_OP = r"\w+\.[\w.$]+[:/][\d:]+"
 """An op as queries print it, such as `scf.for:12`."""
+_MOST_NAMED = 20
 
 
 def add_input_arguments(
@@ -47,7 +49,19 @@ def load_facts(args: argparse.Namespace, registry: Registry) -> Facts:
     from dfx.ir import load
 
     with progress(f"reading {args.file}") if args.file != "-" else nullcontext():  # someone may be typing
-        return facts_for(load(args.file, allow_unregistered=allows_unregistered(args, registry)), args, registry)
+        facts = facts_for(load(args.file, allow_unregistered=allows_unregistered(args, registry)), args, registry)
+    _warn_of_missing_rows(facts)
+    return facts
+
+
+def _warn_of_missing_rows(facts: Facts) -> None:
+    from dfx.cli._table import printable
+
+    if names := facts.explorer.names_without_rows:
+        rest = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+        problem = f"no row describes {printable(', '.join(names[:_MOST_NAMED]))}{rest}"
+        advice = "such an op may do anything, so answers near it are pessimistic. A --plugin can add rows"
+        print(f"dfx: warning: {problem}; {advice}", file=sys.stderr)
 
 
 def allows_unregistered(args: argparse.Namespace, registry: Registry) -> bool:

@@ -112,7 +112,7 @@ def valid_sizes(sizes: Iterable[Value]) -> list[Effect]:
     return [Unless(Apply("ule", size, _LARGEST_SAFE_SIZE)) for size in sizes]
 
 
-def division(*, signed: bool) -> Effects:
+def division(*, signed: bool) -> Callable[[Op], Iterable[Effect]]:
     """Dividing by zero is undefined, and so is dividing the least signed integer by -1."""
 
     def effects(op: Op) -> Iterable[Effect]:

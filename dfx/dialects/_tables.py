@@ -11,9 +11,9 @@ from dfx.dialects._row import ANY_EFFECT, UNKNOWN, Dialect, Row
 from dfx.ir import Op
 
 BUILT_IN = (
-    *("affine", "arith", "bufferization", "builtin", "cf", "chlo", "complex", "enzyme", "enzymexla", "func", "gpu"),
-    *("hal", "index", "linalg", "llvm", "math", "memref", "scf", "stablehlo", "stream", "tensor", "ub"),
-    *("util", "vector"),
+    *("affine", "arith", "bufferization", "builtin", "cf", "check", "chlo", "complex", "enzyme", "enzymexla", "flow"),
+    *("func", "gpu", "hal", "index", "iree_encoding", "iree_linalg_ext", "iree_tensor_ext", "linalg", "llvm", "math"),
+    *("memref", "scf", "stablehlo", "stream", "tensor", "tosa", "ub", "util", "vector"),
 )
 
 
@@ -44,6 +44,11 @@ class Tables:
             if op.name in table.ops:
                 return table.ops[op.name]
         return _unlisted(op, [table for table in tables if table.name == op.dialect])
+
+    def describes(self, op: Op) -> bool:
+        """Whether a table lists `op`, or a user's table has a rule for all the ops of its dialect."""
+        has_rule = any(table.others_are_plain for table in self._own if table.name == op.dialect) and not op.regions
+        return has_rule or any(op.name in table.ops for table in (built_in(op.dialect), *self._own))
 
 
 def _unlisted(op: Op, tables: list[Dialect]) -> Row:

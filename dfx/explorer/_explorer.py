@@ -59,6 +59,12 @@ class Explorer:
         shallow = {op.name for op in self._rows.shallow} if test(UNKNOWN) else set()
         return shallow | {name for name, row in self._rows.by_name.items() if test(row)}
 
+    @property
+    def names_without_rows(self) -> list[str]:
+        """The names of the visited ops that no table describes, in alphabetical order."""
+        firsts = (op for name in self._rows.by_name for op in self.ops(name)[:1])
+        return sorted(op.name for op in firsts if not self._rows.tables.describes(op))
+
     def row(self, op: Op) -> Row:
         """What `op` does."""
         row = self._common_rows.get(op.name)

@@ -28,6 +28,7 @@ class Rows:
         self.program = program
         self.snapshot, tables = program.module._snapshot, Tables(dialects)
         self.by_name = {name: tables.row(ops[0]) for name, ops in self.snapshot.by_name.items()}
+        self.tables = tables
         self.snapshot.add_function_names(self.names_with(Role.FUNCTION))
         self._specialized: dict[Op, Row] = {}
         self.hidden: set[Op] = set()

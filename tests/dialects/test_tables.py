@@ -12,9 +12,8 @@ import dfx
 from dfx.dialects import AccessKind, MemoryEffect
 from dfx.dialects._tables import BUILT_IN, built_in
 
-NOT_IN_THE_WHEEL = ("enzyme", "enzymexla", "index")
-IN_PART = ("hal",)  # its other ops count as unknown
-CLAIMED = [dialect for dialect in BUILT_IN if dialect not in (*NOT_IN_THE_WHEEL, *IN_PART)]
+NOT_IN_THE_WHEEL = ("enzyme", "enzymexla")
+CLAIMED = [dialect for dialect in BUILT_IN if dialect not in NOT_IN_THE_WHEEL]
 ROOT = Path(__file__).parents[2]
 
 
@@ -52,6 +51,7 @@ def implements(interface, op):
 
 # MLIR declares no effects for these. Their definitions say that they have none, or that they only hold or name things.
 HARMLESS_ALTHOUGH_UNDECLARED = """
+    flow.call flow.executable flow.func flow.tensor.dynamic_constant hal.executable hal.return tosa.variable
     affine.prefetch builtin.module func.call func.func gpu.binary gpu.func gpu.module llvm.call llvm.comdat_selector
     llvm.func llvm.intr.dbg.declare llvm.intr.dbg.label llvm.intr.dbg.value llvm.intr.eh.typeid.for
     llvm.intr.matrix.multiply llvm.intr.matrix.transpose llvm.intr.prefetch llvm.intr.vscale llvm.linker_options
@@ -101,7 +101,7 @@ def test_rows_cover_the_accesses_that_mlir_declares_on_real_ops():
 
 def test_no_op_is_named_outside_the_tables_that_own_it():
     tables = "usage/|footprint/|storage/|_commands/|_miscompiles/|alignment|target|"
-    tables += "alias/_sources|constants|ownership/_variables"
+    tables += "alias/_sources|constants|ownership/_variables|globals|kernels|miscompiles"
     allowed = re.compile(rf"dfx/(dialects|ir|pipeline|toolchain)/|analyses/({tables})|rewrites/")
     known = {name for dialect in BUILT_IN for name in built_in(dialect).ops}
     for package in ("dfx", "analyses"):

@@ -56,6 +56,8 @@ def _while_edges(op: Op) -> list[RegionEdge]:
     return [RegionEdge(None, 0), RegionEdge(0, 1), RegionEdge(0, None), RegionEdge(1, 0)]
 
 
+WHILE = Row(flows=_while_flows, runs=Runs.LOOP, region_edges=_while_edges, effects=())
+"""A loop whose first region gives only the condition, and whose second gives the next carried values."""
 _IF_DYNAMIC = undefined_if(has_dynamic_shape)
 
 TABLE = table(
@@ -66,7 +68,7 @@ TABLE = table(
     ("constant", Row(constant="value", effects=())),
     ("return after_all create_token partition_id replica_id", PURE),
     ("map reduce reduce_window scatter select_and_scatter sort", Row(runs=Runs.PARALLEL, effects=_IF_DYNAMIC)),
-    ("while", Row(flows=_while_flows, runs=Runs.LOOP, region_edges=_while_edges, effects=())),
+    ("while", WHILE),
     (
         "if case",
         Row(
