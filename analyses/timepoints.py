@@ -1,34 +1,39 @@
-"""Which work may still be under way on the device, and which ops may overwrite storage that it uses.
+"""Which timepoints are reached already, which cover which, and which work may still be under way on the device.
 
+    facts[Reached, timepoint]
+    earlier in facts[Covered, timepoint]
     for race in races(facts):
         print(race.op, "does not wait for", *race.missing)
 
-IREE's timepoints follow values: a region waits for what it reads, but not for those that read what it overwrites. This
+IREE's timepoints follow values: a region waits for what it reads, but not for those that read what it overwrites. A
 forward analysis keeps, for each piece of storage, the timepoints of the work that uses it. Storage goes by its
 `Origins`. A call hands storage back to its caller when it returns, or if it is asynchronous when it signals its fence.
 """
 
 from __future__ import annotations
 
+import operator
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import reduce
+from typing import Any, ClassVar, NamedTuple
 
 import dfx
 from analyses.storage import Arguments, Handles, Origins, is_state
 from dfx import Facts, ValueElement
-from dfx.dialects import Node, Role, Slot, stream
+from dfx.dialects import FlowKind, Node, Role, Slot, stream
 from dfx.dialects.stream import timepoints_in
 from dfx.explorer import Edge
 from dfx.graphs import reachable
 from dfx.ir import Block, Op, Program, Value
-from dfx.solver import Map, PersistentMap, PersistentSet, PotentialValues, SetOf
+from dfx.solver import Boolean, Map, PersistentMap, PersistentSet, PotentialValues, SetOf
 from dfx.toolchain import require_stream_phase
 
-__all__ = ["STATE_IN_USE", "Covered", "PendingWork", "Race", "caller_signals", "pending_before", "races"]
+__all__ = ["STATE_IN_USE", "Covered", "PendingWork", "Race", "Reached", "caller_signals", "pending_before", "races"]
 
 STATE_IN_USE = "dfx.state_in_use"
 """The global that says when the last asynchronous call is done with the state. It also stands for that as storage."""
+_WITHOUT_WORK = (stream.TimepointBarrier.name, stream.TestTimeline.name)
 _Storage = frozenset[object]
 _State = PersistentMap[Any, Any]
 Work = Value | Block | Op
@@ -36,8 +41,38 @@ Work = Value | Block | Op
 asynchronous call by its function."""
 
 
+class Reached(ValueElement[bool]):
+    """Whether a timepoint is always reached as soon as it is defined. All calls of a function share one answer."""
+
+    lattice = Boolean(best=True)
+
+    @classmethod
+    def applies_to(cls, value: Value) -> bool:
+        return value.type.text == stream.TIMEPOINT
+
+    def initialize(self) -> None:
+        node, op = self.value, self.defining_op
+        flows = self.explorer.flows_to(node)
+        if entries := self.explorer.entries_at(node):
+            self.indicate_pessimistic_fixpoint(f"comes from {entries[0].kind.value}", entries[0].op)
+        elif join := stream.Join.match(op):
+            for each in join.timepoints:
+                self.inherit(Reached, each, because="waits for another", at=op)
+        elif isinstance(node, Value) and not flows and not stream.Immediate.match(op):
+            self.indicate_pessimistic_fixpoint("is signalled later" if op else "has no source in sight", node.home)
+        for flow in flows:  # a global starts as immediate, as no other timepoint can be written as an attribute
+            if flow.source.type is node.type:
+                self.inherit(Reached, flow.source, because="may be another", at=flow.op)
+            else:
+                self.indicate_pessimistic_fixpoint("is cast from another type", flow.op)
+
+
 class Covered(ValueElement[PersistentSet[Value]]):
-    """The timepoints that are sure to be reached once this one is. It is one of them."""
+    """The timepoints that are sure to be reached once this one is. It is one of them.
+
+    Each is of the same call, and stands for the last time that it was defined. A timepoint that is passed on covers what
+    all of its sources do. This is the least solution, so one that a loop carries covers no more than its first trip shows.
+    """
 
     lattice = SetOf(Value)
 
@@ -47,10 +82,52 @@ class Covered(ValueElement[PersistentSet[Value]]):
 
     def initialize(self) -> None:
         timepoint, op = self.value, self.defining_op
-        self.join(self.lattice.best | [timepoint], "is the timepoint itself")
-        if op and (op.name == stream.Join.name or op in self.shared(_Device).uses):
-            for awaited in timepoints_in(op.operands):
+        if isinstance(timepoint, Value):
+            self.join(self.lattice.best | [timepoint], "is the timepoint itself")
+        if op and op.dialect == "stream" and not self.explorer.role(op):
+            for awaited in (*_awaited_by(op), *_before_signals(op)):
                 self.inherit(Covered, awaited, because="waits for it", at=op)
+
+    def update(self) -> None:
+        flows = self.explorer.flows_to(self.value)
+        if not flows or self.explorer.entries_at(self.value) or flows[0].kind in (FlowKind.CALL, FlowKind.LOAD):
+            return
+        common = reduce(operator.and_, [self.ask(Covered, flow.source) for flow in flows])
+        if flows[0].kind is not FlowKind.RESULT:
+            self.join(common, "is passed on from timepoints that all cover it", flows[0].op)
+            return
+        call, result = flows[0].op, flows[0].source
+        assert isinstance(result, Slot)
+        for parameter, argument in zip(self.explorer.parameters(result.op), call.operands, strict=False):
+            if self.applies_to(argument) and parameter in common:
+                self.join(self.ask(Covered, argument), "is a result that covers an argument", call)
+
+
+def _awaited_by(op: Op) -> list[Value]:
+    """The timepoints that `op` takes, and those with which its resources have just been awaited."""
+    awaits = (stream.Await.match(each.defining_op) for each in op.operands)
+    return [*timepoints_in(op.operands), *(each.awaited for each in awaits if each)]
+
+
+def _before_signals(op: Op) -> list[Value]:
+    """For an import of fences, the timepoints that the only op to signal one of them waits for."""
+    found = []
+    for fence in imported.fences if (imported := stream.TimepointImport.match(op)) else ():
+        others = [user for user, _ in fence.uses if user.name != op.name]
+        if len(others) != 1 or others[0].block is not op.block or others[0].index > op.index:
+            continue
+        if fence.block is not op.block and not _is_in_entry_block(op):  # an earlier trip may have signalled it
+            continue
+        if chain := stream.ChainExternal.match(others[0]):
+            found.append(chain.awaited)
+        elif (call := stream.TestTimelineAware.match(others[0])) and fence is call.signal_fence:
+            exports = (stream.TimepointExport.match(each.defining_op) for each in call.wait_fences)
+            found += [each.awaited for each in exports if each]
+    return found
+
+
+def _is_in_entry_block(op: Op) -> bool:
+    return op.block is not None and op.block.index == 0 and op.parent is op.function
 
 
 class PendingWork(dfx.Forward[_State]):
@@ -58,6 +135,8 @@ class PendingWork(dfx.Forward[_State]):
 
     name = "pending"
     lattice = Map(object, PotentialValues(1 << 62))
+    _removed: ClassVar[Collection[Op]] = ()
+    """The waits of the host that are taken not to be there."""
 
     @classmethod
     def precondition(cls, program: Program) -> None:
@@ -83,7 +162,7 @@ class PendingWork(dfx.Forward[_State]):
             }
         if used := device.used_by.get(self.explorer.callee(op)):
             return before | {each: before[each].union(timepoints_in(op.results)) for each in used}
-        if done := [self.final(Covered, each) for each in _awaited_by_host(op)]:
+        if op not in self._removed and (done := [self.final(Covered, each) for each in _awaited_by_host(op)]):
             return before | {each: _uncovered(pending, done) for each, pending in before.items()}
         return before
 
@@ -122,12 +201,16 @@ class Race(NamedTuple):
     """The work that it does not wait for."""
 
 
-def races(facts: Facts) -> Iterator[Race]:
-    """In text order. For an asynchronous function the op is its return, which its signal must not come before."""
+def races(facts: Facts, *, without: Collection[Op] = ()) -> Iterator[Race]:
+    """In text order. For an asynchronous function the op is its return, which its signal must not come before.
+
+    `without` lists awaits. The races are then those that there would be if only the users of their results waited.
+    """
+    kind = type("PendingWork", (PendingWork,), {"_removed": without}) if without else PendingWork
     explorer, device, signals = facts.explorer, facts.shared(_Device), facts.shared(caller_signals)
     late_signals = set(signals.values())
     for op in explorer.ops():
-        function, awaited = op.function, timepoints_in((signals.get(op) or op).operands)
+        function, awaited = op.function, _awaited_by(signals.get(op) or op)
         if function is None or function not in device.used_by:
             continue
         if op in device.uses:
@@ -138,7 +221,7 @@ def races(facts: Facts) -> Iterator[Race]:
             action, storage = "hands back storage", device.changed_later(function)
         else:
             continue
-        pending = pending_before(facts, op, storage)
+        pending = _work_on(facts[kind, op], storage)
         if device.only_writes_new_storage(op):  # work from an earlier run of the block used an earlier allocation
             pending = [
                 work for work in pending if isinstance(work, Value) and work.defining_op and work.block is op.block
@@ -150,9 +233,11 @@ def races(facts: Facts) -> Iterator[Race]:
 def pending_before(facts: Facts, op: Op, storage: Iterable[object] | None = None) -> list[Work]:
     """The work that may be under way just before `op`, in text order: all of it, or that which uses `storage`."""
     state = facts[PendingWork, op]
-    return sorted(
-        {work for each in (state if storage is None else storage) for work in state[each]}, key=_in_text_order
-    )
+    return _work_on(state, state if storage is None else storage)
+
+
+def _work_on(state: _State, storage: Iterable[object]) -> list[Work]:
+    return sorted({work for each in storage for work in state[each]}, key=_in_text_order)
 
 
 def _in_text_order(work: Work) -> tuple[int, int]:
@@ -187,7 +272,7 @@ class _Device:
         self.uses: dict[Op, _Storage] = {}
         self.writes: dict[Op, _Storage] = {}
         for op in (op for op in explorer.ops() if timepoints_in(op.results)):
-            is_work = not (explorer.callee(op) or op.name == stream.TimepointBarrier.name or op.dialect == "scf")
+            is_work = not (explorer.callee(op) or op.name in _WITHOUT_WORK or op.dialect == "scf")
             if used := is_work and self._storage(op.results if op.name == stream.Alloca.name else op.operands):
                 self.uses[op], self.writes[op] = used, self._storage(self._written_by(op))
         self._state = frozenset(

@@ -15,8 +15,10 @@ if TYPE_CHECKING:
     from rewrites._enzyme.hoist_enzyme_regions import hoist_enzyme_regions
     from rewrites._enzyme.hoist_loop_allocations import hoist_loop_allocations
     from rewrites._enzyme.simplify_wrappers import simplify_wrappers
+    from rewrites._stream.annotate_affinities import annotate_affinities
     from rewrites._stream.coalesce_copies import coalesce_copies
     from rewrites._stream.drop_copies import drop_copies
+    from rewrites._stream.elide_timepoints import elide_timepoints
     from rewrites._stream.form_waves import form_waves
     from rewrites._stream.free_buffers import free_buffers
     from rewrites._stream.hoist_reads import hoist_reads
@@ -29,8 +31,10 @@ if TYPE_CHECKING:
     from rewrites._stream.signal_after_results import signal_after_results
 
 __all__ = [
+    "annotate_affinities",
     "coalesce_copies",
     "drop_copies",
+    "elide_timepoints",
     "form_waves",
     "free_buffers",
     "hoist_enzyme_regions",

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 ENTRY_POINT_GROUP = "dfx.plugins"
 BUILT_IN_ANALYSES = {
     "activity": "analyses.activity:Activity",
+    "affinity": "analyses.affinity:Affinity",
     "alias": "analyses.alias:PointsTo",
     "alignment": "analyses.alignment:Alignment",
     "buffer_liveness": "analyses.liveness:LiveBuffers",
@@ -36,9 +37,12 @@ BUILT_IN_ANALYSES = {
     "pending": "analyses.timepoints:PendingWork",
     "ranges": "analyses.ranges:IntegerRange",
     "reachable": "analyses.constants:Reachable",
+    "reached": "analyses.timepoints:Reached",
+    "runs_on": "analyses.affinity:RunsOn",
     "storage": "analyses.storage:Sharing",
     "usage": "analyses.usage:ResourceUsage",
     "usage_favoring_transients": "analyses.usage:ResourceUsageFavoringTransients",
+    "used_on": "analyses.affinity:UsedOn",
 }
 ANNOTATING = ("alias", "escape", "effects")
 """The analyses that the page of `dfx report` shows by default."""

@@ -60,6 +60,8 @@ __all__ = [
     "Slice",
     "Splat",
     "Subview",
+    "TestTimeline",
+    "TestTimelineAware",
     "TimepointBarrier",
     "TimepointExport",
     "TimepointImport",
@@ -446,6 +448,23 @@ class TimepointExport(_StreamOp, name="stream.timepoint.export"):
 class ChainExternal(_StreamOp, name="stream.timepoint.chain_external"):
     awaited: Value
     fences: Sequence[Value]
+
+
+class TestTimeline(_StreamOp, name="stream.test.timeline_op"):
+    """It stands for work in IREE's tests, and touches no storage."""
+
+    resources: Sequence[Value]
+    resource_sizes: Sequence[Value]
+    result_sizes: Sequence[Value]
+    awaited: Sequence[Value]
+
+
+class TestTimelineAware(NamedOp, name="stream.test.timeline_aware"):
+    """It stands for a call that signals a fence once it has waited for others."""
+
+    arguments: Sequence[Value]
+    wait_fences: Sequence[Value]
+    signal_fence: Value
 
 
 class FenceSignal(NamedOp, name="hal.fence.signal"):
