@@ -19,7 +19,7 @@ from analyses.storage import Arguments, Handles, Origins, is_state
 from dfx import Facts, ValueElement
 from dfx.dialects import Node, Role, Slot, stream
 from dfx.dialects.stream import timepoints_in
-from dfx.explorer import Edge
+from dfx.explorer import Edge, EdgeKind
 from dfx.graphs import reachable
 from dfx.ir import Block, Op, Program, Value
 from dfx.solver import Map, PersistentMap, PersistentSet, PotentialValues, SetOf
@@ -88,7 +88,10 @@ class PendingWork(dfx.Forward[_State]):
         return before
 
     def along(self, edge: Edge, state: _State, /) -> _State:
-        """Where paths meet, the work gets the name of a timepoint that is passed along and covers it."""
+        """Where paths meet, the work gets the name of a timepoint that is passed along and covers it.
+
+        If there is none, and the paths are those through the regions of an op, work from before that op keeps its name.
+        """
         if len(edge.target.predecessors) == 1:
             return state
         merge = edge.target.block if edge.target.is_first else edge.op
@@ -96,7 +99,8 @@ class PendingWork(dfx.Forward[_State]):
         passed = [(flow.target, self.final(Covered, flow.source)) for flow in flows]
 
         def renamed(work: Work) -> object:
-            return next((name for name, covered in passed if work in covered), merge)
+            is_earlier = edge.kind is EdgeKind.REGION and not edge.op.contains(_place(work))
+            return next((name for name, covered in passed if work in covered), work if is_earlier else merge)
 
         return state | {each: frozenset(map(renamed, pending)) for each, pending in state.items()}
 
@@ -156,9 +160,14 @@ def pending_before(facts: Facts, op: Op, storage: Iterable[object] | None = None
 
 
 def _in_text_order(work: Work) -> tuple[int, int]:
+    return (work.home.index, work.index) if isinstance(work, Value) else (_place(work).index, -1)
+
+
+def _place(work: Work) -> Op:
+    """The op that gives it, or the first of the block that does."""
     if isinstance(work, Value):
-        return work.home.index, work.index
-    return (work.ops[0] if isinstance(work, Block) else work).index, -1
+        return work.defining_op or work.block.ops[0]
+    return work.ops[0] if isinstance(work, Block) else work
 
 
 def caller_signals(facts: Facts) -> dict[Op, Op]:

@@ -105,10 +105,14 @@ def current():
 
 
 def undocumented():
-    """The lines of the API whose name is in no example and no code span of the manual."""
+    """The lines of the API whose name is in no example and no code span of the manual.
+
+    An enum's member may be shown as it is printed, and a rewrite as its flag.
+    """
     manual = "".join(page.read_text() for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")])
     code = " ".join(re.findall(r"(?s)```.*?```|`[^`]+`", manual))
     shown = {*re.findall(r"\w+", code), *re.findall(r"-[\w-]+", code), "__init__", "_fields", "-h", "--help"}
+    shown |= {word.upper() for word in shown} | {word.strip("-").replace("-", "_") for word in shown}
     return [line for line in current() if re.split(r"[. ]", re.split(r"\(| =", line)[0])[-1] not in shown]
 
 

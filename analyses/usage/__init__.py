@@ -11,7 +11,7 @@ usage pass between groups along copies. It is flow-insensitive, and all calls of
 
 from analyses.usage._bits import Lifetime, Usage, is_resource
 from analyses.usage._elements import ResourceUsage, ResourceUsageFavoringTransients, summarize
-from analyses.usage._groups import Group, Storage
+from analyses.usage._groups import Group, StorageGroups
 from analyses.usage._rules import UsageRule
 from analyses.usage._summary import static_size
 from analyses.usage._why import Hop
@@ -22,7 +22,7 @@ __all__ = [
     "Lifetime",
     "ResourceUsage",
     "ResourceUsageFavoringTransients",
-    "Storage",
+    "StorageGroups",
     "Usage",
     "UsageRule",
     "is_resource",

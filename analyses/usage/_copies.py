@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from analyses.formulas import formula_of
 from analyses.sizes import size_of
 from analyses.usage._bits import DECLARED, Lifetime, is_resource
-from analyses.usage._groups import Storage
+from analyses.usage._groups import StorageGroups
 from analyses.usage._rules import READ_ONLY_TIES
 from dfx import Facts, InputError
 from dfx.dialects import Flow, FlowKind, Node, stream
@@ -88,7 +88,7 @@ def _candidates(facts: Facts) -> list[Move]:
     explorer = facts.explorer
     found = [_of_op(facts, op) for op in explorer.ops(stream.Cast.name, *_COPYING)]
     writes = (flow for flow in explorer.flows if flow.op.name.startswith(_WRITING))
-    for flow in (*facts.shared(Storage).cuts, *(each for each in writes if _may_be_shared(each.source))):
+    for flow in (*facts.shared(StorageGroups).cuts, *(each for each in writes if _may_be_shared(each.source))):
         assert isinstance(flow.source, Value)
         size = size_of(facts, flow.source).number
         found.append(Move(flow.op, stream.Transfer.name, flow.source, flow.target, (None, None), size))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from analyses.usage._bits import EVERY_BIT, EXTERNAL, POSSIBLE, STAGING, Lifetime, UsageLattice
-from analyses.usage._groups import Group, Storage
+from analyses.usage._groups import Group, StorageGroups
 from analyses.usage._rules import Copies
 from dfx import Facts
 from dfx.dialects import Node, stream
@@ -34,7 +34,7 @@ class UsageEdges:
         self.copies: dict[Group, list[UsageEdge]] = {}
         self.transfers: dict[Group, list[UsageEdge]] = {}
         self._first_alike: dict[tuple[int, Lifetime | None, bool], Group] = {}
-        self.storage = storage = facts.shared(Storage)
+        self.storage = storage = facts.shared(StorageGroups)
         for name, rule in storage._seeds.rules.items():
             if rule.copies and rule.copies is not Copies.SLICE:  # a slice has its source's type, so they are one group
                 table = self.transfers if rule.copies is Copies.TRANSFER else self.copies

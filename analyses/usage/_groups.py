@@ -47,8 +47,8 @@ class Group:
         return f"the storage group of {self.members[0]}"
 
 
-class Storage:
-    """The groups of one program. Get it with `facts.shared(Storage)`."""
+class StorageGroups:
+    """The groups of one program. Get it with `facts.shared(StorageGroups)`."""
 
     def __init__(self, facts: Facts) -> None:
         self.cuts: list[Flow] = []

@@ -17,7 +17,7 @@ from analyses.usage._copies import (
     left_by_iree,
     steps_behind,
 )
-from analyses.usage._groups import Storage
+from analyses.usage._groups import StorageGroups
 from analyses.usage._rules import NO_STORAGE
 from dfx import Facts
 from dfx.dialects import FlowKind, Node, Slot, stream
@@ -91,7 +91,7 @@ def summary_of(facts: Facts, kind: Any, as_iree: Any) -> UsageSummary:
 
 
 def why_copy(facts: Facts, op: Op, kind: Any, as_iree: Any) -> Explanation | None:
-    if not op.name.startswith(COPYING_OPS) and not any(cut.op is op for cut in facts.shared(Storage).cuts):
+    if not op.name.startswith(COPYING_OPS) and not any(cut.op is op for cut in facts.shared(StorageGroups).cuts):
         return None
     for move in _moves(facts, kind, as_iree):
         if move.op is op:
@@ -102,7 +102,7 @@ def why_copy(facts: Facts, op: Op, kind: Any, as_iree: Any) -> Explanation | Non
 
 
 def _lifetimes(facts: Facts, kind: Any) -> Lifetimes:
-    storage = facts.shared(Storage)
+    storage = facts.shared(StorageGroups)
     states = dict(zip(storage.groups, facts.states(kind, storage.groups), strict=True))
     return lambda node: states[storage.group_of(node)].lifetime
 

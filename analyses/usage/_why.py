@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from analyses.usage._bits import CONSTANT, EXTERNAL, GLOBAL, STAGING, Lifetime, Usage
 from analyses.usage._edges import UsageEdge
-from analyses.usage._groups import Group, Storage
+from analyses.usage._groups import Group, StorageGroups
 from dfx import Facts, InputError
 from dfx.dialects import FlowKind, Node, Role, Slot, stream
 from dfx.explorer import BoundaryKind
@@ -50,7 +50,7 @@ class UsageChains:
 
     def __init__(self, facts: Facts, kind: Any, into: Callable[[Group], Iterable[UsageEdge]]) -> None:
         self._facts, self._kind = facts, kind
-        self._storage = storage = facts.shared(Storage)
+        self._storage = storage = facts.shared(StorageGroups)
         self._hops: dict[Usage, dict[Node, Hop]] = {}
         self._given_by: dict[Node, list[UsageEdge]] = {}
         for group in storage.groups:

@@ -1,7 +1,6 @@
 """What each op does: one table for each dialect, and in it one Row for each op.
 
-The explorer and every analysis and rewrite read these rows and know no op by its name. So a row for an op of your own
-teaches all of them:
+The explorer and the analyses read these rows, so a row for an op of your own teaches all of them:
 
     Dialect("my", {"my.peek": Row(effects=[reads(0)], captures=()), "my.halve": Row(effects=())})
 
@@ -16,7 +15,6 @@ from dfx.dialects._linkage import may_be_replaced
 from dfx.dialects._operands import NamedOp
 from dfx.dialects._ops.enzyme import AD_REGIONS, RegionInput, is_reverse_mode, region_inputs
 from dfx.dialects._row import Dialect, Role, Row, Runs
-from dfx.dialects._tables import built_in_row
 from dfx.dialects._views import Collapse, Offset, Slice, Strided, Whole
 
 __all__ = [
@@ -46,7 +44,6 @@ __all__ = [
     "Unless",
     "Whole",
     "allocates",
-    "built_in_row",
     "fold",
     "frees",
     "is_reverse_mode",

@@ -26,11 +26,6 @@ def built_in(dialect: str) -> Dialect:
     return found
 
 
-def built_in_row(op: Op) -> Row:
-    """For code that has no explorer at hand. `explorer.row(op)` also knows the user's tables and the op's callee."""
-    return Tables(()).row(op)
-
-
 class Tables:
     """A user's row replaces the built-in one, and a later table's an earlier one's."""
 

@@ -15,7 +15,7 @@ from functools import cache
 from typing import NamedTuple
 
 from analyses.storage import Handles, overwrites
-from analyses.usage import Lifetime, Storage, is_resource
+from analyses.usage import Lifetime, StorageGroups, is_resource
 from dfx import Facts
 from dfx.dialects import Dialect, FlowKind, Node, Role, passes, stream
 from dfx.explorer import Explorer
@@ -44,7 +44,7 @@ def endangered_copies(facts: Facts, lifetime: Callable[[Node], Lifetime]) -> lis
     writes = assumed.shared(Handles).writes
     # Each flow is a copy once usage is refined, or a write, or keeps a buffer as it is.
     copied: list[_Link] = [(op.operand(0), op.result) for op in copies]
-    copied += [(cut.source, cut.target) for cut in facts.shared(Storage).cuts]
+    copied += [(cut.source, cut.target) for cut in facts.shared(StorageGroups).cuts]
     kept: list[_Link] = []
     for source, target, kind, op, _ in explorer.flows:
         if op.name == stream.Cast.name and lifetime(source) is not lifetime(target):

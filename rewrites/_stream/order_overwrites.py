@@ -22,8 +22,8 @@ _GLOBAL, _LOAD, _STORE = "util.global", "util.global.load", "util.global.store"
 @rewrite(repeat=False)
 def order_overwrites(facts: Facts) -> Plan:
     """Make each op that overwrites or frees storage wait for the earlier work that uses it."""
-    for op in facts.explorer.ops(stream.CmdExecute.name, stream.Alloca.name, stream.Dealloca.name):
-        if op.parent and op.parent is not op.function:
+    for op in facts.explorer.ops():
+        if op.function and op.parent and op.parent is not op.function and timepoints_in(op.results):
             raise InputError(
                 f"{op.parent.name} must first become branches, with --convert-scf-to-cf", op.parent.location
             )

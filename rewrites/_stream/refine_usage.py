@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from analyses.usage import Lifetime, ResourceUsage, ResourceUsageFavoringTransients, Storage, is_resource
+from analyses.usage import Lifetime, ResourceUsage, ResourceUsageFavoringTransients, StorageGroups, is_resource
 from dfx import Facts, Plan, rewrite
 from dfx.dialects import Flow, FlowKind, Node, Role, Slot, stream
 from dfx.ir import EditError, Op, Type, Value
@@ -17,7 +17,7 @@ def refine_usage(facts: Facts, *, favor_transients: bool = False, protect_copies
     refinement = _Refinement(facts, ResourceUsageFavoringTransients if favor_transients else ResourceUsage)
     refinement.retype_values()
     refinement.retype_symbols()
-    for cut in {(cut.op, cut.operand): cut for cut in facts.shared(Storage).cuts}.values():
+    for cut in {(cut.op, cut.operand): cut for cut in facts.shared(StorageGroups).cuts}.values():
         refinement.separate(cut)
     for cast in facts.explorer.ops(stream.Cast.name):
         refinement.resolve(cast)
@@ -32,7 +32,7 @@ def refine_usage(facts: Facts, *, favor_transients: bool = False, protect_copies
 class _Refinement:
     def __init__(self, facts: Facts, kind: type[ResourceUsage]) -> None:
         self.program, self.explorer, self.plan = facts.program, facts.explorer, Plan(facts.program)
-        self._facts, self._kind, self._groups = facts, kind, facts.shared(Storage).groups
+        self._facts, self._kind, self._groups = facts, kind, facts.shared(StorageGroups).groups
         self._types = {each: self.program.type(each.type_text) for each in Lifetime} if self._groups else {}
         self._ops = self.program.ops()
         self._kept: dict[Value, Value] = {}

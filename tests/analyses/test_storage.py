@@ -1,6 +1,8 @@
 import pytest
 
 import dfx
+from analyses.alias import Alias, alias
+from analyses.relations import query
 from analyses.storage import Arguments, overwrites
 from tests.oracles.stateful_programs import StatefulProgram
 from tests.oracles.stream_interpreter import observe
@@ -73,3 +75,52 @@ def test_a_program_that_goes_wrong_in_place_has_a_report():
             wrong += 1
             assert overwrites(dfx.Facts(program)), seed
     assert wrong > 10
+
+
+def subview(result, start, size):
+    return f"{result} = stream.resource.subview %a[%c{start}] : {SIZED} -> {ANY}{{%c{size}}}"
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "expected"),
+    [
+        ("%a", "%filled", Alias.MUST),
+        ("%a", "%b", Alias.NO),
+        ("%a", "%either", Alias.MAY),
+        ("%low", "%high", Alias.NO),
+        ("%low", "%middle", Alias.PARTIAL),
+        ("%a", "%given", Alias.NO),
+        ("%given", "%loaded", Alias.MAY),
+        ("%stored", "%loaded", Alias.MAY),
+        ("%a", "%loaded", Alias.NO),
+    ],
+)
+def test_alias_answers_for_resources(one, other, expected):
+    lines = [
+        *(SPLAT.replace("%a", name) for name in ("%a", "%b", "%stored")),
+        *(subview("%low", 0, 32), subview("%middle", 16, 32), subview("%high", 32, 32)),
+        fill("%filled", "%a"),
+        f"%either = arith.select %p, %a, %b : {ANY}",
+        imported("%given", "%x"),
+        f"util.global.store %stored, @g : {ANY}",
+        f"%loaded = util.global.load @g : {ANY}",
+        "util.return",
+    ]
+    program = function(
+        f"%x: {VIEW}, %i: i32, %p: i1", "\n".join(lines), before=f"util.global private mutable @g : {ANY}"
+    )
+    facts, values = dfx.Facts(program), [program.value("@main", name) for name in (one, other)]
+    assert alias(facts, *values).kind is alias(facts, *reversed(values)).kind is expected
+
+
+def test_the_relations_give_the_same_facts():
+    lines = [SPLAT, imported("%given", "%x"), f"%s = arith.select %p, %a, %a : {ANY}", fill("%b", "%a"), read("%s")]
+    program = function(f"%x: {VIEW}, %i: i32, %p: i1", "\n".join([*lines, "util.return"]))
+
+    def rows(rule):
+        return sorted(tuple(getattr(cell, "name", cell) for cell in row) for row in query(program, rule))
+
+    assert rows('r(o) :- origin("@main %b", o).') == [("%a",)]
+    assert rows('r(o) :- origin("@main %given", o).') == [("%x",)]
+    assert rows('r(op, start, n) :- access(op, "@main %a", "write", start, n).') == [("stream.async.fill", 0, 4)]
+    assert rows("r(v, other) :- overwrite(op, v, _), shares(op, v, other).") == [("%a", "%s")]

@@ -5,7 +5,10 @@ from pathlib import Path
 
 import pytest
 
+import dfx
+from analyses.usage import summarize
 from dfx.cli import main
+from dfx.pipeline import lower
 from tests.device.models import CACHE, MIB, UPDATE
 from tests.oracles.trials import VMVX, by_iree
 
@@ -42,6 +45,31 @@ def test_it_warns_and_ends_with_what_dfx_would_do(tmp_path, capsys):
     assert (status, out.count("asynchronous driver")) == (0, 1)
     assert "net.py:7: warning: this is computed in place, and the buffer is argument 0, which is not donated" in out
     assert out.splitlines()[-2] == "With `dfx compile`, @main: peak 2.0 KiB, copied 2.0 KiB, and no warning."
+
+
+@pytest.mark.parametrize("compiler", ["iree", "dfx"])
+def test_a_donated_argument_may_be_overwritten_by_either_compiler(compiler, tmp_path, capsys):
+    (path := tmp_path / "update.mlir").write_text(UPDATE)
+    (report,) = json.loads(memory(capsys, path, "--donate=0", f"--compiler={compiler}", "--json")[1])
+    assert (report["overwritten_arguments"], report["warnings"], report["copied_bytes"]) == ([0], [], 4)
+
+
+def test_a_plugins_rows_are_used(tmp_path, capsys):
+    (path := tmp_path / "update.mlir").write_text(UPDATE)
+    (plugin := tmp_path / "rows.py").write_text(
+        "from dfx.dialects import Dialect, Row\n"
+        'TABLE = Dialect("stream", {"stream.cmd.dispatch": Row(effects=lambda op: 1 / 0)})\n'
+    )
+    status, _, err = memory(capsys, path, "--plugin", plugin)
+    assert (status, "stream.cmd.dispatch" in err, "division by zero" in err) == (1, True, True)
+
+
+def test_usage_and_memory_give_a_copy_the_same_cause(tmp_path, capsys):
+    lower(CACHE, lowered := tmp_path / "lowered.mlir")
+    (report,) = json.loads(memory(capsys, lowered, "--json")[1])
+    causes = {copy.cause for copy in summarize(dfx.solve(dfx.load(lowered))).copies}
+    assert causes == {copy["cause"] for copy in report["copies"]}
+    assert "a value that the loop carries is copied on each trip" in causes
 
 
 def test_format_1_still_reads(dynamic, capsys):

@@ -99,16 +99,35 @@ def test_rows_cover_the_accesses_that_mlir_declares_on_real_ops():
     assert len(compared) > 12
 
 
+OWN_TABLES = {
+    "analyses/alias/_sources.py": "the loads and stores of pointers",
+    "analyses/alignment.py": "what is promised to be aligned",
+    "analyses/constants.py": "floating-point folds",
+    "analyses/globals.py": "accesses that have no role",
+    "analyses/kernels.py": "the ops of device code",
+    "analyses/ownership/_variables.py": "variables on the stack",
+    "analyses/usage/_rules.py": "the usage that each stream op gives",
+    "rewrites/_enzyme/simplify_wrappers/_callees.py": "the wrapper and its callee",
+    "rewrites/_stream/copier.py": "the op that gives the length of a buffer",
+    "rewrites/_stream/order_overwrites.py": "the branches that it gives timepoints",
+    "rewrites/_stream/refine_usage.py": "a constant whose type must stay",
+    "rewrites/_stream/regions.py": "the arithmetic that it makes",
+    "rewrites/_stream/settings.py": "the assertion of an argument's shape",
+    "rewrites/_workarounds/_constants.py": "the initializers that it splits",
+}
+
+
 def test_no_op_is_named_outside_the_tables_that_own_it():
-    tables = "usage/|footprint/|storage/|_commands/|_miscompiles/|alignment|target|"
-    tables += "alias/_sources|constants|ownership/_variables"
-    allowed = re.compile(rf"dfx/(dialects|ir|pipeline|toolchain)/|analyses/({tables})|rewrites/")
+    """Apart from dfx/dialects, and the code that reads and writes IR. An op that a plan creates does not count."""
     known = {name for dialect in BUILT_IN for name in built_in(dialect).ops}
-    for package in ("dfx", "analyses"):
-        for path in (ROOT / package).rglob("*.py"):
-            if not allowed.match(path.relative_to(ROOT).as_posix()):
-                code = re.sub(r'(?s)""".*?"""', "", path.read_text())
-                assert not known.intersection(re.findall(r'"([a-z]+\.[\w.]+)"', code)), path
+    naming = set()
+    for path in (path for package in ("dfx", "analyses", "rewrites") for path in (ROOT / package).rglob("*.py")):
+        code = re.sub(r'(?s)""".*?"""|\.create\(\s*"[^"]*"', "", path.read_text())
+        if known.intersection(re.findall(r'"([a-z]+\.[\w.]+)"', code)):
+            naming.add(path.relative_to(ROOT).as_posix())
+    assert {path for path in naming if not path.startswith(("dfx/dialects/", "dfx/ir/", "dfx/toolchain/"))} == {
+        *OWN_TABLES
+    }
 
 
 def test_the_sizes_of_an_op_with_many_results_are_worked_out_once():

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from analyses.sizes import size_of
-from analyses.usage import Group, Hop, ResourceUsage, Storage, Usage, summarize
+from analyses.usage import Group, Hop, ResourceUsage, StorageGroups, Usage, summarize
 from dfx._facts import Facts
 from dfx.cli._report._index import Entry, Index
 from dfx.ir import Value
@@ -15,7 +15,9 @@ _LARGEST = 50
 
 def usage_facts(facts: Facts, index: Index) -> dict[str, Any]:
     summary = summarize(facts)
-    groups = [_describe_group(facts, group, number, index) for number, group in enumerate(facts.shared(Storage).groups)]
+    groups = [
+        _describe_group(facts, group, number, index) for number, group in enumerate(facts.shared(StorageGroups).groups)
+    ]
     for buffer in summary.buffers:
         if buffer.size is not None:
             index.entry(buffer.value)["size"] = _size(buffer.size)

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 import dfx
-from analyses.usage import Lifetime, ResourceUsage, Storage, Usage
+from analyses.usage import Lifetime, ResourceUsage, StorageGroups, Usage
 from benchmarks import shapes
 from dfx.ir import EditError, StaleError
 from dfx.solver import BudgetWarning
@@ -72,7 +72,12 @@ def test_a_tied_chain_is_one_group_and_why_walks_through_it():
     program = dfx.parse(shapes.generate("tied", 3), "t.mlir")
     facts = dfx.solve(program)
     value = program.value("@main", "%v1")
-    assert [member.name for member in facts.shared(Storage).group_of(value).members] == ["%v0", "%v1", "%v2", "%v3"]
+    assert [member.name for member in facts.shared(StorageGroups).group_of(value).members] == [
+        "%v0",
+        "%v1",
+        "%v2",
+        "%v3",
+    ]
     lines = {each.name: each.location.line for each in program.values()}
     assert facts.why(ResourceUsage, value).lines() == [
         "%v1 is external: decided by the bit external "
