@@ -1,4 +1,4 @@
-"""The passes of IREE 3.14's stream phase, in the stretches between the places where dfx reads or edits the IR.
+"""The passes of IREE's stream phase, in the stretches between the places where dfx reads or edits the IR.
 
 They are spelled out because IREE's own dump of its pipeline hides the per-function passes and cannot be replayed.
 A test compares them, pass by pass, with what the installed iree-compile runs.

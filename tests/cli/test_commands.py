@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+import dfx
 from benchmarks import shapes
 from dfx.cli import main
 
@@ -151,7 +152,7 @@ def test_each_command_has_help(command, run):
 
 
 def test_version(run):
-    assert run("--version")[1].startswith("dfx 0.1.0 (IREE 3.14")
+    assert run("--version")[1].startswith(f"dfx {dfx.__version__} (IREE 3.1")
 
 
 def test_analyze_json(run):

@@ -2,6 +2,7 @@
 
 import mmap
 import re
+from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -10,11 +11,13 @@ from iree.compiler import ir
 
 import dfx
 from dfx.dialects import AccessKind, MemoryEffect
+from dfx.dialects._ops.linalg import _UNTIL_IREE_3_12
 from dfx.dialects._tables import BUILT_IN, built_in
 
 NOT_IN_THE_WHEEL = ("enzyme", "enzymexla", "index")
 IN_PART = ("hal",)  # its other ops count as unknown
 CLAIMED = [dialect for dialect in BUILT_IN if dialect not in (*NOT_IN_THE_WHEEL, *IN_PART)]
+STRIP_INVARIANT_GROUP = "llvm.intr.strip.invariant.group"  # which IREE 3.12 has too
 ROOT = Path(__file__).parents[2]
 
 
@@ -39,7 +42,11 @@ def wheel():
 
 
 def test_the_tables_and_the_wheel_have_the_same_ops(wheel):
-    assert {name for dialect in CLAIMED for name in built_in(dialect).ops} == set(wheel)
+    """But for those that only another supported IREE has. A misspelt row shows as an op without one."""
+    rows = {name for dialect in CLAIMED for name in built_in(dialect).ops}
+    assert set(wheel) - rows == set()
+    if version("iree-base-compiler").startswith("3.14"):
+        assert rows - set(wheel) == {*(f"linalg.{op}" for op in _UNTIL_IREE_3_12.split()), STRIP_INVARIANT_GROUP}
 
 
 def implements(interface, op):

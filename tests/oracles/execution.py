@@ -58,8 +58,8 @@ def download(device, view):
 
 def is_mappable(view):
     buffer = view.get_buffer()
-    is_visible = buffer.memory_type() & runtime.MemoryType.HOST_VISIBLE
-    return bool(is_visible and buffer.allowed_usage() & runtime.BufferUsage.MAPPING_SCOPED)
+    is_visible = int(buffer.memory_type()) & int(runtime.MemoryType.HOST_VISIBLE)
+    return bool(is_visible and int(buffer.allowed_usage()) & int(runtime.BufferUsage.MAPPING_SCOPED))
 
 
 def copy(device, source, target):

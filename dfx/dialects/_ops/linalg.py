@@ -22,6 +22,9 @@ _WITH_A_BODY = """
     pooling_nhwc_min_unsigned pooling_nhwc_sum pooling_nwc_max pooling_nwc_max_unsigned pooling_nwc_min
     pooling_nwc_min_unsigned pooling_nwc_sum quantized_batch_matmul quantized_matmul reduce scaled_contract transpose
     vecmat"""
+_UNTIL_IREE_3_12 = """
+    abs add ceil div div_unsigned erf exp floor log max min mul negf powf reciprocal round rsqrt select sqrt square sub
+    tanh"""
 
 
 def _mismatched_shapes(op: Op) -> Iterator[Effect]:
@@ -50,7 +53,7 @@ def _captures(op: Op, operand: int) -> bool:
 
 TABLE = table(
     "linalg",
-    (_WITH_A_BODY, Row(runs=Runs.PARALLEL, effects=_as_declared, captures=_captures)),
+    (_WITH_A_BODY + _UNTIL_IREE_3_12, Row(runs=Runs.PARALLEL, effects=_as_declared, captures=_captures)),
     (
         "softmax pack unpack winograd_filter_transform winograd_input_transform winograd_output_transform",
         Row(effects=_source_to_destination, captures=_captures),

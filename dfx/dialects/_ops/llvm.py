@@ -154,7 +154,10 @@ TABLE = table(
     ("ptrtoint ptrtoaddr", _IN_AND_OUT_OF_SIGHT),
     # Pointers
     ("addrspacecast bitcast freeze intr.ssa.copy", _POINTER_CAST),
-    ("intr.launder.invariant.group intr.ptr.annotation", replace(_POINTER_CAST, effects=None)),
+    (
+        _with("intr.", "launder.invariant.group strip.invariant.group ptr.annotation"),
+        replace(_POINTER_CAST, effects=None),
+    ),
     ("getelementptr", replace(_VIEW, view=_element_pointer)),
     ("intr.ptrmask intr.threadlocal.address", _VIEW),
     # Memory
