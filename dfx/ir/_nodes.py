@@ -59,7 +59,8 @@ class Value:
 
     @property
     def function(self) -> Op | None:
-        return self.block.parent.function
+        holder = self.block.parent
+        return holder._snapshot.functions[holder.index]
 
     @property
     def uses(self) -> Sequence[tuple[Op, int]]:

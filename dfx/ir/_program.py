@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from dfx._errors import DfxError, EditError, InputError, Location, StaleError, suggest
 from dfx._files import Path, display_name, read_bytes, replacing
@@ -15,13 +15,15 @@ from dfx.ir import _document
 from dfx.ir._attributes import Attribute, intern_attribute
 from dfx.ir._bindings import ir
 from dfx.ir._document import Document
-from dfx.ir._editor import Editor
 from dfx.ir._guards.threads import with_deep_stack
 from dfx.ir._names import NameTracker, Originals, function_name
 from dfx.ir._nodes import Block, Op, Snapshot, Value, index_width_of
 from dfx.ir._plan import Plan
 from dfx.ir._types import Type, TypeTable
 from dfx.ir._walker import take_snapshot
+
+if TYPE_CHECKING:
+    from dfx.ir._editor import Editor
 
 _Node = TypeVar("_Node", Op, Value)
 _BYTES_PER_OP = 100  # of text, roughly
@@ -179,6 +181,8 @@ class Program:
         self._document.broken_by = None
 
     def _edit(self, plan: Plan) -> Editor | None:
+        from dfx.ir._editor import Editor
+
         snapshot = self._current()
         if plan._snapshot is not snapshot:
             raise StaleError("the plan was made for another program, or before an edit")
