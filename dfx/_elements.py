@@ -103,10 +103,6 @@ def _worded(cell: object) -> str:
     return "-" if cell is None else "yes" if cell is True else "no" if cell is False else str(cell)
 
 
-def _refuse(kind: type[ProgramElement[Any]], key: object, wanted: str) -> InputError:
-    return InputError(f"{kind.name} is about {wanted}, and {key} is not one", getattr(key, "location", None))
-
-
 def _applicable(kind: Any, keys: Iterable[Op | Value]) -> list[Hashable]:
     found: list[Hashable] = []
     for key in keys:
@@ -118,12 +114,17 @@ def _applicable(kind: Any, keys: Iterable[Op | Value]) -> list[Hashable]:
     return found
 
 
-def check_current(facts: Facts, op: Op) -> None:
-    """Refuse an op of another program, or of this one before an edit: it would get an optimistic answer."""
+def _checked(kind: type[ProgramElement[Any]], facts: Facts, key: Any, wanted: Any, plural: str) -> Hashable:
+    """Refuse a key of the wrong type, and one of another program, which would get an optimistic answer."""
+    if not isinstance(key, wanted):
+        raise InputError(f"{kind.name} is about {plural}, and {key} is not one", getattr(key, "location", None))
+    op = key.home if isinstance(key, Value) else key.parent if isinstance(key, Block) else getattr(key, "op", key)
     if op._snapshot is not facts._snapshot:
         raise StaleError(
             f"this {op.name} belongs to another program, or to another version of this one; look it up again"
         )
+    position: Hashable = key
+    return position
 
 
 class ValueElement(ProgramElement[T]):
@@ -152,10 +153,7 @@ class ValueElement(ProgramElement[T]):
     def locate(cls, facts: Facts, key: Any) -> Hashable:
         if type(key) is Value and key.owner._snapshot is facts._snapshot:
             return key
-        if not isinstance(key, Node):
-            raise _refuse(cls, key, "values")
-        check_current(facts, key.home if isinstance(key, Value) else key.op)
-        return key
+        return _checked(cls, facts, key, Node, "values")
 
 
 class OpElement(ProgramElement[T]):
@@ -177,10 +175,9 @@ class OpElement(ProgramElement[T]):
 
     @classmethod
     def locate(cls, facts: Facts, key: Any) -> Hashable:
-        if not isinstance(key, Op):
-            raise _refuse(cls, key, "ops")
-        check_current(facts, key)
-        return key
+        if type(key) is Op and key._snapshot is facts._snapshot:
+            return key
+        return _checked(cls, facts, key, Op, "ops")
 
     @classmethod
     def key_for(cls, facts: Facts, function: Op | None, value: Value | None) -> Any:
@@ -221,10 +218,7 @@ class BlockElement(ProgramElement[T]):
 
     @classmethod
     def locate(cls, facts: Facts, key: Any) -> Hashable:
-        if not isinstance(key, Block):
-            raise _refuse(cls, key, "blocks")
-        check_current(facts, key.parent)
-        return key
+        return _checked(cls, facts, key, Block, "blocks")
 
     @classmethod
     def key_for(cls, facts: Facts, function: Op | None, value: Value | None) -> Any:

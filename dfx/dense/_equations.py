@@ -8,13 +8,16 @@ path leads there.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 from dfx._errors import describe
 from dfx.dialects import Role
 from dfx.explorer import Edge, EdgeKind, Explorer, Point, Segment
 from dfx.ir import Op
 from dfx.solver import Element, ElementError, Lattice, Solver
+
+T = TypeVar("T")
+_SHORT = 8  # the ops in a segment whose states are kept while solving
 
 
 class Analysis(Protocol):
@@ -138,33 +141,30 @@ class Equations:
         return [edge for edge in calls if (edge.target if self._is_forward else edge.source) is segment]
 
 
-_SHORT = 8
-
-
-class Lifted(Lattice[Any]):
+class Lifted(Lattice[T | None]):
     """A lattice with None below it, for the points that no path leads to."""
 
-    def __init__(self, states: Lattice[Any]) -> None:
+    def __init__(self, states: Lattice[T]) -> None:
         self._states = states
         self.best, self.worst, self.patience = None, states.worst, states.patience
 
-    def join(self, a: Any, b: Any, /) -> Any:
+    def join(self, a: T | None, b: T | None, /) -> T | None:
         return a if b is None else self._states.join(self._states.best if a is None else a, b)
 
-    def covers(self, a: Any, b: Any, /) -> bool:
+    def covers(self, a: T | None, b: T | None, /) -> bool:
         return b is None or (a is not None and self._states.covers(a, b))
 
-    def widen(self, old: Any, new: Any, /) -> Any:
-        return new if old is None else self._states.widen(old, new)
+    def widen(self, old: T | None, new: T | None, /) -> T | None:
+        return new if old is None or new is None else self._states.widen(old, new)
 
-    def narrow(self, old: Any, new: Any, /) -> Any:
-        return old if new is None else self._states.narrow(old, new)
+    def narrow(self, old: T | None, new: T | None, /) -> T | None:
+        return old if old is None or new is None else self._states.narrow(old, new)
 
-    def show(self, value: Any, /) -> str:
+    def show(self, value: T | None, /) -> str:
         return "unreachable" if value is None else self._states.show(value)
 
 
-class StateElement(Element[Any]):
+class StateElement(Element[T | None]):
     """At a Segment, the state at its latest point. At a Place, the state there, from that at the place before."""
 
     analysis: ClassVar[type[Analysis]]

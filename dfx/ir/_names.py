@@ -25,7 +25,7 @@ from dfx.ir._types import TypeTable
 from dfx.ir._walker import take_snapshot
 
 
-class _Written(NamedTuple):
+class _FoundInText(NamedTuple):
     """What can be found without a second parse."""
 
     places: dict[Op | Value, tuple[int, int]]
@@ -33,7 +33,7 @@ class _Written(NamedTuple):
     names: dict[Value, str]
 
 
-def _read_written(snapshot: Snapshot, text: bytes) -> _Written:
+def _read_written(snapshot: Snapshot, text: bytes) -> _FoundInText:
     """Find the block arguments' names, and those of lone results whose op starts a line."""
     places: dict[Op | Value, tuple[int, int]] = {}
     names: dict[Value, str] = {}
@@ -56,7 +56,7 @@ def _read_written(snapshot: Snapshot, text: bytes) -> _Written:
             line, column = places[argument] = location.start_line, location.start_col
             if found := argument_name(text, starts[line - 1] + column - 1):
                 names[argument] = found[0].decode()
-    return _Written(places, names)
+    return _FoundInText(places, names)
 
 
 class Originals:
@@ -73,11 +73,11 @@ class Originals:
         return {**self._first.values_by_address, **{address_in(op._capsule): op for op in self._first.ops}}
 
     @lazy
-    def written(self) -> _Written:
+    def written(self) -> _FoundInText:
         document = self.document
         with MLIR_LOCK:
             if document.is_edited or not document.is_verbatim or document.has_locations:
-                return _Written({}, {})
+                return _FoundInText({}, {})
             return _read_written(self._first, document.text)
 
     @lazy

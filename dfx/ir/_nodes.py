@@ -261,23 +261,24 @@ class Op:
         kinds = (ir.MemoryEffect.Read, ir.MemoryEffect.Write, ir.MemoryEffect.Allocate, ir.MemoryEffect.Free)
         values = self._snapshot.values_by_address
         with MLIR_LOCK:
-            handle = self._live()
-            try:
-                effects = ir.MemoryEffectsOpInterface(handle, handle.context).get_effects()
-            except ValueError:
+            if (interface := self._interface(ir.MemoryEffectsOpInterface)) is None:
                 return None
+            effects = interface.get_effects()
             return [(_EFFECTS[kinds.index(effect.effect)], values.get(hash(effect.value))) for effect in effects]
 
     @property
     def is_declared_speculatable(self) -> bool:
         """Whether MLIR says that it has no undefined behaviour and ends, its regions aside."""
         with MLIR_LOCK:
-            handle = self._live()
-            try:
-                answer = ir.ConditionallySpeculatable(handle, handle.context).getSpeculatability()
-            except ValueError:
-                return False
-        return bool(answer != ir.Speculatability.NotSpeculatable)
+            interface = self._interface(ir.ConditionallySpeculatable)
+            return interface is not None and interface.getSpeculatability() != ir.Speculatability.NotSpeculatable
+
+    def _interface(self, kind: Any) -> Any:
+        handle = self._live()
+        try:
+            return kind(handle, handle.context)
+        except ValueError:  # the op does not implement it
+            return None
 
     @property
     def location(self) -> Location:

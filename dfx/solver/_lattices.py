@@ -104,14 +104,14 @@ class BitInteger(Lattice[int]):
         return "|".join(str(flag.name).lower() for flag in self._flags(value)) or "none"
 
 
-class _Integer(Lattice[float]):
+class _Number(Lattice[float]):
     def __init__(self, best: float, worst: float, patience: int) -> None:
         self.best, self.worst = best, worst
         if math.isinf(best) or math.isinf(worst):
             self.patience = patience
 
 
-class IncreasingInteger(_Integer):
+class IncreasingInteger(_Number):
     """A number of which more is better, such as an alignment: `known` is a floor and `assumed` falls to it."""
 
     def __init__(self, *, best: float = math.inf, worst: float = 0, patience: int = 1000) -> None:
@@ -121,7 +121,7 @@ class IncreasingInteger(_Integer):
         return max(min(a, b), self.worst)
 
 
-class DecreasingInteger(_Integer):
+class DecreasingInteger(_Number):
     """A number of which less is better, such as a call depth: `known` is a ceiling and `assumed` rises to it."""
 
     def __init__(self, *, best: float = 0, worst: float = math.inf, patience: int = 1000) -> None:
