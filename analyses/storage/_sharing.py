@@ -9,7 +9,7 @@ from typing import Any
 import dfx
 from analyses.ranges import runs_at_least_once
 from analyses.storage._accesses import ByteAccess, Handles
-from analyses.storage._origins import Arguments, Held, escapes, is_handle, is_state, owner_of
+from analyses.storage._origins import Arguments, Held, escaping_uses, is_handle, is_state, owner_of
 from dfx import Facts, OpElement
 from dfx.dialects import FlowKind, Node, Role, Slot
 from dfx.explorer import Edge, EdgeKind, Point
@@ -91,6 +91,8 @@ class Sharing(dfx.Forward[_State]):
         return _mark(between, [slot for slot in slots if self.explorer.is_open(slot.op)], Held.OUTSIDE)
 
     def transfer(self, op: Op, before: _State, /) -> _State:
+        if op not in self.shared(_ops_that_matter):
+            return before
         handles, state = self.shared(Handles), before
         if flows := handles.flows.get(op):
             if op in handles.writes:
@@ -184,7 +186,7 @@ class _BetweenCalls(OpElement[_State]):
         for function in explorer.with_role(Role.FUNCTION):
             is_entry = explorer.is_open(function) or not explorer.calls_to(function)
             for end in explorer.control_flow.exits(function) if is_entry and function.parent is self.op else ():
-                state = self.ask(Sharing, Point.before(end.ops[-1]))
+                state = self.ask(Sharing, Point.after(end.ops[-1]))
                 handed_out = lent.union(map(handles.root, filter(is_handle, end.ops[-1].operands)))
                 lasting: dict[Any, Any] = {}
                 for slot in slots if state.default else slots.intersection(state):
@@ -194,6 +196,17 @@ class _BetweenCalls(OpElement[_State]):
                 self.join(self.lattice.best | lasting, "is how a function leaves the globals", end.ops[-1])
 
 
+def _ops_that_matter(facts: Facts) -> set[Op]:
+    handles = facts.shared(Handles)
+    write_backs = filter(handles.is_write_back, handles.writes)
+    return {
+        *(op for op, flows in handles.flows.items() if flows),
+        *write_backs,
+        *handles.self_copies,
+        *facts.shared(_foreign_by_op),
+    }
+
+
 def _foreign_by_op(facts: Facts) -> dict[Op, list[tuple[Value, Held]]]:
     """For each op, the buffers that are not the module's alone once it has run, each with who else holds it."""
     found: dict[Op, list[tuple[Value, Held]]] = defaultdict(list)
@@ -201,9 +214,9 @@ def _foreign_by_op(facts: Facts) -> dict[Op, list[tuple[Value, Held]]]:
     for value in filter(is_handle, facts.program.values()):
         if value.defining_op and not value.home.regions and (holder := owner_of(explorer, value)):
             found[value.home].append((value, holder))
-        for op in dict.fromkeys(user for user, _ in value.uses):
-            if not op.regions and escapes(explorer, op, value):
-                found[op].append((value, Held.OUTSIDE))
+    for op, node in facts.shared(escaping_uses):
+        if isinstance(node, Value) and is_handle(node) and not op.regions:
+            found[op].append((node, Held.OUTSIDE))
     return found
 
 
