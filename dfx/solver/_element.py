@@ -128,6 +128,7 @@ class Element(Generic[T]):
     _order: int | None = None
     _cycle_end = 0
     _went_around = False  # whether it waits because of a change that came back around a cycle
+    _ran_alone = False
     _trips = 0
     _widened = False
     _narrowings = 0

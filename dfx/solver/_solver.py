@@ -205,7 +205,10 @@ class Solver:
                 while stage.worklist.new:
                     self._run(stage, stage.worklist.pop())
             elif any(stage.worklist.unordered for stage in busy):
-                put_in_order(goal.needs)
+                if len(busy) == 1 and (element := busy[0].worklist.pop_lone()):
+                    self._run(busy[0], element)
+                else:
+                    put_in_order(goal.needs)
             elif stage := next((stage for stage in busy if stage.worklist.ordered), None):
                 worklist = stage.worklist
                 while (worklist.ordered or worklist.new) and not worklist.unordered:

@@ -39,6 +39,13 @@ class Worklist:
     def pop(self) -> Element[Any]:
         return self.new.popleft() if self.new else heappop(self.ordered)[-1]
 
+    def pop_lone(self) -> Element[Any] | None:
+        """One waiting element needs no order. It gets one if it waits again, so that cycles are found."""
+        if len(self.unordered) > 1 or self.ordered or self.unordered[0]._ran_alone:
+            return None
+        self.unordered[0]._ran_alone = True
+        return self.unordered.pop()
+
     def take_all(self) -> Iterator[Element[Any]]:
         yield from (*self.new, *self.unordered, *(entry[-1] for entry in self.ordered))
         for waiting in (self.new, self.unordered, self.ordered):
