@@ -1,4 +1,4 @@
-"""Compiled generated programs give what NumPy gives, on both CPU drivers, over two calls, arguments included."""
+"""Compiled generated programs give what NumPy gives, on each driver and over several calls, arguments included."""
 
 from functools import partial
 
@@ -9,16 +9,59 @@ import dfx.device
 from tests.oracles.execution import execute, first_fault
 from tests.oracles.tensor_programs import FREE_STATE, ONLY_IN_PLACE, Call, Function, TensorProgram
 from tests.oracles.trials import LLVM_CPU, NOT_COMPILED, VMVX, by_dfx, trials
+from tests.oracles.wide_programs import FEATURES, WIDE, WideProgram
 
 peers = pytest.mark.peers
 
 
-def faults(seeds, compile=by_dfx):
-    return {seed: fault for seed, fault in trials(list(seeds), compile) if fault}
+def faults(seeds, compile=by_dfx, target=None):
+    return {seed: fault for seed, fault in trials(list(seeds), compile, target) if fault}
 
 
 def test_a_quick_sample():
     assert not faults([1, 2, 4, 5, 21, 135, 857])
+
+
+ONCE_WRONG = {
+    "two results share a buffer": 300013,
+    "a buffer is freed before a check reads it": 300023,
+    "a loop in an initializer does not compile": 300003,
+    "a parameter is overwritten": 300020,
+    "an asynchronous call blocks": 300027,
+    "a constant is evaluated wrongly": 300038,
+    "an import writes a shared buffer": 300541,
+    "a result is wrong with the caller's transients": 300529,
+}
+"""A wide program for each kind of fault that they have found."""
+WIDE_SAMPLE = [300000, 300001, 300030]
+
+
+def test_the_quick_wide_programs_have_every_feature():
+    programs = map(WideProgram, [*ONCE_WRONG.values(), *WIDE_SAMPLE])
+    assert {feature for each in programs for feature in each.features} == FEATURES.keys()
+
+
+def test_the_wide_programs_that_found_faults():
+    assert not faults(ONCE_WRONG.values())
+
+
+def test_a_quick_wide_sample():
+    assert not faults(WIDE_SAMPLE)
+
+
+def test_the_wide_program_whose_reduction_was_fused_wrongly():
+    assert not faults([300491], target="llvm-cpu")
+
+
+@peers
+def test_the_wide_programs_that_found_faults_on_vulkan():
+    assert not faults([300516, 300725], target="vulkan")
+
+
+@peers
+@pytest.mark.parametrize("target", ["vmvx", "llvm-cpu", "vulkan"])
+def test_wide_programs_on_each_target(target):
+    assert not faults(range(WIDE, WIDE + 40), target=target)
 
 
 @peers
