@@ -10,7 +10,7 @@ from tests.device import test_guards as guards
 from tests.oracles.execution import DRIVERS, first_fault
 from tests.oracles.tensor_programs import Call, Function, TensorProgram
 from tests.oracles.wide_execution import Environment, execute_wide
-from tests.oracles.wide_programs import Signature, WideCall, imported
+from tests.oracles.wide_programs import Signature, WideCall, WideProgram, imported
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,12 @@ def results_case(name):
 def plain(text, arguments, results):
     calls = [Call(Function("main", [], []), arguments, results)]
     return Example(text, lambda module: first_fault(module, calls))
+
+
+def on_vulkan(text, *pairs):
+    """Each pair has the arguments and the results of one call."""
+    calls = [Call(Function("main", [], []), arguments, results) for arguments, results in pairs]
+    return Example(text, lambda module: first_fault(module, calls, ["vulkan"]))
 
 
 def wide(text, calls, imports=()):
@@ -49,6 +55,11 @@ def generated(seed):
     return Example(program.text, lambda module: first_fault(module, program.calls()))
 
 
+def generated_wide(seed):
+    program = WideProgram(seed)
+    return wide(program.text, program.calls())
+
+
 X = np.arange(8, dtype=np.int32) + 1
 ROWS = X.reshape(4, 2)
 V, T = "!torch.vtensor", "tensor<8xi32>"
@@ -63,6 +74,18 @@ LAST_ROW = plain(
     }}""",
     [ROWS, -X[:2]],
     [np.vstack([ROWS[:-1], -X[:2]])],
+)
+
+ROW_AT_A_NEGATIVE_TENSOR = plain(
+    f"""func.func @main(%x: {V}<[4,2],si32>, %row: {V}<[1,2],si32>, %at: {V}<[1],si64>) -> {V}<[4,2],si32> {{
+      %indices = torch.prim.ListConstruct %at : ({V}<[1],si64>) -> !torch.list<optional<vtensor>>
+      %accumulate = torch.constant.bool false
+      %y = torch.aten.index_put %x, %indices, %row, %accumulate
+        : {V}<[4,2],si32>, !torch.list<optional<vtensor>>, {V}<[1,2],si32>, !torch.bool -> {V}<[4,2],si32>
+      return %y : {V}<[4,2],si32>
+    }}""",
+    [ROWS, -ROWS[:1], np.array([-1])],
+    [np.vstack([ROWS[:-1], -ROWS[:1]])],
 )
 
 IMPORT_THAT_WRITES = wide(
@@ -91,3 +114,67 @@ TRANSIENTS_IN_A_LOOP = wide(
 )
 
 LOOP_IN_AN_INITIALIZER = plain(results_case("loop-in-an-initializer"), [], [6 * X[:4]])
+
+TRANSIENTS_AND_STATE = wide(
+    f"""util.global private mutable @state = dense<2> : {T}
+    util.func public @main(%x: {T}, %transients: !hal.buffer {{iree.abi.transients}}) -> {T} {{
+      %state = util.global.load @state : {T}
+      %y = arith.muli %x, %state : {T}
+      util.return %y : {T}
+    }}
+    util.func public @scale(%factors: tensor<4xi32>, %number: i32) {{
+      %at = arith.index_cast %number : i32 to index
+      %old = util.global.load @state : {T}
+      %head = tensor.extract_slice %old[0] [4] [1] : {T} to tensor<4xi32>
+      %part = arith.muli %head, %factors : tensor<4xi32>
+      %new = tensor.insert_slice %part into %old[%at] [4] [1] : tensor<4xi32> into {T}
+      util.global.store %new, @state : {T}
+      util.return
+    }}""",
+    [
+        WideCall(Signature("scale", [], []), [X[:4]], (4,), [], []),
+        WideCall(Signature("main", [], [], has_transients=True), [X], (), [2 * X * np.r_[1, 1, 1, 1, X[:4]]], []),
+    ],
+)
+
+CALLEE_WITH_A_CHECK = wide(
+    f"""util.func private @f(%a: {T}, %b: {T}) -> {T} {{
+      check.expect_eq(%a, %a) : {T}
+      %twice = arith.addi %a, %a : {T}
+      %difference = arith.subi %twice, %b : {T}
+      util.return %difference : {T}
+    }}
+    util.func public @main(%x: {T}) -> {T} {{
+      %square = arith.muli %x, %x : {T}
+      %first = util.call @f(%x, %square) : ({T}, {T}) -> {T}
+      %y = util.call @f(%first, %first) : ({T}, {T}) -> {T}
+      util.return %y : {T}
+    }}""",
+    [WideCall(Signature("main", [], []), [X], (), [2 * X - X * X], [X, 2 * X - X * X])],
+)
+
+RESULT_IN_LARGER_STORAGE = wide(
+    """util.func public @main(%storage: tensor<?xi32> {iree.abi.output = 0 : index}, %x: tensor<?xi32>)
+        -> tensor<?xi32> attributes {iree.abi.model = "coarse-fences"} {
+      %y = arith.muli %x, %x : tensor<?xi32>
+      util.return %y : tensor<?xi32>
+    }""",
+    [WideCall(Signature("main", [], [], donated={0: 0}, has_fences=True), [X, X[:3]], (), [X[:3] ** 2], [])],
+)
+
+ONLY_COPIES = on_vulkan(
+    f"""func.func @main(%a: {T}, %b: {T}) -> tensor<16xi32> {{
+      %y = tensor.concat dim(0) %a, %b : ({T}, {T}) -> tensor<16xi32>
+      return %y : tensor<16xi32>
+    }}""",
+    *(([X + n, X * n], [np.concatenate([X + n, X * n])]) for n in (1, 2)),
+)
+
+_BYTES = X[:7].astype(np.int8)
+PARTIAL_WORD = on_vulkan(
+    """func.func @main(%x: tensor<7xi8>) -> tensor<7xi8> {
+      %y = arith.muli %x, %x : tensor<7xi8>
+      return %y : tensor<7xi8>
+    }""",
+    ([_BYTES], [_BYTES * _BYTES]),
+)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.device.iree_faults import T, X, wide
-from tests.oracles.trials import by_dfx
+from tests.oracles.trials import VMVX, by_dfx
 from tests.oracles.wide_programs import Signature, WideCall
 
 ASYNC = 'attributes {iree.abi.model = "coarse-fences"}'
@@ -29,6 +29,16 @@ def test_a_value_lives_until_a_check_has_read_it():
       util.return %y : {T}
     }}"""
     assert fault(text, [WideCall(Signature("main", [], []), [X], (), [2 * X], [X * X])]) is None
+
+
+def test_a_type_of_a_custom_module_is_passed_on():
+    text = f"""func.func private @custom.describe({T}) -> !custom.string
+    func.func @main(%x: {T}) -> !custom.string {{
+      %square = arith.muli %x, %x : {T}
+      %name = call @custom.describe(%square) : ({T}) -> !custom.string
+      return %name : !custom.string
+    }}"""
+    assert b"-> !vm.ref<!custom.string>" in by_dfx(text, [*VMVX, "--compile-to=vm"])
 
 
 STATE = f"""util.global private mutable @state = dense<1> : {T}

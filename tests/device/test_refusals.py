@@ -40,3 +40,10 @@ def test_recursion(command, refusal):
 def test_deep_nesting(command, refusal):
     text = "func.func @main(%p: i1) {\n" + 5000 * "scf.if %p {\n" + 5000 * "}\n" + "return\n}"
     assert re.search(r"model.mlir:\d+:.*nest", refusal(command, text))
+
+
+def test_a_partitioning_attribute(refusal):
+    text = """module attributes {stream.partitioning = #stream.partitioning_config<"debug">} {
+      func.func @main(%x: tensor<8xi32>) -> tensor<8xi32> { return %x : tensor<8xi32> }
+    }"""
+    assert re.search("model.mlir:1:.*give --iree-stream-partitioning-favor=debug", refusal("compile", text))

@@ -5,6 +5,7 @@ When one of the tests that say "still" fails with a new IREE, the workaround can
 
 import re
 import subprocess
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pytest
@@ -14,8 +15,8 @@ from dfx.pipeline import CompileError
 from dfx.toolchain._tools import tool_path
 from rewrites import _workarounds as workarounds
 from tests.device import iree_faults as faults
-from tests.device.iree_faults import Example, generated, guarded
-from tests.oracles.trials import LLVM_CPU, VMVX, by_dfx, by_iree, merged
+from tests.device.iree_faults import Example, generated, generated_wide, guarded
+from tests.oracles.trials import LLVM_CPU, VMVX, VULKAN, by_dfx, by_iree, merged
 
 WRONG = r"result \d of call \d is wrong"
 EVALUATING = merged(VMVX, ["--iree-opt-const-eval=true"])
@@ -28,16 +29,25 @@ class Workaround:
     remark: str
     symptom: str = WRONG
     """What goes wrong without it."""
-    flags: tuple[str, ...] = tuple(VMVX)
+    flags: Sequence[str] = tuple(VMVX)
     has_fallback: bool = False
     """Whether dfx notices the fault when the rewrite does nothing. Only iree-compile can show it then."""
 
 
 WORKAROUNDS = {
     "a negative index": Workaround("wrap_indices", faults.LAST_ROW, "counts its index from the start"),
+    "a negative index tensor": Workaround(
+        "wrap_indices", faults.ROW_AT_A_NEGATIVE_TENSOR, "counts its indices from the start", "OUT_OF_RANGE"
+    ),
     "an import that writes": Workaround("mark_outputs", faults.IMPORT_THAT_WRITES, "which the callee writes"),
     "a constant that is shifted": Workaround(
         "split_initializers", faults.SHIFTED_CONSTANT, "is evaluated in", flags=EVALUATING, has_fallback=True
+    ),
+    "a global that is hoisted after its load": Workaround(
+        "declare_globals_first", generated_wide(300147), "is declared ahead", "failed to legalize", flags=EVALUATING
+    ),
+    "a loop that runs while the module loads": Workaround(
+        "record_initializers_once", faults.LOOP_IN_AN_INITIALIZER, "is recorded", "signal 11"
     ),
     "a reduction that is needed whole": Workaround(
         "separate_reductions", faults.OUTER_SUM, "needs all of its result", flags=LLVM_CPU, has_fallback=True
@@ -45,6 +55,19 @@ WORKAROUNDS = {
     "transients in a loop": Workaround(
         "allocate_carried_transients", faults.TRANSIENTS_IN_A_LOOP, "is not in the caller's transient storage"
     ),
+    "transients beside another function's": Workaround(
+        "allocate_carried_transients",
+        faults.TRANSIENTS_AND_STATE,
+        "is not in the caller's transient storage",
+        "defined outside the region",
+    ),
+    "a result in larger storage": Workaround(
+        "keep_result_shapes", faults.RESULT_IN_LARGER_STORAGE, "takes only the buffer", "has the wrong shape"
+    ),
+    "copies that Vulkan repeats": Workaround(
+        "record_transfers_once", faults.ONLY_COPIES, "on the buffers of the first call", flags=VULKAN
+    ),
+    "a partial word on Vulkan": Workaround("pad_to_words", faults.PARTIAL_WORD, "gets padded buffers", flags=VULKAN),
     "a load that is moved": Workaround(
         "guard_globals", guarded("a load after a loop that stores"), "gets a call beside it"
     ),
@@ -57,6 +80,7 @@ WORKAROUNDS = {
     "parameters that the front end merges": Workaround(
         "guard_calls", guarded("one value for two parameters, in the last call only"), "may merge operands"
     ),
+    "a callee that cannot be inlined": Workaround("guard_calls", faults.CALLEE_WITH_A_CHECK, "may merge operands"),
     "results that the stream phase merges": Workaround(
         "guard_scheduled_calls", guarded("one value for two results, in the last return only"), "may merge operands"
     ),
@@ -83,7 +107,13 @@ def test_each_rewrite_has_an_example():
     assert rewrites == COMPANIONS | {each.rewrite for each in WORKAROUNDS.values()}
 
 
-@pytest.mark.parametrize("case", WORKAROUNDS.values(), ids=WORKAROUNDS)
+@pytest.mark.parametrize(
+    "case",
+    [
+        pytest.param(case, id=name, marks=[pytest.mark.peers] if case.flags is VULKAN else [])
+        for name, case in WORKAROUNDS.items()
+    ],
+)
 def test_the_result_is_right_and_there_is_a_remark(case):
     remarks = []
     assert case.example.fault(by_dfx(case.example.text, case.flags, on_remark=remarks.append)) is None

@@ -18,20 +18,7 @@ _QUICK = ["--mlir-disable-threading", "--iree-opt-const-eval=false"]
 _LOCAL = ["--iree-hal-target-device=local", *_QUICK]
 VMVX = [*_LOCAL, "--iree-hal-local-target-device-backends=vmvx"]
 LLVM_CPU = [*_LOCAL, "--iree-hal-local-target-device-backends=llvm-cpu", "--iree-llvmcpu-target-cpu=generic"]
-_VULKAN_DEVICE = (
-    '#hal.device.target<"vulkan", [#hal.executable.target<"vulkan-spirv", "vulkan-spirv-fb", '
-    '{iree_codegen.target_info = #iree_gpu.target<arch = "vp_android_baseline_2022", '
-    'features = "spirv:v1.3,cap:Shader", wgp = <compute = fp32|int32|int16|int8, storage = b32|b16|b8, '
-    "subgroup = none, subgroup_size_choices = [64], max_workgroup_sizes = [128, 128, 64], "
-    "max_thread_count_per_workgroup = 128, max_workgroup_memory_bytes = 16384, "
-    "max_workgroup_counts = [65535, 65535, 65535]>>}>]>"
-)
-"""IREE's default Vulkan device, with 8-bit and 16-bit integers added.
-
-Without them IREE emulates narrow elements in 32-bit words, and its kernels lose those in a binding's last partial word.
-"""
-VULKAN = [f"--iree-hal-target-device={_VULKAN_DEVICE}", "--iree-hal-memoization=false", *_QUICK]
-"""No command buffer is reused, as IREE's driver replays one that only copies on the buffers of its first call."""
+VULKAN = ["--iree-hal-target-device=vulkan", *_QUICK]
 TARGETS = {"vmvx": (VMVX, DRIVERS), "llvm-cpu": (LLVM_CPU, DRIVERS), "vulkan": (VULKAN, ("vulkan",))}
 """The flags and the drivers of each."""
 _BATCH, _SECONDS = 8, 60
