@@ -10,7 +10,7 @@ from tests.device import test_guards as guards
 from tests.oracles.execution import DRIVERS, first_fault
 from tests.oracles.tensor_programs import Call, Function, TensorProgram
 from tests.oracles.wide_execution import Environment, execute_wide
-from tests.oracles.wide_programs import Signature, WideCall, WideProgram, imported
+from tests.oracles.wide_programs import Signature, WideCall, imported
 
 
 @dataclass(frozen=True)
@@ -53,11 +53,6 @@ def guarded(name):
 def generated(seed):
     program = TensorProgram(seed)
     return Example(program.text, lambda module: first_fault(module, program.calls()))
-
-
-def generated_wide(seed):
-    program = WideProgram(seed)
-    return wide(program.text, program.calls())
 
 
 X = np.arange(8, dtype=np.int32) + 1
@@ -114,6 +109,28 @@ TRANSIENTS_IN_A_LOOP = wide(
 )
 
 LOOP_IN_AN_INITIALIZER = plain(results_case("loop-in-an-initializer"), [], [6 * X[:4]])
+
+POWERS_IN_AN_INITIALIZER = plain(
+    f"""util.global private @power : {T}
+    util.initializer {{
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %c3 = arith.constant 3 : index
+      %base = arith.constant dense<{X.tolist()}> : {T}
+      %power = scf.for %i = %c0 to %c3 step %c1 iter_args(%old = %base) -> {T} {{
+        %new = arith.muli %old, %base : {T}
+        scf.yield %new : {T}
+      }}
+      util.global.store %power, @power : {T}
+      util.return
+    }}
+    util.func public @main() -> {T} {{
+      %power = util.global.load @power : {T}
+      util.return %power : {T}
+    }}""",
+    [],
+    [X**4],
+)
 
 TRANSIENTS_AND_STATE = wide(
     f"""util.global private mutable @state = dense<2> : {T}

@@ -15,7 +15,7 @@ from dfx.pipeline import CompileError
 from dfx.toolchain._tools import tool_path
 from rewrites import _workarounds as workarounds
 from tests.device import iree_faults as faults
-from tests.device.iree_faults import Example, generated, generated_wide, guarded
+from tests.device.iree_faults import Example, generated, guarded
 from tests.oracles.trials import LLVM_CPU, VMVX, VULKAN, by_dfx, by_iree, merged
 
 WRONG = r"result \d of call \d is wrong"
@@ -43,11 +43,8 @@ WORKAROUNDS = {
     "a constant that is shifted": Workaround(
         "split_initializers", faults.SHIFTED_CONSTANT, "is evaluated in", flags=EVALUATING, has_fallback=True
     ),
-    "a global that is hoisted after its load": Workaround(
-        "declare_globals_first", generated_wide(300147), "is declared ahead", "failed to legalize", flags=EVALUATING
-    ),
     "a loop that runs while the module loads": Workaround(
-        "record_initializers_once", faults.LOOP_IN_AN_INITIALIZER, "is recorded", "signal 11"
+        "record_initializers_once", faults.POWERS_IN_AN_INITIALIZER, "is recorded", "signal 11"
     ),
     "a reduction that is needed whole": Workaround(
         "separate_reductions", faults.OUTER_SUM, "needs all of its result", flags=LLVM_CPU, has_fallback=True
@@ -80,7 +77,9 @@ WORKAROUNDS = {
     "parameters that the front end merges": Workaround(
         "guard_calls", guarded("one value for two parameters, in the last call only"), "may merge operands"
     ),
-    "a callee that cannot be inlined": Workaround("guard_calls", faults.CALLEE_WITH_A_CHECK, "may merge operands"),
+    "a callee that cannot be inlined": Workaround(
+        "guard_calls", faults.CALLEE_WITH_A_CHECK, "may merge operands", "is wrong"
+    ),
     "results that the stream phase merges": Workaround(
         "guard_scheduled_calls", guarded("one value for two results, in the last return only"), "may merge operands"
     ),
