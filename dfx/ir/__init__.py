@@ -12,7 +12,7 @@ It knows nothing of what ops mean, which is the job of `dfx.dialects`, and it le
 """
 
 from dfx._errors import EditError, StaleError
-from dfx.ir._attributes import Attribute, Symbol
+from dfx.ir._attributes import Attribute, DenseElements, Symbol
 from dfx.ir._nodes import Block, Op, Value
 from dfx.ir._plan import Plan, Remark
 from dfx.ir._program import Program, load, load_chunks, parse
@@ -21,6 +21,7 @@ from dfx.ir._types import Type
 __all__ = [
     "Attribute",
     "Block",
+    "DenseElements",
     "EditError",
     "Op",
     "Plan",

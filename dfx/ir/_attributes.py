@@ -113,6 +113,11 @@ class Attribute:
 class DenseElements(Attribute):
     """A `dense<...>`: its numbers in row-major order. Only those that are read are decoded."""
 
+    @property
+    def is_splat(self) -> bool:
+        """Whether one number stands for all of its elements."""
+        return bool(self._handle.is_splat)
+
     def __len__(self) -> int:
         return len(self._handle)
 
