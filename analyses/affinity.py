@@ -12,8 +12,9 @@ A program names a device here and there, and the rest follows from four rules:
 - An import, an export, an alias or a barrier that names a device *pins* storage there. A value that has such storage
   lives on that device, wherever it is made.
 
-An answer is a set of devices, each as the text of its attribute. It holds UNKNOWN_DEVICE if code out of sight has a say.
-All calls of a function share one answer. Two attributes are two devices, even if they resolve to the same hardware.
+An answer is a set of devices, each as the text of its attribute. It holds UNKNOWN_DEVICE if code out of sight has a
+say. All calls of a function share one answer. Two attributes are two devices, even if they resolve to the same
+hardware.
 """
 
 from __future__ import annotations
@@ -22,7 +23,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from analyses.ranges import runs_at_least_once
-from dfx import Facts, OpElement, ValueElement
+from dfx import Facts, InputError, OpElement, ValueElement
 from dfx.dialects import Flow, FlowKind, Node, Role, Slot, stream
 from dfx.explorer import BoundaryKind
 from dfx.ir import Attribute, Op, Value
@@ -66,6 +67,12 @@ class _OnPlacedValues(ValueElement[Any]):
     def applies_to(cls, value: Value) -> bool:
         return _is_placed(value)
 
+    @classmethod
+    def key_for(cls, facts: Facts, function: Op | None, value: Value | None) -> Any:
+        if value and not _is_placed(value):
+            raise InputError(f"{cls.name} is about tensors and resources, and {value} is neither", value.location)
+        return value or function
+
 
 class Affinity(_OnPlacedValues):
     """The devices on which a value is made."""
@@ -102,7 +109,8 @@ class Affinity(_OnPlacedValues):
         """For the whole answer, this also explains each pin."""
         found = super().explain(facts, key, part)
         pins = [facts.why(kind, key) for kind in (_PinnedEarlier, _PinnedLater) if part is None and facts[kind, key]]
-        return Explanation(found.headline, (*found.steps, *(step for pin in pins for step in pin.steps)))
+        steps = {str(step): step for each in (found, *pins) for step in each.steps}
+        return Explanation(found.headline, tuple(steps.values()))
 
 
 class UsedOn(_OnPlacedValues):

@@ -16,17 +16,17 @@ import operator
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import reduce
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import dfx
 from analyses.storage import Arguments, Handles, Origins, is_state
-from dfx import Facts, ValueElement
+from dfx import Facts, InputError, ValueElement
 from dfx.dialects import FlowKind, Node, Role, Slot, stream
 from dfx.dialects.stream import timepoints_in
 from dfx.explorer import Edge, EdgeKind
 from dfx.graphs import reachable
 from dfx.ir import Block, Op, Program, Value
-from dfx.solver import Boolean, Map, PersistentMap, PersistentSet, PotentialValues, SetOf
+from dfx.solver import ANYTHING, Boolean, Map, PersistentMap, PersistentSet, PotentialValues, SetOf
 from dfx.toolchain import require_stream_phase
 
 __all__ = ["STATE_IN_USE", "Covered", "PendingWork", "Race", "Reached", "caller_signals", "pending_before", "races"]
@@ -34,6 +34,7 @@ __all__ = ["STATE_IN_USE", "Covered", "PendingWork", "Race", "Reached", "caller_
 STATE_IN_USE = "dfx.state_in_use"
 """The global that says when the last asynchronous call is done with the state. It also stands for that as storage."""
 _WITHOUT_WORK = (stream.TimepointBarrier.name, stream.TestTimeline.name)
+T = TypeVar("T")
 _Storage = frozenset[object]
 _State = PersistentMap[Any, Any]
 Work = Value | Block | Op
@@ -41,14 +42,22 @@ Work = Value | Block | Op
 asynchronous call by its function."""
 
 
-class Reached(ValueElement[bool]):
-    """Whether a timepoint is always reached as soon as it is defined. All calls of a function share one answer."""
-
-    lattice = Boolean(best=True)
-
+class _OnTimepoints(ValueElement[T]):
     @classmethod
     def applies_to(cls, value: Value) -> bool:
         return value.type.text == stream.TIMEPOINT
+
+    @classmethod
+    def key_for(cls, facts: Facts, function: Op | None, value: Value | None) -> Any:
+        if value and not cls.applies_to(value):
+            raise InputError(f"{cls.name} is about timepoints, and {value} has the type {value.type}", value.location)
+        return value or function
+
+
+class Reached(_OnTimepoints[bool]):
+    """Whether a timepoint is always reached as soon as it is defined. All calls of a function share one answer."""
+
+    lattice = Boolean(best=True)
 
     def initialize(self) -> None:
         node, op = self.value, self.defining_op
@@ -67,18 +76,15 @@ class Reached(ValueElement[bool]):
                 self.indicate_pessimistic_fixpoint("is cast from another type", flow.op)
 
 
-class Covered(ValueElement[PersistentSet[Value]]):
+class Covered(_OnTimepoints[PersistentSet[Value]]):
     """The timepoints that are sure to be reached once this one is. It is one of them.
 
-    Each is of the same call, and stands for the last time that it was defined. A timepoint that is passed on covers what
-    all of its sources do. This is the least solution, so one that a loop carries covers no more than its first trip shows.
+    Each is of the same call, and stands for the last time that it was defined. A timepoint that is passed on covers
+    what all of its sources do. This is the least solution, so one that a loop carries covers no more than its first
+    trip shows.
     """
 
     lattice = SetOf(Value)
-
-    @classmethod
-    def applies_to(cls, value: Value) -> bool:
-        return value.type.text == stream.TIMEPOINT
 
     def initialize(self) -> None:
         timepoint, op = self.value, self.defining_op
@@ -208,6 +214,8 @@ class Race(NamedTuple):
 def races(facts: Facts, *, without: Collection[Op] = ()) -> Iterator[Race]:
     """In text order. For an asynchronous function the op is its return, which its signal must not come before.
 
+    It raises InputError if the budget runs out, since no list of races would then be complete.
+
     `without` lists awaits. The races are then those that there would be if only the users of their results waited.
     """
     kind = type("PendingWork", (PendingWork,), {"_removed": without}) if without else PendingWork
@@ -230,7 +238,7 @@ def races(facts: Facts, *, without: Collection[Op] = ()) -> Iterator[Race]:
             pending = [
                 work for work in pending if isinstance(work, Value) and work.defining_op and work.block is op.block
             ]
-        if missing := _uncovered(pending, [facts[Covered, each] for each in awaited]):
+        if missing := _uncovered(pending, [_solved(facts[Covered, each]) for each in awaited]):
             yield Race(op, action, [work for work in pending if work in missing])
 
 
@@ -241,7 +249,14 @@ def pending_before(facts: Facts, op: Op, storage: Iterable[object] | None = None
 
 
 def _work_on(state: _State, storage: Iterable[object]) -> list[Work]:
-    return sorted({work for each in storage for work in state[each]}, key=_in_text_order)
+    return sorted({work for each in storage for work in _solved(state[each])}, key=_in_text_order)
+
+
+def _solved(found: T) -> T:
+    """A set holds everything only where the budget ran out."""
+    if found is ANYTHING or (isinstance(found, PersistentSet) and not found.is_finite):
+        raise InputError("the budget ran out before it was known which work uses which storage; raise --budget")
+    return found
 
 
 def _in_text_order(work: Work) -> tuple[int, int]:
@@ -276,7 +291,7 @@ class _Device:
         self._stored_in: dict[object, set[Slot]] = defaultdict(set)
         for slot in self._handles.globals:
             for store in explorer.flows_to(slot):
-                for origin in facts[Origins, store.source]:
+                for origin in _solved(facts[Origins, store.source]):
                     self._stored_in[origin].add(slot)
         self.uses: dict[Op, _Storage] = {}
         self.writes: dict[Op, _Storage] = {}
@@ -318,7 +333,8 @@ class _Device:
 
     def _storage(self, values: Iterable[Node]) -> _Storage:
         """Their origins, and the globals that those are stored in."""
-        origins = [each for value in set(values) if stream.is_resource(value) for each in self._facts[Origins, value]]
+        resources = filter(stream.is_resource, set(values))
+        origins = [each for value in resources for each in _solved(self._facts[Origins, value])]
         return frozenset(reachable(origins, lambda origin: self._stored_in.get(origin, ())))
 
     def _by_function(self, storage: dict[Op, _Storage]) -> dict[Any, _Storage]:

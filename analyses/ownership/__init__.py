@@ -13,7 +13,24 @@ A fault is certain if the analysis followed every condition on a path to it. It 
 distinct buffers and `malloc` to succeed, and does not follow a pointer through memory.
 """
 
-from analyses.ownership._faults import Ownership, explain_fault, invalid_frees, leaks, limits_reached, pointees, uses_after_free
+from analyses.ownership._faults import (
+    Ownership,
+    explain_fault,
+    invalid_frees,
+    leaks,
+    limits_reached,
+    pointees,
+    uses_after_free,
+)
 from analyses.ownership._heap import Fault
 
-__all__ = ["Fault", "Ownership", "explain_fault", "invalid_frees", "leaks", "limits_reached", "pointees", "uses_after_free"]
+__all__ = [
+    "Fault",
+    "Ownership",
+    "explain_fault",
+    "invalid_frees",
+    "leaks",
+    "limits_reached",
+    "pointees",
+    "uses_after_free",
+]

@@ -114,7 +114,7 @@ class _Log(NamedTuple):
 
 
 def uses_after_free(facts: Facts) -> list[Fault]:
-    """Each op that reads, writes, frees or returns memory that is freed or out of scope, once for each pointer and free."""
+    """Each op that reads, writes, frees or returns memory that is freed or out of scope, once per pointer and free."""
     log = facts.shared(_log)
     suspected = (fault for op, pointer in dict.fromkeys(log.untracked) for fault in _suspected_uses(facts, op, pointer))
     return _distinct([*log.uses_after_free, *suspected], lambda fault: (fault.op, fault.pointer, fault.free))

@@ -15,7 +15,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from analyses.relations import _liveness, _memory, _numbers, _ownership, _storage, _usage
+from analyses.relations import _devices, _liveness, _memory, _numbers, _ownership, _storage, _usage
 from analyses.relations._phase import check_preconditions
 from dfx import Facts, InputError, ProgramElement
 from dfx.ir import Program
@@ -25,7 +25,7 @@ __all__ = ["RELATIONS", "RULE_FILES", "query"]
 
 RELATIONS: tuple[Relation, ...] = tuple(
     each
-    for module in (_usage, _storage, _numbers, _memory, _liveness, _ownership)
+    for module in (_usage, _storage, _devices, _numbers, _memory, _liveness, _ownership)
     for each in vars(module).values()
     if isinstance(each, Relation)
 )

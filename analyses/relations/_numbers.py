@@ -1,4 +1,4 @@
-"""Sizes, integer ranges, alignments, constants and reachability as relations."""
+"""Sizes, ranges, alignments, constants, constant expressions and reachability as relations."""
 
 from __future__ import annotations
 
@@ -43,6 +43,25 @@ def ranges(facts: Facts) -> Iterator[tuple[Any, ...]]:
             yield state.value, *bounds
 
 
+def _why_float(facts: Facts, value: Value, *_: object) -> Explanation:
+    from analyses.float_ranges import FloatRange
+
+    return facts.why(FloatRange, value)
+
+
+@relation(value="Value", low="symbol", high="symbol", may_be_nan="number", is_whole="number", why=_why_float)
+def float_range(facts: Facts) -> Iterator[tuple[Any, ...]]:
+    """The bounds of a float or of its elements, as text for to_float, and 1 or 0 for whether it may be a NaN and
+    whether it is always a whole number. There is no row if no run computes it.
+    """
+    from analyses.float_ranges import FloatRange
+
+    for state in facts.states(FloatRange):
+        low, high, may_be_nan, is_whole = state.answer
+        if low <= high or may_be_nan:
+            yield state.value, str(low), str(high), may_be_nan, is_whole
+
+
 def _why_aligned(facts: Facts, value: Value, _: int) -> Explanation:
     from analyses.alignment import Alignment
 
@@ -70,6 +89,28 @@ def always(facts: Facts) -> Iterator[tuple[Any, ...]]:
 
     numbers = ((state.value, state.answer) for state in facts.states(Constant))
     return ((value, int(number)) for value, number in numbers if isinstance(number, int) and -_LIMIT <= number < _LIMIT)
+
+
+def _why_load_time(facts: Facts, value: Value, *parameter: str) -> Explanation:
+    from analyses.load_time import LoadTime
+
+    return facts.why(LoadTime, value, frozenset(parameter) or None)
+
+
+@relation(value="Value", why=_why_load_time)
+def constant_expression(facts: Facts) -> Iterator[tuple[Any, ...]]:
+    """The values that can be computed when the module loads."""
+    from analyses.load_time import LoadTime
+
+    return ((state.value,) for state in facts.states(LoadTime) if state.answer.is_finite)
+
+
+@relation(value="Value", parameter="symbol", why=_why_load_time)
+def needs_parameter(facts: Facts) -> Iterator[tuple[Any, ...]]:
+    """The named parameters, each as scope::key, that a constant expression is computed from."""
+    from analyses.load_time import LoadTime
+
+    return ((state.value, name) for state in facts.states(LoadTime) if state.answer.is_finite for name in state.answer)
 
 
 def _why_dead(facts: Facts, op: Op) -> Explanation:

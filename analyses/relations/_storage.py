@@ -97,6 +97,20 @@ def live_range(facts: Facts) -> _Rows:
                 yield buffer.offset or buffer.argument, start, end, steps[first], steps[last]
 
 
+def _why_reached(facts: Facts, timepoint: Value) -> Explanation:
+    from analyses.timepoints import Reached
+
+    return facts.why(Reached, timepoint)
+
+
+@relation(timepoint="Value", why=_why_reached, precondition=has_stream_ops)
+def already_reached(facts: Facts) -> _Rows:
+    """The timepoints that are always reached as soon as they are defined."""
+    from analyses.timepoints import Reached
+
+    return ((state.value,) for state in facts.states(Reached) if state.answer)
+
+
 def _why_covered(facts: Facts, timepoint: Value, earlier: Value) -> Explanation:
     from analyses.timepoints import Covered
 
@@ -109,7 +123,8 @@ def covers(facts: Facts, bound: dict[str, Any]) -> _Rows:
     from analyses.timepoints import Covered
 
     if isinstance(timepoint := bound["timepoint"], Value) and Covered.applies_to(timepoint):
-        yield from ((timepoint, each) for each in facts[Covered, timepoint])
+        covered = facts[Covered, timepoint]  # which is infinite if the budget ran out, and then proves nothing
+        yield from ((timepoint, each) for each in (covered if covered.is_finite else [timepoint]))
 
 
 def _why_pending(facts: Facts, op: Op, storage: Node, work: object) -> Explanation:

@@ -20,7 +20,10 @@ from dfx import Facts, Plan, rewrite
 from dfx.ir import Op, Value
 
 _PREFIX = "stream.affinities"
-_DIMENSIONS_LAST: dict[str, Callable[[Op], Sequence[object]]] = {"hal.tensor.import": lambda op: op.segment(1), "stream.tensor.sizeof": lambda op: op.operands}
+_DIMENSIONS_LAST: dict[str, Callable[[Op], Sequence[object]]] = {
+    "hal.tensor.import": lambda op: op.segment(1),
+    "stream.tensor.sizeof": lambda op: op.operands,
+}
 """The ops whose syntax ends in optional dimensions in braces. If they have none, IREE reads attributes as those."""
 
 

@@ -6,8 +6,8 @@
   together with its timepoint need not await it, if the result is always awaited with that timepoint.
 - An await that still has users moves down to the first of them, or into each branch that has one.
 
-Each op still starts after all the work that its operands depend on. An await also holds up the host, though, and a later
-overwrite may rely on that. So a function keeps its awaits if it would have other races without them.
+Each op still starts after all the work that its operands depend on. An await also holds up the host, though, and a
+later overwrite may rely on that. So a function keeps its awaits if it would have other races without them.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from analyses.timepoints import Covered, Reached, races
-from dfx import Facts, Plan, rewrite
+from dfx import Facts, InputError, Plan, rewrite
 from dfx.dialects import NamedOp, Runs, stream
 from dfx.dialects.stream import timepoints_in
 from dfx.ir import Block, Op, Value
@@ -96,7 +96,7 @@ class _AwaitPlanner:
         if wait.op.attribute("sync") or not wait.op.results:  # the program asks for the host to wait
             return None
         is_reached = self._facts[Reached, wait.awaited]
-        folded, bypassed, others = [], [], []
+        folded, bypassed, others = list[_Use](), list[_Use](), list[_Use]()
         for use in (use for result in wait.op.results for use in result.uses):
             if use[0].name == wait.name:
                 others.append(use)
@@ -108,7 +108,7 @@ class _AwaitPlanner:
         return _Change(wait, folded, bypassed, places) if folded or bypassed or places is not None else None
 
     def _is_awaited_later(self, wait: stream.Await, use: _Use) -> bool:
-        """Whether a branch yields the resource with its timepoint, and only awaits of that timepoint take the result."""
+        """Whether a branch yields the resource with its timepoint, and the result is only awaited with that."""
         (end, index), facts = use, self._facts
         branch = end.parent
         if not (branch and self._explorer.runs(branch) is Runs.AT_MOST_ONCE and end.is_terminator):
@@ -165,8 +165,13 @@ def _ancestor_in(block: Block | None, op: Op) -> Op | None:
 def _free_of_new_races(facts: Facts, plan: Plan, changes: Sequence[_Change]) -> list[_Change]:
     """The changes in those functions whose races do not depend on the awaits that would go or move."""
     moving = {each.wait.op for each in changes if each.places is not None and not facts[Reached, each.wait.awaited]}
-    found = list(races(facts, without=moving)) if moving else []
-    known = {race.op: race for race in races(facts)} if found else {}
+    try:
+        found = list(races(facts, without=moving)) if moving else []
+        known = {race.op: race for race in races(facts)} if found else {}
+    except InputError:
+        for change in changes:
+            plan.declined(change.wait.op, "stays, as the budget ran out before it was known what relies on it")
+        return []
     relying = {race.op.function: race for race in reversed(found) if known.get(race.op) != race}
     for change in changes:
         if race := relying.get(change.wait.op.function):

@@ -140,7 +140,9 @@ def test_an_index_op_that_is_malformed_computes_anything():
 
 
 def test_ops_without_rows_are_named_once(tmp_path, capsys):
-    (path := tmp_path / "f.mlir").write_text('func.func @f() { "my.b"() : () -> ()\n' + '"my.a"() : () -> ()\n' * 2 + "return }")
+    (path := tmp_path / "f.mlir").write_text(
+        'func.func @f() { "my.b"() : () -> ()\n' + '"my.a"() : () -> ()\n' * 2 + "return }"
+    )
     assert main(["analyze", "effects", str(path), "--allow-unregistered-dialect"]) == 0
     (line,) = capsys.readouterr().err.splitlines()
     assert "no row describes my.a, my.b;" in line

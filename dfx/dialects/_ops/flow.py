@@ -10,7 +10,7 @@ from dfx.dialects._effects import UNDEFINED, Effect, Hazard, Memory, reads, writ
 from dfx.dialects._flows import Flow, FlowKind, pairs, passes
 from dfx.dialects._ops.util import tied
 from dfx.dialects._row import ANY_EFFECT, FUNCTION, PARTIAL, PURE, UNKNOWN, Role, Row, Runs, table
-from dfx.ir import Op
+from dfx.ir import DenseElements, Op
 
 _IN_PLACE = Row(flows=passes(FlowKind.TIE, 0), effects=UNDEFINED)
 _COMMUNICATES: list[Effect] = [writes(Memory.INACCESSIBLE), Hazard.MAY_NOT_TERMINATE, Hazard.MAY_BE_UNDEFINED]
@@ -19,7 +19,7 @@ _LITERAL = Row(constant="value", effects=())
 
 def _literal(op: Op, _: Op | None) -> Row | None:
     """The value may also name a parameter, whose contents are not known until the module loads."""
-    return _LITERAL if hasattr(op.attribute("value"), "__len__") else None
+    return _LITERAL if isinstance(op.attribute("value"), DenseElements) else None
 
 
 def _region_flows(op: Op) -> Iterator[Flow]:
@@ -52,7 +52,8 @@ TABLE = table(
     ("func", FUNCTION),
     ("call", Row(flows=tied(), role=Role.CALL, symbol="callee", effects=())),
     # Tensors
-    ("tensor.constant tensor.dynamic_constant", replace(PURE, specialize=_literal)),
+    ("tensor.constant", replace(PURE, specialize=_literal)),
+    ("tensor.dynamic_constant", PURE),
     ("tensor.alloca tensor.empty tensor.splat tensor.clone tensor.encode tensor.transfer", PARTIAL),
     ("tensor.load tensor.slice tensor.store", PARTIAL),
     ("tensor.barrier tensor.bitcast tensor.reshape tensor.update", _IN_PLACE),

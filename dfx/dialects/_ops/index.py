@@ -1,4 +1,4 @@
-"""The index dialect. IREE's MLIR does not load it, so its ops are read in generic form, and nothing has verified them."""
+"""The index dialect. IREE's MLIR does not load it, so its ops are read in generic form and are not verified."""
 
 from __future__ import annotations
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from dfx.dialects._control import Counter, RegionEdge, cases, either_way, one_of
 from dfx.dialects._expressions import group, mixed
-from dfx.dialects._flows import Flow, counted_loop, pairs, yields
+from dfx.dialects._flows import Flow, FlowKind, counted_loop, pairs, yields
 from dfx.dialects._row import PURE, Row, Runs, table
 from dfx.ir import Op
 
@@ -44,9 +44,10 @@ def _parallel_counters(op: Op) -> list[Counter]:
 
 
 def _forall_flows(op: Op) -> Iterator[Flow]:
+    """The threads write into each shared output, so it has the storage of its operand but not its value."""
     if count := len(op.results):
         for targets in (op.regions[0][0].arguments[-count:], op.results):
-            yield from pairs(op, len(op.operands) - count, targets)
+            yield from pairs(op, len(op.operands) - count, targets, FlowKind.TIE)
 
 
 def _forall_counters(op: Op) -> list[Counter]:

@@ -12,9 +12,10 @@ from dfx.dialects._row import PARTIAL, PURE, Role, Row, Runs, table
 from dfx.ir import Op
 
 _TOTAL = """
-    argmax argmin bitwise_and bitwise_not bitwise_or bitwise_xor cast ceil clamp clz concat cos equal erf exp fft2d floor
-    greater greater_equal log logical_and logical_not logical_or logical_xor max_pool2d maximum minimum reciprocal
-    reduce_all reduce_any reduce_max reduce_min reduce_product reverse rfft2d rsqrt select sigmoid sin tanh transpose"""
+    argmax argmin bitwise_and bitwise_not bitwise_or bitwise_xor cast ceil clamp clz concat cos equal erf exp fft2d
+    floor greater greater_equal log logical_and logical_not logical_or logical_xor max_pool2d maximum minimum
+    reciprocal reduce_all reduce_any reduce_max reduce_min reduce_product reverse rfft2d rsqrt select sigmoid sin
+    tanh transpose"""
 _WITH_REQUIREMENTS = """
     abs add apply_scale arithmetic_right_shift avg_pool2d avg_pool2d_adaptive cast_from_block_scaled
     cast_to_block_scaled conv2d conv2d_block_scaled conv3d depthwise_conv2d gather intdiv logical_left_shift
