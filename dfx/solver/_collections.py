@@ -101,6 +101,8 @@ class PersistentSet(Set[K], Generic[K]):
         if type(other) is not PersistentSet:  # here and below, `isinstance` would cost more than the operation
             return self._with(other, self.is_finite)
         if self.is_finite and other.is_finite:
+            if type(self._root) is not type(other._root):  # merging a leaf with a large set would visit all of that
+                return other._with(self, True) if type(self._root) is dict else self._with(other, True)
             return self._merged(other, _union)
         if self.is_finite or other.is_finite:
             return other._with(self, False) if self.is_finite else self._with(other, False)
