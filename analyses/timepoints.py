@@ -23,7 +23,7 @@ from analyses.storage import Arguments, Handles, Origins, is_state
 from dfx import Facts, InputError, ValueElement
 from dfx.dialects import FlowKind, Node, Role, Slot, stream
 from dfx.dialects.stream import timepoints_in
-from dfx.explorer import Edge, EdgeKind
+from dfx.explorer import Edge, EdgeKind, Explorer
 from dfx.graphs import reachable
 from dfx.ir import Block, Op, Program, Value
 from dfx.solver import ANYTHING, Boolean, Map, PersistentMap, PersistentSet, PotentialValues, SetOf
@@ -87,14 +87,28 @@ class Covered(_OnTimepoints[PersistentSet[Value]]):
     lattice = SetOf(Value)
 
     def initialize(self) -> None:
-        timepoint, op = self.value, self.defining_op
-        if isinstance(timepoint, Value):
-            self.join(self.lattice.best | [timepoint], "is the timepoint itself")
-        if op and op.dialect == "stream" and not self.explorer.role(op):
-            for awaited in (*_awaited_by(op), *_before_signals(op)):
-                self.inherit(Covered, awaited, because="waits for it", at=op)
+        if isinstance(self.value, Value):
+            self.join(self.lattice.best | [self.value], "is the timepoint itself")
 
     def update(self) -> None:
+        op = self.defining_op
+        if op and op.dialect == "stream" and not self.explorer.role(op):
+            self._wait_for([*_awaited_by(op), *_before_signals(self.explorer, op)], "waits for it", op)
+        else:
+            self._receive()
+
+    def _wait_for(self, timepoints: Sequence[Value], because: str, op: Op) -> None:
+        """One that a later one covers adds nothing, and uniting their sets would take the time of their difference.
+
+        On a cycle it is not left out, as the later one may get its answer from here.
+        """
+        found, may_skip = self.lattice.best, not _may_repeat(self.explorer, op)
+        for each in sorted(timepoints, key=_in_text_order, reverse=True):
+            if not (may_skip and each in found):
+                self.join(covered := self.ask(Covered, each), because, op)
+                found = self.lattice.join(found, covered)
+
+    def _receive(self) -> None:
         flows = self.explorer.flows_to(self.value)
         if not flows or self.explorer.entries_at(self.value) or flows[0].kind in (FlowKind.CALL, FlowKind.LOAD):
             return
@@ -104,9 +118,9 @@ class Covered(_OnTimepoints[PersistentSet[Value]]):
             return
         call, result = flows[0].op, flows[0].source
         assert isinstance(result, Slot)
-        for parameter, argument in zip(self.explorer.parameters(result.op), call.operands, strict=False):
-            if self.applies_to(argument) and parameter in common:
-                self.join(self.ask(Covered, argument), "is a result that covers an argument", call)
+        passed = zip(self.explorer.parameters(result.op), call.operands, strict=False)
+        covered = [argument for parameter, argument in passed if self.applies_to(argument) and parameter in common]
+        self._wait_for(covered, "is a result that covers an argument", call)
 
 
 def _awaited_by(op: Op) -> list[Value]:
@@ -115,14 +129,14 @@ def _awaited_by(op: Op) -> list[Value]:
     return [*timepoints_in(op.operands), *(each.awaited for each in awaits if each)]
 
 
-def _before_signals(op: Op) -> list[Value]:
+def _before_signals(explorer: Explorer, op: Op) -> list[Value]:
     """For an import of fences, the timepoints that the only op to signal one of them waits for."""
     found = []
     for fence in imported.fences if (imported := stream.TimepointImport.match(op)) else ():
         others = [user for user, _ in fence.uses if user.name != op.name]
         if len(others) != 1 or others[0].block is not op.block or others[0].index > op.index:
             continue
-        if fence.block is not op.block and not _is_in_entry_block(op):  # an earlier trip may have signalled it
+        if fence.block is not op.block and _may_repeat(explorer, op):  # an earlier trip may have signalled it
             continue
         if chain := stream.ChainExternal.match(others[0]):
             found.append(chain.awaited)
@@ -132,8 +146,11 @@ def _before_signals(op: Op) -> list[Value]:
     return found
 
 
-def _is_in_entry_block(op: Op) -> bool:
-    return op.block is not None and op.block.index == 0 and op.parent is op.function
+def _may_repeat(explorer: Explorer, op: Op) -> bool:
+    """Whether `op` may be in a loop or a recursion. Any op that is nested in a region counts."""
+    if op.block is None or op.parent is not op.function or op.function in explorer.recursive_functions:
+        return True
+    return explorer.dominance.on_cycle(op.block)
 
 
 class PendingWork(dfx.Forward[_State]):

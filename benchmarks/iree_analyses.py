@@ -7,14 +7,14 @@ reading and writing, and linear growth is at most 10 times.
 from __future__ import annotations
 
 import argparse
-import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks.measuring import DFX, measure
+from dfx.toolchain._tools import tool_path
 
-IREE_OPT = Path(sys.executable).with_name("iree-opt")
+IREE_OPT = tool_path("iree-opt")
 TENSOR, TIMEPOINT, RESOURCE = "tensor<4xf32>", "!stream.timepoint", "!stream.resource<transient>{%n}"
 TOO_STEEP = 20
 

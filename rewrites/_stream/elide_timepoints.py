@@ -65,7 +65,8 @@ def _needed(facts: Facts, timepoints: Iterable[Value]) -> set[Value]:
     for each in sorted(set(timepoints), key=_place_in_text, reverse=True):
         if each not in covered and not facts[Reached, each]:
             needed.add(each)
-            covered |= found if (found := facts[Covered, each]).is_finite else [each]
+            found = facts[Covered, each]
+            covered = Covered.lattice.join(covered, found) if found.is_finite else covered
     return needed
 
 

@@ -45,7 +45,7 @@ def test_all_work_waits_for_what_it_did_before():
 
 @pytest.mark.parametrize("kind", [Reached, Covered])
 def test_validation(kind):
-    assert dfx.solve(dfx.parse(TimelineProgram(1).text)).validate(kind)
+    assert all(dfx.solve(dfx.parse(TimelineProgram(seed).text)).validate(kind) for seed in range(8))
 
 
 def test_with_no_budget_nothing_counts_as_reached_or_covered():
