@@ -25,6 +25,8 @@ _REWRITES = """rewrites, run in the order given:
   --hoist-loop-allocations[=max-hoisted-bytes=N]
                                       move scratch buffers out of loops
   --simplify-wrappers                 drop unused and repeated inputs of XLA wrappers
+  --annotate-affinities               say on which devices each op runs and each value lives
+  --elide-timepoints                  remove implied waits, and move the host's to the device
   --drop-copies[=donate=0+2], --separate-reads, --reuse-buffers, --hoist-reads, --place-copies,
   --signal-after-results, --coalesce-copies, --pack-scratch[=alignment=N], --form-waves,
   --free-buffers, --order-overwrites
