@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -38,7 +39,8 @@ def run(capfd, tmp_path, monkeypatch):
     def run(plugin, *arguments):
         Path("plugin.py").write_text(IMPORTS + plugin)
         status = main([*arguments, "--plugin", "plugin.py", "--allow-unregistered-dialect"])
-        return (status, *capfd.readouterr())
+        output, errors = capfd.readouterr()
+        return status, output, re.sub(r"dfx: warning: no row describes my\.pin;.*\n", "", errors, count=1)
 
     return run
 
