@@ -11,6 +11,7 @@ alignment 1. Zero, and a value that no run computes, have the alignment MOST_ALI
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from math import prod
 from typing import Any, NamedTuple
 
@@ -42,6 +43,10 @@ class Alignment(ValueElement[Any]):
 
     def update(self) -> int:
         return min(map(self._of, _definition(self.facts, self.value)[1]), default=MOST_ALIGNED)
+
+    @classmethod
+    def claim_holds(cls, facts: Facts, value: Value, held: Mapping[Value, Any]) -> bool | None:
+        return held[value] % facts[cls, value] == 0 if isinstance(held[value], int) else None
 
     def _of(self, source: Expression | Slot) -> int:
         def leaf(node: object) -> _Known:

@@ -13,7 +13,7 @@ from __future__ import annotations
 import math
 import operator
 import struct
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from analyses._paths import COPIES, PathConditions, Way
@@ -186,6 +186,13 @@ class Constant(ValueElement[object]):
         found = None if isinstance(node, Slot) else self._computed(node)
         for value, because, op in self._passed() if found is None else [found]:
             self.join(value if runs else NOTHING, because, op)
+
+    @classmethod
+    def claim_holds(cls, facts: Facts, value: Value, held: Mapping[Value, Any]) -> bool | None:
+        if (constant := facts[cls, value]) is ANYTHING or not isinstance(held[value], int | float):
+            return None
+        # A run holds true as -1. The texts tell -0.0 from 0.0, and take one NaN for another.
+        return repr(-constant if isinstance(constant, bool) else constant) == repr(held[value])
 
     def _computed(self, value: Value) -> tuple[Any, str, Op] | None:
         op, row = value.home, self.explorer.row(value.home)

@@ -146,6 +146,14 @@ class ValueElement(ProgramElement[T]):
         return True
 
     @classmethod
+    def claim_holds(cls, facts: Facts, value: Value, held: Mapping[Value, Any]) -> bool | None:
+        """Whether the answer for `value` is true of a run that has just defined it. None says that it claims nothing.
+
+        `held` has what each value of the running call holds. `--validate` calls this.
+        """
+        return None
+
+    @classmethod
     def positions(cls, facts: Facts) -> Iterable[Hashable]:
         return _applicable(cls, facts.program.values())
 

@@ -7,7 +7,7 @@ call translates for itself.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -26,6 +26,7 @@ from dfx.solver import ANYTHING, Explanation, Lattice, Step
 
 _MOST_BASES = 16
 _MOST_WINDOWS = 4
+_MOST_COMPARED = 12
 
 
 class PointerTarget(NamedTuple):
@@ -154,6 +155,18 @@ class PointsTo(ValueElement[Any]):
         cls.locate(facts, key)
         flows, base = facts.shared(Sources).of(key)
         return frozenset([PointerTarget(base, own_window(key))]) if base and not flows else None
+
+    @classmethod
+    def claim_holds(cls, facts: Facts, value: Value, held: Mapping[Value, Any]) -> bool | None:
+        """Whether `alias` is right about it and each of the latest pointers that can be used beside it."""
+        from analyses.alias import alias
+
+        block, is_available = value.block, facts.explorer.dominance.is_available
+        next_op = block.ops[block.ops.index(value.home) + 1 if value.defining_op else 0]
+        others = [other for other in held if other is not value and is_pointer(other) and is_available(other, next_op)]
+        answers = {other: alias(facts, value, other).kind for other in others[-_MOST_COMPARED:]}
+        claims = [kind in held[value].aliasing(held[other]) for other, kind in answers.items() if kind != "may"]
+        return all(claims) if claims else None
 
     def initialize(self) -> None:
         flows, base = self.shared(Sources).of(self.value)

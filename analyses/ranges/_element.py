@@ -5,7 +5,7 @@ False means "not proved", which is also the answer about code that never runs.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from analyses.ranges._arithmetic import PREDICATES, TRUE, evaluate, integers_in
@@ -39,6 +39,10 @@ class IntegerRange(ValueElement[Range]):
         rule, kind = self.shared(self._equations)[self.position], type(self)
         known = {source: self.ask(kind, source) for source in (*rule.gates, *rule.inputs)}
         self.join(rule.compute(known.__getitem__))
+
+    @classmethod
+    def claim_holds(cls, facts: Facts, value: Value, held: Mapping[Value, Any]) -> bool | None:
+        return held[value] in facts[cls, value] if isinstance(held[value], int) else None
 
     def widen(self, old: Range, new: Range) -> Range:
         if not new.width:

@@ -24,7 +24,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", metavar="NAME", help=f"{', '.join(BUILT_IN_ANALYSES)}, or a plugin's element")
     add_input_arguments(parser)
     parser.add_argument("--json", action="store_true", help="print a list with one object for each row")
-    parser.add_argument("--validate", action="store_true", help="first test its laws, monotonicity and order")
+    parser.add_argument(
+        "--validate", action="store_true", help="first test its laws, its order, and its claims in runs"
+    )
 
 
 def run(args: argparse.Namespace) -> int:
@@ -34,8 +36,10 @@ def run(args: argparse.Namespace) -> int:
     with blamed(kind.__name__):
         kind.precondition(facts.program)
     if args.validate:
+        from dfx.validation import validate_analysis
+
         with progress(f"validating {kind.name}"), blamed(kind.__name__):
-            tried = facts.validate(kind)
+            tried = validate_analysis(facts, kind)
         print(f"dfx: {kind.name} passed validation: {tried}", file=sys.stderr)
     with progress(f"solving {kind.name}"):
         rows = analysis_rows(facts, kind)

@@ -20,6 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_donate_argument(parser)
     parser.add_argument("--no-plan-memory", action="store_true", help="do only what correctness needs")
     parser.add_argument("--remarks", action="store_true", help="say what each step did or left alone, and why")
+    parser.add_argument("--validate", action="store_true", help="run it against a build that copies for every write")
     add_plugin_argument(parser)
 
 
@@ -30,12 +31,13 @@ def run(args: argparse.Namespace) -> int:
     remarks: list[str] = []
     try:
         with running_tools(args):
-            compile(
+            tried = compile(
                 Named(args.model),
                 args.output,
                 flags=args.flags,
                 donate=args.donate,
                 plan_memory=not args.no_plan_memory,
+                validate=args.validate,
                 dialects=Registry(args.plugin).dialects,
                 on_remark=remarks.append if args.remarks else None,
                 progress=progress,
@@ -43,4 +45,6 @@ def run(args: argparse.Namespace) -> int:
     finally:
         for remark in remarks:
             print(printable(remark), file=sys.stderr)
+    if tried:
+        print(printable(f"dfx: the module passed validation: {tried}"), file=sys.stderr)
     return 0

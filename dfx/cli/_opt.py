@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING
@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING
 from dfx._errors import DfxError, suggest
 from dfx._files import replacing
 from dfx.cli._inputs import add_input_arguments, allows_unregistered, facts_for
-from dfx.cli._passes import ALIASES, parse_pass, parse_pipeline
+from dfx.cli._passes import ALIASES, Pass, parse_pass, parse_pipeline
 from dfx.cli._registry import Registry
+from dfx.cli._table import printable
 
 if TYPE_CHECKING:
     from dfx.ir import Program
@@ -41,6 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", default="-", metavar="OUT", help="replaced only on success")
     for flag, summary in (
         ("--remarks", "say what was done to each candidate, or what prevented it"),
+        ("--validate", "run the public functions before and after each rewrite, and fail if they differ"),
         ("--split-input-file", "treat each `// -----` chunk as a file of its own"),
         ("--emit-bytecode", "write bytecode"),
         ("--mlir-print-op-generic", "write generic form"),
@@ -116,12 +118,35 @@ def run(args: argparse.Namespace) -> int:
 def _rewritten(load: Callable[[], Program], args: argparse.Namespace) -> Program:
     with _timed("read", args):
         program = load()
-    for rewrite, options in args.passes:
+    for group in _groups(args.passes):
+        if args.validate:
+            from dfx.validation import validate_rewrite
+
+            name = " ".join(f"--{each.rewrite.name}" for each in group)
+            tried = validate_rewrite(program, partial(_apply, group, args), dialects=args.registry.dialects, name=name)
+            print(printable(f"dfx: {name} passed validation: {tried}"), file=sys.stderr)
+        else:
+            _apply(group, args, program)
+    return program
+
+
+def _groups(passes: Sequence[Pass]) -> Iterator[list[Pass]]:
+    """Each rewrite alone, or with those that it is sound only together with."""
+    group, needed = list[Pass](), set[str | None]()
+    for each in passes:
+        group.append(each)
+        needed = (needed | {each.rewrite.needs}) - {each.rewrite.name, None}
+        if not needed:
+            yield group
+            group = []
+
+
+def _apply(passes: Sequence[Pass], args: argparse.Namespace, program: Program) -> None:
+    for rewrite, options in passes:
         with _timed(rewrite.name, args):
             remarks = rewrite(program, facts_for(program, args, args.registry), **options)
         for remark in remarks if args.remarks else ():
             print(remark, file=sys.stderr)
-    return program
 
 
 @contextmanager

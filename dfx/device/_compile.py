@@ -22,13 +22,15 @@ def compile(
     flags: Iterable[str] = (),
     donate: Iterable[int | str] = (),
     plan_memory: bool = True,
+    validate: bool = False,
     dialects: Iterable[Dialect] = (),
     on_remark: Callable[[str], object] | None = None,
     progress: Progress = nullcontext,
-) -> None:
+) -> str | None:
     """Do what `dfx compile` does. `flags` are iree-compile's, and `output` is replaced only on success.
 
     `donate` lists the arguments that a call may overwrite: an index for all public functions, or `@function:index`.
+    With `validate`, it returns how much was tried, or raises `ValidationError`.
     """
     checked = Flags(flags)
 
@@ -39,7 +41,11 @@ def compile(
             on_remark(f"{place}: remark: {remark.op.name} {remark.message}{cause}")
 
     stages = dfx_stages(checked, donate=donations(donate), plan_memory=plan_memory)
+    settings = {"flags": checked, "progress": progress, "dialects": list(dialects), "on_remark": report}
     with as_file(model) as path:
-        compile_through(
-            stages, path, output, flags=checked, progress=progress, dialects=list(dialects), on_remark=report
-        )
+        if validate:
+            from dfx.validation._modules import compile_and_validate
+
+            return compile_and_validate(stages, path, output, **settings)
+        compile_through(stages, path, output, **settings)
+    return None

@@ -56,7 +56,7 @@ def lower(
     form = _form(checked, output)
     if not form and not checked.only("mlir-print-debuginfo"):
         form = ["--mlir-print-debuginfo"]
-    with _writing(model, output, flags=checked, progress=progress) as (job, result):
+    with writing(model, output, flags=checked, progress=progress) as (job, result):
         front_end = FrontEnd(job, os.fspath(model))
         module, evaluation_faults = front_end.by_iree
         for op, message, *_ in dict.fromkeys((*miscompiles.in_model(front_end.model.outline), *evaluation_faults)):
@@ -107,7 +107,7 @@ def compile_with_edits(
 
 def compile_through(stages: Sequence[Stage], model: _files.Path, output: _files.Path, **settings: Any) -> None:
     """The front end, `stages`, and code generation. `settings` are those of the Job."""
-    with _writing(model, output, **settings) as (job, result):
+    with writing(model, output, **settings) as (job, result):
         module = FrontEnd(job, os.fspath(model)).mended(needs_devices=True)
         module.run(stages)
         finish(module, result, _form(job.flags, output))
@@ -139,7 +139,7 @@ def _form(flags: Flags, output: _files.Path) -> list[str]:
 
 
 @contextmanager
-def _writing(model: _files.Path, output: _files.Path, **settings: Any) -> Iterator[tuple[Job, Path]]:
+def writing(model: _files.Path, output: _files.Path, **settings: Any) -> Iterator[tuple[Job, Path]]:
     """The job, and the path that its last step writes. Bad paths fail now, not after a long compile."""
     _check_paths(os.fspath(model), os.fspath(output))
     with new_job(name=display_name(model), **settings) as job, replacing(output) as file:

@@ -17,7 +17,7 @@ from dfx.toolchain import _passes as passes
 from dfx.toolchain._flags import TARGET_SETTINGS, Flags
 from dfx.toolchain._phases import Phase
 from rewrites import _workarounds as workarounds
-from rewrites._stream.place_copies import tidy_copies
+from rewrites._stream.place_copies import copy_every_write, tidy_copies
 from rewrites._stream.settings import record_target
 
 
@@ -28,7 +28,8 @@ def iree_stages(flags: Flags) -> list[Passes]:
     return [
         Passes("lowering to streams", passes.COPY_ON_WRITE, Phase.VALUES),
         Passes("refining usage", [passes.REFINE_USAGE], Phase.LOWERED),
-        Passes("scheduling", [*passes.ELIDE_COPIES, *passes.FORM_REGIONS], Phase.REFINED),
+        Passes("scheduling", passes.ELIDE_COPIES, Phase.REFINED),
+        Passes("scheduling", passes.FORM_REGIONS, Phase.REFINED),
         Passes("scheduling", [passes.FORM_WAVES, *timepoints], Phase.REGIONS),
         Passes("allocating", [passes.ALLOCATE], Phase.REGIONS),
         Passes("laying out", [*passes.LAY_OUT, *finishing], Phase.COMMANDS),
@@ -102,6 +103,20 @@ def dfx_stages(
         ordering(record_target),
         Passes("scheduling", passes.FINISH),
     ]
+
+
+def copying_stages(flags: Flags) -> list[Stage]:
+    """For a reference: those of dfx, but with a copy for every write, and no plan for memory."""
+    stages = dfx_stages(flags, plan_memory=False)
+    first = next(n for n, stage in enumerate(stages) if isinstance(stage, Edit) and stage.edit is rewrites.place_copies)
+    return [*stages[:first], Edit("placing copies", copy_every_write), *stages[first:]]
+
+
+def literal_stages(flags: Flags, phase: Phase) -> list[Stage]:
+    """For IR whose copies are placed: the rest of the phase, with no copy added or removed."""
+    refinement = Edit("refining usage", rewrites.refine_usage, when=lambda _: phase <= Phase.LOWERED)
+    later = (stage for stage in iree_stages(flags) if stage.takes >= max(phase, Phase.REFINED))
+    return [refinement, *(stage for stage in later if stage.names is not passes.ELIDE_COPIES)]
 
 
 def _target_settings(flags: Flags) -> dict[str, str]:

@@ -342,6 +342,16 @@ def tidy_copies(facts: Facts) -> Plan:
     return plan
 
 
+@rewrite(repeat=False)
+def copy_every_write(facts: Facts) -> Plan:
+    """Give each write in place a copy, be it needed or not, unless the model asks for it to go into an argument."""
+    copier, handles = Copier(facts, Plan(facts.program)), facts.shared(Handles)
+    for op, writes in handles.writes.items():
+        for write in () if handles.is_write_back(op) else writes:
+            copier.copy_operand(op, write.operand)
+    return copier.plan
+
+
 def _tidy(facts: Facts, plan: Plan) -> None:
     """Erase the copies that nothing uses.
 

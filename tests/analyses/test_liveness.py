@@ -7,11 +7,11 @@ import pytest
 import dfx
 from analyses.liveness import LiveBuffers, LiveValues, buffers_of, last_uses
 from dfx.explorer import Point
+from dfx.interpreter import Observer, run
+from dfx.interpreter._floats import plain
+from dfx.interpreter._memory import View
 from dfx.ir import Op
 from tests.oracles.buffer_programs import Generator
-from tests.oracles.interpreter import Observer, run
-from tests.oracles.interpreter.duals import plain
-from tests.oracles.interpreter.memory import View
 from tests.oracles.stateful_programs import StatefulProgram
 from tests.oracles.stream_interpreter import Machine, observe
 

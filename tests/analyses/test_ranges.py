@@ -12,8 +12,9 @@ from analyses.ranges._range import widen
 from benchmarks.analyses import blocks
 from dfx.cli import main
 from dfx.explorer import Segment
+from dfx.interpreter import Trap
+from dfx.interpreter import _integers as integers
 from dfx.solver import BudgetWarning, check_laws
-from tests.oracles.interpreter import Trap, integers
 
 CONSTANTS = "\n".join(f"%c{n} = arith.constant {n} : index" for n in (-1, 0, 1, 2, 3, 4, 10, 100))
 COUNT = "%next = arith.addi %i, %c1 : index"

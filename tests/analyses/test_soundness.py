@@ -9,10 +9,10 @@ import dfx
 from analyses.alias import PointsTo
 from analyses.ranges import Range
 from dfx.dialects import AccessKind, Hazard
+from dfx.interpreter._integers import OPERATIONS
 from dfx.solver import ANYTHING
 from tests.oracles.buffer_programs import Generator
 from tests.oracles.buffer_statements import BASE
-from tests.oracles.interpreter.integers import OPERATIONS
 from tests.oracles.soundness import Claims, Contradiction, check
 
 SEEDS = range(int(os.environ.get("DFX_SEEDS", "60")))

@@ -6,9 +6,9 @@ import pickle
 import pytest
 
 import dfx
+from dfx.interpreter import run
 from dfx.ir import EditError
 from tests.ir.document.samples import ENZYME
-from tests.oracles.interpreter import run
 
 BRANCHES = """
 func.func @main(%x: i32) -> i32 {

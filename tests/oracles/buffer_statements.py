@@ -4,7 +4,7 @@ import itertools
 import random
 from contextlib import contextmanager
 
-from tests.oracles.interpreter.integers import OPERATIONS, PREDICATES
+from dfx.interpreter._integers import OPERATIONS, PREDICATES
 
 INTEGERS = ("i1", "i8", "i32", "index")
 BASE = "memref<16xf32>"

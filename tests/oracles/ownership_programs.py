@@ -3,7 +3,7 @@
 import itertools
 import random
 
-from tests.oracles.interpreter import run
+from dfx.interpreter import run
 
 M = "memref<2xf32>"
 INPUTS = [[*flags, count, [0.0, 0.0]] for flags in itertools.product((0, 1), repeat=3) for count in range(5)]

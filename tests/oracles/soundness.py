@@ -11,11 +11,12 @@ from analyses.constants import Constant, Reachable
 from analyses.effects import Effects, conflicts
 from analyses.escape import Escape
 from dfx.dialects import Memory
+from dfx.interpreter import Observer, Trap, run
+from dfx.interpreter import _integers as integers
+from dfx.interpreter._floats import Dual, plain
+from dfx.interpreter._memory import View
 from dfx.ir import Block, Op, Value
 from dfx.solver import ANYTHING
-from tests.oracles.interpreter import Observer, Trap, integers, run
-from tests.oracles.interpreter.duals import Dual, plain
-from tests.oracles.interpreter.memory import View, size_of
 
 NEIGHBOURS = 12  # how many earlier values or ops each new one is compared with
 
@@ -171,7 +172,7 @@ class Watcher(Observer):
         for other in [other for other in others if dominance.is_available(other, next_op)][-NEIGHBOURS:]:
             a, b = plain(values[value]), plain(values[other])
             if (answer := self.claims.alias(value, other)) != "may":
-                self.expect(answer in relations(a, b), answer, value, other)
+                self.expect(answer in a.aliasing(b), answer, value, other)
             if answer == "must" and self.claims.same_elements(value, other):
                 same = (a.buffer, a.sizes, a.addresses()) == (b.buffer, b.sizes, b.addresses())
                 self.expect(same, "same elements", value, other)
@@ -237,7 +238,9 @@ class Watcher(Observer):
         if not isinstance(access.on, Value):
             return isinstance(access.on, Memory) or access.on is buffer.origin
         is_whole = access.may_exceed_view or access.kind not in ("read", "write")
-        return any(view.buffer is buffer and (is_whole or bytes_of(view) >= set(bytes)) for view in named[access.on])
+        return any(
+            view.buffer is buffer and (is_whole or view.covered_bytes() >= set(bytes)) for view in named[access.on]
+        )
 
     def check_conflicts(self, ended, events):
         touched = {(buffer, byte, kind == "read") for kind, buffer, bytes in set(events) for byte in bytes}
@@ -247,26 +250,6 @@ class Watcher(Observer):
                 if not earlier.isdisjoint(clash):
                     self.expect(self.claims.conflict(op, ended.op), "conflict", op, ended.op)
         self.finished.append((ended.op, ended.values, touched))
-
-
-@cache
-def _covered(view):
-    return frozenset(start + byte for start in view.addresses() for byte in range(size_of(view.element)))
-
-
-def bytes_of(view):
-    return _covered(view._replace(buffer=None)) if view.element else frozenset()
-
-
-def relations(a, b):
-    """The answers, other than `may`, that are true of two views."""
-    if a.buffer is not b.buffer:
-        return {"no"}
-    if not (a.element and b.element):  # a pointer has no extent
-        return {"must"} if a.offset == b.offset else set()
-    first, second = bytes_of(a), bytes_of(b)
-    truths = {"no": first.isdisjoint(second), "must": first == second, "partial": first & second and first != second}
-    return {answer for answer, holds in truths.items() if holds}
 
 
 def check(generator, claims=Claims, runs=3):

@@ -8,9 +8,9 @@ import pytest
 import dfx
 from analyses.alias import Alias, alias, is_pointer
 from analyses.relations import RELATIONS, query
+from dfx.interpreter import Observer, run
 from dfx.query import Query
 from tests.oracles.buffer_programs import Generator
-from tests.oracles.interpreter import Observer, run
 
 TEXT = """memref.global @table : memref<2xi8>
 func.func private @id(%x: memref<4xf32>) -> memref<4xf32> { return %x : memref<4xf32> }

@@ -10,8 +10,8 @@ import rewrites._enzyme.hoist_enzyme_regions as hoisting
 from analyses.effects import AccessKind, _elements
 from dfx.dialects import AD_REGIONS
 from dfx.explorer import Nesting
+from dfx.interpreter import Observer, run
 from rewrites import hoist_enzyme_regions
-from tests.oracles.interpreter import Observer, run
 from tests.oracles.region_programs import RegionGenerator
 
 SEEDS = range(100)

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 import dfx
+from dfx.interpreter import run
 from rewrites import hoist_enzyme_regions
-from tests.oracles.interpreter import run
 
 pytestmark = pytest.mark.peers
 

@@ -6,10 +6,10 @@ import pytest
 
 import dfx
 import rewrites._enzyme.hoist_loop_allocations as hoisting
+from dfx.interpreter import Observer, run
 from rewrites import hoist_loop_allocations
 from rewrites._enzyme.hoist_loop_allocations import _legality, _sizes
 from rewrites._obstacle import Obstacle
-from tests.oracles.interpreter import Observer, run
 from tests.oracles.scratch_programs import ScratchGenerator
 
 SEEDS = range(50)

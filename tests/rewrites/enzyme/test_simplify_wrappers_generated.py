@@ -5,10 +5,10 @@ import pytest
 import dfx
 import rewrites._enzyme.simplify_wrappers as simplifying
 from analyses.alias import Alias, alias
+from dfx.interpreter import run
 from rewrites import simplify_wrappers
 from rewrites._enzyme.simplify_wrappers import _callees, _merges
 from rewrites._obstacle import Obstacle
-from tests.oracles.interpreter import run
 from tests.oracles.wrapper_programs import WrapperGenerator
 
 SEEDS = range(150)

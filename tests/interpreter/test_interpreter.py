@@ -6,8 +6,8 @@ from collections import Counter
 import pytest
 
 import dfx
+from dfx.interpreter import Outcome, Unsupported, run
 from tests.oracles.buffer_programs import Generator
-from tests.oracles.interpreter import Outcome, Unsupported, run
 
 M = "memref<4xf32>"
 ALLOC = f"%a = memref.alloc() : {M}\n"
@@ -143,7 +143,7 @@ def test_a_wrapper_reads_first_and_a_pass_through_slot_writes_nothing():
 
 def test_an_unknown_op_is_no_outcome():
     with pytest.raises(Unsupported):
-        outcome("%v = math.erf %x : f32")
+        outcome("%v = math.cbrt %x : f32")
 
 
 def test_agreement():

@@ -1,0 +1,171 @@
+"""Compiles programs of tensors and streams, and compares what the modules do on IREE's runtime."""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from dfx import _files
+from dfx._errors import DfxError, Location
+from dfx._facts import Facts
+from dfx.pipeline._compile import finish, writing
+from dfx.pipeline._driver import Job, Look, Module, Stage, new_job
+from dfx.pipeline._front_end import FrontEnd
+from dfx.pipeline._stages import copying_stages, literal_stages
+from dfx.toolchain._flags import FlagError, Flags
+from dfx.toolchain._phases import Phase, is_placed, phase_of
+from dfx.toolchain._runtime import Call, LoadError, Return, Session, execute
+from dfx.validation._coverage import Coverage, ValidationError
+from dfx.validation._tensors import Interface, difference, random_parameters, shown_arguments
+
+_SECONDS = 600
+"""For all the calls of a reference."""
+_SLOWDOWN = 10
+
+
+class Build:
+    """A compiled module, with what its callers need to know."""
+
+    def __init__(self, module: Module, stages: Sequence[Stage], path: Path) -> None:
+        self.path, self._interfaces = path, list[Interface]()
+        # Donations are known after the first rewrites, and the imports of arguments are plain until the last passes.
+        last = max((n for n, stage in enumerate(stages) if getattr(stage, "place", "") == "values"), default=-1) + 1
+        look = Look("reading the interface", lambda facts: self._interfaces.append(Interface(facts)))
+        module.run([*stages[:last], look, *stages[last:]])
+        finish(module, path)
+
+    @property
+    def interface(self) -> Interface:
+        return self._interfaces[0]
+
+
+def compile_and_validate(stages: Sequence[Stage], model: _files.Path, output: _files.Path, **settings: Any) -> str:
+    """As `compile_through`, but `output` is written only if the module does what a build with all copies does."""
+    if refused := settings["flags"].only("compile-to", "output-format"):
+        raise FlagError(f"{refused[0]} cannot be honoured: --validate needs a module that it can run")
+    with writing(model, output, **settings) as (job, result):
+        front_end, coverage = FrontEnd(job, os.fspath(model)), Coverage()
+        module = front_end.mended(needs_devices=True)
+        other = module.fork()
+        other.job = replace(job, on_remark=None)
+        built, reference = Build(module, stages, result), Build(other, copying_stages(job.flags), job.new_path(".vmfb"))
+        with job.progress("validating"):
+            fault = _first_fault(reference, built, reference.interface.functions, front_end.model.outline, coverage)
+        if fault:
+            raise ValidationError(f"the module differs from one that copies for every write{fault}", Location(job.name))
+        coverage.require_some("the module", Location(job.name))
+    return str(coverage)
+
+
+def compare_programs(before: Facts, after: Facts, functions: Collection[str], name: str, coverage: Coverage) -> None:
+    """Raise if a rewrite has changed what one of `functions` does.
+
+    Once its copies are placed, IR is run as it stands. It may then have had a fault from IREE's copy elision, so it is
+    also right for the rewrite to give the meaning that the IR has with value semantics.
+    """
+    place, old_phase = Location(before.program.name), phase_of(before.program)
+    new_phase = max(phase_of(after.program), min(old_phase, Phase.LOWERED))
+    with new_job(name=before.program.name, flags=Flags([]), cpu_seconds=_SECONDS) as job:
+        build = partial(_build, job)
+        try:
+            reference = build(before, old_phase)
+        except DfxError as error:
+            for function in functions:
+                coverage.obstacles[f"@{function}"] += f", and IREE cannot compile it: {_first_error(error)}"
+            return
+        try:
+            built = build(after, new_phase)
+        except DfxError as error:
+            raise ValidationError(
+                f"after {name}, IREE cannot compile the program: {_first_error(error)}", place
+            ) from None
+        for function in functions:
+            coverage.obstacles.pop(f"@{function}", None)
+        fault = _first_fault(reference, built, functions, before, coverage)
+        if fault and Phase.LOWERED <= old_phase <= Phase.REFINED:
+            fault = _first_fault(build(before, Phase.VALUES), built, functions, before, coverage) and fault
+    if fault:
+        raise ValidationError(f"{name} changes what the program does{fault}", place)
+
+
+def _build(job: Job, facts: Facts, phase: Phase) -> Build:
+    facts.program.save(source := job.new_path(), bytecode=True)
+    if phase < Phase.LOWERED:
+        module = FrontEnd(job, os.fspath(source)).mended(needs_devices=True)
+        return Build(module, copying_stages(job.flags), job.new_path(".vmfb"))
+    module = Module(job, source)
+    if not is_placed(facts.program):
+        module.compile(
+            "assigning devices", source := job.new_path(), "--compile-to=preprocessing", "--emit-mlir-bytecode"
+        )
+        module = Module(job, source)
+    return Build(module, literal_stages(job.flags, phase), job.new_path(".vmfb"))
+
+
+def _first_error(error: DfxError) -> str:
+    return first[1] if (first := re.search(r"error: (.*)", str(error))) else error.message
+
+
+def _first_fault(reference: Build, built: Build, functions: Collection[str], model: Facts, coverage: Coverage) -> str:
+    """The lines that describe it, or nothing."""
+    interface = reference.interface
+    calls = interface.calls(functions, model, coverage)
+    first, *others = interface.drivers
+    session = Session(reference.path, first, interface.devices, random_parameters(model), calls)
+    try:
+        start = time.monotonic()
+        calls, expected = _without_crashes(session, coverage)
+        seconds = _SLOWDOWN * (time.monotonic() - start + 3)
+    except LoadError as error:
+        for function in functions:
+            coverage.could_not(f"@{function}", f"the module does not load on {first}: {error}")
+        return ""
+    session = session._replace(calls=calls)
+    for driver in (first, *others):
+        try:
+            found = execute(session._replace(module=built.path, driver=driver), seconds=seconds)
+        except LoadError as error:
+            return f"\n  on {driver} it does not load: {error}"
+        faults = dict(_differences(calls, expected, found, built.interface, interface))
+        if faults:  # a call on which the reference differs from itself has read memory that was never written
+            again = execute(session, seconds=_SECONDS, garbage=0x5A)
+            undefined = dict(_differences(calls, expected, again, interface, interface))
+            if (number := next((each for each in faults if each not in undefined), None)) is not None:
+                shown = f"@{calls[number].function}({shown_arguments(calls[number])})"
+                return f"\n  for call {number + 1} on {driver}, {shown}\n  {faults[number]}"
+            expected = [Return("it is undefined") if n in undefined else each for n, each in enumerate(expected)]
+    coverage.runs.update(f"@{call.function}" for call, each in zip(calls, expected, strict=True) if not each.failure)
+    for call, each in zip(calls, expected, strict=True):
+        if f"@{call.function}" not in coverage.runs:
+            coverage.could_not(f"@{call.function}", f"each call that was tried fails: {each.failure}")
+    return ""
+
+
+def _without_crashes(session: Session, coverage: Coverage) -> tuple[list[Call], list[Return]]:
+    """The calls that the module lives through, and what they return. A function that ends it is called no more."""
+    calls = list(session.calls)
+    while True:
+        returns = execute(session._replace(calls=calls), seconds=_SECONDS)
+        if not (returns and returns[-1].is_fatal):
+            return calls, returns
+        fatal = calls[len(returns) - 1].function
+        coverage.could_not(f"@{fatal}", f"on one of the inputs {returns[-1].failure}")
+        calls = [call for n, call in enumerate(calls, 1) if n < len(returns) or call.function != fatal]
+
+
+def _differences(
+    calls: Sequence[Call], expected: Sequence[Return], found: Sequence[Return], new: Interface, old: Interface
+) -> Iterator[tuple[int, str]]:
+    for number, (call, right, seen) in enumerate(zip(calls, expected, found, strict=False)):
+        if seen.is_fatal or (seen.failure and not right.failure):
+            yield number, f"it fails: {seen.failure}"
+        elif not right.failure:
+            donated = new.donated.get(call.function, set()) - old.donated.get(call.function, set())
+            if fault := difference(right, seen, ignored_arguments=donated):
+                yield number, fault
