@@ -47,11 +47,11 @@ class StaleError(DfxError):
     """An op, a value or a fact was used after the program it came from was edited."""
 
 
-def suggest(name: str, known: list[str]) -> str:
+def suggest(name: str, known: list[str], cutoff: float = 0.5) -> str:
     """Return "; did you mean ...?" with the closest names in `known`, or "" if none is close."""
     import difflib
 
-    close = difflib.get_close_matches(name, list(dict.fromkeys(known)), n=3, cutoff=0.5)
+    close = difflib.get_close_matches(name, list(dict.fromkeys(known)), n=3, cutoff=cutoff)
     return f"; did you mean {' or '.join(close)}?" if close else ""
 
 

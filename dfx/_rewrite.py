@@ -8,9 +8,11 @@ from typing import Any, overload
 
 from dfx._errors import DfxError, Location, describe
 from dfx._facts import Facts
+from dfx.dialects import Dialect
 from dfx.ir import EditError, Plan, Program, Remark, StaleError
 
-_MOST_ROUNDS = 100
+_UNWATCHED_ROUNDS = 16
+_SPARE_ROUNDS, _SPARE_OPS = 1_000, 200_000
 Repeat = bool | Callable[[Facts], bool]
 
 
@@ -28,23 +30,32 @@ class Rewrite:
 
     def __call__(self, program: Program, facts: Facts | None = None, **options: Any) -> list[Remark]:
         if facts is None:
-            facts = Facts(program)
+            facts = Facts(program, dialects=self._own_dialects())
         elif facts.program is not program:
             raise StaleError(f"{self.name} was given facts about another program")
         if unknown := options.keys() - (self.plan.__kwdefaults__ or {}).keys():
             raise TypeError(f"{self.name} has no option {min(unknown)}")
         facts._check_usable()
-        done: list[Remark] = []
-        for _ in range(_MOST_ROUNDS):
+        done, progress = list[Remark](), _Progress(program, self.name)
+        while True:
             plan = self._plan(facts, options)
             goes_on = plan and (self._repeat(facts) if callable(self._repeat) else self._repeat)
-            program.apply(plan)
+            try:
+                program.apply(plan)
+            except EditError as error:
+                place = error.location or Location(program.name)
+                raise EditError(f"in the rewrite {self.name}: {error.message}", place) from None
             if not goes_on:
                 return done + plan.remarks
             # What was declined in this round is decided again in the next.
             done += [remark for remark in plan.remarks if remark.applied]
             facts = facts.refreshed()
-        raise EditError(f"{self.name} still has edits after {_MOST_ROUNDS} rounds", Location(program.name))
+            progress.check()
+
+    def _own_dialects(self) -> list[Dialect]:
+        """The tables of the plugin that defines it, as the command line would use them."""
+        names = getattr(self.plan, "__globals__", {})
+        return [item for name, item in names.items() if isinstance(item, Dialect) and not name.startswith("_")]
 
     def _plan(self, facts: Facts, options: dict[str, Any]) -> Plan:
         try:
@@ -56,6 +67,35 @@ class Rewrite:
         if not isinstance(plan, Plan):
             raise EditError(f"the rewrite {self.name} must return a Plan")
         return plan
+
+
+class _Progress:
+    """Stops a rewrite that goes round in a circle, or that goes on without making the program smaller."""
+
+    def __init__(self, program: Program, name: str) -> None:
+        self._program, self._name = program, name
+        self._first_size = self._least_size = len(program.ops())
+        self._rounds = self._rounds_at_least_size = 0
+        self._checkpoint = (0, "")
+        """The size and the text at the last round that was a power of two, as in Brent's search for a cycle."""
+
+    def check(self) -> None:
+        program, self._rounds = self._program, self._rounds + 1
+        if (size := len(program.ops())) < self._least_size:
+            self._least_size, self._rounds_at_least_size = size, self._rounds
+        problem = None
+        if size == self._checkpoint[0] and program.text(generic=True) == self._checkpoint[1]:
+            problem = "goes round in a circle: it gives a program that it has given before"
+        elif size > 10 * self._first_size + _SPARE_OPS:
+            problem = f"grows without end: {self._first_size:,} ops have become {size:,}"
+        elif self._rounds - self._rounds_at_least_size > 2 * self._first_size + _SPARE_ROUNDS:
+            problem = "still has edits, and " + (
+                "the program grows" if size > self._least_size else "is no nearer an end"
+            )
+        if problem:
+            raise EditError(f"after {self._rounds:,} rounds, {self._name} {problem}", Location(program.name))
+        if self._rounds >= _UNWATCHED_ROUNDS and self._rounds.bit_count() == 1:
+            self._checkpoint = size, program.text(generic=True)
 
 
 @overload

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
-from dfx._errors import EditError
+from dfx._errors import EditError, Location
 from dfx.ir import _enzyme as enzyme
 from dfx.ir._attributes import as_dense_arrays, type_handle
 from dfx.ir._bindings import address_in, all_ops, ir, is_known_dialect, listed
@@ -54,7 +54,12 @@ class Editor:
         if self._erased_ops or self._erased_blocks or self._erased_arguments:
             erasure = _Erasure(self._document.module, self._erased_ops.values(), self._erased_blocks.values())
             self._originals.keep_locations(erasure.ops)
-            erasure.finish(self._erased_arguments)
+            erasure.finish(self._erased_arguments, self._location)
+
+    def _location(self, handle: Any) -> Location | None:
+        """That of an op of the bindings, unless the plan has made it."""
+        address = address_in(handle._CAPIPtr)
+        return next((op.location for op in self._snapshot.ops if address_in(op._capsule) == address), None)
 
     def _check_made(self, node: Op | Value) -> None:
         if node._snapshot is not self._snapshot:
@@ -406,8 +411,9 @@ class _Erasure:
         self.ops = {address_in(op._CAPIPtr): op for op in all_ops(self._graveyard)}
         """Every op that goes, nested ones too, by address."""
 
-    def finish(self, arguments: Iterable[Any]) -> None:
+    def finish(self, arguments: Iterable[Any], location_of: Callable[[Any], Location | None]) -> None:
         """Check the uses, then free the graveyard and the block `arguments`."""
+        self._location_of = location_of
         remaining = {hash(argument): ir.BlockArgument(argument) for argument in arguments}
         blocks = set()
         for op in self.ops.values():
@@ -431,7 +437,9 @@ class _Erasure:
         for use in value.uses:
             if address_in((user := use.owner.operation)._CAPIPtr) not in self.ops:
                 what = real_name(owner.name) if owner else "a block argument"
-                raise EditError(f"{what} cannot be erased, because {real_name(user.name)} still uses it")
+                place, user_place = self._location_of(owner or user), self._location_of(user)
+                culprit = real_name(user.name) + (f" at {user_place}" if user_place and user_place != place else "")
+                raise EditError(f"{what} cannot be erased, because {culprit} still uses it", place)
 
 
 _BRANCH = "cf.br"

@@ -15,7 +15,7 @@ from dfx.ir import _document
 from dfx.ir._attributes import Attribute, intern_attribute
 from dfx.ir._bindings import ir
 from dfx.ir._document import Document
-from dfx.ir._guards.threads import with_deep_stack
+from dfx.ir._guards.threads import MLIR_LOCK, with_deep_stack
 from dfx.ir._names import NameTracker, Originals, function_name
 from dfx.ir._nodes import Block, Op, Snapshot, Value, index_width_of
 from dfx.ir._plan import Plan
@@ -79,6 +79,7 @@ class Program:
         self._types = TypeTable(document.context)
         self._snapshot: Snapshot | None = None
         self._enters_executables = False
+        self._checked_names: set[str] = set()
         self._fragments: dict[tuple[object, str], Any] = {}
 
     @property
@@ -96,12 +97,25 @@ class Program:
         return self._current().ops[0]
 
     def ops(self, *names: str) -> Sequence[Op]:
-        """All ops, or those with one of `names`, in text order."""
+        """All ops, or those with one of `names`, in text order. A name that its dialect does not have is an error."""
         snapshot = self._current()
         if not names:
             return list(snapshot.ops)
+        for name in names:
+            if name not in snapshot.by_name and name not in self._checked_names:
+                self._check_op_name(name, list(snapshot.by_name))
         found = [op for name in dict.fromkeys(names) for op in snapshot.by_name.get(name, ())]
         return found if len(names) == 1 else sorted(found, key=lambda op: op.index)
+
+    def _check_op_name(self, name: str, present: list[str]) -> None:
+        """Only the dialects that the program uses are looked at, as loading another takes long."""
+        dialect, context = name.partition(".")[0], self._document.context
+        if related := [each for each in present if each.startswith(f"{dialect}.")]:
+            with MLIR_LOCK:
+                is_misspelt = context.is_registered_operation(related[0]) and not context.is_registered_operation(name)
+            if is_misspelt and (meant := suggest(name, related, cutoff=0.85)):
+                raise InputError(f"there is no op called {name}{meant}")
+        self._checked_names.add(name)
 
     def op_names(self) -> Sequence[str]:
         """The distinct names of its ops."""

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable, Hashable, Iterable
+from types import FunctionType
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
-from dfx._errors import DfxError, describe
+from dfx._errors import DfxError, describe, suggest
 from dfx.solver._lattices import Lattice
 
 
@@ -98,12 +99,33 @@ class Resolution(enum.Enum):
 REQUIRED, OPTIONAL = Resolution.REQUIRED, Resolution.OPTIONAL
 
 
+_HOOKS = ("initialize", "update", "transfer", "boundary", "along")
+"""The methods whose defaults give the most hopeful answer."""
+
+
 class StandingEdge(NamedTuple):
     """A standing edge, kept by the element that it starts from."""
 
     dependent: Element[Any]
     transfer: Transfer | None
     required: bool
+
+
+def _differ(one: Lattice[Any], other: Lattice[Any]) -> bool:
+    """Whether the values of one lattice are plainly not values of the other."""
+    are_related = isinstance(one, type(other)) or isinstance(other, type(one))
+    return not are_related and type(one.best) is not type(other.best)
+
+
+def refuse_misspelt_methods(kind: type) -> None:
+    """Refuse a method that no other calls, and whose name is close to that of a hook which `kind` does not override."""
+    own = [each for each in kind.__mro__ if each.__module__.partition(".")[0] not in ("dfx", "analyses")]
+    methods = {name: item for each in own for name, item in vars(each).items() if isinstance(item, FunctionType)}
+    called = {name for method in methods.values() for name in method.__code__.co_names}
+    missing = [hook for hook in _HOOKS if hasattr(kind, hook) and hook not in methods]
+    for name in methods.keys() - called - set(_HOOKS):
+        if not name.startswith("_") and (meant := suggest(name, missing, cutoff=0.8)):
+            raise ElementError(f"nothing calls the method {name} of {kind.__name__}{meant}")
 
 
 class Element(Generic[T]):
@@ -258,6 +280,11 @@ class Element(Generic[T]):
         if self._initialized:
             raise RuleBroken("standing edges are declared in `initialize`; `update` can `ask`")
         other = self._solver._dependency(self, kind, key)
+        if transfer is None and other.lattice is not self.lattice and _differ(self.lattice, other.lattice):
+            names = [type(lattice).__name__ for lattice in (self.lattice, other.lattice)]
+            raise RuleBroken(
+                f"its lattice is {names[0]} and that of {kind.__name__} is {names[1]}; give `inherit` a transfer"
+            )
         edge = StandingEdge(self, transfer, resolution is REQUIRED)
         if other._edges is None:
             other._edges = [edge]

@@ -137,6 +137,9 @@ class _Anything(enum.Enum):
     def __contains__(self, item: object) -> bool:
         return True
 
+    def __bool__(self) -> bool:
+        raise TypeError("ANYTHING is neither true nor false; test for it with `is ANYTHING`")
+
     def __repr__(self) -> str:
         return "ANYTHING"
 
@@ -145,6 +148,22 @@ ANYTHING: Literal[_Anything.ANYTHING] = _Anything.ANYTHING
 """The worst value of PotentialValues. It contains everything."""
 
 _Potential = Set[Hashable] | Literal[_Anything.ANYTHING]
+
+
+class _NegativeZero(float):
+    """-0.0 in a set that also has 0.0. Python takes those two for one member."""
+
+    def __eq__(self, other: object) -> bool:
+        return _same(-0.0, float(other) if isinstance(other, float) else other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = float.__hash__
+
+
+def _have_both_zeros(*sets: Set[Hashable]) -> bool:
+    return {"0.0", "-0.0"} <= {repr(item) for members in sets for item in members if isinstance(item, float)}
 
 
 class PotentialValues(Lattice[_Potential]):
@@ -158,6 +177,8 @@ class PotentialValues(Lattice[_Potential]):
         if a is ANYTHING or b is ANYTHING:
             return ANYTHING
         both = frozenset(a).union(b)
+        if 0.0 in a and 0.0 in b and _have_both_zeros(a, b):
+            both = both - {0.0, _NegativeZero(-0.0)} | {0.0, _NegativeZero(-0.0)}
         return both if len(both) <= self._limit else ANYTHING
 
     def clamp(self, value: _Potential, known: _Potential, /) -> _Potential:
@@ -177,6 +198,9 @@ K = TypeVar("K")
 
 class _Nothing(enum.Enum):
     NOTHING = enum.auto()
+
+    def __bool__(self) -> bool:
+        raise TypeError("NOTHING is neither true nor false; test for it with `is NOTHING`")
 
     def __repr__(self) -> str:
         return "NOTHING"

@@ -9,7 +9,7 @@ from itertools import count
 from typing import Any
 
 from dfx.graphs import reachable, weak_topological_order
-from dfx.solver._element import Element, ElementError, RuleBroken
+from dfx.solver._element import Element, ElementError, RuleBroken, refuse_misspelt_methods
 
 _orderings = count(1)
 
@@ -76,6 +76,7 @@ class Stage:
     def __init__(self, kind: type[Element[Any]], shuffle: int | None) -> None:
         if not (isinstance(kind, type) and issubclass(kind, Element) and hasattr(kind, "lattice")):
             raise ElementError(f"{getattr(kind, '__name__', kind)} is not a subclass of Element with a `lattice`")
+        refuse_misspelt_methods(kind)
         self.kind = kind
         self.has_update = kind.update is not Element.update
         self.by_position: dict[Hashable, Element[Any]] = {}
