@@ -59,9 +59,16 @@ def test_the_wide_programs_that_found_faults_on_vulkan():
 
 
 @peers
-@pytest.mark.parametrize("target", ["vmvx", "llvm-cpu", "vulkan"])
-def test_wide_programs_on_each_target(target):
-    assert not faults(range(WIDE, WIDE + 40), target=target)
+@pytest.mark.parametrize("target", ["vmvx", "llvm-cpu"])
+def test_wide_programs_on_the_cpu(target):
+    assert not faults(range(WIDE, WIDE + 64), target=target)
+
+
+@peers
+def test_wide_programs_on_vulkan():
+    """Only those of 32-bit elements. The target emulates narrower ones, and IREE's code for that can be wrong."""
+    seeds = [seed for seed in range(WIDE, WIDE + 48) if WideProgram(seed).elements == ["i32"]]
+    assert not faults(seeds, target="vulkan")
 
 
 @peers

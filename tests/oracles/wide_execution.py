@@ -63,8 +63,11 @@ class _Caller:
         self.parameters = {key: _aligned(array) for key, array in environment.parameters.items()}
         self.transients = self.upload(np.full(_TRANSIENT_BYTES, _JUNK, np.int8)).get_buffer()
         self.checked, self.minor_faults = [], []
-        self.is_blocking = driver == "local-sync"
-        """Whether calls wait for their fences: local-sync runs all work within the call."""
+        self.is_blocking = driver != "local-task"
+        """Whether a wait fence is signalled before its call.
+
+        local-sync runs all work within the call. Vulkan's driver can hang on a later signal, whatever the module.
+        """
 
     # Modules
 
