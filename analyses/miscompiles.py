@@ -38,6 +38,8 @@ from dfx.ir import Op, Value
 
 __all__ = [
     "Miscompile",
+    "emulated_arithmetic",
+    "emulated_bindings",
     "in_commands",
     "in_model",
     "in_regions",
@@ -48,6 +50,7 @@ __all__ = [
     "reshaped_storage",
     "unwrapped_index_tensors",
     "unwrapped_indices",
+    "widened_vectors",
     "written_arguments",
     "wrong_in_place",
 ]
@@ -64,6 +67,13 @@ _TORCH_PUTS = [
 ]
 _TORCH_INDICES = {"torch.aten.select_scatter": (2, 3), "torch.aten.narrow": (1, 2)}
 """For each op, the operands that give its axis and its index."""
+_READ_ALL_BITS = frozenset(
+    f"arith.{name}"
+    for name in """ceildivsi ceildivui cmpi divsi divui floordivsi maxsi maxui minsi minui remsi remui shrsi shrui
+    sitofp uitofp""".split()  # noqa: SIM905
+)
+"""The integer ops whose low bits depend on the high bits of their operands."""
+_NARROW_VECTOR = re.compile(r"vector<\d+x(i1|i8|i16|f16|bf16)>")
 _AGAINST_INLINING = ("noinline", "no_inline", "stream.affinity")
 _INLINED_DIALECTS = frozenset(
     """affine arith bufferization builtin cf chlo complex flow func hal index iree_encoding iree_linalg_ext
@@ -245,6 +255,8 @@ def in_regions(facts: Facts) -> Iterator[Miscompile]:
             yield Miscompile(
                 dispatch.op, "the target emulates narrow elements, and may lose those in a last partial word"
             )
+        if emulated_arithmetic(facts, dispatch.op):
+            yield Miscompile(dispatch.op, "the target emulates narrow integers, and IREE does not wrap them")
     for result in shared_results(facts):
         if result.can_be_donated:
             yield Miscompile(result.end, f"result {result.operand} {result.reason}, so it is not safe to donate")
@@ -297,6 +309,41 @@ def partial_words(facts: Facts, dispatch: stream.Dispatch) -> list[int]:
     tensors = (tensor_in(facts, kernel.subspan(number)) for number in range(len(lengths)))
     is_narrow = [bool(each and each.element and (each.element.byte_size or word) < word) for each in tensors]
     return [number for number, length in enumerate(lengths) if is_narrow[number] and facts[Alignment, length] < word]
+
+
+def emulated_arithmetic(facts: Facts, dispatch: Op) -> list[Op]:
+    """The ops of its kernel that compare, divide or convert integers which are narrower than any that the target has.
+
+    IREE keeps those in 32-bit registers and does not wrap them, so the bits above them can be anything.
+    """
+    least, kernel = target_of(facts, dispatch).least_integer, kernel_of(facts, dispatch)
+    if least == 8 or kernel is None:
+        return []
+    narrow = [f"i{bits}" for bits in (8, 16) if bits < least]
+    return [op for op in kernel.function.walk() if op.name in _READ_ALL_BITS and op.operand(0).type.text in narrow]
+
+
+def emulated_bindings(facts: Facts) -> Iterator[Op]:
+    """The dispatches with a tensor whose elements are narrower than the target can load."""
+    for op in facts.explorer.ops(stream.Dispatch.name):
+        if (word := target_of(facts, op).least_access) > 1 and (kernel := kernel_of(facts, op)):
+            tensors = (tensor_in(facts, kernel.subspan(number)) for number in range(len(kernel.bindings)))
+            if any(each and each.element and (each.element.byte_size or word) < word for each in tensors):
+                yield op
+
+
+def widened_vectors(facts: Facts) -> Iterator[Op]:
+    """In a kernel that is about to become SPIR-V, the arithmetic on vectors of narrow elements from or for a binding.
+
+    Where it emulates those elements, IREE loads and stores a whole word for each of them.
+    """
+
+    def has_one(values: Iterable[Value], prefix: str) -> bool:
+        return any(each.type.text.startswith(prefix) and _NARROW_VECTOR.search(each.type.text) for each in values)
+
+    for op in facts.program.ops() if has_one(facts.program.values(), "memref") else ():
+        if op.dialect == "arith" and op.operands and has_one((*op.operands, *op.results), "vector"):
+            yield op
 
 
 def _is_copy(op: Op) -> bool:

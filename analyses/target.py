@@ -47,6 +47,8 @@ class Target:
     is_vulkan: bool
     least_access: int
     """The fewest bytes that a kernel can load or store. SPIR-V without narrow storage emulates it in whole words."""
+    least_integer: int
+    """The fewest bits of an integer that a kernel can compute with."""
 
 
 def target_of(facts: Facts, op: Op) -> Target:
@@ -57,7 +59,7 @@ def target_of(facts: Facts, op: Op) -> Target:
         int(settings[key], 0)
         for key in ("min_buffer_offset_alignment", "max_allocation_size", "max_buffer_range", "index_bits")
     )
-    backends, least_access = facts.shared(_devices)
+    backends, least_access, least_integer = facts.shared(_devices)
     return Target(
         offset_alignment=max(alignment, 1),
         adds_offsets_exactly=bool(backends) and backends <= _CPU_BACKENDS and settings["fuses_bindings"] == "true",
@@ -65,6 +67,7 @@ def target_of(facts: Facts, op: Op) -> Target:
         favor=settings["favor"],
         is_vulkan=_VULKAN in backends,
         least_access=least_access,
+        least_integer=least_integer,
     )
 
 
@@ -73,10 +76,14 @@ def _nearest(op: Op, name: str) -> str:
     return next((str(each) for each in stated if each is not None), "")
 
 
-def _devices(facts: Facts) -> tuple[set[str], int]:
-    """The backends of the module's devices, and the `least_access` that holds for all of them."""
+def _devices(facts: Facts) -> tuple[set[str], int, int]:
+    """The backends of the module's devices, and the `least_access` and `least_integer` that hold for all of them."""
     devices = (op for op in facts.explorer.with_role(Role.GLOBAL) if str(op.attribute("type")) == "!hal.device")
     described = " ".join(str(op.attribute("initial_value")) for op in devices)
     backends = set(re.findall(r'#hal\.executable\.target<"([\w-]+)"', described))
-    widths = [min(map(int, re.findall(r"\d+", each))) for each in re.findall(r"storage = +(b[\w|]+)", described)]
-    return backends, max(widths, default=8) // 8 if _VULKAN in backends else 1
+
+    def least_bits(field: str, prefix: str) -> int:
+        listed = re.findall(rf"{field} = +([\w|]+)", described) if _VULKAN in backends else ()
+        return max((min(map(int, re.findall(rf"{prefix}(\d+)", each)), default=8) for each in listed), default=8)
+
+    return backends, least_bits("storage", "b") // 8, least_bits("compute", "int")

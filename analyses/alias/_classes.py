@@ -110,7 +110,9 @@ def _classes_of(facts: Facts, base: Base) -> _AliasClasses:
         return _CAPTURED if facts[Escape, site].captured_by else _PRIVATE
     member_of: set[Hashable] = {_Class.REACHABLE}
     overlaps: set[Hashable] = {_Class.UNKNOWN, _Class.ANY_ARGUMENT}
-    origins: Any = [base] if kind is BaseKind.GLOBAL else facts[_Passed, site] or _OUTSIDE
+    origins: Any = [base] if kind is BaseKind.GLOBAL else facts[_Passed, site]
+    if origins is not ANYTHING and not origins:
+        origins = _OUTSIDE
     if kind is BaseKind.ARGUMENT:
         member_of.add(_Class.ARGUMENT)
     if origins is ANYTHING:

@@ -189,7 +189,7 @@ class _BetweenCalls(OpElement[_State]):
                 state = self.ask(Sharing, Point.after(end.ops[-1]))
                 handed_out = lent.union(map(handles.root, filter(is_handle, end.ops[-1].operands)))
                 lasting: dict[Any, Any] = {}
-                for slot in slots if state.default else slots.intersection(state):
+                for slot in slots if state.default is ANYTHING else slots.intersection(state):
                     found = {Held.OUTSIDE if each in handed_out else each for each in _sharers(state, slot)}
                     if is_state(slot) or any(isinstance(each, Slot) for each in found):
                         lasting[slot] = frozenset(each for each in found if not isinstance(each, Value))

@@ -36,7 +36,7 @@ def run(
     facts = program if isinstance(program, Facts) else Facts(program)
     callee = facts.program.function(function) if isinstance(function, str) else function
     machine = Machine(facts.explorer, fuel, observer or Observer())
-    buffers: dict[int, View] = {}
+    state, buffers = dict(_globals(machine)), dict[int, View]()
     values = []
     for parameter, argument in zip(callee.regions[0][0].arguments, arguments, strict=True):
         if not isinstance(argument, list):
@@ -53,7 +53,6 @@ def run(
         trap, results = None, machine.call(callee, values)
     except Trap as stop:
         trap, results = stop.args[0], []
-    state = dict(_globals(machine))
     leaks = 0 if trap else _count_leaks(machine, [*results, *buffers.values(), *state.values()])
     return Outcome(
         trap=trap,
@@ -81,11 +80,12 @@ def _argument(machine: Machine, parameter: Value, contents: Sequence[Any]) -> Vi
 
 
 def _globals(machine: Machine) -> Iterator[tuple[str, View]]:
-    """But for those that are constant, and those that the interpreter cannot make, which the run has not used then."""
+    """Make them all, and give those that may change. One that cannot be made is an error only if it is used."""
     for op in machine.explorer.ops(*_GLOBALS):
         with suppress(Unsupported):
+            view = global_buffer(machine, op)
             if not op.attribute("constant"):
-                yield f"@{op.symbol}", global_buffer(machine, op)
+                yield f"@{op.symbol}", view
 
 
 def _comparable(value: Any) -> Any:

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import os
 import re
 
 from analyses.kernels import misaligned_bindings
+from analyses.miscompiles import widened_vectors
 from analyses.storage import Arguments, Handles, Held, Sharing, sharers
-from dfx._errors import InputError
+from dfx._errors import InputError, Location
 from dfx._facts import Facts
+from dfx._files import read_bytes
 from dfx.dialects import Role, stream
-from dfx.ir import EditError
+from dfx.ir import EditError, parse
+from dfx.pipeline._driver import Module
 
 
 def check_recursion(facts: Facts) -> None:
@@ -53,3 +57,16 @@ def check_ownership(facts: Facts) -> None:
             if not foreign.isdisjoint(sharers(facts, write.value, op)):
                 problem = f"{op.name} would write a buffer that is not the module's own"
                 raise EditError(f"{problem}; please report this, and try --no-plan-memory", op.source)
+
+
+def check_narrow_vectors(module: Module) -> None:
+    """Refuse a kernel that IREE vectorizes wrongly. Only its code generator shows that, so it runs once more."""
+    dumps = module.job.new_path("")
+    own = ["--compile-from=stream", "--compile-to=executable-targets", "--emit-mlir-bytecode", "--mlir-print-debuginfo"]
+    own += ["--mlir-print-ir-before=iree-convert-to-spirv", f"--mlir-print-ir-tree-dir={dumps}"]
+    module.compile("checking kernels", module.job.new_path(), *own, without=lambda name: name.startswith("mlir-print-"))
+    for path in sorted(dumps.rglob("*.mlir")):
+        for op in widened_vectors(Facts(parse(read_bytes(path), os.fspath(path)))):
+            problem = "this target has no 8-bit or 16-bit storage, and IREE gets vectors of such elements wrong there"
+            advice = "name a GPU that has it, as in --iree-vulkan-target=rdna2, or use 32-bit elements"
+            raise InputError(f"{problem}; {advice}", op.source or Location(module.job.name))

@@ -17,6 +17,7 @@ from dfx import _files
 from dfx._errors import Location, OutputError
 from dfx._files import STANDARD_STREAM, display_name, read_bytes, replacing
 from dfx.ir import Program
+from dfx.pipeline._checks import check_narrow_vectors
 from dfx.pipeline._driver import Edit, Job, Module, Passes, Progress, Stage, new_job
 from dfx.pipeline._front_end import FrontEnd
 from dfx.pipeline._stages import dfx_stages, iree_stages
@@ -109,16 +110,18 @@ def compile_through(stages: Sequence[Stage], model: _files.Path, output: _files.
     """The front end, `stages`, and code generation. `settings` are those of the Job."""
     with writing(model, output, **settings) as (job, result):
         module = FrontEnd(job, os.fspath(model)).mended(needs_devices=True)
-        module.run(stages)
-        finish(module, result, _form(job.flags, output))
+        finish(module, stages, result, _form(job.flags, output))
 
 
-def finish(module: Module, result: Path, form: Sequence[str] = ()) -> None:
-    """From the end of the stream phase to as far as the flags ask."""
-    flags = module.job.flags
+def finish(module: Module, stages: Sequence[Stage], result: Path, form: Sequence[str] = ()) -> None:
+    """Through `stages`, and from the end of the stream phase to as far as the flags ask."""
+    flags, is_emulated = module.job.flags, any(miscompiles.emulated_bindings(module.facts.with_executables()))
+    module.run(stages)
     if flags.get("compile-to") == "stream":
         _write_ir(module, result, form)
         return
+    if is_emulated:
+        check_narrow_vectors(module)
     module.weights.put_back(Path(module.path), flags, flatten=flags.get("compile-to") in (None, "end"))
     ending = flags.only("compile-to", "emit-mlir-bytecode", "emit-mlir-bytecode-version")
     module.compile("generating code", result, "--compile-from=stream", *ending)

@@ -102,24 +102,22 @@ class FrontEnd:
         tensors = Module(job, path)
         tensors.run(Edit("guarding the model", each) for each in _OPTIMIZED_WORKAROUNDS)
         start = ["--compile-from=preprocessing"]
-        lowered = self._lowered(tensors, start, ipo=ipo, is_again=True)
+        lowered = self._lowered(tensors, start, ipo=ipo)
         if lowered.evaluation_faults:  # in what could not be split; the module then computes its constants as it loads
-            lowered = self._lowered(tensors, [*start, _WITHOUT_EVALUATION], ipo=ipo, is_again=True)
+            lowered = self._lowered(tensors, [*start, _WITHOUT_EVALUATION], ipo=ipo)
         _refuse_misfused(lowered.module, "put an optimization barrier on the result of the reduction")
         return lowered.module
 
     def _unread(self) -> Module:
         return Module(self._job, self.model.path)
 
-    def _lowered(self, source: Module, start: Sequence[str], *, ipo: bool, is_again: bool = False) -> Lowered:
+    def _lowered(self, source: Module, start: Sequence[str], *, ipo: bool) -> Lowered:
         """The weights are taken out of the IR as early as can be."""
         job = self._job
         flow, found = (source.path, []) if start == ["--compile-from=flow"] else _to_flow(source, start)
         module = Module(job, flow)
         if flow != source.path and not job.flags.get("iree-parameter-encoder-output-file"):  # which writes them
             module.weights.take(Path(flow))
-        if is_again:
-            module.run([Edit("guarding the model", workarounds.declare_globals_first)])
         module.run([Passes("lowering to streams", passes.lowering(job.flags, ipo=ipo))])
         module.weights.take(Path(module.path))
         return Lowered(module, found)

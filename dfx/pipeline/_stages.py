@@ -66,6 +66,7 @@ def dfx_stages(
         copies(workarounds.copy_outputs),
         copies(workarounds.keep_result_shapes),
         copies(workarounds.pad_to_words),
+        copies(workarounds.widen_arithmetic),
         copies(rewrites.drop_copies, {"donate": "+".join(map(str, donate))}, "values"),
         copies(rewrites.separate_reads, place="values"),
         copies(rewrites.reuse_buffers, kernels, "values", when=plans),

@@ -37,8 +37,7 @@ class Build:
         # Donations are known after the first rewrites, and the imports of arguments are plain until the last passes.
         last = max((n for n, stage in enumerate(stages) if getattr(stage, "place", "") == "values"), default=-1) + 1
         look = Look("reading the interface", lambda facts: self._interfaces.append(Interface(facts)))
-        module.run([*stages[:last], look, *stages[last:]])
-        finish(module, path)
+        finish(module, [*stages[:last], look, *stages[last:]], path)
 
     @property
     def interface(self) -> Interface:

@@ -7,15 +7,15 @@ from rewrites._workarounds._barriers import remove_guards
 from rewrites._workarounds._buffers import keep_result_shapes, pad_to_words
 from rewrites._workarounds._calls import fold_sizes, guard_calls, guard_scheduled_calls, has_private_calls
 from rewrites._workarounds._commands import allocate_carried_transients, record_initializers_once, record_transfers_once
-from rewrites._workarounds._constants import declare_globals_first, split_initializers
+from rewrites._workarounds._constants import split_initializers
 from rewrites._workarounds._globals import guard_globals, guard_stores
+from rewrites._workarounds._kernels import widen_arithmetic
 from rewrites._workarounds._model import copy_outputs, mark_outputs, separate_reductions, wrap_indices
 from rewrites._workarounds._order import number_accesses, restore_order
 
 __all__ = [
     "allocate_carried_transients",
     "copy_outputs",
-    "declare_globals_first",
     "fold_sizes",
     "guard_calls",
     "guard_globals",
@@ -32,5 +32,6 @@ __all__ = [
     "restore_order",
     "separate_reductions",
     "split_initializers",
+    "widen_arithmetic",
     "wrap_indices",
 ]

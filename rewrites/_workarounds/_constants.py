@@ -12,7 +12,6 @@ from collections.abc import Iterator
 from itertools import count
 
 from dfx import Facts, Plan, rewrite
-from dfx.dialects import Role
 from dfx.graphs import reachable
 from dfx.ir import Block, Op, Symbol, Value
 
@@ -121,16 +120,3 @@ def _recompute(plan: Plan, op: Op, block: Block, kept: dict[Value, Symbol]) -> O
 
 def _is_given(value: Value) -> bool:
     return value.home.name in (LOAD, "arith.constant")
-
-
-@rewrite(repeat=False)
-def declare_globals_first(facts: Facts) -> Plan:
-    """Move each global ahead of its first load. IREE's hoisting can leave it later, and its conversion then fails."""
-    plan = Plan(facts.program)
-    for op in facts.explorer.with_role(Role.GLOBAL):
-        loads = facts.explorer.flows_from(facts.explorer.storage(op))
-        first = min((flow.op.function or op for flow in loads), key=lambda each: each.index, default=op)
-        if first.index < op.index and first.block is op.block:
-            plan.move(op, before=first)
-            plan.did(op, "is declared ahead of its first load, as IREE's conversion needs")
-    return plan

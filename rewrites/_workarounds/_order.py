@@ -18,7 +18,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from operator import attrgetter
 
-from analyses.globals import GlobalAccesses
+from analyses.globals import GlobalAccess, GlobalAccesses, direct_accesses
 from dfx import Facts, Plan, rewrite
 from dfx.dialects import FlowKind, Role, stream
 from dfx.graphs import components
@@ -100,7 +100,16 @@ def restore_order(facts: Facts) -> Plan:
 def _accessors(facts: Facts) -> list[Op]:
     """The loads and stores of globals that may change, and the calls that lead to one or out of sight."""
     ops = (op for op in GlobalAccesses.positions(facts) if isinstance(op, Op) and not op.regions)
-    return [op for op in ops if any(each.may_change for each in facts[GlobalAccesses, op])]
+    return [op for op in ops if _changing(facts, op)]
+
+
+def _changing(facts: Facts, op: Op) -> list[GlobalAccess]:
+    """An immutable global changes too, while the initializers run."""
+    return [each for each in facts[GlobalAccesses, op] if each.may_change or each.symbol in facts.shared(_stored)]
+
+
+def _stored(facts: Facts) -> set[str | None]:
+    return {access.symbol for access in facts.shared(direct_accesses).values() if access.is_store}
 
 
 def _order_in_blocks(facts: Facts, accessors: Iterable[Op]) -> dict[Block, dict[Op, list[Op]]]:
@@ -117,7 +126,7 @@ def _conflicts(facts: Facts, ops: Iterable[Op]) -> Iterator[tuple[Op, list[Op]]]
     """Each op with the last store to each of its globals; and if it stores, with the loads since then."""
     writer, readers = defaultdict[str | None, list[Op]](list), defaultdict[str | None, list[Op]](list)
     for op in ops:
-        accesses, earlier = [each for each in facts[GlobalAccesses, op] if each.may_change], []
+        accesses, earlier = _changing(facts, op), []
         stored = {each.symbol for each in accesses if each.is_store}
         for symbol in sorted({each.symbol for each in accesses}, key=str):
             earlier += writer[symbol]

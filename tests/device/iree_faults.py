@@ -195,3 +195,12 @@ PARTIAL_WORD = on_vulkan(
     }""",
     ([_BYTES], [_BYTES * _BYTES]),
 )
+_LARGE_BYTES = np.arange(60, 68, dtype=np.int8)
+WRAPPED_BYTES = on_vulkan(
+    """func.func @main(%x: tensor<8xi8>) -> tensor<8xi8> {
+      %twice = arith.addi %x, %x : tensor<8xi8>
+      %y = arith.maxsi %twice, %x : tensor<8xi8>
+      return %y : tensor<8xi8>
+    }""",
+    ([_LARGE_BYTES], [np.maximum(_LARGE_BYTES + _LARGE_BYTES, _LARGE_BYTES)]),
+)

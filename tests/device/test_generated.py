@@ -31,6 +31,7 @@ ONCE_WRONG = {
     "a constant is evaluated wrongly": 300038,
     "an import writes a shared buffer": 300541,
     "a result is wrong with the caller's transients": 300529,
+    "a load in an initializer passes its store": 300389,
 }
 """A wide program for each kind of fault that they have found."""
 WIDE_SAMPLE = [300000, 300001, 300030]

@@ -4,10 +4,11 @@ import re
 
 import pytest
 
+import dfx
 from dfx.cli import main
 from tests.device.iree_faults import results_case
 from tests.device.models import UPDATE
-from tests.oracles.trials import VMVX, by_iree
+from tests.oracles.trials import VMVX, VULKAN, by_dfx, by_iree
 
 
 @pytest.fixture
@@ -47,3 +48,13 @@ def test_a_partitioning_attribute(refusal):
       func.func @main(%x: tensor<8xi32>) -> tensor<8xi32> { return %x : tensor<8xi32> }
     }"""
     assert re.search("model.mlir:1:.*give --iree-stream-partitioning-favor=debug", refusal("compile", text))
+
+
+def test_vectors_of_bytes_on_a_target_that_emulates_them():
+    text = """func.func @main(%x: tensor<1024xi8>) -> tensor<1024xi8> {
+      %y = arith.addi %x, %x : tensor<1024xi8>
+      return %y : tensor<1024xi8>
+    }"""
+    with pytest.raises(dfx.InputError, match=r":2:\d+: error: this target has no 8-bit .* --iree-vulkan-target=rdna2"):
+        by_dfx(text, VULKAN)
+    assert by_dfx(text, [*VULKAN, "--iree-vulkan-target=rdna2"])

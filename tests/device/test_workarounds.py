@@ -65,6 +65,9 @@ WORKAROUNDS = {
         "record_transfers_once", faults.ONLY_COPIES, "on the buffers of the first call", flags=VULKAN
     ),
     "a partial word on Vulkan": Workaround("pad_to_words", faults.PARTIAL_WORD, "gets padded buffers", flags=VULKAN),
+    "a byte that is not wrapped on Vulkan": Workaround(
+        "widen_arithmetic", faults.WRAPPED_BYTES, "in 32 bits", flags=VULKAN
+    ),
     "a load that is moved": Workaround(
         "guard_globals", guarded("a load after a loop that stores"), "gets a call beside it"
     ),

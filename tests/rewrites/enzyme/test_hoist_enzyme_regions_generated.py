@@ -42,10 +42,12 @@ def does_the_same(program, text, arguments, before):
     if before.trap == "out of fuel" and after.trap != before.trap:  # it may only be slow
         before = run(dfx.parse(text), "@main", arguments, fuel=20 * FUEL)
     if before.trap == "assertion":
-        return after == before
+        return after._replace(fuel_used=0) == before._replace(fuel_used=0)
     if before.trap == "out of fuel":
         is_behind = len(after.trace) < len(before.trace)
-        if is_behind or (after.memory != before.memory and has_settled(dfx.parse(text), arguments)):
+        if is_behind or (
+            (after.memory, after.globals) != (before.memory, before.globals) and has_settled(dfx.parse(text), arguments)
+        ):
             return False
     return after.agrees_with(before)
 
