@@ -266,6 +266,13 @@ def _metadata(machine: Machine, op: Op, memref: Any) -> list[Any]:
     return [base, (view.offset - view.base) // unit, *view.sizes, *(stride // unit for stride in view.strides)]
 
 
+@runs("memref.distinct_objects")
+def _distinct(machine: Machine, op: Op, *memrefs: Any) -> list[Any]:
+    if len({_view(memref).buffer for memref in memrefs}) < len(memrefs):
+        raise Trap("broken assumption")
+    return list(memrefs)
+
+
 # Views
 
 

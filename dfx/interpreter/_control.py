@@ -79,6 +79,11 @@ def _call_declaration(machine: Machine, op: Op, callee: Op, arguments: Sequence[
     return [given[result.type] if result.type in given else made_up(result.type.text) for result in op.results]
 
 
+@runs("vector.print")
+def _print(machine: Machine, op: Op, *values: Any) -> None:
+    machine.trace.append((op.name, *map(plain, values)))
+
+
 # Branches
 
 

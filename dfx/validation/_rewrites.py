@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import partial
 from itertools import zip_longest
 from typing import Any
 
 from dfx._errors import Location
 from dfx._facts import Facts
-from dfx.dialects import Dialect
+from dfx.dialects import Dialect, Runs
 from dfx.graphs import reachable
-from dfx.interpreter import Outcome, run
+from dfx.interpreter import Observer, Outcome, Trap, run
 from dfx.interpreter._outcome import OUT_OF_FUEL
-from dfx.ir import Op, Program, parse
+from dfx.ir import Block, Op, Program, Value, parse
 from dfx.validation._coverage import Coverage, ValidationError
 from dfx.validation._inputs import Arguments, entry_points, parameters_of, shown, shown_call
 from dfx.validation._trials import Trial, first_fault
@@ -123,11 +123,51 @@ def _shape(definition: Op) -> list[Hashable]:
 
 
 def _compare(old: tuple[Facts, Op], new: tuple[Facts, Op], arguments: Arguments, fuel: int) -> Trial:
-    before = run(*old, arguments, fuel=fuel)
+    before = _run(*old, arguments, fuel)
     if not before.is_defined:
         return Trial(before, is_checked=False)
-    after = run(*new, arguments, fuel=_SLOWDOWN * max(before.fuel_used, 1_000))
-    return Trial(before, True, None if after.agrees_with(before) else _difference(before, after))
+    after = _run(*new, arguments, _SLOWDOWN * max(before.fuel_used, 1_000))
+    # Whoever handles a failed assertion can see the memory too.
+    agrees = before.trap == after.trap and after._replace(trap=None).agrees_with(before._replace(trap=None))
+    return Trial(before, True, None if agrees else _difference(before, after))
+
+
+def _run(facts: Facts, function: Op, arguments: Arguments, fuel: int) -> Outcome:
+    return run(facts, function, arguments, fuel=fuel, observer=_Races(facts))
+
+
+class _Races(Observer):
+    """Stops a run in which two iterations of a parallel loop touch one byte, and one of them writes it."""
+
+    def __init__(self, facts: Facts) -> None:
+        self._loops = facts.shared(_parallel_loops)
+        self._iterations: list[int] = []
+        self._touched: list[dict[tuple[object, int, bool], int]] = []
+        """For each loop that is running, the first iteration that read, and that wrote, each byte."""
+
+    def entered(self, place: Op | Block, values: Mapping[Value, Any]) -> None:
+        if place in self._loops:
+            self._iterations.append(0)
+            self._touched.append({})
+        elif isinstance(place, Block) and place.parent in self._loops:
+            self._iterations[-1] += 1
+
+    def left(self, place: Op | Block, values: Mapping[Value, Any]) -> None:
+        if place in self._loops:
+            del self._iterations[-1], self._touched[-1]
+
+    def effect(self, kind: str, buffer: object, bytes: range) -> None:
+        writes = kind == "write"
+        for now, touched in zip(self._iterations, self._touched, strict=True) if writes or kind == "read" else ():
+            for byte in bytes:
+                touched.setdefault((buffer, byte, writes), now)
+                if any(touched.get((buffer, byte, other), now) != now for other in (True, not writes)):
+                    raise Trap("data race")
+
+
+def _parallel_loops(facts: Facts) -> set[Op]:
+    """The body of a linalg op may add to one element many times, and does not count."""
+    return {op for op in facts.explorer.ops_where(lambda row: row.runs is Runs.PARALLEL) if op.dialect != "linalg"}
 
 
 def _difference(before: Outcome, after: Outcome) -> str:

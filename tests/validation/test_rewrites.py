@@ -140,6 +140,23 @@ def test_two_arguments_may_be_one_buffer():
     assert "runs of" in validate_rewrite(dfx.parse(promised), forward)
 
 
+def test_a_buffer_that_parallel_iterations_come_to_share():
+    text = """func.func @f(%out: memref<4xindex>) {
+        %shared = memref.alloca() : memref<index>
+        affine.parallel (%i) = (0) to (4) {
+          %own = memref.alloca() : memref<index>
+          memref.store %i, %own[] : memref<index>
+        }
+        return }"""
+
+    def share(program):
+        plan = Plan(program)
+        plan.replace_uses(program.value("@f", "%own"), program.value("@f", "%shared"))
+        program.apply(plan)
+
+    assert fault(text, share).endswith("before, it returns; after, it stops (data race)")
+
+
 OWN = """func.func @f(%x: i32) -> i32 {
     %y = "my.double"(%x) : (i32) -> i32
     return %y : i32 }

@@ -7,6 +7,7 @@ import pytest
 import dfx
 import rewrites._enzyme.hoist_loop_allocations as hoisting
 from dfx.interpreter import Observer, run
+from dfx.validation import ValidationError, validate_rewrite
 from rewrites import hoist_loop_allocations
 from rewrites._enzyme.hoist_loop_allocations import _legality, _sizes
 from rewrites._obstacle import Obstacle
@@ -104,3 +105,12 @@ def test_the_check_rejects_a_wrong_rewrite(fault, monkeypatch):
     monkeypatch.setattr(*WRONG[fault])
     with pytest.raises(AssertionError, match=r"seed \d+ on"):
         list(map(check, range(400)))
+
+
+@pytest.mark.parametrize(("fault", "seed"), [("a bound is never reached", 3), ("no guards", 0)])
+def test_so_does_validation(fault, seed, monkeypatch):
+    text = ScratchGenerator(seed).program()
+    assert "runs of" in validate_rewrite(dfx.parse(text), hoist_loop_allocations)
+    monkeypatch.setattr(*WRONG[fault])
+    with pytest.raises(ValidationError, match="changes what @main does"):
+        validate_rewrite(dfx.parse(text), hoist_loop_allocations)
