@@ -45,6 +45,7 @@ __all__ = [
     "in_regions",
     "may_not_be_inlined",
     "misplaced_transients",
+    "offset_loads",
     "partial_words",
     "replayed_regions",
     "reshaped_storage",
@@ -412,13 +413,22 @@ def _is_only_written(facts: Facts, op: Op, operand: int) -> bool:
 
 
 def in_commands(facts: Facts) -> Iterator[Miscompile]:
-    """What IREE will get wrong with the caller's transient storage, and with command buffers."""
+    """What IREE will get wrong with parameters, the caller's transient storage, and command buffers."""
+    for load in offset_loads(facts):
+        yield Miscompile(load.op, "this loads a part of a parameter, and IREE's runtime may give its start instead")
     for op, reason in misplaced_transients(facts).items():
         yield Miscompile(op, reason)
     for op in replayed_regions(facts):
         yield Miscompile(
             op, "this only copies and fills, and Vulkan's driver repeats that on the buffers of the first call"
         )
+
+
+def offset_loads(facts: Facts) -> Iterator[stream.CmdParameterLoad]:
+    """The loads of a part of a parameter. Where IREE's runtime can map the parameter, it ignores the offset."""
+    for load in stream.CmdParameterLoad.all(facts.explorer):
+        if any(formula_of(facts, offset) != 0 for offset in load.key_offsets):
+            yield load
 
 
 def replayed_regions(facts: Facts) -> Iterator[Op]:

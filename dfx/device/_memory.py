@@ -151,7 +151,8 @@ def _by_iree(front_end: FrontEnd, donate: Sequence[int | str], shapes: Shapes) -
 
 
 def _has_commands_at_risk(facts: Facts) -> bool:
-    return bool(facts.explorer.ops(stream.Transients.name)) or target_of(facts, facts.program.module).is_vulkan
+    at_risk = facts.explorer.ops(stream.Transients.name, stream.ParameterLoad.name)
+    return bool(at_risk) or target_of(facts, facts.program.module).is_vulkan
 
 
 def _by_dfx(front_end: FrontEnd, stages: list[Stage], shapes: Shapes) -> MemoryReport:

@@ -98,6 +98,7 @@ def dfx_stages(
         Passes("laying out", [passes.CLEANUP, *passes.VERIFY_COMMANDS]),
         Passes("laying out", [*passes.optimize_in_bounded_rounds(flags), passes.CLEANUP]),
         # Scheduled IR, with `cf` branches. No later pass moves storage.
+        ordering(workarounds.read_parts_of_parameters),
         ordering(rewrites.free_buffers, place="timeline"),
         ordering(rewrites.order_overwrites, place="timeline", when=runs_on_a_queue),
         Look("checking ownership", check_ownership),

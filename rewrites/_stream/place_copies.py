@@ -18,13 +18,14 @@ from analyses.storage import (
     Overwrite,
     declared_type,
     holders,
+    is_handle,
     later_uses,
     overwrites,
     shared_results,
     sharers,
 )
 from dfx import Facts, InputError, Plan, rewrite
-from dfx.dialects import FlowKind, Node, Slot, stream
+from dfx.dialects import FlowKind, Node, Role, Slot, stream
 from dfx.explorer import Edge, EdgeKind, Point
 from dfx.graphs import reachable
 from dfx.ir import Block, Op, Value
@@ -47,7 +48,8 @@ def place_copies(facts: Facts) -> Plan:
     """Copy before each write in place that would destroy a value, a global or an argument that is still needed."""
     plan = Plan(facts.program)
     copier, others = Copier(facts, plan), []
-    for overwrite in overwrites(facts):
+    _keep_donated_views_from_escaping(facts, copier)
+    for overwrite in () if plan else overwrites(facts):
         if _belongs_in_argument(facts, overwrite):
             _save_old_values(facts, copier, overwrite)
         else:
@@ -63,6 +65,23 @@ def place_copies(facts: Facts) -> Plan:
     if not plan:
         _tidy(facts, plan)
     return plan
+
+
+def _keep_donated_views_from_escaping(facts: Facts, copier: Copier) -> None:
+    """What keeps the buffer view of a donated tensor, such as a list, would see the result that is written over it."""
+    explorer, donated = facts.explorer, facts.shared(Arguments).donated
+    for view, _, op in explorer.exits if donated else ():
+        if explorer.role(op) in (Role.CALL, Role.RETURN) or view not in op.operands or not is_handle(view):
+            continue
+        assert isinstance(view, Value)
+        arguments = sorted((each for each in donated if each in facts[Origins, view]), key=lambda each: each.index)
+        if not arguments or not (type := declared_type(facts, arguments[0].home, arguments[0].index, is_result=False)):
+            continue
+        export = stream.Export.match(view.defining_op)
+        if export or view in donated:
+            copy = copier.copy_export(export, export.op) if export else copier.copy_view(view, type, op)
+            copier.plan.set_operand(op, op.operands.index(view), copy)
+            copier.plan.did(op, f"gets a copy, as it may keep argument {arguments[0].index}, which is donated")
 
 
 def _first_of_each_chain(facts: Facts, found: list[Overwrite]) -> Iterator[Overwrite]:

@@ -6,7 +6,12 @@ Each is one rewrite. tests/device/test_workarounds.py shows for each that IREE s
 from rewrites._workarounds._barriers import remove_guards
 from rewrites._workarounds._buffers import keep_result_shapes, pad_to_words
 from rewrites._workarounds._calls import fold_sizes, guard_calls, guard_scheduled_calls, has_private_calls
-from rewrites._workarounds._commands import allocate_carried_transients, record_initializers_once, record_transfers_once
+from rewrites._workarounds._commands import (
+    allocate_carried_transients,
+    read_parts_of_parameters,
+    record_initializers_once,
+    record_transfers_once,
+)
 from rewrites._workarounds._constants import split_initializers
 from rewrites._workarounds._globals import guard_globals, guard_stores
 from rewrites._workarounds._kernels import widen_arithmetic
@@ -26,6 +31,7 @@ __all__ = [
     "mark_outputs",
     "number_accesses",
     "pad_to_words",
+    "read_parts_of_parameters",
     "record_initializers_once",
     "record_transfers_once",
     "remove_guards",

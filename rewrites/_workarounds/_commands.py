@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from analyses.miscompiles import misplaced_transients, replayed_regions
+from analyses.miscompiles import misplaced_transients, offset_loads, replayed_regions
 from dfx import Facts, Plan, rewrite
 from dfx.dialects import stream
+from dfx.ir import Value
 
 
 @rewrite(repeat=False)
@@ -51,4 +52,25 @@ def record_transfers_once(facts: Facts) -> Plan:
         plan.did(
             op, "is recorded each time that it runs, as the driver would repeat it on the buffers of the first call"
         )
+    return plan
+
+
+@rewrite(repeat=False)
+def read_parts_of_parameters(facts: Facts) -> Plan:
+    """Allocate a buffer for a part of a parameter, and read it into that."""
+    plan, program = Plan(facts.program), facts.program
+    for load in offset_loads(facts):
+        op, device, timepoints = load.op, {"affinity": load.affinity}, list[Value]()
+        *results, loaded = op.results
+        scope, awaited = ([each] if each else [] for each in (load.scope, load.awaited))
+        for result, key, offset, size in zip(results, load.keys, load.key_offsets, load.result_sizes, strict=True):
+            attributes = device | {"uninitialized": program.attribute("unit")}
+            own = plan.create(stream.Alloc.name, [size], [result.type], attributes, before=op).result
+            start = plan.constant(0, size.type, before=op)
+            operands = [scope, [key], [offset], [own], [size], [start], [size], awaited]
+            timepoints += plan.create(stream.CmdParameterRead.name, operands, [loaded.type], device, before=op).results
+            plan.replace_uses(result, own)
+        plan.replace_uses(loaded, plan.create(stream.Join.name, timepoints, [loaded.type], before=op).result)
+        plan.erase(op)
+        plan.did(op, "becomes a read, as IREE's runtime may ignore the offset of a load")
     return plan

@@ -47,6 +47,10 @@ def number_accesses(facts: Facts) -> Plan:
             plan.create(_BARRIER, before=op)
             plan.did(op, "ends an execution region, as IREE may put its operands and its users into one")
     for clone in facts.explorer.ops(stream.Clone.name):
+        wait = stream.Await.match(clone.operand(0).defining_op)
+        if wait and wait.awaited.home.name == stream.Transients.name:
+            plan.create(_BARRIER, before=clone)
+            plan.did(clone, "starts an execution region, as IREE may put it into the one that it waits for")
         if _is_used_past_control_flow(clone):
             pin = plan.create(_BARRIER, clone.results, [clone.result.type], {_PIN: True}, after=clone)
             for user, index in clone.result.uses:

@@ -10,7 +10,7 @@ from tests.device import test_guards as guards
 from tests.oracles.execution import DRIVERS, first_fault
 from tests.oracles.tensor_programs import Call, Function, TensorProgram
 from tests.oracles.wide_execution import Environment, execute_wide
-from tests.oracles.wide_programs import Signature, WideCall, imported
+from tests.oracles.wide_programs import SCOPE, Signature, WideCall, imported
 
 
 @dataclass(frozen=True)
@@ -35,9 +35,9 @@ def on_vulkan(text, *pairs):
     return Example(text, lambda module: first_fault(module, calls, ["vulkan"]))
 
 
-def wide(text, calls, imports=()):
+def wide(text, calls, imports=(), parameters=None):
     """For a program that needs more of its caller. Each of `imports` takes storage for its result."""
-    environment = Environment({}, dict.fromkeys(imports, True))
+    environment = Environment(parameters or {}, dict.fromkeys(imports, True))
 
     def fault(module):
         faults = (execute_wide(module, environment, calls, driver).fault for driver in DRIVERS)
@@ -106,6 +106,20 @@ OUTER_SUM = plain(results_case("reduction-used-twice"), [_SQUARE], [np.add.outer
 TRANSIENTS_IN_A_LOOP = wide(
     results_case("transients-in-a-loop"),
     [WideCall(Signature("main", [], [], has_transients=True), [X[:2]], (2,), [X[0] + np.arange(0, 300, 60)], [])],
+)
+
+_TABLE = np.arange(24, dtype=np.int32)
+PART_OF_A_PARAMETER = wide(
+    f"""util.func public @main(%x: {T}) -> {T} {{
+      %scope = util.buffer.constant : !util.buffer = "{SCOPE}"
+      %key = util.buffer.constant : !util.buffer = "table"
+      %offset = arith.constant 64 : i64
+      %part = flow.parameter.load %scope::%key[%offset] : {T}
+      %y = arith.addi %x, %part : {T}
+      util.return %y : {T}
+    }}""",
+    [WideCall(Signature("main", [], []), [X], (), [X + _TABLE[16:]], [])],
+    parameters={"table": _TABLE},
 )
 
 LOOP_IN_AN_INITIALIZER = plain(results_case("loop-in-an-initializer"), [], [6 * X[:4]])

@@ -32,6 +32,9 @@ ONCE_WRONG = {
     "an import writes a shared buffer": 300541,
     "a result is wrong with the caller's transients": 300529,
     "a load in an initializer passes its store": 300389,
+    "a list keeps a donated argument": 300786,
+    "a list in a callee keeps one": 300697,
+    "the copy of a result joins the region that it waits for": 300636,
 }
 """A wide program for each kind of fault that they have found."""
 WIDE_SAMPLE = [300000, 300001, 300030]

@@ -68,6 +68,7 @@ WORKAROUNDS = {
     "a byte that is not wrapped on Vulkan": Workaround(
         "widen_arithmetic", faults.WRAPPED_BYTES, "in 32 bits", flags=VULKAN
     ),
+    "a part of a parameter": Workaround("read_parts_of_parameters", faults.PART_OF_A_PARAMETER, "becomes a read"),
     "a load that is moved": Workaround(
         "guard_globals", guarded("a load after a loop that stores"), "gets a call beside it"
     ),
