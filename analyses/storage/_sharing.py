@@ -88,10 +88,12 @@ class Sharing(dfx.Forward[_State]):
     def boundary(self, function: Op, /) -> _State:
         slots = self.shared(Handles).globals
         between = self.ask(_BetweenCalls, self.program.module) if any(map(is_state, slots)) else self.lattice.best
+        if between.default is ANYTHING:
+            return between
         return _mark(between, [slot for slot in slots if self.explorer.is_open(slot.op)], Held.OUTSIDE)
 
     def transfer(self, op: Op, before: _State, /) -> _State:
-        if op not in self.shared(_ops_that_matter):
+        if op not in self.shared(_ops_that_matter) or before.default is ANYTHING:
             return before
         handles, state = self.shared(Handles), before
         if flows := handles.flows.get(op):
@@ -131,7 +133,7 @@ class Sharing(dfx.Forward[_State]):
         return state
 
     def along(self, edge: Edge, state: _State, /) -> _State | None:
-        return _along(self.facts, edge, state)
+        return state if state.default is ANYTHING else _along(self.facts, edge, state)
 
 
 def sharers(facts: Facts, value: Value, at: Op | Edge) -> frozenset[Holder]:
@@ -187,9 +189,12 @@ class _BetweenCalls(OpElement[_State]):
             is_entry = explorer.is_open(function) or not explorer.calls_to(function)
             for end in explorer.control_flow.exits(function) if is_entry and function.parent is self.op else ():
                 state = self.ask(Sharing, Point.after(end.ops[-1]))
+                if state.default is ANYTHING:
+                    self.indicate_pessimistic_fixpoint()
+                    return
                 handed_out = lent.union(map(handles.root, filter(is_handle, end.ops[-1].operands)))
                 lasting: dict[Any, Any] = {}
-                for slot in slots if state.default is ANYTHING else slots.intersection(state):
+                for slot in slots.intersection(state):
                     found = {Held.OUTSIDE if each in handed_out else each for each in _sharers(state, slot)}
                     if is_state(slot) or any(isinstance(each, Slot) for each in found):
                         lasting[slot] = frozenset(each for each in found if not isinstance(each, Value))
