@@ -13,7 +13,7 @@ from dfx.dialects import Node, Slot, stream
 from dfx.graphs import reachable
 from dfx.ir import Op, Value
 
-_USE_DFX = "compile with `dfx compile`"
+USE_DFX = "compile with `dfx compile`"
 _SPLIT_LAYERS = "keep one array for each layer"
 
 
@@ -81,13 +81,13 @@ def _of_new_tensor(facts: Facts, copy: Copying) -> Cause:
     if not source.is_whole:
         return Cause(f"it takes a part out of {name or 'a larger tensor'}", _SPLIT_LAYERS if is_changed else None)
     if is_carried(facts, source.value) and _is_in_loop(facts, copy.op):
-        return Cause("a value that the loop carries is copied on each trip", _USE_DFX)
+        return Cause("a value that the loop carries is copied on each trip", USE_DFX)
     if source.argument in facts.shared(Arguments).donated:
         if is_changed:
-            return Cause(f"{name} is donated, but updated in a copy", _USE_DFX)
+            return Cause(f"{name} is donated, but updated in a copy", USE_DFX)
         if copy.is_source_overwritten:
             return Cause(f"{name} is overwritten while its old value is still needed")
-        return Cause(f"{name} is updated in place, and then copied", _USE_DFX)
+        return Cause(f"{name} is updated in place, and then copied", USE_DFX)
     if source.argument and is_changed:
         remedy = f"donate it, or give `dfx compile` --donate={source.argument.index}"
         return Cause(f"{name} is not donated, so it is updated in a copy", remedy)

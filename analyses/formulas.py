@@ -11,11 +11,11 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import partial
-from math import prod
+from math import inf, prod
 from typing import Any, NamedTuple
 
 from dfx import Facts
-from dfx.dialects import Expression, FlowKind, Node, fold, values_in
+from dfx.dialects import Apply, Expression, FlowKind, Node, fold, values_in
 from dfx.graphs import reachable
 from dfx.ir import Value
 
@@ -30,10 +30,21 @@ _FUNCTIONS: dict[str, Callable[..., int]] = {
     "align": lambda number, unit: -(-number // unit) * unit,
     "ceildiv": lambda number, divisor: -(-number // divisor),
     "div": lambda number, divisor: number // divisor,
+    "mod": operator.mod,
     "max": max,
     "min": min,
 }
-_NAMES = {f"{name}{sign}i": name for name in ("ceildiv", "div", "max", "min") for sign in "su"} | {"align": "align"}
+_NAMES = {
+    **{f"{name}{sign}i": name for name in ("ceildiv", "div", "max", "min") for sign in "su"},
+    **{name: name for name in ("align", "ceildiv", "mod")},
+    "floordivsi": "div",
+    "floordiv": "div",
+    "remui": "mod",
+}
+_COMPARISONS = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
+_NARROW = 32
+"""A dimension is taken to fit an integer of this many bits."""
+_Interval = tuple[float, float]
 _OPERATORS: dict[str, Callable[..., Formula]] = {"addi": operator.add, "subi": operator.sub, "muli": operator.mul}
 _MERGES = (FlowKind.BRANCH, FlowKind.REGION, FlowKind.TIE)
 
@@ -45,7 +56,22 @@ class _Application(NamedTuple):
     operands: tuple[Formula, ...]
 
     def __str__(self) -> str:
+        if self.function == "if_less":
+            return "({2} if {0} < {1} else {3})".format(*self.operands)
         return f"{self.function}({', '.join(map(str, self.operands))})"
+
+    def interval(self, of_variable: Callable[[Any], _Interval]) -> _Interval:
+        (a, b), (c, d) = (each.interval(of_variable) for each in self.operands[-2:])
+        if self.function in ("if_less", "max", "min"):
+            return (max if self.function == "max" else min)(a, c), (min if self.function == "min" else max)(b, d)
+        if c < 1:
+            return -inf, inf
+        if self.function == "mod":
+            return 0, d - 1
+        if c != d:
+            return min(a, 0), max(b, 0) + (d if self.function == "align" else 0)
+        least, most = (_FUNCTIONS[self.function](int(n), int(c)) if abs(n) < inf else n for n in (a, b))
+        return least, most
 
 
 class Formula:
@@ -91,6 +117,20 @@ class Formula:
         """Whether no coefficient of `self - other` is negative, which proves it if no variable is negative."""
         return all(coefficient > 0 for coefficient in (self - other)._terms.values())
 
+    def interval(self, of_variable: Callable[[Any], _Interval]) -> _Interval:
+        """Its least and greatest value, given those of each value or name. They may be infinite."""
+        least: float = 0
+        most: float = 0
+        for factor, variables in self.terms:
+            low: float = factor
+            high: float = factor
+            for each in variables:
+                ends = each.interval(of_variable) if isinstance(each, _Application) else of_variable(each)
+                products = [x * y if x and y else 0 for x in (low, high) for y in ends]
+                low, high = min(products), max(products)
+            least, most = least + low, most + high
+        return least, most
+
     def substitute(self, known: Mapping[Any, Formula]) -> Formula:
         def replaced(variable: Any) -> Formula:
             if isinstance(variable, _Application):
@@ -101,23 +141,25 @@ class Formula:
         return sum(products, Formula()) if any(self._terms) else self
 
     @staticmethod
-    def call(function: str, first: Formula, second: Formula) -> Formula:
-        """`align`, `div`, `ceildiv`, `max` or `min` of two formulas that are not negative."""
-        a, b = first.number, second.number
-        if function in ("max", "min"):
-            if a is not None and b is not None:
-                return Formula(_FUNCTIONS[function](a, b))
+    def call(function: str, *operands: Formula) -> Formula:
+        """`align`, `div`, `ceildiv`, `mod`, `max` or `min` of two formulas; or `if_less(a, b, then, otherwise)`."""
+        first, second = operands[:2]
+        if function == "if_less":
+            is_less, is_not = _is_natural(second - first - 1), _is_natural(first - second)
+            if is_less or is_not or operands[2] == operands[3]:
+                return operands[2 if is_less else 3]
+        elif function in ("max", "min"):
             for larger, smaller in ((first, second), (second, first)):
-                if larger.is_at_least(smaller):
+                if _is_natural(larger - smaller):
                     return larger if function == "max" else smaller
-        elif b is not None and b > 0:  # the terms that `b` divides come out of the call
+        elif (b := second.number) is not None and b > 0:  # the terms that `b` divides come out of the call
             whole = _summed((monomial, factor // b) for monomial, factor in first._terms.items() if factor % b == 0)
             rest = first - whole * second
             inside = (
                 _Application(function, (rest, second)) if rest.number is None else _FUNCTIONS[function](rest.number, b)
             )
-            return (whole * second if function == "align" else whole) + Formula(inside)
-        return Formula(_Application(function, (first, second)))
+            return whole * {"align": b, "mod": 0}.get(function, 1) + Formula(inside)
+        return Formula(_Application(function, operands))
 
     def __add__(self, other: Formula | int) -> Formula:
         return _summed(_terms_of(other), self._terms) if other else self
@@ -152,10 +194,15 @@ class Formula:
             names = sorted(map(str, variables))
             factors = names if factor == 1 and names else [str(factor), *names]
             terms.append((-len(names), names, "*".join(factors)))
-        return " + ".join(text for *_, text in sorted(terms)).replace("+ -", "- ") or "0"
+        return " + ".join(text for *_, text in sorted(terms)).replace("+ -", "- ").replace("- 1*", "- ") or "0"
 
     def __repr__(self) -> str:
         return f"<Formula {self}>"
+
+
+def _is_natural(formula: Formula) -> bool:
+    """Whether it is plainly not negative, if no value or name is."""
+    return formula.interval(lambda _: (0, inf))[0] >= 0
 
 
 def _summed(terms: Iterable[tuple[_Monomial, int]], start: Mapping[_Monomial, int] = {}) -> Formula:
@@ -186,9 +233,9 @@ def formula_of(facts: Facts, expression: Expression) -> Formula:
 
 
 def expanded(facts: Facts, expression: Expression) -> Formula:
-    """Like `formula_of`, but for estimates: it takes no number to be negative, or to be truncated by a cast.
+    """Like `formula_of`, but for sizes: it takes integers of 32 bits or more not to wrap around. Narrower ones do.
 
-    It also looks through casts, quotients, alignments, minima, maxima, and merges that have one source.
+    It also looks through casts, quotients, alignments, minima, maxima, selects, and merges that have one source.
     """
     return facts.shared(_Estimates).of(expression)
 
@@ -250,10 +297,10 @@ class _Estimates(_Formulas):
     def _definition(self, value: Value) -> Expression | None:
         explorer = self._facts.explorer
         if (expression := explorer.expression(value)) is not None:
-            if isinstance(expression, int) or value.type.text == "index":
+            if not isinstance(expression, Apply) or (value.type.text == "index" and expression.function in _OPERATORS):
                 return expression
             number = self._constant_of(value)
-            return expression if number is None else number
+            return _with_widths(expression, value) if number is None else number
 
         def sources_of(node: Node) -> list[Node]:
             return [flow.source for flow in explorer.flows_to(node) if flow.kind in _MERGES]
@@ -263,6 +310,48 @@ class _Estimates(_Formulas):
         return sources[0] if len(sources) == 1 and isinstance(sources[0], Value) and sources[0] is not value else None
 
     def _apply(self, function: str, operands: list[Formula]) -> Formula | None:
-        if function in _NAMES:
-            return Formula.call(_NAMES[function], *operands)
-        return operands[0] if function in ("extsi", "extui") else super()._apply(function, operands)
+        a, b, call = operands[0], operands[-1], Formula.call
+        zero, one, are_natural = Formula(0), Formula(1), all(map(_is_natural, operands))
+        if function == "select":
+            return _selected(*operands)
+        if function in _COMPARISONS[2:] and (function[0] == "s" or are_natural):
+            less = (a, b) if function[1:] in ("lt", "ge") else (b, a)
+            return call("if_less", *less, *((one, zero) if function[2] == "t" else (zero, one)))
+        if function in ("eq", "ne"):
+            equal, unequal = (one, zero) if function == "eq" else (zero, one)
+            return call("if_less", a, b, unequal, call("if_less", b, a, unequal, equal))
+        if function == "divsi" and not _is_natural(a):  # which rounds towards zero
+            return call("if_less", a, zero, call("ceildiv", a, b), call("div", a, b))
+        if function == "minui":  # to which a negative number is huge
+            return call("if_less", a, zero, b, call("if_less", b, zero, a, call("min", a, b)))
+        if function in _NAMES or (function == "remsi" and are_natural):
+            return call(_NAMES.get(function, "mod"), *operands)
+        return a if function in ("extsi", "extui") else super()._apply(function, operands)
+
+
+def _selected(condition: Formula, then: Formula, otherwise: Formula) -> Formula:
+    """A condition is 1 or 0."""
+    for test in (variable for _, variables in condition.terms for variable in variables):
+        if isinstance(test, _Application) and test.function == "if_less" and condition == Formula(test):
+            choices = (_selected(each, then, otherwise) for each in test.operands[2:])
+            return Formula.call("if_less", *test.operands[:2], *choices)
+    return Formula.call("if_less", Formula(0), condition, then, otherwise)
+
+
+def _with_widths(expression: Apply, value: Value) -> Expression | None:
+    """With the wrap-around of narrow integers spelt out, so that unbounded arithmetic gives the same number."""
+    function, bits = expression.function, value.type.bit_width or _NARROW
+    operands = (each for each in expression.operands if isinstance(each, Value))
+    operand_bits = min((each.type.bit_width or _NARROW for each in operands), default=_NARROW)
+    if bits == 1:
+        return expression if function in _COMPARISONS and operand_bits > 1 else None
+    if function == "extui" and operand_bits < _NARROW:
+        expression = Apply("mod", expression.operands[0], 1 << operand_bits)
+    elif function == "extsi" and operand_bits == 1:
+        expression = Apply("subi", 0, expression.operands[0])
+    elif function.endswith("ui") and operand_bits < _NARROW:
+        return None
+    half = 1 << bits - 1
+    return (
+        Apply("subi", Apply("mod", Apply("addi", expression, half), 2 * half), half) if bits < _NARROW else expression
+    )

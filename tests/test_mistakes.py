@@ -71,8 +71,9 @@ def test_potential_values_keep_both_zeros():
 def test_a_misspelt_op():
     program = dfx.parse(TEXT)
     assert program.ops("arith.addf", "memref.lod") == []
-    with pytest.raises(dfx.InputError, match=r"there is no op called arith\.adddi; did you mean arith\.addi\?"):
-        program.ops("arith.adddi")
+    for name in ("arith.adddi", "arth.addi", "addi"):
+        with pytest.raises(dfx.InputError, match=rf"there is no op called {name}; did you mean arith\.addi\?"):
+            program.ops(name)
 
 
 def test_a_rewrite_uses_the_tables_beside_it():

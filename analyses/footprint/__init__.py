@@ -11,6 +11,7 @@ exact for a driver that finishes each command before the host goes on. One that 
 """
 
 from analyses.footprint._footprint import footprints
+from analyses.footprint._loading import named_parameters
 from analyses.footprint._records import (
     Allocation,
     Amount,
@@ -19,6 +20,7 @@ from analyses.footprint._records import (
     DeviceFootprint,
     Footprint,
     OverwriteWarning,
+    Process,
     Share,
     TimelineBuffer,
     TimelineStep,
@@ -33,9 +35,11 @@ __all__ = [
     "DeviceFootprint",
     "Footprint",
     "OverwriteWarning",
+    "Process",
     "Share",
     "TimelineBuffer",
     "TimelineStep",
     "Weight",
     "footprints",
+    "named_parameters",
 ]

@@ -150,6 +150,9 @@ class Tensor:
     is_read: bool = False
     last_change: int = -1
     """The last step at which another command writes into it, if there is one."""
+    layer: str | None = None
+    parameter: str | None = None
+    """The key of the parameter that it is most directly computed from."""
 
 
 class Contents:

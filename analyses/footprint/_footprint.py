@@ -7,23 +7,31 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from analyses._copy_causes import Copying, Side, affinity_text, cause_of, is_carried
 from analyses.commands import typical_size
 from analyses.footprint._amounts import UNKNOWN, amount, device_name, greatest, source_of
+from analyses.footprint._bounds import Bounds
 from analyses.footprint._contents import Contents, PlacedAccess, Site, Tensor
 from analyses.footprint._held import STAGING, is_device_buffer
-from analyses.footprint._records import Amount, Argument, CopyCommand, DeviceFootprint, Footprint, Weight
-from analyses.footprint._residents import Resident, arguments_of, weights_of
+from analyses.footprint._layers import layer_of
+from analyses.footprint._loading import Loading, named_parameters
+from analyses.footprint._records import Amount, Argument, CopyCommand, DeviceFootprint, Footprint, Process, Weight
+from analyses.footprint._residents import Resident, arguments_of, scratch_of
 from analyses.footprint._runs import Run, RunCounts, runs_of
 from analyses.footprint._timeline import Timeline, on_devices, peak_of, total
 from analyses.formulas import Formula
-from analyses.storage import Arguments, Handles, Origins, device_of
+from analyses.sizes import size_of_type
+from analyses.storage import Arguments, Handles, Origins, device_of, is_state
 from dfx import Facts, InputError, Location
-from dfx.dialects import Role, stream
+from dfx.dialects import Role, Slot, stream
 from dfx.ir import Op, Value
 
 _NOT_FINAL = ("stream.async.", stream.Pack.name, stream.Constants.name)
 
 
-def footprints(facts: Facts) -> list[Footprint]:
-    """One for each public function of a program that is at the end of IREE's stream phase."""
+def footprints(facts: Facts, *, model: Facts | None = None, bound: int | None = None) -> list[Footprint]:
+    """One for each public function of a program that is at the end of IREE's stream phase.
+
+    `model` is about the program that it was made from, which also names the parameters that are not used. `bound` is
+    the most that any dimension of an argument, and any number that depends on data, can be.
+    """
     program, explorer = facts.program, facts.explorer
     if early := next((name for name in program.op_names() if name.startswith(_NOT_FINAL)), None):
         advice = "dfx.device.memory takes it through the rest of IREE's passes"
@@ -31,40 +39,64 @@ def footprints(facts: Facts) -> list[Footprint]:
             f"a footprint is read from scheduled IR, and this has {early}; {advice}", Location(program.name)
         )
     functions = [op for op in explorer.with_role(Role.FUNCTION) if op.has_body and op.symbol and explorer.is_open(op)]
+    sizes = dict(facts.shared(Loading).parameters)
+    for name, type in named_parameters(model).items() if model else ():
+        sizes[name] = greatest([sizes.get(name, Formula()), size_of_type(type) or Formula()])
+    parameters = sum(sizes.values(), Formula())
     return [
-        _footprint(facts, op)
+        _footprint(facts, op, parameters, bound)
         for op in functions
         if not any(outer.name.endswith("executable") for outer in op.ancestors)
     ]
 
 
-def _footprint(facts: Facts, function: Op) -> Footprint:
-    runs, arguments, weights = runs_of(facts, function), arguments_of(facts, function), facts.shared(weights_of)
-    timeline = Timeline(facts, function, runs, arguments)
+def _footprint(facts: Facts, function: Op, parameters: Formula, bound: int | None) -> Footprint:
+    runs, arguments, loading = runs_of(facts, function), arguments_of(facts, function), facts.shared(Loading)
+    weights, bounds = loading.weights, Bounds(facts, runs.ops, bound)
+    timeline = Timeline(facts, function, runs, arguments, loading.key_in_call)
     peak_step, live = peak_of(timeline)
-    copies, written_back = _copies(facts, runs, timeline, arguments, weights)
+    copies, written_back = _copies(facts, runs, timeline, arguments)
     unseen = [op for op, _ in runs.ops if _is_unseen(facts, op)]
     is_known = timeline.is_known and not runs.is_recursive and not unseen
     is_merged = any(path.is_merged for path, _ in timeline.highs)
 
-    def peak(place: str | None = None) -> Amount:
+    def most_held(place: str | None = None) -> Formula:
         held = (
             [each for each in path.held if each.place == place] if place else on_devices(path)
             for path, _ in timeline.highs
         )
-        return amount(greatest(map(total, held)) if is_known else UNKNOWN, is_upper_bound=is_merged)
+        return greatest(map(total, held)) if is_known else UNKNOWN
+
+    def peak(place: str | None = None) -> Amount:
+        return bounds.amount(most_held(place), is_upper_bound=is_merged)
+
+    def process() -> Process:
+        scratch = scratch_of(facts, function)
+        in_call = sum((each.size for each in arguments.values()), loading.kept + scratch + most_held())
+        allocated = in_call if loading.peak == loading.kept else Formula.call("max", loading.peak, in_call)
+        sizes = {each.size for path, _ in timeline.highs for each in on_devices(path)}.union(loading.allocations)
+        return Process(
+            total=bounds.amount(loading.constants + parameters + allocated, is_upper_bound=is_merged),
+            constants=amount(loading.constants),
+            parameters=amount(parameters),
+            derived=amount(loading.kept),
+            load_peak=amount(loading.peak),
+            scratch=bounds.amount(scratch),
+            largest_allocation=bounds.amount(greatest(sizes) if is_known else UNKNOWN),
+        )
 
     def copied(place: str | None = None) -> Amount:
         own = [(run, size) for run, size, copy in copies if run in runs.counted and place in (None, copy.device)]
         moved = sum((size * runs.counted[run] for run, size in own), Formula())
         is_bounded = any(run in runs.bounded for run, _ in own)
-        return amount(UNKNOWN if runs.is_recursive or unseen else moved, is_upper_bound=is_bounded)
+        return bounds.amount(UNKNOWN if runs.is_recursive or unseen else moved, is_upper_bound=is_bounded)
 
     names = {device_name(op) for op, _ in runs.ops if op.name == stream.CmdExecute.name}
     names |= {each.place for path, _ in timeline.highs for each in path.held} | {each.device for each in weights}
     return Footprint(
         function=f"@{function.symbol}",
         peak=peak(),
+        process=process(),
         live=live if is_known else (),
         staging=peak(STAGING),
         argument_size=_sum(arguments.values()),
@@ -73,7 +105,14 @@ def _footprint(facts: Facts, function: Op) -> Footprint:
         copies=tuple(copy for _, _, copy in copies),
         arguments=tuple(_arguments(facts, runs, arguments, written_back)),
         weights=tuple(
-            Weight(name=each.name, size=amount(each.size), is_state=each.is_state, device=each.device)
+            Weight(
+                name=each.name,
+                layer=each.key and layer_of(each.key),
+                is_derived=each.is_derived,
+                size=amount(each.size),
+                is_state=each.is_state,
+                device=each.device,
+            )
             for each in weights
         ),
         devices=tuple(
@@ -86,7 +125,7 @@ def _footprint(facts: Facts, function: Op) -> Footprint:
             for name in sorted(name for name in names if name and name != STAGING)
         ),
         warnings=None,
-        unknowns=tuple(_unknowns(runs, timeline, unseen)),
+        unknowns=tuple(dict.fromkeys(_unknowns(runs, timeline, unseen, bounds))),
         steps=tuple(timeline.steps()),
         peak_step=peak_step,
         allocations=tuple(timeline.allocations()),
@@ -105,7 +144,7 @@ def _is_unseen(facts: Facts, op: Op) -> bool:
     return is_call and not (callee and callee.has_body) and any(map(is_device_buffer, (*op.operands, *op.results)))
 
 
-def _unknowns(runs: RunCounts, timeline: Timeline, unseen: Sequence[Op]) -> Iterator[str]:
+def _unknowns(runs: RunCounts, timeline: Timeline, unseen: Sequence[Op], bounds: Bounds) -> Iterator[str]:
     def at(op: Op) -> str:
         return f" at {source}" if (source := source_of(op)) else ""
 
@@ -117,15 +156,22 @@ def _unknowns(runs: RunCounts, timeline: Timeline, unseen: Sequence[Op]) -> Iter
         yield "a function calls itself"
     elif not timeline.is_known:
         yield "the allocations did not settle"
-    sized = {each.site: None for path, _ in timeline.highs for each in path.held if str(amount(each.size)) == "unknown"}
-    yield from dict.fromkeys(f"the size of what is allocated{at(op)} depends on data" for op in sized)
+
+    def is_unknown(size: Formula) -> bool:
+        return str(amount(size)) == "unknown" and bounds.amount(size).most is None
+
+    # An allocation has the line of the first tensor in it, which need not be the one to blame.
+    sites = {each.site: None for path, _ in timeline.highs for each in path.held if is_unknown(each.size)}
+    for site in sites:
+        tensors = (each.tensor for each in timeline.placed if each.site.op is site and is_unknown(each.tensor.size))
+        yield f"the size of what is allocated{at(next((each.op for each in tensors), site))} depends on data"
 
 
 def _copies(
-    facts: Facts, runs: RunCounts, timeline: Timeline, arguments: Mapping[Value, Resident], weights: Sequence[Resident]
+    facts: Facts, runs: RunCounts, timeline: Timeline, arguments: Mapping[Value, Resident]
 ) -> tuple[list[tuple[Run, Formula, CopyCommand]], set[Value | None]]:
     """Each copy with its size, and the arguments that whole results are copied into."""
-    reader = _CopyReader(facts, timeline.contents, arguments, weights)
+    reader = _CopyReader(facts, timeline.contents, arguments)
     sides: dict[tuple[Op, int], list[PlacedAccess]] = {}
     for access in timeline.accesses:
         sides.setdefault((access.op, access.step), []).append(access)
@@ -151,6 +197,7 @@ def _copies(
             op=op,
             # A write-back has no line of its own, and takes that of the result.
             source=op.source or next((each.op.source for each in tensors if each.op.source), source_of(op)),
+            layer=next((each.layer for each in tensors if each.layer), None),
             device=device_name(op),
             step=source.step,
         )
@@ -162,13 +209,8 @@ def _copies(
 class _CopyReader:
     """Describes the copies of one call, which must be given in the order of its steps."""
 
-    def __init__(
-        self, facts: Facts, contents: Contents, arguments: Mapping[Value, Resident], weights: Sequence[Resident]
-    ) -> None:
+    def __init__(self, facts: Facts, contents: Contents, arguments: Mapping[Value, Resident]) -> None:
         self._facts, self._contents, self._arguments = facts, contents, arguments
-        self._weights: dict[tuple[object, int | None], Resident] = {
-            (slot, each.offset): each for each in reversed(weights) for slot in each.slots
-        }
         self._copied_from: dict[Tensor | None, PlacedAccess] = {}
 
     def read(self, source: PlacedAccess, target: PlacedAccess) -> Copying:
@@ -194,9 +236,8 @@ class _CopyReader:
         side = Side(value, True, stream.lifetime_of(value) == STAGING, affinity_text(device_of(facts, value)))
         if isinstance(storage, Value) and storage in self._arguments:
             return side._replace(is_whole=access.length == self._arguments[storage].size, argument=storage)
-        weight = self._weights.get((storage, access.bounds and access.bounds[0])) or self._weights.get((storage, None))
-        if weight:
-            kind = "state" if weight.is_state else "constant"
+        if weight := facts.shared(Loading).weight_at(access):
+            kind = "state" if isinstance(storage, Slot) and is_state(storage) else "constant"
             side = side._replace(weight=weight.name if weight.name.startswith("parameter") else f"the {kind} {storage}")
         if tensor := self._contents.found.get(access):
             return side._replace(is_whole=tensor.size == access.length)

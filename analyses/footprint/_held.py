@@ -42,7 +42,7 @@ class HeldAllocation:
 @dataclass(frozen=True)
 class Path:
     function: Op
-    """The public one."""
+    """The public one, or an initializer."""
     stack: Stack
     held: frozenset[HeldAllocation]
     is_merged: bool = False
@@ -117,7 +117,8 @@ class Holding(dfx.Forward[Any]):
     follows_calls = True
 
     def boundary(self, function: Op, /) -> Any:
-        return frozenset([Path(function, (), frozenset())] if self.explorer.is_open(function) else [])
+        is_entry = self.explorer.is_open(function) or function.symbol is None
+        return frozenset([Path(function, (), frozenset())] if is_entry else [])
 
     def transfer(self, op: Op, before: Any, /) -> Any:
         if before is ANYTHING or op.regions or op not in self.shared(_ops_on_buffers) or self.explorer.callee(op):
@@ -159,6 +160,9 @@ class Holding(dfx.Forward[Any]):
 
 
 def can_be_taken(facts: Facts, edge: Edge) -> bool:
+    """The device is taken to map each constant that it is asked to."""
+    if edge.op.successors and edge.op.operands and stream.TryMap.match(edge.op.operand(0).defining_op):
+        return len(edge.op.successors) == 1 or edge.target.block is edge.op.successors[0]
     return edge.condition is None or (range_of(facts, edge.condition, edge.op).unsigned or (0, 0))[1] > 0
 
 

@@ -16,6 +16,8 @@ class Amount:
     formula: str | None = None
     """Where it depends on the arguments' dimensions: such as `512*arg0[1] + 64`."""
     is_upper_bound: bool = False
+    most: int | None = None
+    """Where there is no number: the worst case under the bounds that the model declares or the user gives."""
 
     def __str__(self) -> str:
         text = self.formula or "unknown" if self.number is None else f"{self.number:,}"
@@ -33,6 +35,8 @@ class TimelineBuffer:
     """The command that first writes it; for bytes that none writes, the allocation."""
     source: Location | None
     """The line of the model that `op` comes from."""
+    layer: str | None = None
+    """Such as `layers.1.mlp.up_proj`, from the parameters that feed it."""
     device: str | None
     first: int
     last: int
@@ -80,6 +84,7 @@ class CopyCommand:
     remedy: str | None
     op: Op
     source: Location | None
+    layer: str | None
     device: str | None
     step: int
 
@@ -99,7 +104,10 @@ class Weight:
     """Storage that is there between calls."""
 
     name: str
-    """A parameter's scope and key, or the globals that hold it."""
+    """A parameter's scope and key; the key and what was done to it; or the globals that hold it."""
+    layer: str | None
+    is_derived: bool
+    """Whether it is computed from a parameter while the module loads."""
     size: Amount
     is_state: bool
     """Whether calls may change it."""
@@ -125,6 +133,23 @@ class DeviceFootprint:
     weight_size: Amount
 
 
+@dataclass(frozen=True, kw_only=True)
+class Process:
+    """All that a process needs in order to load the module and make one call."""
+
+    total: Amount
+    """What is mapped, plus the greater of the peak of loading and that of the call, with all that it finds there."""
+    constants: Amount
+    parameters: Amount
+    """These two are mapped. Each parameter that the model names counts, whether or not it is used."""
+    derived: Amount
+    """What loading allocates and keeps: copies of weights, and state."""
+    load_peak: Amount
+    scratch: Amount
+    """What the caller must provide as `iree.abi.transients`."""
+    largest_allocation: Amount
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Footprint:
     """Of one call of a public function."""
@@ -132,6 +157,7 @@ class Footprint:
     function: str
     peak: Amount
     """The most bytes that the call has allocated at a time, results included, on the worst path."""
+    process: Process
     live: tuple[Share, ...]
     staging: Amount
     """The most bytes that it has allocated at a time for the host to read or write."""
@@ -154,6 +180,10 @@ class Footprint:
     @property
     def peak_bytes(self) -> int | None:
         return self.peak.number
+
+    @property
+    def total_bytes(self) -> int | None:
+        return self.process.total.number
 
     @property
     def copied_bytes(self) -> int | None:

@@ -1,15 +1,16 @@
-"""The storage that a call does not allocate: its arguments, and the module's weights and state."""
+"""The storage that a call does not allocate: its arguments, and its caller's scratch."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
-from analyses.footprint._amounts import UNKNOWN, device_name, greatest, in_terms_of_arguments, shape_of
+from analyses.commands import typical_size
+from analyses.footprint._amounts import UNKNOWN, in_terms_of_arguments, shape_of
+from analyses.footprint._contents import PlacedAccess
 from analyses.footprint._held import is_device_buffer
 from analyses.formulas import Formula
 from analyses.sizes import size_of_type
-from analyses.storage import Handles, Origins, declared_type, is_state
+from analyses.storage import declared_type
 from dfx import Facts
 from dfx.dialects import Slot, stream
 from dfx.ir import Op, Value
@@ -24,12 +25,39 @@ class Resident(NamedTuple):
     slots: frozenset[Slot] = frozenset()
     offset: int | None = None
     """Of a parameter that is one of several in its storage."""
+    key: str | None = None
+    """Of the parameter that it is, or that it is derived from."""
+    is_derived: bool = False
+
+    def holds(self, access: PlacedAccess) -> bool:
+        """Whether an access to its storage starts within it."""
+        if self.offset is None or access.bounds is None:
+            return self.offset is None
+        return self.offset <= access.bounds[0] < self.offset + typical_size(self.size)
 
 
 def arguments_of(facts: Facts, function: Op) -> dict[Value, Resident]:
-    """Each parameter that is a buffer."""
-    parameters = filter(is_device_buffer, function.regions[0][0].arguments)
+    """Each parameter that is a buffer, but for storage that is given as scratch."""
+    parameters = [each for each in function.regions[0][0].arguments if is_device_buffer(each) and not is_scratch(each)]
     return {each: _as_used(facts, each, each, ()) or _as_declared(facts, each) for each in parameters}
+
+
+def is_scratch(parameter: Value) -> bool:
+    """Whether it is the storage of `iree.abi.transients`."""
+    imports = filter(None, (stream.Import.match(op) for op, _ in parameter.uses))
+    return any(stream.lifetime_of(each.result) == "transient" for each in imports)
+
+
+def scratch_of(facts: Facts, function: Op) -> Formula:
+    """What the caller must provide. IREE adds a function that says so, which takes the same arguments."""
+    if not any(map(is_scratch, function.regions[0][0].arguments)):
+        return Formula()
+    for query in facts.program.functions():
+        if query.symbol == f"{function.symbol}_transients_size" and len(query.regions[0]) == 1:
+            return sum(
+                (in_terms_of_arguments(facts, each, ()) for each in query.regions[0][0].ops[-1].operands), Formula()
+            )
+    return UNKNOWN
 
 
 def _as_used(facts: Facts, parameter: Value, value: Value, stack: tuple[Op, ...]) -> Resident | None:
@@ -54,41 +82,3 @@ def _as_declared(facts: Facts, parameter: Value) -> Resident:
     axes = (axis for axis, size in enumerate(type.shape or ()) if size is None)
     size = size_of_type(type, (Formula(f"arg{parameter.index}[{axis}]") for axis in axes))
     return Resident(name, size or UNKNOWN, shape_of(type))
-
-
-def weights_of(facts: Facts) -> list[Resident]:
-    """What the initializers leave in globals. Globals that lie in one allocation count once."""
-    explorer = facts.explorer
-    by_storage: dict[frozenset[Value], set[Slot]] = {}
-    for slot in facts.shared(Handles).globals:
-        stores = [flow for flow in explorer.flows_to(slot) if flow.op.function and flow.op.function.symbol is None]
-        origins = frozenset(each for flow in stores for each in facts[Origins, flow.source] if isinstance(each, Value))
-        if origins:
-            by_storage.setdefault(origins, set()).add(slot)
-    return [each for origins, slots in by_storage.items() for each in _weights(facts, origins, frozenset(slots))]
-
-
-def _weights(facts: Facts, origins: frozenset[Value], slots: frozenset[Slot]) -> Iterator[Resident]:
-    """A constant has two origins: it is mapped if the device can, and else allocated."""
-    first = max(origins, key=lambda origin: origin.home.index)
-    rows = [(origin, facts.explorer.row(origin.home).byte_sizes) for origin in origins]
-    sizes = [each for origin, stated in rows if stated and (each := stated(origin.home).get(origin))]
-    size = greatest(in_terms_of_arguments(facts, each, ()) for each in sizes) if sizes else UNKNOWN
-    names = sorted(map(str, slots))
-    name = ", ".join(names) if len(names) <= 2 else f"{', '.join(names[:2])} and {len(names) - 2} more"
-    whole = Resident(name, size, None, device_name(first.home), any(map(is_state, slots)), slots)
-    if load := stream.CmdParameterLoad.match(first.defining_op):
-        yield whole._replace(name=_parameter_name(load.scope, load.keys[first.index]))
-        return
-    for op, _ in first.uses:
-        if read := stream.CmdParameterGather.match(op) or stream.CmdParameterRead.match(op):
-            for key, *bounds in zip(read.keys, read.target_offsets, read.target_lengths, strict=True):
-                offset, length = (in_terms_of_arguments(facts, each, ()) for each in bounds)
-                yield whole._replace(name=_parameter_name(read.scope, key), size=length, offset=offset.number)
-                size -= length
-    if size != Formula():
-        yield whole._replace(size=size)
-
-
-def _parameter_name(scope: Value | None, key: Value) -> str:
-    return "parameter " + "::".join(str(each.home.attribute("value", "?")) for each in (scope, key) if each)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from operator import itemgetter
@@ -14,6 +14,7 @@ from analyses.commands import typical_size
 from analyses.footprint._amounts import Stack, amount, source_of
 from analyses.footprint._contents import Contents, PlacedAccess, Site, Storage, Tensor, placed_accesses
 from analyses.footprint._held import ALLOCATIONS, STAGING, HeldAllocation, Holding, Path, order, with_allocations
+from analyses.footprint._layers import trace_parameters
 from analyses.footprint._records import Allocation, Share, TimelineBuffer, TimelineStep
 from analyses.footprint._residents import Resident
 from analyses.footprint._runs import Run, RunCounts
@@ -67,7 +68,15 @@ def sites_of(path: Path) -> list[tuple[Site, HeldAllocation]]:
 
 
 class Timeline:
-    def __init__(self, facts: Facts, function: Op, runs: RunCounts, arguments: Mapping[Value, Resident]) -> None:
+    def __init__(
+        self,
+        facts: Facts,
+        function: Op,
+        runs: RunCounts,
+        arguments: Mapping[Value, Resident],
+        key_at: Callable[[PlacedAccess], str | None],
+    ) -> None:
+        """`key_at` gives the parameter that an access is to, if it is to one or to a weight derived from one."""
         self._facts, self._function = facts, function
         self.is_known = True
         self.highs: list[tuple[Path, int]] = []
@@ -83,6 +92,7 @@ class Timeline:
             elif op.name == stream.CmdExecute.name:
                 self._read_region(op, stack)
         self.contents = Contents(self.accesses)
+        trace_parameters(self.accesses, self.contents, key_at)
         self._name_copies(arguments)
         self._spans = self._allocation_spans()
         self.placed = list(self._placed())
@@ -180,9 +190,9 @@ class Timeline:
 
 
 def _buffer(tensor: Tensor, device: str | None, first: int, last: int) -> TimelineBuffer:
-    size, op = amount(tensor.size), tensor.op
+    size, op, source = amount(tensor.size), tensor.op, source_of(tensor.op)
     return TimelineBuffer(
-        size=size, shape=tensor.shape, op=op, source=source_of(op), device=device, first=first, last=last
+        size=size, shape=tensor.shape, op=op, source=source, layer=tensor.layer, device=device, first=first, last=last
     )
 
 

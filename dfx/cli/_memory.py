@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from dfx._errors import DfxError
 from dfx._files import read_bytes
+from dfx.cli._inputs import count
 from dfx.cli._models import add_memory_arguments, add_model_argument, add_plugin_argument, parse, running_tools
 from dfx.cli._progress import progress
 from dfx.cli._registry import Registry
@@ -32,9 +33,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_model_argument(parser, "what iree-compile takes, an .onnx file, or IR of IREE's stream phase")
     parser.add_argument("--json", action="store_true", help="print a list with one object for each public function")
     parser.add_argument("--against", metavar="OTHER", help="show what changed since another model, or saved --json")
-    for figure, summary in (("peak", "the peak"), ("copied", "what a call copies")):
+    for figure, summary in (("peak", "the peak"), ("total", "the whole process"), ("copied", "what a call copies")):
         summary = f"exit with 1 if {summary} is above SIZE, such as 64MiB, or is unknown"
         parser.add_argument(f"--max-{figure}", type=_size, metavar="SIZE", help=summary)
+    summary = "the most that any other dimension, or any number that depends on data, can be"
+    parser.add_argument("--bound", type=count, metavar="N", help=summary)
     add_memory_arguments(parser)
     add_plugin_argument(parser)
 
@@ -55,7 +58,7 @@ def run(args: argparse.Namespace) -> int:
 
     def analyse(path: str, *, wants_saving: bool = False) -> tuple[MemoryReport, MemoryReport | DfxError | None]:
         settings = args.compiler, args.flags, dict(args.shape), args.donate, progress
-        return with_saving(Named(path), *settings, dialects=dialects, wants_saving=wants_saving)
+        return with_saving(Named(path), *settings, dialects=dialects, bound=args.bound, wants_saving=wants_saving)
 
     with running_tools(args):
         earlier: dict[str, Figures] | None = None
@@ -101,6 +104,7 @@ def _text(
         yield ""
     yield from (f"{name} is gone." for name in gone)
     yield "An asynchronous driver can need more, as the host may run ahead of the device."
+    yield "No code was generated, so the module may yet fail to build."
     if isinstance(planned, DfxError):
         yield f"What `dfx compile` would save is unknown: {planned.message}"
     elif planned:
@@ -168,16 +172,22 @@ def _ratio(old: int | None, new: int | None) -> str:
 
 def _failures(report: MemoryReport, args: argparse.Namespace) -> Iterator[str]:
     for footprint in report:
+        if footprint.function.endswith("_transients_size"):  # IREE's query of a size, which touches no buffer
+            continue
         gates = (
             ("has a peak of", footprint.peak, "peak", args.max_peak),
+            ("has a total of", footprint.process.total, "total", args.max_total),
             ("copies", footprint.copied, "copied", args.max_copied),
         )
         for verb, amount, flag, limit in gates:
             if limit is None:
                 continue
-            if amount.number is None:
+            if amount.most is not None:
+                if amount.most > limit:
+                    yield f"{footprint.function} {verb} up to {amount.most:,} bytes, and --max-{flag} is {limit:,}"
+            elif amount.number is None:
                 reason = (
-                    "give its dimensions with --shape"
+                    "give its dimensions with --shape, or a --bound"
                     if amount.formula
                     else "; ".join(footprint.unknowns) or "it depends on data"
                 )

@@ -6,10 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import Literal
 
 from analyses import miscompiles
-from analyses.footprint import OverwriteWarning, footprints
+from analyses._copy_causes import USE_DFX
+from analyses.footprint import CopyCommand, OverwriteWarning, footprints
 from analyses.miscompiles import Miscompile
 from analyses.storage import Arguments
 from analyses.target import target_of
@@ -39,16 +41,18 @@ def memory(
     compiler: Literal["iree", "dfx"] = "iree",
     flags: Iterable[str] = (),
     shapes: Shapes | None = None,
+    bound: int | None = None,
     donate: Iterable[int | str] = (),
     dialects: Iterable[Dialect] = (),
     progress: Progress = nullcontext,
 ) -> MemoryReport:
     """Do what `dfx memory` does, for a model or for IR from any point of IREE's stream phase.
 
-    `shapes` gives the dimensions of arguments by their index. `flags`, `donate` and `dialects` are as for `compile`.
+    `shapes` gives the dimensions of arguments by their index, and `bound` the most that any other dimension, or any
+    number that depends on data, can be. `flags`, `donate` and `dialects` are as for `compile`.
     Donating changes nothing in IREE's module, but it is then no fault that it overwrites those arguments.
     """
-    return with_saving(model, compiler, flags, shapes or {}, donate, progress, dialects=dialects)[0]
+    return with_saving(model, compiler, flags, shapes or {}, donate, progress, dialects=dialects, bound=bound)[0]
 
 
 def with_saving(
@@ -60,6 +64,7 @@ def with_saving(
     progress: Progress,
     *,
     dialects: Iterable[Dialect] = (),
+    bound: int | None = None,
     wants_saving: bool = False,
     cpu_seconds: int | None = None,
 ) -> tuple[MemoryReport, MemoryReport | DfxError | None]:
@@ -74,13 +79,14 @@ def with_saving(
     settings = {"flags": unfused, "progress": progress, "dialects": list(dialects), "cpu_seconds": cpu_seconds}
     with as_file(model) as path, new_job(name=display_name(path), **settings) as job:
         front_end = FrontEnd(job, path)
+        read = partial(_report, model=front_end.model.outline, shapes=shapes, bound=bound)
 
         def by_dfx() -> MemoryReport:
-            return _by_dfx(front_end, dfx_stages(unfused, donate=donate, target_flags=given), shapes)
+            return read("dfx", *_by_dfx(front_end, dfx_stages(unfused, donate=donate, target_flags=given)))
 
         if compiler == "dfx":
             return by_dfx(), None
-        report = _by_iree(front_end, donate, shapes)
+        report = read("iree", *_by_iree(front_end, donate))
         try:
             return report, by_dfx() if wants_saving and front_end.phase <= Phase.LOWERED else None
         except DfxError as error:
@@ -132,7 +138,7 @@ def _line(op: Op | None) -> Location | None:
     return (op.source or (op.location if op.location.line else None)) if op else None
 
 
-def _by_iree(front_end: FrontEnd, donate: Sequence[int | str], shapes: Shapes) -> MemoryReport:
+def _by_iree(front_end: FrontEnd, donate: Sequence[int | str]) -> tuple[Module, _Findings]:
     findings, (lowered, evaluation_faults) = _Findings(donate), front_end.by_iree
     module = lowered.fork()
     stages: list[Stage] = [Look("reading donations", findings.read_donations)]
@@ -147,7 +153,7 @@ def _by_iree(front_end: FrontEnd, donate: Sequence[int | str], shapes: Shapes) -
         findings.add(front_end.model.outline, miscompiles.in_model(front_end.model.outline))
         prefix = "while IREE evaluates constants, "
         findings.add(None, (each._replace(message=prefix + each.message) for each in evaluation_faults))
-    return _report("iree", module, findings, shapes)
+    return module, findings
 
 
 def _has_commands_at_risk(facts: Facts) -> bool:
@@ -155,21 +161,29 @@ def _has_commands_at_risk(facts: Facts) -> bool:
     return bool(at_risk) or target_of(facts, facts.program.module).is_vulkan
 
 
-def _by_dfx(front_end: FrontEnd, stages: list[Stage], shapes: Shapes) -> MemoryReport:
+def _by_dfx(front_end: FrontEnd, stages: list[Stage]) -> tuple[Module, _Findings]:
     findings, module = _Findings(), front_end.mended(needs_devices=False)
     for place, look in (("values", findings.read_donations), ("regions", findings.read_regions)):
         last = max(index for index, stage in enumerate(stages) if isinstance(stage, Edit) and stage.place == place)
         stages.insert(last + 1, Look("looking for faults", look))
     module.run(stages)
-    return _report("dfx", module, findings, shapes)
+    return module, findings
 
 
-def _report(compiler: str, module: Module, findings: _Findings, shapes: Shapes) -> MemoryReport:
+def _report(
+    compiler: str, module: Module, findings: _Findings, *, model: Facts, shapes: Shapes, bound: int | None
+) -> MemoryReport:
     facts = module.facts
     with module.job.progress("reading the footprint"):
         bind_shapes(facts.program, facts, shapes=shapes)
-        read = footprints(findings.with_donations(facts))
+        read = footprints(findings.with_donations(facts), model=model.refreshed(), bound=bound)
     if not read:
         raise InputError("there is no public function to ask about")
-    warned = (replace(each, warnings=findings.of(each.function)) for each in read)
+    warned = [replace(each, warnings=findings.of(each.function)) for each in read]
+    if compiler == "dfx":
+        warned = [replace(each, copies=tuple(map(_without_advice_to_use_dfx, each.copies))) for each in warned]
     return MemoryReport(compiler=compiler, footprints=tuple(warned), program=facts.program)
+
+
+def _without_advice_to_use_dfx(copy: CopyCommand) -> CopyCommand:
+    return replace(copy, remedy=None) if copy.remedy == USE_DFX else copy

@@ -18,6 +18,7 @@ FORMAT = 1
 
 
 def to_object(footprint: Footprint, compiler: str) -> dict[str, Any]:
+    process = footprint.process
     warnings = footprint.warnings and [
         {"message": each.message, "source": _place(each.source), "needed_at": _place(each.needed_at)}
         | {"argument": each.argument}
@@ -32,17 +33,24 @@ def to_object(footprint: Footprint, compiler: str) -> dict[str, Any]:
         **_amount("weight_", footprint.weight_size),
         **_amount("staging_", footprint.staging),
         **_amount("copied_", footprint.copied),
+        **_amount("total_", process.total),
+        **_amount("constant_", process.constants),
+        **_amount("parameter_", process.parameters),
+        **_amount("derived_", process.derived),
+        **_amount("load_peak_", process.load_peak),
+        **_amount("scratch_", process.scratch),
+        **_amount("largest_allocation_", process.largest_allocation),
         "live": [
             _amount("", each.size)
             | {"shape": each.buffer.shape, "source": _place(each.buffer.source), "op": each.buffer.op.name}
-            | {"device": each.buffer.device, "in_use": each.is_in_use}
+            | {"layer": each.buffer.layer, "device": each.buffer.device, "in_use": each.is_in_use}
             for each in footprint.live
         ],
         "copies": [
             _amount("", each.size)
             | _amount("times_", each.times, "times")
             | {"counted": each.is_counted, "shape": each.shape, "source": _place(each.source), "device": each.device}
-            | {"cause": each.cause, "remedy": each.remedy}
+            | {"layer": each.layer, "cause": each.cause, "remedy": each.remedy}
             for each in footprint.copies
         ],
         "overwritten_arguments": footprint.overwritten_arguments,
@@ -52,6 +60,7 @@ def to_object(footprint: Footprint, compiler: str) -> dict[str, Any]:
         ],
         "weights": [
             {"name": each.name, **_amount("", each.size), "mutable": each.is_state, "device": each.device}
+            | {"layer": each.layer, "derived": each.is_derived}
             for each in footprint.weights
         ],
         "devices": [
@@ -70,6 +79,8 @@ def _amount(prefix: str, amount: Amount, key: str = "") -> dict[str, Any]:
     found: dict[str, Any] = {key or f"{prefix}bytes": amount.number}
     if amount.formula:
         found[f"{prefix}formula"] = amount.formula
+    if amount.most is not None:
+        found[f"{prefix}most"] = amount.most
     if amount.is_upper_bound:
         found[f"{prefix}is_upper_bound"] = True
     return found

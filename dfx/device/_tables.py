@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from analyses.footprint import Amount, CopyCommand, DeviceFootprint, Footprint, Share
+from analyses.footprint import Amount, CopyCommand, DeviceFootprint, Footprint, Share, Weight
 from dfx._errors import Location
 
 Rows = list[dict[str, str]]
@@ -28,6 +28,8 @@ def byte_text(number: int) -> str:
 
 def size_text(size: Amount) -> str:
     if size.number is None:
+        if size.most is not None and not size.formula:
+            return f"at most {byte_text(size.most)}"
         if len(size.formula or "") > _LONGEST_FORMULA:
             return f"a formula in {', '.join(sorted(set(re.findall(r'arg[0-9]+.[0-9]+.', str(size)))))} (see --json)"
         return f"{size} B" if size.formula else "unknown"
@@ -53,6 +55,7 @@ def line_text(source: Location | None) -> str:
 
 def sections(footprint: Footprint) -> Iterator[tuple[str, Rows]]:
     """Titles, each with its rows; or a sentence, with none."""
+    yield from ((sentence, []) for sentence in _whole(footprint))
     beside = {"arguments": footprint.argument_size, "weights": footprint.weight_size, "staging": footprint.staging}
     yield "Beside the peak: " + ", ".join(f"{name} {size_text(size)}" for name, size in beside.items()) + ".", []
     for reason in footprint.unknowns:
@@ -67,6 +70,8 @@ def sections(footprint: Footprint) -> Iterator[tuple[str, Rows]]:
         yield "Copies", _copies(footprint.copies)
         for remedy, count in Counter(copy.remedy for copy in footprint.copies if copy.remedy).most_common(3):
             yield f"To remove {count} of them: {remedy}.", []
+    if derived := _derived(footprint.weights):
+        yield "Copies of parameters, made while loading", derived
     parameters = [each for each in footprint.weights if each.name.startswith("parameter ")]
     if largest := sorted(parameters, key=lambda each: -(each.size.number or 0))[:3]:
         rows = [{"size": size_text(each.size), "name": each.name.removeprefix("parameter ")} for each in largest]
@@ -79,30 +84,72 @@ def sections(footprint: Footprint) -> Iterator[tuple[str, Rows]]:
         yield f"{line_text(fault.source)}: warning: {fault.message}{needed}", []
 
 
+def _whole(footprint: Footprint) -> Iterator[str]:
+    process = footprint.process
+    parts = {
+        "constants": process.constants,
+        "parameters": process.parameters,
+        "derived weights and state": process.derived,
+        "arguments": footprint.argument_size,
+        "the caller's scratch": process.scratch,
+        "the call": footprint.peak,
+    }
+    listed = ", ".join(f"{name} {_brief(size)}" for name, size in parts.items() if size.number != 0)
+    yield f"Total {_brief(process.total)}" + (f": {listed}." if listed else ".")
+    loading = f"Loading peaks at {_brief(process.load_peak)}. " if process.load_peak.number != 0 else ""
+    yield f"{loading}The largest allocation is {_brief(process.largest_allocation)}."
+    if footprint.peak.formula and footprint.peak.most is not None:
+        yield f"Within the bounds on its dimensions, the peak is at most {byte_text(footprint.peak.most)}."
+
+
+def _brief(size: Amount) -> str:
+    return size_text(size) if size.most is None else f"at most {byte_text(size.most)}"
+
+
+def _folded(name: str | None) -> str:
+    """With a star for the number of its block, so that equal layers make one row."""
+    return re.sub(r"(?<=\.)\d+(?=\.|$)", "*", name) if name else "-"
+
+
+def _derived(weights: Iterable[Weight]) -> Rows:
+    alike = Counter((each.size, _folded(each.name)) for each in weights if each.is_derived)
+    ranked = sorted(alike.items(), key=lambda item: -(item[0][0].number or 0) * item[1])
+    rows = [{"size": _repeated(size, count), "name": name} for (size, name), count in ranked[:_MOST_ROWS]]
+    if rest := [size for (size, _), count in ranked[_MOST_ROWS:] for _ in range(count)]:
+        rows.append({"size": _total(rest), "name": f"{len(rest)} more"})
+    return rows
+
+
 def _device(device: DeviceFootprint) -> dict[str, str]:
     sizes = {"peak": device.peak, "copied": device.copied, "weights": device.weight_size}
     return {"device": device.name} | {name: size_text(size) for name, size in sizes.items()}
 
 
 def _live(shares: Sequence[Share], *, several_devices: bool) -> Rows:
-    used = [share for share in shares if share.is_in_use]
-    alike = Counter(
-        (share.size, share.buffer.shape, line_text(share.buffer.source), share.buffer.device) for share in used
-    )
-    ranked = sorted(alike.items(), key=lambda item: -(item[0][0].number or 0) * item[1])
+    alike: dict[tuple[Amount, str | None, str, str, str | None], list[str | None]] = defaultdict(list)
+    for share in (each for each in shares if each.is_in_use):
+        buffer = share.buffer
+        alike[share.size, buffer.shape, _folded(buffer.layer), line_text(buffer.source), buffer.device].append(
+            buffer.layer
+        )
+    ranked = sorted(alike.items(), key=lambda item: -(item[0][0].number or 0) * len(item[1]))
     rows = [
-        {"size": _repeated(size, count), "tensor": shape or "-", "line": line}
-        | ({"device": device or "-"} if several_devices else {})
-        for (size, shape, line, device), count in ranked[:_MOST_ROWS]
+        {
+            "size": _repeated(size, len(layers)),
+            "tensor": shape or "-",
+            "layer": layers[0] or "-" if len(set(layers)) == 1 else folded,
+            "line": line,
+            "device": device or "-",
+        }
+        for (size, shape, folded, line, device), layers in ranked[:_MOST_ROWS]
     ]
-    rest = [size for (size, *_), count in ranked[_MOST_ROWS:] for _ in range(count)]
+    rest = [size for (size, *_), layers in ranked[_MOST_ROWS:] for _ in layers]
     idle = [share.size for share in shares if not share.is_in_use]
     for sizes, text in ((rest, f"{len(rest)} more"), (idle, "not in use")):
         if sizes:
-            rows.append(
-                {"size": _total(sizes), "tensor": text, "line": ""} | ({"device": ""} if several_devices else {})
-            )
-    return rows
+            rows.append({"size": _total(sizes), "tensor": text, "layer": "", "line": "", "device": ""})
+    is_shown = {"layer": any(share.buffer.layer for share in shares), "device": several_devices}
+    return [{column: cell for column, cell in row.items() if is_shown.get(column, True)} for row in rows]
 
 
 def _total(sizes: Iterable[Amount]) -> str:

@@ -50,6 +50,7 @@ __all__ = [
     "Export",
     "FenceAwait",
     "FenceSignal",
+    "FileConstant",
     "Fill",
     "Immediate",
     "Import",
@@ -65,6 +66,7 @@ __all__ = [
     "TimepointImport",
     "Transfer",
     "Transients",
+    "TryMap",
     "Update",
     "Yield",
     "bindings_of",
@@ -385,6 +387,21 @@ class Dealloca(_StreamOp, name="stream.resource.dealloca"):
 
 class Constants(_StreamOp, name="stream.resource.constants"):
     result_sizes: Sequence[Value]
+
+
+class TryMap(_StreamOp, name="stream.resource.try_map"):
+    """Its first result says whether the device could map the buffer."""
+
+    buffer: Value
+    offset: Value
+    result_size: Value
+
+
+class FileConstant(_StreamOp, name="stream.file.constant"):
+    buffer: Value
+    buffer_size: Value
+    offset: Value
+    length: Value
 
 
 class Subview(_StreamOp, name="stream.resource.subview"):

@@ -63,7 +63,7 @@ _FLOAT_FUNCTIONS: dict[str, Callable[..., Any]] = {
     "math.sqrt llvm.intr.sqrt stablehlo.sqrt": floats.sqrt,
     "math.tanh stablehlo.tanh": floats.tanh,
     "math.rsqrt": lambda a: floats.divide(1.0, floats.sqrt(a)),
-    "math.fma llvm.intr.fma": lambda a, b, c: floats.add(floats.multiply(a, b), c),
+    "math.fma llvm.intr.fma": floats.fused_multiply_add,
     "math.powf": differentiable(np.power),
     "math.roundeven": differentiable(np.rint),
     "math.atan": differentiable(np.arctan),
@@ -74,6 +74,10 @@ _FLOAT_FUNCTIONS: dict[str, Callable[..., Any]] = {
     },
 }
 _FLOAT_OPS = {name: function for names, function in _FLOAT_FUNCTIONS.items() for name in names.split()}
+
+_EXACT = tuple(name for name in _FLOAT_OPS if not re.search(r"(?<!copy)sin|cos|tan|exp|log|pow|erf|rsqrt", name))
+"""The others depend on the library in their last bit."""
+_LIBRARY_TOLERANCE, _FAST_MATH_TOLERANCE = 1e-6, 1e-3
 
 
 class Tensor(NamedTuple):
@@ -184,7 +188,9 @@ def _select(machine: Machine, op: Op, condition: int, a: Any, b: Any) -> Any:
 def _convert(machine: Machine, op: Op, value: Any) -> Any:
     source, target = _scalar(op.operand(0)), _scalar(op.result)
     is_unsigned = "ui" in op.name or op.name.endswith(("zext", "castu"))
-    if op.attribute("roundingmode") is not None or (op.dialect == "stablehlo" and {"i1"} & {source.text, target.text}):
+    if op.attribute("roundingmode") is not None or (
+        op.dialect == "stablehlo" and re.search(r"\bi1\b|ui", f"{source} {target}")
+    ):
         raise Unsupported(f"this way from {source} to {target}")
     if is_integer(source):
         number = unsigned(value, width(source)) if is_unsigned else value
@@ -210,10 +216,16 @@ def _bitcast(machine: Machine, op: Op, value: Any) -> Any:
 def _float_op(machine: Machine, op: Op, *operands: Any) -> Any:
     type = _scalar(op.result)
     if is_integer(type):
-        if (name := _INTEGER_TENSOR_OPS.get(op.name.removeprefix("stablehlo."))) is None or type.text[0] != "i":
+        if (
+            (name := _INTEGER_TENSOR_OPS.get(op.name.removeprefix("stablehlo."))) is None
+            or type.text[0] != "i"
+            or type.text == "i1"
+        ):
             raise Unsupported(f"the type {type}")
         return integers.binary(name, operands[0], operands[1], width(type))
     result = rounded(_FLOAT_OPS[op.name](*operands), type.text)
+    if op.name not in _EXACT:
+        machine.tolerance = max(machine.tolerance, _LIBRARY_TOLERANCE)
     _check_fast_math(machine, op, result, *operands)
     return result
 
@@ -221,7 +233,7 @@ def _float_op(machine: Machine, op: Op, *operands: Any) -> Any:
 def _check_fast_math(machine: Machine, op: Op, *values: Any) -> None:
     """Those flags allow another order of rounding. On very large or small numbers that can give anything."""
     if _words(op.attribute("fastmath") or op.attribute("fastmathFlags")):
-        machine.has_fast_math = True
+        machine.tolerance = _FAST_MATH_TOLERANCE
         if not all(plain(value) == 0 or 1e-3 < abs(plain(value)) < 1e3 for value in values):
             machine.poison(op)
 

@@ -256,7 +256,8 @@ def _dimension(machine: Machine, op: Op, memref: Any, number: int) -> int:
 
 @runs("memref.extract_aligned_pointer_as_index")
 def _address(machine: Machine, op: Op, memref: Any) -> int:
-    return (machine.memory.buffers.index(_view(memref).buffer) + 1 << 40) + _view(memref).base
+    """Buffers are numbered as their addresses are taken, so that other allocations make no difference."""
+    return machine.addresses.setdefault(_view(memref).buffer, len(machine.addresses) + 1 << 40) + _view(memref).base
 
 
 @runs("memref.extract_strided_metadata")
@@ -316,13 +317,18 @@ def _subview(op: Op, view: View, *operands: int) -> View:
         view.address([offset + (size - 1) * step for offset, size, step in zip(offsets, sizes, steps, strict=True)])
     start = view.offset + sum(offset * stride for offset, stride in zip(offsets, view.strides, strict=True))
     start = start if 0 in sizes else view.address(offsets)
-    # Which of several dimensions of size one is dropped makes no difference to any element's address.
+    # Which of several dimensions of size one is dropped makes no difference to any element's address, and the type
+    # says what becomes of the stride.
     kept, wanted = [], list(op.result.type.shape or ())
     for number, static in enumerate(op.attribute("static_sizes")):
         if wanted and (static != 1 or wanted[0] == 1):
             kept.append(number)
             del wanted[0]
-    strides = tuple(view.strides[number] * steps[number] for number in kept)
+    declared, unit = (op.result.type.strided_layout or (0, [None] * len(kept)))[1], size_of(view.element)
+    strides = tuple(
+        view.strides[number] * steps[number] if stride is None else stride * unit
+        for number, stride in zip(kept, declared, strict=True)
+    )
     return view._replace(offset=start, sizes=tuple(sizes[number] for number in kept), strides=strides)
 
 

@@ -67,12 +67,12 @@ def _call_declaration(machine: Machine, op: Op, callee: Op, arguments: Sequence[
     machine.trace.append((callee.symbol, *shown))
 
     def made_up(type: str) -> float:
-        return float(count % 64) if is_float(type) else -(count % 2)
+        return float(count % 64) if is_float(type) else -(count % 2) if type == "i1" else count % 3
 
     for view in memrefs:
         for indices in view.indices():
             memory.store_element(made_up(view.element), view, indices)
-    given = {operand.type: argument for operand, argument in zip(op.operands, arguments, strict=True)}
+    given = {each.type: held for each, held in zip(op.operands, arguments, strict=True) if isinstance(held, View)}
     for type in (result.type for result in op.results):
         if type not in given and type.bit_width is None and type.text != "index":
             raise Unsupported(f"a {type} that it would have to make up")

@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 import struct
 from collections.abc import Callable
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,6 +55,8 @@ def to_bytes(value: float, type: str) -> bytes:
     """Rounded to the nearest, with ties to even."""
     if type not in FORMATS:
         raise Unsupported(f"the type {type}")
+    if type == "bf16" and math.isfinite(value):
+        value = _rounded_to_odd(value, 24)
     try:
         data = struct.pack(FORMATS[type], value)
     except OverflowError:
@@ -72,7 +75,26 @@ def rounded(value: Any, type: str) -> Any:
     """The nearest float of that type. A derivative keeps its precision."""
     if isinstance(value, Dual):
         return value._replace(primal=rounded(value.primal, type))
+    if not isinstance(value, float):  # an exact number, which may have more bits than a double
+        value = math.copysign(math.inf, -(value < 0)) if abs(value) >= 1 << 1024 else value
+        value = float(value) if type == "f64" or abs(value) == math.inf else _rounded_to_odd(value, 53)
     return from_bytes(to_bytes(value, type), type)
+
+
+def _rounded_to_odd(value: Any, bits: int) -> float:
+    """With its last bit set if it is not exact. Rounding that to fewer bits is as good as rounding once."""
+    if value == 0:
+        return float(value)
+    shift = bits - math.frexp(value)[1]
+    whole, rest = divmod(abs(Fraction(value)) * Fraction(2) ** shift, 1)
+    return math.copysign(math.ldexp(whole | bool(rest), -shift), value)
+
+
+def fused_multiply_add(a: Any, b: Any, c: Any) -> Any:
+    """Exact, unless there is a derivative, an infinity, or a zero whose sign matters."""
+    if all(isinstance(each, float) and math.isfinite(each) for each in (a, b, c)):
+        return Fraction(a) * Fraction(b) + Fraction(c) or add(multiply(a, b), c)
+    return add(multiply(a, b), c)
 
 
 def differentiable(function: Function, *partials: Function) -> Function:

@@ -71,7 +71,8 @@ class Machine:
         self.trace: list[tuple[Any, ...]] = []
         self.tags: list[int] = []
         """The tags of the AD regions that are running, innermost last."""
-        self.has_poison = self.has_fast_math = False
+        self.has_poison, self.tolerance = False, 0.0
+        self.addresses: dict[Buffer, int] = {}
         self._values: dict[Value, Any] = {}
         self._automatic: list[Buffer] = []
         self._depth = 0
@@ -173,4 +174,4 @@ def as_held(value: Any, type: Type) -> Any:
     """A Python number as a value of that type holds it: wrapped or rounded. Anything else stays as it is."""
     if not isinstance(value, int | float):
         return value
-    return wrap(int(value), width(type)) if is_integer(type) else rounded(float(value), type.text)
+    return wrap(int(value), width(type)) if is_integer(type) else rounded(value, type.text)

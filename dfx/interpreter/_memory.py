@@ -110,6 +110,8 @@ class Memory:
     def __init__(self, on_effect: Callable[[str, Buffer, range], None]) -> None:
         self._on_effect = on_effect
         self.buffers: list[Buffer] = []
+        self.has_garbage = False
+        """Whether a number that was never written can be read. Otherwise that is a trap."""
 
     def allocate(
         self,
@@ -139,7 +141,10 @@ class Memory:
         if isinstance(memref, Dual):
             primal = self.load(memref.primal, type, address)
             return primal if type[0] == "i" else dual(memref.tag, primal, self.load(memref.tangent, type, address))
-        return read(memref.buffer, self._touch("read", memref, type, address), type)
+        start = self._touch("read", memref, type, address)
+        if self.has_garbage and not (is_reference(type) or memref.buffer.is_shadow or start in memref.buffer.bytes):
+            return from_bytes(b"\x5a" * size_of(type), type)
+        return read(memref.buffer, start, type)
 
     def store(self, value: Any, memref: Any, type: str, address: Address) -> None:
         """A derivative that the memref has no shadow for is lost."""

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 from dfx._errors import DfxError
 
 ASSERTION, OUT_OF_FUEL, UNINITIALIZED = "assertion", "out of fuel", "uninitialized"
-_FAST_MATH_TOLERANCE = 1e-3
 
 
 class Trap(Exception):
@@ -36,7 +35,8 @@ class Outcome(NamedTuple):
     fuel_used: int = 0
     has_poison: bool = False
     """Whether an op gave poison, which stands for any value."""
-    has_fast_math: bool = False
+    tolerance: float = 0.0
+    """How far its floats may be off, after a fast-math flag or a function such as `exp`."""
 
     @property
     def is_defined(self) -> bool:
@@ -51,7 +51,7 @@ class Outcome(NamedTuple):
         """
         if before.trap == UNINITIALIZED:  # any contents would have been right
             return True
-        tolerance = _FAST_MATH_TOLERANCE if before.has_fast_math else 0.0
+        tolerance = before.tolerance
         if OUT_OF_FUEL in (self.trap, before.trap):
             shared = min(len(self.trace), len(before.trace))
             return self.trap == before.trap and _refines(self.trace[:shared], before.trace[:shared], tolerance)

@@ -27,44 +27,59 @@ def run(
     *,
     fuel: int = 10_000,
     observer: Observer | None = None,
+    after: Sequence[tuple[str | Op, Sequence[Any]]] = (),
+    garbage: bool = False,
 ) -> Outcome:
-    """Run the initializers, and then call `function`, such as "@main". At most `fuel` ops run.
+    """Run the initializers and the calls `after`, and then call `function`, such as "@main". At most `fuel` ops run.
 
     Give facts to use their dialect tables. A memref or a pointer is a flat list, which the run does not change, and
     one list given twice is one buffer. The dynamic sizes of a memref are all equal, and follow from its length.
+    With `garbage`, memory that was never written reads as some number, and does not stop the run.
     """
     facts = program if isinstance(program, Facts) else Facts(program)
-    callee = facts.program.function(function) if isinstance(function, str) else function
     machine = Machine(facts.explorer, fuel, observer or Observer())
-    state, buffers = dict(_globals(machine)), dict[int, View]()
-    values = []
-    for parameter, argument in zip(callee.regions[0][0].arguments, arguments, strict=True):
-        if not isinstance(argument, list):
-            values.append(as_held(argument, parameter.type))
-        elif parameter.type.text.startswith("vector"):
-            values.append(Tensor(tuple(as_held(each, parameter.type.element or parameter.type) for each in argument)))
-        else:
-            view = buffers[id(argument)] = buffers.get(id(argument)) or _argument(machine, parameter, argument)
-            values.append(view if parameter.type.element else as_pointer(view))
+    machine.memory.has_garbage, state = garbage, dict(_globals(machine))
+    calls = [_Call(machine, facts.program, *each) for each in (*after, (function, arguments))]
+    roots = [*state.values(), *(view for call in calls for view in call.buffers.values())]
     try:
         for initializer in facts.explorer.with_role(Role.FUNCTION):
-            if initializer.symbol is None and initializer.parent is callee.parent:
+            if initializer.symbol is None and initializer.parent is calls[-1].function.parent:
                 machine.call(initializer, [])
-        trap, results = None, machine.call(callee, values)
+        for call in calls:
+            roots += (results := machine.call(call.function, call.values))
+        trap = None
     except Trap as stop:
         trap, results = stop.args[0], []
-    leaks = 0 if trap else _count_leaks(machine, [*results, *buffers.values(), *state.values()])
     return Outcome(
         trap=trap,
         results=_comparable(results),
-        memory=_comparable(list(buffers.values())),
+        memory=_comparable(list(calls[-1].buffers.values())),
         trace=_comparable(machine.trace),
-        leaks=leaks,
+        leaks=0 if trap else _count_leaks(machine, roots),
         globals={name: _comparable(view) for name, view in state.items()},
         fuel_used=fuel - machine.fuel,
         has_poison=machine.has_poison,
-        has_fast_math=machine.has_fast_math,
+        tolerance=machine.tolerance,
     )
+
+
+class _Call:
+    """A function, with its arguments as a run holds them."""
+
+    def __init__(self, machine: Machine, program: Program, function: str | Op, arguments: Sequence[Any]) -> None:
+        self.function = program.function(function) if isinstance(function, str) else function
+        self.buffers: dict[int, View] = {}
+        self.values: list[Any] = []
+        for parameter, argument in zip(self.function.regions[0][0].arguments, arguments, strict=True):
+            type = parameter.type
+            if not isinstance(argument, list):
+                self.values.append(as_held(argument, type))
+            elif type.text.startswith("vector"):
+                self.values.append(Tensor(tuple(as_held(each, type.element or type) for each in argument)))
+            else:
+                view = self.buffers.get(id(argument)) or _argument(machine, parameter, argument)
+                self.buffers[id(argument)] = view
+                self.values.append(view if type.element else as_pointer(view))
 
 
 def _argument(machine: Machine, parameter: Value, contents: Sequence[Any]) -> View:

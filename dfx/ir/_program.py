@@ -13,7 +13,7 @@ from dfx._errors import DfxError, EditError, InputError, Location, StaleError, s
 from dfx._files import Path, display_name, read_bytes, replacing
 from dfx.ir import _document
 from dfx.ir._attributes import Attribute, intern_attribute
-from dfx.ir._bindings import ir
+from dfx.ir._bindings import ir, is_known_dialect
 from dfx.ir._document import Document
 from dfx.ir._guards.threads import MLIR_LOCK, with_deep_stack
 from dfx.ir._names import NameTracker, Originals, function_name
@@ -108,13 +108,17 @@ class Program:
         return found if len(names) == 1 else sorted(found, key=lambda op: op.index)
 
     def _check_op_name(self, name: str, present: list[str]) -> None:
-        """Only the dialects that the program uses are looked at, as loading another takes long."""
-        dialect, context = name.partition(".")[0], self._document.context
-        if related := [each for each in present if each.startswith(f"{dialect}.")]:
-            with MLIR_LOCK:
-                is_misspelt = context.is_registered_operation(related[0]) and not context.is_registered_operation(name)
-            if is_misspelt and (meant := suggest(name, related, cutoff=0.85)):
-                raise InputError(f"there is no op called {name}{meant}")
+        """Refuse a name that MLIR does not have, if one that the program has is nearly the same."""
+        dialect, _, mnemonic = name.rpartition(".")
+        same_ending = [each for each in present if each.partition(".")[2] == mnemonic]
+        same_dialect = [each for each in present if each.startswith(f"{name.partition('.')[0]}.")]
+        context = self._document.context
+        with MLIR_LOCK:
+            related = [each for each in same_ending + same_dialect if context.is_registered_operation(each)]
+            if related and not context.is_registered_operation(name):
+                meant = suggest(name, related, cutoff=0.85 if dialect else 0.3)
+                if meant and (same_dialect or not is_known_dialect(dialect, context)):
+                    raise InputError(f"there is no op called {name}{meant}")
         self._checked_names.add(name)
 
     def op_names(self) -> Sequence[str]:

@@ -22,6 +22,8 @@ from dfx.ir._text import Malformed
 from dfx.pipeline._driver import Job, Module
 from dfx.pipeline._weights import make_mappable, mapped
 
+_ARCHIVES = (".irpa", ".safetensors", ".gguf")
+
 
 class Model(NamedTuple):
     path: str | Path
@@ -36,6 +38,9 @@ class Model(NamedTuple):
 
 def open_model(job: Job, given: str) -> Model:
     """It is held to the limits on all of dfx's inputs, beyond which IREE's tools crash."""
+    if given.lower().endswith(_ARCHIVES):
+        problem = "this is an archive of parameters, and no model; give the program that names them"
+        raise InputError(problem, Location(job.name))
     if given.lower().endswith(".onnx"):
         path: str | Path = _import_onnx(job, given)
     elif given == STANDARD_STREAM or not os.path.isfile(given) or not _is_readable_by_iree(given):

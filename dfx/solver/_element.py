@@ -99,8 +99,8 @@ class Resolution(enum.Enum):
 REQUIRED, OPTIONAL = Resolution.REQUIRED, Resolution.OPTIONAL
 
 
-_HOOKS = ("initialize", "update", "transfer", "boundary", "along")
-"""The methods whose defaults give the most hopeful answer."""
+_HOOKS = ("initialize", "update", "transfer", "boundary", "along", "claim_holds")
+"""The methods whose defaults do nothing, and say nothing of it."""
 
 
 class StandingEdge(NamedTuple):
@@ -120,11 +120,14 @@ def _differ(one: Lattice[Any], other: Lattice[Any]) -> bool:
 def refuse_misspelt_methods(kind: type) -> None:
     """Refuse a method that no other calls, and whose name is close to that of a hook which `kind` does not override."""
     own = [each for each in kind.__mro__ if each.__module__.partition(".")[0] not in ("dfx", "analyses")]
-    methods = {name: item for each in own for name, item in vars(each).items() if isinstance(item, FunctionType)}
+    items = {name: getattr(item, "__func__", item) for each in own for name, item in vars(each).items()}
+    methods = {name: item for name, item in items.items() if isinstance(item, FunctionType)}
     called = {name for method in methods.values() for name in method.__code__.co_names}
     missing = [hook for hook in _HOOKS if hasattr(kind, hook) and hook not in methods]
     for name in methods.keys() - called - set(_HOOKS):
-        if not name.startswith("_") and (meant := suggest(name, missing, cutoff=0.8)):
+        if not name.startswith("_") and (
+            meant := suggest("initialize" if name == "init" else name, missing, cutoff=0.8)
+        ):
             raise ElementError(f"nothing calls the method {name} of {kind.__name__}{meant}")
 
 

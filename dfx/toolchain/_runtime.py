@@ -69,14 +69,14 @@ class LoadError(Exception):
     """The module cannot be loaded on this machine."""
 
 
-def execute(session: Session, *, seconds: float, garbage: int = 0) -> list[Return]:
-    """What each call returns, up to one that crashes or hangs. Freshly allocated memory is filled from `garbage`."""
+def execute(session: Session, *, seconds: float) -> list[Return]:
+    """What each call returns, up to one that crashes or hangs."""
     with tempfile.TemporaryDirectory(prefix="dfx-") as folder:
         request, replies = Path(folder, "request"), Path(folder, "replies")
         request.write_bytes(pickle.dumps(session))
         replies.touch()
         command = [sys.executable, "-P", "-c", f"import {__name__} as m; m.serve()", str(request), str(replies)]
-        environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "MALLOC_PERTURB_": str(garbage)}
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
         ending = "it crashes"
         try:
             subprocess.run(

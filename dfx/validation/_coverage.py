@@ -19,6 +19,8 @@ class Coverage:
         """For each function, the runs that were checked."""
         self.obstacles: dict[str, str] = {}
         """For each function, the first reason for which a run was not."""
+        self.too_long = 0
+        """The runs that were given up."""
 
     def could_not(self, function: str, reason: str) -> None:
         self.obstacles.setdefault(function, reason)
@@ -30,6 +32,8 @@ class Coverage:
 
     def __str__(self) -> str:
         tried = f"{counted(self.runs.total(), 'run')} of {counted(len(self.runs), 'function')}"
+        if self.too_long:
+            tried += f", and {self.too_long:,} that took too long"
         return f"{tried}; {self._listed()}" if self.obstacles else tried
 
     def _listed(self) -> str:

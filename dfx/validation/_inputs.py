@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 import random
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 from dfx._facts import Facts
@@ -96,7 +97,10 @@ def constants_in(facts: Facts) -> set[float]:
     explorer, found = facts.explorer, list[Any]()
     for op in explorer.ops():
         if name := explorer.row(op).constant:
-            found.append(op.attribute(name))
+            value = op.attribute(name)
+            found += (
+                islice(value, _MOST_SHOWN) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+            )
         elif op.successors or op.regions:
             found += op.attribute("case_values") or op.attribute("cases") or ()
     return {number for number in found if isinstance(number, int | float) and number == number}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,7 +15,7 @@ from dfx import _files
 from dfx._errors import DfxError, Location
 from dfx._facts import Facts
 from dfx.pipeline._compile import finish, writing
-from dfx.pipeline._driver import Job, Look, Module, Stage, new_job
+from dfx.pipeline._driver import Edit, Job, Look, Module, Stage, new_job
 from dfx.pipeline._front_end import FrontEnd
 from dfx.pipeline._stages import copying_stages, literal_stages
 from dfx.toolchain._flags import FlagError, Flags
@@ -23,6 +23,7 @@ from dfx.toolchain._phases import Phase, is_placed, phase_of
 from dfx.toolchain._runtime import Call, LoadError, Return, Session, execute
 from dfx.validation._coverage import Coverage, ValidationError
 from dfx.validation._tensors import Interface, difference, random_parameters, shown_arguments
+from rewrites._stream.place_copies import fill_allocations
 
 _SECONDS = 600
 """For all the calls of a reference."""
@@ -33,11 +34,18 @@ class Build:
     """A compiled module, with what its callers need to know."""
 
     def __init__(self, module: Module, stages: Sequence[Stage], path: Path) -> None:
-        self.path, self._interfaces = path, list[Interface]()
+        self.path, self._interfaces, self._source = path, list[Interface](), module
         # Donations are known after the first rewrites, and the imports of arguments are plain until the last passes.
         last = max((n for n, stage in enumerate(stages) if getattr(stage, "place", "") == "values"), default=-1) + 1
+        self._stages = stages
         look = Look("reading the interface", lambda facts: self._interfaces.append(Interface(facts)))
-        finish(module, [*stages[:last], look, *stages[last:]], path)
+        finish(module.fork(), [*stages[:last], look, *stages[last:]], path)
+
+    def with_garbage(self) -> Path:
+        """The same module, but with other contents in what is allocated and not written."""
+        stages = [Edit("filling allocations", fill_allocations), *self._stages]
+        finish(self._source.fork(), stages, path := self._source.job.new_path(".vmfb"))
+        return path
 
     @property
     def interface(self) -> Interface:
@@ -114,7 +122,7 @@ def _first_error(error: DfxError) -> str:
 def _first_fault(reference: Build, built: Build, functions: Collection[str], model: Facts, coverage: Coverage) -> str:
     """The lines that describe it, or nothing."""
     interface = reference.interface
-    calls = interface.calls(functions, model, coverage)
+    calls = interface.calls(functions, coverage)
     first, *others = interface.drivers
     session = Session(reference.path, first, interface.devices, random_parameters(model), calls)
     try:
@@ -131,14 +139,13 @@ def _first_fault(reference: Build, built: Build, functions: Collection[str], mod
             found = execute(session._replace(module=built.path, driver=driver), seconds=seconds)
         except LoadError as error:
             return f"\n  on {driver} it does not load: {error}"
-        faults = dict(_differences(calls, expected, found, built.interface, interface))
-        if faults:  # a call on which the reference differs from itself has read memory that was never written
-            again = execute(session, seconds=_SECONDS, garbage=0x5A)
-            undefined = dict(_differences(calls, expected, again, interface, interface))
-            if (number := next((each for each in faults if each not in undefined), None)) is not None:
-                shown = f"@{calls[number].function}({shown_arguments(calls[number])})"
-                return f"\n  for call {number + 1} on {driver}, {shown}\n  {faults[number]}"
-            expected = [Return("it is undefined") if n in undefined else each for n, each in enumerate(expected)]
+        fault = _first_difference(calls, expected, found, expected, built.interface, interface)
+        if fault:
+            again = execute(session._replace(module=reference.with_garbage()), seconds=_SECONDS)
+            fault = _first_difference(calls, expected, found, again, built.interface, interface)
+        if fault:
+            call = calls[fault[0]]
+            return f"\n  for call {fault[0] + 1} on {driver}, @{call.function}({shown_arguments(call)})\n  {fault[1]}"
     coverage.runs.update(f"@{call.function}" for call, each in zip(calls, expected, strict=True) if not each.failure)
     for call, each in zip(calls, expected, strict=True):
         if f"@{call.function}" not in coverage.runs:
@@ -158,13 +165,20 @@ def _without_crashes(session: Session, coverage: Coverage) -> tuple[list[Call], 
         calls = [call for n, call in enumerate(calls, 1) if n < len(returns) or call.function != fatal]
 
 
-def _differences(
-    calls: Sequence[Call], expected: Sequence[Return], found: Sequence[Return], new: Interface, old: Interface
-) -> Iterator[tuple[int, str]]:
-    for number, (call, right, seen) in enumerate(zip(calls, expected, found, strict=False)):
-        if seen.is_fatal or (seen.failure and not right.failure):
-            yield number, f"it fails: {seen.failure}"
-        elif not right.failure:
-            donated = new.donated.get(call.function, set()) - old.donated.get(call.function, set())
-            if fault := difference(right, seen, ignored_arguments=donated):
-                yield number, fault
+def _first_difference(
+    calls: Sequence[Call],
+    expected: Sequence[Return],
+    found: Sequence[Return],
+    again: Sequence[Return],
+    new: Interface,
+    old: Interface,
+) -> tuple[int, str] | None:
+    for number, (call, right, seen, other) in enumerate(zip(calls, expected, found, again, strict=False)):
+        if right.failure or other.failure:
+            continue
+        if seen.failure:
+            return number, f"it fails: {seen.failure}"
+        donated = new.donated.get(call.function, set()) - old.donated.get(call.function, set())
+        if fault := difference(right, seen, other, ignored_arguments=donated):
+            return number, fault
+    return None

@@ -6,10 +6,11 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import partial
 from itertools import zip_longest
-from typing import Any
+from typing import Any, NamedTuple
 
 from dfx._errors import Location
 from dfx._facts import Facts
+from dfx._rewrite import Rewrite
 from dfx.dialects import Dialect, Runs
 from dfx.graphs import reachable
 from dfx.interpreter import Observer, Outcome, Trap, run
@@ -17,7 +18,7 @@ from dfx.interpreter._outcome import OUT_OF_FUEL
 from dfx.ir import Block, Op, Program, Value, parse
 from dfx.validation._coverage import Coverage, ValidationError
 from dfx.validation._inputs import Arguments, entry_points, parameters_of, shown, shown_call
-from dfx.validation._trials import Trial, first_fault
+from dfx.validation._trials import Trial, earlier_calls, first_fault
 
 _SLOWDOWN = 20
 """How many times as long a run may become before it counts as endless."""
@@ -31,7 +32,7 @@ def validate_rewrite(
     Where the program had undefined behaviour, any outcome is right. On a fault the program stays rewritten.
     """
     name = name or str(getattr(rewrite, "name", None) or getattr(rewrite, "__name__", "the rewrite"))
-    dialects = list(dialects)
+    dialects = list(dialects) or (rewrite._own_dialects() if isinstance(rewrite, Rewrite) else [])
     before = Facts(parse(program.text(locations=True), program.name, allow_unregistered=True), dialects=dialects)
     # The copy has lost the names and the places that the user's file has.
     as_given = {_path(op): (op.location, parameters_of(op)) for op in entry_points(Facts(program, dialects=dialects))}
@@ -39,18 +40,25 @@ def validate_rewrite(
     after, coverage = Facts(program, dialects=dialects), Coverage()
     if not (affected := _affected(before, after)):
         return "it changed nothing"
-    rewritten, left = {_path(op): op for op in entry_points(after)}, []
-    for old in entry_points(before):
-        if (path := _path(old)) not in affected:
-            continue
-        new, (place, parameters) = rewritten.get(path), as_given[path]
+    originals, rewritten = ({_path(op): op for op in entry_points(facts)} for facts in (before, after))
+    compared, left = {path: old for path, old in originals.items() if path in affected}, []
+    for path, old in compared.items():
+        new, place = rewritten.get(path), as_given[path][0]
         if new is None:
             raise ValidationError(f"{name} removes the public function {path}", place)
         if _interface(new) != _interface(old):
             raise ValidationError(f"{name} changes the type of the public function {path}", place)
-        if found := first_fault(path, old, [before, after], partial(_compare, (before, old), (after, new)), coverage):
-            call = shown_call(path, parameters, found[0])
-            raise ValidationError(f"{name} changes what {path} does\n  for {call}\n  {found[1]}", place)
+    earlier = [(_path(function), given) for function, given in earlier_calls(before)]
+    for path, old in compared.items():
+        new, place = rewritten[path], as_given[path][0]
+        for calls in ([], earlier) if earlier else ([],):
+            old_calls, new_calls = ([(own[each], given) for each, given in calls] for own in (originals, rewritten))
+            compare = partial(_compare, _Subject(before, old, old_calls), _Subject(after, new, new_calls))
+            if found := first_fault(path, old, [before, after], compare, coverage):
+                made = [shown_call(each, as_given[each][1], given) for each, given in (*calls, (path, found[0]))]
+                raise ValidationError(
+                    f"{name} changes what {path} does\n  for {', then '.join(made)}\n  {found[1]}", place
+                )
         if path not in coverage.runs and old.parent is before.program.module:
             left.append(old)
     if left and any(type.text.startswith(("tensor<", "!stream.")) for type in before.program.types()):
@@ -71,8 +79,12 @@ def _interface(function: Op) -> list[str]:
 
 def _path(op: Op) -> str:
     """Such as `@main`, or `@library::@f` in a nested module."""
-    outer = [f"@{each.symbol}" for each in reversed(list(op.ancestors)[:-1])]
+    outer = [f"@{each.symbol or _ordinal(each)}" for each in reversed(list(op.ancestors)[:-1])]
     return "::".join([*outer, f"@{op.symbol or '<initializer>'}"])
+
+
+def _ordinal(module: Op) -> str:
+    return f"<module {list(filter(_is_module, module.block.ops if module.block else ())).index(module)}>"
 
 
 def _affected(before: Facts, after: Facts) -> set[str]:
@@ -122,18 +134,24 @@ def _shape(definition: Op) -> list[Hashable]:
 # One input
 
 
-def _compare(old: tuple[Facts, Op], new: tuple[Facts, Op], arguments: Arguments, fuel: int) -> Trial:
-    before = _run(*old, arguments, fuel)
+class _Subject(NamedTuple):
+    facts: Facts
+    function: Op
+    earlier_calls: list[tuple[Op, Arguments]]
+
+    def run(self, arguments: Arguments, fuel: int, *, garbage: bool) -> Outcome:
+        facts, function, calls = self
+        return run(facts, function, arguments, fuel=fuel, observer=_Races(facts), after=calls, garbage=garbage)
+
+
+def _compare(old: _Subject, new: _Subject, arguments: Arguments, fuel: int) -> Trial:
+    before = old.run(arguments, fuel, garbage=False)
     if not before.is_defined:
         return Trial(before, is_checked=False)
-    after = _run(*new, arguments, _SLOWDOWN * max(before.fuel_used, 1_000))
+    after = new.run(arguments, _SLOWDOWN * max(before.fuel_used, 1_000), garbage=True)
     # Whoever handles a failed assertion can see the memory too.
     agrees = before.trap == after.trap and after._replace(trap=None).agrees_with(before._replace(trap=None))
     return Trial(before, True, None if agrees else _difference(before, after))
-
-
-def _run(facts: Facts, function: Op, arguments: Arguments, fuel: int) -> Outcome:
-    return run(facts, function, arguments, fuel=fuel, observer=_Races(facts))
 
 
 class _Races(Observer):
@@ -189,7 +207,7 @@ def _difference(before: Outcome, after: Outcome) -> str:
 
 
 def _differ(before: Outcome, old: Any, new: Any) -> bool:
-    blank = Outcome(None, (), (), (), 0, has_fast_math=before.has_fast_math)
+    blank = Outcome(None, (), (), (), 0, tolerance=before.tolerance)
     return not blank._replace(results=(new,)).agrees_with(blank._replace(results=(old,)))
 
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Sized
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
+from analyses.footprint import named_parameters
 from analyses.storage import Arguments, Origins, declared_type
 from dfx._facts import Facts
 from dfx.dialects import Role, stream
@@ -22,9 +23,8 @@ _EXTENTS = (8, 8, 3, 1, 16, 5)
 _TOLERANCES = {"f16": 1e-2, "bf16": 5e-2, "f64": 1e-9}
 _TOLERANCE = 1e-4
 """Against the largest element of a tensor, as other code may round in another order."""
-_PARAMETER = re.compile(r'parameter\.named<(?:"([^"]*)"::)?"([^"]*)".*> : (tensor<.*>)')
-_INDEXING = ("index", "gather", "scatter", "extract", "embedding", "slice", "while", "for")
-"""Words in the names of the ops by which a number can become an address or a trip count."""
+_INDEXING = ("index_cast", "index_castui", "gather", "scatter", "while", "cond_br")
+"""How the names end of the ops by which a number can become an address or a trip count."""
 _Shape = tuple[str, tuple[int | None, ...]]
 
 
@@ -32,7 +32,12 @@ class Interface:
     """What the callers of a module must know, read from its stream IR."""
 
     def __init__(self, facts: Facts) -> None:
-        imported: dict[Value, Type] = {}
+        facts, imported = facts.with_executables(), dict[Value, Type]()
+        self._constants = sorted(each for each in facts.shared(constants_in) if abs(each) < 1e4)
+        self._has_indices = any(
+            op.name.endswith(_INDEXING) and not (op.operands and op.operand(0).type.text == "index")
+            for op in facts.program.ops()
+        )
         for each in stream.Import.all(facts.explorer):
             imported = dict.fromkeys(facts[Origins, each.buffer], each.tensor_type) | imported
         self.functions: dict[str, list[_Shape | str]] = {}
@@ -55,13 +60,12 @@ class Interface:
         self.devices = max(len(devices), 1)
         self.drivers = targets[:1] if targets and targets[0] != "local" else ["local-sync", "local-task"]
 
-    def calls(self, functions: Collection[str], model: Facts, coverage: Coverage) -> list[Call]:
+    def calls(self, functions: Collection[str], coverage: Coverage) -> list[Call]:
         """Some rounds, each with one call of each function. Later ones have edge values, where those are safe."""
         generator, found = np.random.default_rng(0), []
-        constants = sorted(each for each in model.shared(constants_in) if abs(each) < 1e4)
-        has_indices = any(word in name for name in model.program.op_names() for word in _INDEXING)
+        has_indices, near = self._has_indices, [each + step for each in (0, *self._constants) for step in (-1, 0, 1)]
         for trial, extent in enumerate(_EXTENTS):
-            edges = [0, -1, *constants] if trial >= len(_EXTENTS) // 2 else []
+            edges = near if trial >= len(_EXTENTS) // 2 else []
             for name in functions:
                 try:
                     made = [_argument(each, extent, edges, has_indices, generator) for each in self.functions[name]]
@@ -106,18 +110,16 @@ def _array(element: str, numbers: Any, storage: str) -> Array:
 def random_parameters(model: Facts) -> dict[tuple[str, str], Array]:
     """Random contents for those that the model names. They are small, so that deep networks stay finite."""
     generator, found = np.random.default_rng(1), {}
-    for op in model.program.ops():
-        value = op.attribute("initial_value") or op.attribute("value") if op.dialect != "arith" else None
-        if not isinstance(value, Sized) and (named := _PARAMETER.search(str(value))):
-            type = model.program.type(named[3])
-            if (element := _shape(type)[0]) in ELEMENTS:
-                numbers = generator.random([size or 0 for size in type.shape or ()], np.float32)
-                numbers = numbers * 2 if element[0] == "i" else (numbers - 0.25) / 8
-                found[named[1] or "", named[2]] = _array(element, np.asarray(numbers), ELEMENTS[element][0])
+    for name, type in named_parameters(model).items():
+        if (element := _shape(type)[0]) in ELEMENTS:
+            numbers = generator.random([size or 0 for size in type.shape or ()], np.float32)
+            numbers = numbers * 2 if element[0] == "i" else (numbers - 0.25) / 8
+            found[name] = _array(element, np.asarray(numbers), ELEMENTS[element][0])
     return found
 
 
-def difference(right: Return, seen: Return, *, ignored_arguments: Collection[int]) -> str | None:
+def difference(right: Return, seen: Return, again: Return, *, ignored_arguments: Collection[int]) -> str | None:
+    """An element on which `right` and `again` differ comes from memory that was never written, and may be anything."""
     if len(seen.results) != len(right.results):
         return f"it has {len(seen.results)} results, and not {len(right.results)}"
     parts = {
@@ -126,8 +128,8 @@ def difference(right: Return, seen: Return, *, ignored_arguments: Collection[int
         "result {} of the call before": "earlier_results",
     }
     for label, field in parts.items():
-        for index, (old, new) in enumerate(zip(getattr(right, field), getattr(seen, field), strict=False)):
-            if not (field == "arguments" and index in ignored_arguments) and (how := _how_it_differs(old, new)):
+        for index, values in enumerate(zip(*(getattr(each, field) for each in (right, seen, again)), strict=False)):
+            if not (field == "arguments" and index in ignored_arguments) and (how := _how_it_differs(*values)):
                 return f"{label.format(index)} {how}"
     return None
 
@@ -138,8 +140,10 @@ def _numbers(held: Any) -> Any:
     return (held.stored.astype(np.uint32) << 16).view(np.float32) if held.element == "bf16" else held.stored
 
 
-def _how_it_differs(right: Any, seen: Any) -> str | None:
-    old, new = _numbers(right), _numbers(seen)
+def _how_it_differs(right: Any, seen: Any, again: Any) -> str | None:
+    old, new, other = map(_numbers, (right, seen, again))
+    if old.shape != other.shape:
+        return None
     if old.shape != new.shape or old.dtype != new.dtype:
         return f"is {_described(seen)}, and not {_described(right)}"
     if old.dtype.kind in "iu":
@@ -148,6 +152,7 @@ def _how_it_differs(right: Any, seen: Any) -> str | None:
         tolerance = _TOLERANCES.get(getattr(right, "element", ""), _TOLERANCE)
         scale = float(np.abs(old[np.isfinite(old)]).max(initial=0))
         wrong = ~np.isclose(new, old, rtol=tolerance, atol=tolerance * scale, equal_nan=True)
+    wrong &= np.isclose(old, other, rtol=0, atol=0, equal_nan=True)
     if not wrong.any():
         return None
     first = tuple(map(int, np.argwhere(wrong)[0]))

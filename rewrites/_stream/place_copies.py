@@ -371,6 +371,19 @@ def copy_every_write(facts: Facts) -> Plan:
     return copier.plan
 
 
+@rewrite(repeat=False)
+def fill_allocations(facts: Facts) -> Plan:
+    """Give memory that would be left as it is an unlikely pattern, to show which results depend on it."""
+    plan = Plan(facts.program)
+    for each in stream.AsyncAlloca.all(facts.explorer):
+        pattern = plan.constant(0x5A, facts.program.type("i8"), before=each.op)
+        operands, device = [pattern, each.result_size], {"affinity": each.affinity}
+        filled = plan.create(stream.Splat.name, operands, [each.result.type], device, before=each.op)
+        plan.replace_uses(each.result, filled.result)
+        plan.erase(each.op)
+    return plan
+
+
 def _tidy(facts: Facts, plan: Plan) -> None:
     """Erase the copies that nothing uses.
 

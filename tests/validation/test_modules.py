@@ -32,6 +32,17 @@ def test_a_donated_argument_may_be_overwritten(tmp_path):
     assert dfx.device.compile(UPDATE, tmp_path / "out", flags=VMVX, donate=[0], validate=True)
 
 
+def test_what_is_never_written_is_not_compared(tmp_path):
+    text = """func.func @main(%x: tensor<64xf32>) -> tensor<256xf32> {
+      %a = math.tanh %x : tensor<64xf32>
+      %b = util.optimization_barrier %a : tensor<64xf32>
+      %empty = tensor.empty() : tensor<256xf32>
+      %c = math.exp %b : tensor<64xf32>
+      %y = tensor.insert_slice %c into %empty[128] [64] [1] : tensor<64xf32> into tensor<256xf32>
+      return %y : tensor<256xf32> }"""
+    assert dfx.device.compile(text, tmp_path / "out", flags=VMVX, validate=True) == "6 runs of 1 function"
+
+
 def test_a_missing_copy_is_found_and_nothing_is_written(tmp_path, monkeypatch):
     monkeypatch.setattr(place_copies, "overwrites", lambda facts: [])
     monkeypatch.setattr("dfx.pipeline._stages.check_ownership", lambda facts: None)

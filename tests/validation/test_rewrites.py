@@ -157,6 +157,23 @@ def test_a_buffer_that_parallel_iterations_come_to_share():
     assert fault(text, share).endswith("before, it returns; after, it stops (data race)")
 
 
+def test_state_that_another_call_leaves():
+    text = """util.global private mutable @g = 0 : i32
+    util.func public @set(%x: i32) {
+      util.global.store %x, @g : i32
+      util.return }
+    util.func public @get() -> i32 {
+      %x = util.global.load @g : i32
+      util.return %x : i32 }"""
+
+    def fold(program):
+        plan, (load,) = Plan(program), program.ops("util.global.load")
+        plan.replace_uses(load.result, plan.constant(0, load.result.type, before=load))
+        program.apply(plan)
+
+    assert ", then @get()\n  result 0 was" in fault(text, fold)
+
+
 OWN = """func.func @f(%x: i32) -> i32 {
     %y = "my.double"(%x) : (i32) -> i32
     return %y : i32 }
