@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from dfx import Facts
 from dfx.dialects import Expression, Flow, FlowKind, Role, Slot
-from dfx.explorer import Edge, Point, Segment
+from dfx.explorer import Edge, Segment
 from dfx.ir import Op, Value
 
 COPIES = frozenset(FlowKind) - {FlowKind.TIE, FlowKind.VIEW, FlowKind.CAST}
@@ -33,6 +33,7 @@ class PathConditions:
     def __init__(self, facts: Facts) -> None:
         self._explorer, self._graph = facts.explorer, facts.explorer.control_flow
         self._assertions: dict[Segment, tuple[Expression, ...]] = {}
+        self._ways: dict[Edge, Way] = {}
         self._entry_points = _entry_points(facts)
         self._has_assertions = bool(facts.explorer.ops_where(lambda row: row.asserts))
 
@@ -53,21 +54,14 @@ class PathConditions:
         """The edge that carries a flow of a branch or a region, if there is exactly one."""
         if flow.kind not in (FlowKind.BRANCH, FlowKind.REGION) or not isinstance(flow.target, Value):
             return None
-        target = self.segment_of(flow.target)
-        leaving = self._graph.segment(flow.op).successors
+        target = self._graph.segment(flow.target)
+        source = self._graph.segment(flow.op)
         # A switch has many edges out, and the block that many lead to has many in.
-        fewest = min(leaving, target.predecessors, key=len)
-        edges = (
-            [edge for edge in fewest if edge.target is target and edge.source is leaving[0].source] if leaving else []
-        )
+        fewest = source.successors if len(source.successors) <= len(target.predecessors) else target.predecessors
+        edges = [edge for edge in fewest if edge.target is target and edge.source is source]
         if len(edges) > 1 and flow.kind is FlowKind.BRANCH:
             edges = [edge for edge in edges if flow in edge.flows]
         return edges[0] if len(edges) == 1 else None
-
-    def segment_of(self, value: Value) -> Segment:
-        """The segment in which a value first exists."""
-        op = value.defining_op
-        return self._graph.place(Point.after(op))[0] if op else self._graph.segment(value.block)
 
     def may_load_initial_value(self, slot: Slot) -> bool:
         """Whether `slot` is a global, and a load of it may run before an initializer has stored to it."""
@@ -107,12 +101,15 @@ class PathConditions:
 
     def _along(self, edge: Edge) -> Way:
         """Control does not leave a segment in which an assertion fails."""
+        if way := self._ways.get(edge):
+            return way
         source = edge.source
         if self._has_assertions and source not in self._assertions:
             rows = ((op, self._explorer.row(op)) for op in source.ops)
             self._assertions[source] = tuple(row.asserts(op) for op, row in rows if row.asserts)
         passed = self._assertions.get(source, ())
-        return Way(source, passed if edge.condition is None else (*passed, edge.condition), edge.op)
+        way = self._ways[edge] = Way(source, passed if edge.condition is None else (*passed, edge.condition), edge.op)
+        return way
 
 
 def _entry_points(facts: Facts) -> set[Op]:

@@ -20,7 +20,7 @@ from analyses._paths import COPIES, PathConditions, Way
 from analyses.ranges import Range, range_of, width_of
 from dfx import BlockElement, Facts, ProgramElement, ValueElement
 from dfx.dialects import Apply, Expression, Slot, values_in
-from dfx.explorer import Segment
+from dfx.explorer import Explorer, Segment
 from dfx.ir import Block, Op, Value
 from dfx.solver import ANYTHING, NOTHING, Boolean, Explanation, Flat, Step
 
@@ -87,24 +87,29 @@ def _as_range(constant: object, value: Value) -> Range:
 
 def _evaluated(element: ProgramElement[Any], expression: Expression, op: Op, width: int) -> Any:
     """Evaluate an integer expression with the arithmetic of the range analysis."""
-    inputs = {value: element.ask(Constant, value) for value in values_in(expression) if width_of(value)}
-    if any(found is NOTHING for found in inputs.values()):
-        return NOTHING
+    if isinstance(expression, int):
+        return bool(expression & 1) if width == 1 else _wrapped(expression, width)
+    inputs = []
 
     def given(value: Value) -> Range:
-        return _as_range(inputs[value] if value in inputs else element.ask(Constant, value), value)
+        inputs.append(constant := element.ask(Constant, value))
+        return _as_range(constant, value)
 
     found = range_of(element.facts, expression, op, width=width, given=given)
-    if found.constant is None:
+    if NOTHING in inputs:
+        return NOTHING
+    if (number := found.constant) is None:
         return NOTHING if found.is_empty and _is_dimension(expression) else ANYTHING
-    return bool(found.constant) if width == 1 else found.constant
+    return bool(number) if width == 1 else number
 
 
 def _can_be_taken(element: ProgramElement[Any], way: Way) -> bool:
     """This asks for every input, even if the first decides, so that the solver sees all dependencies at once."""
-    truths = [_evaluated(element, condition, way.op, 1) for condition in way.conditions]
-    runs = way.source is None or element.ask(Reachable, way.source)
-    return runs and all(truth is ANYTHING or truth is True for truth in truths)
+    is_open = way.source is None or element.ask(Reachable, way.source)
+    for condition in way.conditions:
+        truth = _evaluated(element, condition, way.op, 1)
+        is_open = is_open and (truth is ANYTHING or truth is True)
+    return is_open
 
 
 class _MayBe(NamedTuple):
@@ -181,10 +186,12 @@ class Constant(ValueElement[object]):
     lattice = Flat()
 
     def update(self) -> None:
-        node, paths = self.value, self.shared(PathConditions)
-        runs = isinstance(node, Slot) or self.ask(Reachable, paths.segment_of(node))
-        found = None if isinstance(node, Slot) else self._computed(node)
-        for value, because, op in self._passed() if found is None else [found]:
+        node, explorer = self.position, self.explorer
+        if isinstance(node, Slot):
+            runs, found = True, None
+        else:
+            runs, found = self.ask(Reachable, explorer.control_flow.segment(node)), self._computed(explorer, node)
+        for value, because, op in self._passed() if found is None else (found,):
             self.join(value if runs else NOTHING, because, op)
 
     @classmethod
@@ -194,16 +201,16 @@ class Constant(ValueElement[object]):
         # A run holds true as -1. The texts tell -0.0 from 0.0, and take one NaN for another.
         return repr(-constant if isinstance(constant, bool) else constant) == repr(held[value])
 
-    def _computed(self, value: Value) -> tuple[Any, str, Op] | None:
-        op, row = value.home, self.explorer.row(value.home)
-        expression = self.explorer.expression(value)
-        if isinstance(expression, Apply) and expression.function == "select" and not width_of(value):
+    def _computed(self, explorer: Explorer, value: Value) -> tuple[Any, str, Op] | None:
+        op, expression = value.home, explorer.expression(value)
+        if expression is not None and (width := width_of(value)):
+            because = "is a constant" if isinstance(expression, int) else "is computed by"
+            return _evaluated(self, expression, op, width), because, op
+        if isinstance(expression, Apply) and expression.function == "select":
             condition, *choices = (self.ask(Constant, each) for each in expression.operands)
             chosen = choices[not condition] if isinstance(condition, bool) else self.lattice.join(*choices)
             return NOTHING if condition is NOTHING else chosen, "is selected by", op
-        if expression is not None and width_of(value):
-            because = "is a constant" if isinstance(expression, int) else "is computed by"
-            return _evaluated(self, expression, op, width_of(value)), because, op
+        row = explorer.row(op)
         if value.defining_op and row.constant:
             return op.attribute(row.constant, ANYTHING), "is a constant", op
         if value.defining_op and _is_float_arithmetic(op):
@@ -244,9 +251,10 @@ class Constant(ValueElement[object]):
     @classmethod
     def describe(cls, facts: Facts, key: Any) -> dict[str, Any]:
         found = facts[cls, key]
-        is_known = found is not ANYTHING and found is not NOTHING
+        if found is ANYTHING or found is NOTHING:
+            return {"runs": found is ANYTHING, "constant": None}
         text = str(found).lower() if isinstance(found, bool) else found if isinstance(found, int) else str(found)[:80]
-        return {"runs": found is not NOTHING, "constant": text if is_known else None}
+        return {"runs": True, "constant": text}
 
 
 # Floating-point arithmetic, for the two types that Python can round exactly.

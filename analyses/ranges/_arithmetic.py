@@ -8,11 +8,10 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from itertools import product
+from functools import lru_cache, partial
 from typing import Any
 
-from analyses.ranges._range import Interval, Range, width_of, within
+from analyses.ranges._range import MOST_CACHED, Interval, Range, width_of, within
 from dfx.dialects import Apply, Counter, Expression, fold
 from dfx.explorer import Explorer
 from dfx.ir import Value
@@ -25,6 +24,7 @@ OPPOSITE = dict(zip(PREDICATES, ("ne", "eq", "sge", "sgt", "sle", "slt", "uge", 
 MIRRORED = dict(zip(PREDICATES, ("eq", "ne", "sgt", "sge", "slt", "sle", "ugt", "uge", "ult", "ule"), strict=True))
 
 
+@lru_cache(maxsize=MOST_CACHED)
 def satisfying(a: Range, predicate: str, b: Range) -> Range:
     """The part of `a` for which `a predicate b` can hold."""
     signed, far = predicate[0] != "u", 1 << a.width
@@ -60,7 +60,8 @@ def _can_hold(a: Range, predicate: str, b: Range) -> bool:
 
 def _by_halves(rule: _IntervalRule, *, signed: bool) -> Binary:
     def apply(a: Range, b: Range) -> Range:
-        return Range.of(a.width, *(rule(*pair) for pair in product(a.spans(signed=signed), b.spans(signed=signed))))
+        others = b.spans(signed=signed)
+        return Range.of(a.width, *[rule(x, y) for x in a.spans(signed=signed) for y in others])
 
     return apply
 
@@ -213,42 +214,78 @@ def integers_in(explorer: Explorer, *expressions: Expression) -> list[Value]:
     found: dict[Value, None] = {}
     pending = list(expressions[::-1])
     while pending:
-        if isinstance(expression := pending.pop(), Apply):
+        if isinstance(expression := pending.pop(), Value):
+            if width_of(expression):
+                found[expression] = None
+        elif isinstance(expression, Apply):
             pending += expression.operands[::-1]
             if expression.function == "dim" and isinstance(shaped := expression.operands[0], Value):
                 pending += (size for size in _sizes(explorer, shaped) if size is not None)
-        elif isinstance(expression, Value) and width_of(expression):
-            found[expression] = None
     return list(found)
 
 
 def evaluate(explorer: Explorer, expression: Expression, width: int, range_of: RangeOf, index_width: int) -> Range:
     """`width` is that of the result. Numbers with no value beside them are indices, as in an affine map."""
+    if isinstance(expression, Value):
+        found = range_of(expression) if width_of(expression) else None
+    elif not isinstance(expression, Apply):
+        found = Range.exactly(width, expression) if isinstance(expression, int) else None
+    elif operands := integer_operands(expression):
+        found = _apply(expression.function, tuple(map(range_of, operands)), width, index_width)
+    else:
+        found = _folded(explorer, expression, width, range_of, index_width)
+    return found if found is not None and found.width == width else Range.full(width)
 
+
+def integer_operands(expression: Apply) -> Sequence[Value]:
+    """The operands, if all are integer values. That is so for most ops, and spares walking the expression."""
+    operands: Sequence[Any] = expression.operands
+    for operand in operands:
+        if not (isinstance(operand, Value) and width_of(operand)):
+            return ()
+    return operands
+
+
+def _folded(explorer: Explorer, expression: Apply, width: int, range_of: RangeOf, index_width: int) -> Range:
     def leaf(node: Any) -> Any:
         return range_of(node) if isinstance(node, Value) and width_of(node) else node
 
     def apply(function: str, operands: list[Any]) -> Range:
         if function == "dim":
             return _dimension(_sizes(explorer, operands[0]), _sized(operands[1], width), range_of)
-        sized = operands[function == "select" :]
-        beside = next((each.width for each in sized if isinstance(each, Range)), None)
-        own = beside or (index_width if function in PREDICATES or width == 1 else width)
-        result_width = 1 if function in PREDICATES else width if function in ("extsi", "extui") else own
-        if not all(isinstance(each, int | Range) for each in operands):  # a pointer, a vector or a type
-            return Range.full(width if function in ("address", "sizeof", "offsetof") else result_width)
-        return _applied(function, [_sized(each, own) for each in operands], result_width)
+        if not all(isinstance(each, (int, Range)) for each in operands):  # a pointer, a vector or a type
+            is_size = function in ("address", "sizeof", "offsetof")
+            return Range.full(width if is_size else _widths(function, operands, width, index_width)[1])
+        return _apply(function, tuple(operands), width, index_width)
 
-    found = fold(expression, leaf, apply)
-    found = Range.exactly(width, found) if isinstance(found, int) else found
-    return found if isinstance(found, Range) and found.width == width else Range.full(width)
+    found: Range = fold(expression, leaf, apply)
+    return found
+
+
+@lru_cache(maxsize=MOST_CACHED)
+def _apply(function: str, operands: tuple[Any, ...], width: int, index_width: int) -> Range:
+    """Apply a function to ranges and plain numbers."""
+    if function in BINARY and len(operands) == 2:
+        a, b = operands
+        if isinstance(a, Range) and isinstance(b, Range) and a.width == b.width:
+            return BINARY[function](a, b)
+    own, result_width = _widths(function, operands, width, index_width)
+    return _applied(function, [_sized(each, own) for each in operands], result_width)
+
+
+def _widths(function: str, operands: Sequence[Any], width: int, index_width: int) -> tuple[int, int]:
+    """The width that plain numbers among `operands` take from the range beside them, and that of the result."""
+    sized = operands[1:] if function == "select" else operands
+    beside = next((each.width for each in sized if isinstance(each, Range)), None)
+    own = beside or (index_width if function in PREDICATES or width == 1 else width)
+    return own, 1 if function in PREDICATES else width if function in ("extsi", "extui") else own
 
 
 def counted(counter: Counter, evaluated: Callable[[Expression], Range]) -> Range:
     """The values that a loop's counter takes."""
     start, end, step = map(evaluated, (counter.lower, counter.upper, counter.step))
     lower, upper = start.spans(signed=counter.signed), end.spans(signed=counter.signed)
-    if not lower or not upper:
+    if not lower or not upper or step.is_empty:
         return Range(start.width)
     first, last = lower[0][0], upper[-1][1] - 1
     if first == lower[-1][1] and (stride := step.constant) is not None and stride > 0:
@@ -269,8 +306,8 @@ def _applied(function: str, operands: list[Range], width: int) -> Range:
         return BINARY["xori"](operands[0], Range.exactly(operands[0].width, -1))
     if function == "select":
         condition, if_true, if_false = operands
-        choices = ((if_true, condition.negative), (if_false, condition.natural))
-        return Range.of(width, *(span for choice, possible in choices if possible for span in choice.spans()))
+        spans = if_true.spans() if condition.negative else []
+        return Range.of(width, *spans, *(if_false.spans() if condition.natural else ()))
     if function == "assume":
         allowed = BINARY["between"](*operands[1:])
         return within(operands[0], allowed.spans())

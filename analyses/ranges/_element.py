@@ -33,12 +33,18 @@ class IntegerRange(ValueElement[Range]):
     def _equations(facts: Facts) -> RangeEquations:
         return RangeEquations(facts, in_place=True)
 
+    def initialize(self) -> None:
+        if isinstance(self.position, Segment):
+            self.know(TRUE)  # so once it is reached, it does not ask all ways in again as each of them opens
+
     def update(self) -> None:
-        if isinstance(self.position, Segment) and not self.assumed.is_empty:
-            return  # it is reached; asking all ways in again as each of them opens would be quadratic
         rule, kind = self.shared(self._equations)[self.position], type(self)
-        known = {source: self.ask(kind, source) for source in (*rule.gates, *rule.inputs)}
-        self.join(rule.compute(known.__getitem__))
+        runs = rule.segment is None or self.ask(kind, rule.segment).negative
+        known = {}
+        for source in (*rule.gates, *rule.inputs):
+            known[source] = self.ask(kind, source)
+        if runs:
+            self.join(rule.compute(known.__getitem__))
 
     @classmethod
     def claim_holds(cls, facts: Facts, value: Value, held: Mapping[Value, Any]) -> bool | None:
@@ -74,8 +80,10 @@ class IntegerRange(ValueElement[Range]):
 
     @classmethod
     def locate(cls, facts: Facts, key: Any) -> Any:
-        position: Any = key if isinstance(key, Tested | Segment) else super().locate(facts, key)
-        if not width_at(position):
+        if isinstance(key, (Tested, Segment)):
+            return key
+        position: Any = super().locate(facts, key)
+        if not width_of(position):
             problem = f"ranges is about integers of up to 4096 bits, and {key} has the type {key.type}"
             raise InputError(problem, getattr(key, "location", None))
         return position
@@ -96,7 +104,7 @@ class IntegerRange(ValueElement[Range]):
             element, rule = solver.state(cls, position), equations[position]
             if element.cut_short:
                 return Explanation(headline, (*steps.values(), Step("the budget ran out before it was solved")))
-            if isinstance(position, Value) and rule.gates and solver[cls, rule.gates[0]].is_empty:
+            if rule.segment and solver[cls, rule.segment].is_empty:
                 return Explanation(headline, (*steps.values(), Step(f"{position} is in code that never runs", rule.at)))
             inputs = {source: solver[cls, source] for source in cls._counting(solver, position, rule)}
             shown = [f"{source} ({found})" for source, found in inputs.items()]

@@ -13,6 +13,8 @@ from dfx.solver import Lattice
 
 Interval = tuple[int, int]
 _WIDEST = 4096  # MLIR allows sixteen million bits, whose bounds would take minutes to multiply and to print
+MOST_CACHED = 4096
+"""Most values have one of a few ranges, such as anything or a small constant, so pure functions of them are cached."""
 
 
 class Range(NamedTuple):
@@ -43,10 +45,12 @@ class Range(NamedTuple):
         return cls(width, *halves)
 
     @classmethod
+    @lru_cache(maxsize=MOST_CACHED)
     def exactly(cls, width: int, number: int) -> Range:
         return cls.of(width, (number, number))
 
     @classmethod
+    @lru_cache(maxsize=MOST_CACHED)
     def full(cls, width: int) -> Range:
         return cls.of(width, (0, 1 << width))
 
@@ -58,7 +62,8 @@ class Range(NamedTuple):
     @property
     def signed(self) -> Interval | None:
         """The least and the greatest number, read as signed."""
-        return _hull(self.negative, self.natural)
+        _, negative, natural = self
+        return (negative[0], natural[1]) if negative and natural else negative or natural
 
     @property
     def unsigned(self) -> Interval | None:
@@ -68,21 +73,26 @@ class Range(NamedTuple):
     @property
     def constant(self) -> int | None:
         """The only number, read as signed, if there is just one."""
-        bounds = self.signed
+        _, negative, natural = self
+        bounds = None if negative and natural else negative or natural
         return bounds[0] if bounds and bounds[0] == bounds[1] else None
 
     def spans(self, *, signed: bool = True) -> list[Interval]:
         """The halves that are not empty, in rising order."""
-        if signed or not self.negative:
-            return [span for span in (self.negative, self.natural) if span]
-        high = (self.negative[0] + (1 << self.width), self.negative[1] + (1 << self.width))
-        return [self.natural, high] if self.natural else [high]
+        width, negative, natural = self
+        if not negative:
+            return [natural] if natural else []
+        if signed:
+            return [negative, natural] if natural else [negative]
+        high = (negative[0] + (1 << width), negative[1] + (1 << width))
+        return [natural, high] if natural else [high]
 
     def __contains__(self, number: object) -> bool:
         """Whether it has these bits, given as a signed or as an unsigned number."""
         spans = (*self.spans(), *self.spans(signed=False))
         return isinstance(number, int) and any(low <= number <= high for low, high in spans)
 
+    @lru_cache(maxsize=MOST_CACHED)  # noqa: B019 - a range is a small value
     def __str__(self) -> str:
         if self.is_empty:
             return "nothing"
@@ -93,7 +103,7 @@ class Range(NamedTuple):
         spans = self.spans()
         if len(spans) == 2 and spans[0][1] + 1 == spans[1][0]:
             spans = [(spans[0][0], spans[1][1])]
-        return " or ".join(self._show(*span) for span in spans)
+        return " or ".join([self._show(*span) for span in spans])
 
     def _show(self, low: int, high: int) -> str:
         half = 1 << self.width - 1
@@ -121,7 +131,7 @@ def _hull(a: Interval | None, b: Interval | None) -> Interval | None:
 def within(value: Range, allowed: Iterable[Interval], *, signed: bool = True) -> Range:
     """The part of `value` that lies in one of the `allowed` spans."""
     spans = value.spans(signed=signed)
-    return Range.of(value.width, *((max(a[0], b[0]), min(a[1], b[1])) for a in allowed for b in spans))
+    return Range.of(value.width, *[(max(a[0], b[0]), min(a[1], b[1])) for a in allowed for b in spans])
 
 
 def widen(old: Range, new: Range, stops: Sequence[int] = ()) -> Range:
@@ -149,11 +159,14 @@ class Ranges(Lattice[Range]):
     patience = 3
 
     def join(self, a: Range, b: Range, /) -> Range:
-        if a.is_empty or b is self.worst:
-            return self.best if b.is_empty else b
-        if b.is_empty or a is self.worst:
+        if a is self.best or a.is_empty or b is self.worst:
+            return b if b.negative or b.natural else self.best
+        if a is b or b.is_empty or a is self.worst:
             return a
         return Range(a.width, _hull(a.negative, b.negative), _hull(a.natural, b.natural))
 
     def widen(self, old: Range, new: Range, /) -> Range:
         return widen(old, new) if new.width else new
+
+    def show(self, value: Range, /) -> str:
+        return "anything" if value == self.worst else str(value)

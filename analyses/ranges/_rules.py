@@ -5,11 +5,20 @@ from __future__ import annotations
 from bisect import bisect
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 from typing import NamedTuple
 
 from analyses._paths import COPIES, PathConditions, Way
-from analyses.ranges._arithmetic import MIRRORED, OPPOSITE, TRUE, counted, evaluate, integers_in, satisfying
+from analyses.ranges._arithmetic import (
+    MIRRORED,
+    OPPOSITE,
+    TRUE,
+    counted,
+    evaluate,
+    integer_operands,
+    integers_in,
+    satisfying,
+)
 from analyses.ranges._range import Range, Ranges, width_of
 from dfx import Facts
 from dfx.dialects import Apply, Expression, Flow, FlowKind, Slot
@@ -41,14 +50,16 @@ class Tested(NamedTuple):
 
 def tested(value: Value, tests: Iterable[Comparison]) -> Value | Tested:
     position: Value | Tested = value
-    for test in sorted({test: None for test in tests if test.value is value}, key=lambda test: test.op.index):
+    own = [test for test in tests if test.value is value]
+    for test in sorted(dict.fromkeys(own), key=lambda test: test.op.index) if len(own) > 1 else own:
         position = Tested(position, test)
     return position
 
 
-def implied_by(explorer: Explorer, condition: Expression, op: Op) -> Iterator[Comparison]:
-    """The tests that hold when `condition`, which `op` looks at, is true."""
-    parts: list[tuple[Expression | None, bool, Op]] = [(condition, True, op)]
+def implied_by(explorer: Explorer, condition: Expression, op: Op, truth: bool = True) -> list[Comparison]:
+    """The tests that hold when `condition`, which `op` looks at, has the value `truth`."""
+    parts: list[tuple[Expression | None, bool, Op]] = [(condition, truth, op)]
+    tests = []
     for part, holds, at in parts:
         if isinstance(part, Value):
             at = part.home
@@ -62,13 +73,14 @@ def implied_by(explorer: Explorer, condition: Expression, op: Op) -> Iterator[Co
                 (operands[0], predicate, operands[1]),
                 (operands[1], MIRRORED[predicate], operands[0]),
             ):
-                if isinstance(value, Value) and width_of(value) and isinstance(other, Value | int):
-                    yield Comparison(value, relation, other, at)
+                if isinstance(value, Value) and width_of(value) and isinstance(other, (Value, int)):
+                    tests.append(Comparison(value, relation, other, at))
         elif len(parts) < 2 * _MOST:
             if function == "not" or (function == "xori" and _is_true(explorer, operands[1])):
                 parts.append((operands[0], not holds, at))
             elif function == ("andi" if holds else "ori"):
                 parts += [(operand, holds, at) for operand in operands]
+    return tests
 
 
 def _is_true(explorer: Explorer, expression: Expression) -> bool:
@@ -80,17 +92,17 @@ class _DominatingTests:
 
     def __init__(self, facts: Facts) -> None:
         self._explorer = explorer = facts.explorer
-        self._tests: dict[Value, list[tuple[int, Op | Block, Comparison]]] = {}
+        self.by_value: dict[Value, list[tuple[int, Op | Block, Comparison]]] = {}
         for place, condition, op in _conditional_places(explorer):
             for test in implied_by(explorer, condition, op):
                 start = place if isinstance(place, Op) else place.ops[0]
-                self._tests.setdefault(test.value, []).append((start.index, place, test))
-        for tests in self._tests.values():
+                self.by_value.setdefault(test.value, []).append((start.index, place, test))
+        for tests in self.by_value.values():
             tests.sort(key=lambda entry: entry[0])
 
     def at(self, value: Value, user: Op) -> list[Comparison]:
         """The tests of `value` that hold whenever `user` runs."""
-        tests = self._tests.get(value, [])
+        tests = self.by_value[value]
         end = max(_MOST, bisect(tests, user.index, key=lambda entry: entry[0]))
         dominates = self._explorer.dominance.dominates
         return [test for _, place, test in tests[end - _MOST : end] if place is not user and dominates(place, user)]
@@ -122,7 +134,8 @@ class RangeRule:
     compute: Callable[..., Range]
 
 
-class Equation(NamedTuple):
+@dataclass(slots=True)
+class Equation:
     """`compute` may read the ranges of `inputs`, which `why` shows, and of `gates`, which say what can run."""
 
     inputs: Sequence[Position]
@@ -130,6 +143,8 @@ class Equation(NamedTuple):
     because: str
     at: Op
     gates: Sequence[Position] = ()
+    segment: Segment | None = None
+    """Where a value first exists. It has no range unless that can run."""
 
 
 def width_at(position: Position) -> int:
@@ -164,14 +179,12 @@ class RangeEquations:
             return _comparison(position)
         if isinstance(position, Slot):
             return self._merge(position, position.op)
-        rule = self._counter(position) or self._computed(position) or self._merge(position, position.home)
-        if not self._in_place:
-            return rule
-        segment, nothing = self._paths.segment_of(position), Range(width_of(position))
-        return rule._replace(
-            compute=lambda range_at: nothing if range_at(segment).is_empty else rule.compute(range_at),
-            gates=(segment, *rule.gates),
-        )
+        op = position.home
+        own = self._computed(position, op) if position.owner is op else self._counter(position, op)
+        rule = own or self._merge(position, op)
+        if self._in_place:
+            rule.segment = self._explorer.control_flow.segment(position)
+        return rule
 
     def _reachability(self, segment: Segment) -> Equation:
         ways = self._paths.into(segment)
@@ -186,24 +199,28 @@ class RangeEquations:
         for source, conditions, _ in ways:
             if source:
                 gates[source] = None
-            gates.update(dict.fromkeys(integers_in(self._explorer, *conditions)))
+            if conditions:
+                gates.update(dict.fromkeys(integers_in(self._explorer, *conditions)))
         return list(gates)
 
     def _is_open(self, way: Way, range_at: RangeAt) -> bool:
         if way.source and range_at(way.source).is_empty:
             return False
-        width = way.op.index_width
-        return all(evaluate(self._explorer, each, 1, range_at, width).negative for each in way.conditions)
+        for condition in way.conditions:
+            if not evaluate(self._explorer, condition, 1, range_at, way.op.index_width).negative:
+                return False
+        return True
 
-    def _operand(self, value: Value, user: Op, tests: Iterable[Comparison] = ()) -> Position:
-        return tested(value, [*tests, *(self._tests.at(value, user) if self._tests else ())])
+    def _operand(self, value: Value, user: Op, tests: Sequence[Comparison] = ()) -> Position:
+        if self._tests and value in self._tests.by_value:
+            tests = [*tests, *self._tests.at(value, user)]
+        return tested(value, tests) if tests else value
 
-    def _counter(self, value: Value) -> Equation | None:
-        loop = value.home
-        counters = self._explorer.row(loop).counters if value.defining_op is None else None
+    def _counter(self, value: Value, loop: Op) -> Equation | None:
+        counters = self._explorer.row(loop).counters
         counter = next((each for each in counters(loop) if each.variable is value), None) if counters else None
         if counter is None:
-            return None
+            return self._computed(value, loop)
         bounds = integers_in(self._explorer, counter.lower, counter.upper, counter.step)
         places = {bound: self._operand(bound, loop) for bound in bounds}
 
@@ -212,25 +229,34 @@ class RangeEquations:
 
         return Equation(list(places.values()), compute, "counting by" if places else "the counter of a loop", loop)
 
-    def _computed(self, value: Value) -> Equation | None:
-        op, explorer = value.home, self._explorer
-        if value.defining_op and (own := explorer.row(op).rule(RangeRule)):
+    def _computed(self, value: Value, op: Op) -> Equation | None:
+        explorer = self._explorer
+        row = explorer.row(op)
+        if row.rules and value.owner is op and (own := row.rule(RangeRule)):
             inputs = [self._operand(operand, op) for operand in op.operands if width_of(operand)]
             return Equation(inputs, partial(_by_rule, own, value, inputs), "computed from", op)
         if (expression := explorer.expression(value)) is None:
             return None
-        places = {operand: self._operand(operand, op) for operand in integers_in(explorer, expression)}
-        if isinstance(expression, Apply) and expression.function == "select" and len(places) == 3:
-            condition, *choices = places
-            tests: list[Expression] = [condition, Apply("not", condition)]
-            for choice, test in zip(choices, tests, strict=True):
-                places[choice] = self._operand(choice, op, implied_by(explorer, test, op))
-        because = (
-            "a constant" if isinstance(expression, int) else "computed from" if places else "by its op's definition"
-        )
+        if isinstance(expression, int):
+            number = Range.exactly(width_of(value), expression)
+            return Equation((), lambda _: number, "a constant", op)
+        values = (isinstance(expression, Apply) and integer_operands(expression)) or integers_in(explorer, expression)
+        places = {each: self._operand(each, op) for each in values}
+        because = "computed from" if places else "by its op's definition"
         if isinstance(expression, Apply) and expression.function == "select":
             because = "selected by"
-        return Equation(list(places.values()), lambda at: self._evaluated(value, places, at, expression), because, op)
+            if len(places) == 3:
+                condition, if_true, if_false = places
+                places[if_true] = self._operand(if_true, op, implied_by(explorer, condition, op))
+                places[if_false] = self._operand(if_false, op, implied_by(explorer, condition, op, False))
+        inputs, width, index_width = list(places.values()), width_of(value), op.index_width
+        is_untested = inputs == list(places)
+
+        def compute(range_at: RangeAt) -> Range:
+            range_of = range_at if is_untested else lambda leaf: range_at(places[leaf])
+            return evaluate(explorer, expression, width, range_of, index_width)
+
+        return Equation(inputs, compute, because, op)
 
     def _evaluated(
         self, value: Value, places: dict[Value, Position], range_at: RangeAt, expression: Expression
@@ -258,10 +284,11 @@ class RangeEquations:
         ways = [self._paths.of(flow) if self._in_place else Way(None, (), flow.op) for flow in flows]
 
         def compute(range_at: RangeAt) -> Range:
-            arriving = (
-                range_at(source) for source, way in zip(sources, ways, strict=True) if self._is_open(way, range_at)
-            )
-            return reduce(_JOIN, arriving, initial)
+            found = initial
+            for source, way in zip(sources, ways, strict=True):
+                if self._is_open(way, range_at):
+                    found = _JOIN(found, range_at(source))
+            return found
 
         if not flows:
             return Equation((), compute, "its initial value", op)

@@ -277,3 +277,16 @@ def test_a_block_with_many_ways_in_asks_about_each_only_a_few_times(monkeypatch)
     monkeypatch.setattr(IntegerRange, "ask", lambda self, *about: asked.append(self.position) or ask(self, *about))
     dfx.solve(program).states(IntegerRange)
     assert 0 < sum(isinstance(each, Segment) for each in asked) < 2000
+
+
+def test_a_counter_is_monotone_in_its_step():
+    program = dfx.parse("""func.func @f() {
+      %c0 = arith.constant 0 : index
+      %c8 = arith.constant 8 : index
+      %c64 = arith.constant 64 : index
+      scf.for %i = %c0 to %c64 step %c8 {}
+      return
+    }""")
+    assert "5 orders" in dfx.solve(program).validate(IntegerRange)
+    with pytest.warns(BudgetWarning):
+        assert str(dfx.solve(program, budget=0).state(IntegerRange, program.value("@f", "%i"))) == "anything"
