@@ -194,7 +194,7 @@ UNREACHABLE, UNKNOWN = WorldSet(START.factors), WorldSet(START.factors)
 
 
 class WorldSets(Lattice[WorldSet]):
-    best, worst = UNREACHABLE, UNKNOWN
+    best, worst, is_exact = UNREACHABLE, UNKNOWN, False
 
     def join(self, a: WorldSet, b: WorldSet, /) -> WorldSet:
         """`a` itself if `b` adds nothing to it."""

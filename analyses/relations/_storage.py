@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from analyses.relations._phase import has_stream_ops
+from analyses.relations._phase import has_async_ops, has_stream_ops
 from dfx import Facts
 from dfx.dialects import Node, Slot
 from dfx.ir import Op, Value
@@ -74,7 +74,7 @@ def held(facts: Facts) -> _Rows:
     return ((op, value, str(each)) for op, value, each in _sharing(facts) if not isinstance(each, Value | Slot))
 
 
-@relation(op="Op", value="Value", reason="symbol", precondition=has_stream_ops)
+@relation(op="Op", value="Value", reason="symbol", precondition=has_async_ops)
 def overwrite(facts: Facts) -> _Rows:
     """The writes in place and the frees that may destroy contents which are still needed."""
     from analyses.storage import overwrites

@@ -70,7 +70,9 @@ class _Call:
         self.function = program.function(function) if isinstance(function, str) else function
         self.buffers: dict[int, View] = {}
         self.values: list[Any] = []
-        for parameter, argument in zip(self.function.regions[0][0].arguments, arguments, strict=True):
+        if len(parameters := self.function.regions[0][0].arguments) != len(arguments):
+            raise TypeError(f"@{self.function.symbol} takes {len(parameters)} arguments, and got {len(arguments)}")
+        for parameter, argument in zip(parameters, arguments, strict=True):
             type = parameter.type
             if not isinstance(argument, list):
                 self.values.append(as_held(argument, type))
@@ -91,6 +93,8 @@ def _argument(machine: Machine, parameter: Value, contents: Sequence[Any]) -> Vi
     rows = len(contents) // (math.prod(size for size in shape if size is not None) or 1)
     dynamic = round(rows ** (1 / (shape.count(None) or 1)))
     view = laid_out(type, [dynamic if size is None else size for size in shape], allocate)
+    if math.prod(view.sizes) != len(contents):
+        raise ValueError(f"{parameter.name} is a {type}, and cannot have {len(contents)} elements")
     return filled(machine, view, [as_held(each, type.element) for each in contents])
 
 

@@ -26,6 +26,8 @@ class Lattice(ABC, Generic[T]):
     worst: T
     patience: int | None = None
     """How often a value may change around a cycle before `widen` is used. None says that the lattice is finite."""
+    is_exact = True
+    """Set this to False if `join` only covers both values, and may give up more than it must, as a widening does."""
 
     @abstractmethod
     def join(self, a: T, b: T, /) -> T:
@@ -356,15 +358,18 @@ def check_laws(lattice: Lattice[T], samples: Iterable[T]) -> None:
     for a, b, c in product([*samples, lattice.best, lattice.worst], repeat=3):
         for law, holds in _laws(lattice, a, b, c):
             if not holds:
-                raise AssertionError(f"{type(lattice).__name__} breaks the law '{law}' for a={a!r}, b={b!r}, c={c!r}")
+                values = f"a={lattice.show(a)}, b={lattice.show(b)}, c={lattice.show(c)}"
+                raise AssertionError(f"{type(lattice).__name__} breaks the law '{law}' for {values}")
 
 
 def _laws(lattice: Lattice[T], a: T, b: T, c: T) -> Iterator[tuple[str, bool]]:
     join, clamp, covers = lattice.join, lattice.clamp, lattice.covers
     both = join(a, b)
     yield "join(a, a) == a", join(a, a) == a
-    yield "join(a, b) == join(b, a)", both == join(b, a)
-    yield "join(join(a, b), c) == join(a, join(b, c))", join(both, c) == join(a, join(b, c))
+    if lattice.is_exact:
+        yield "join(a, b) == join(b, a)", both == join(b, a)
+        yield "join(join(a, b), c) == join(a, join(b, c))", join(both, c) == join(a, join(b, c))
+    yield "join(a, b) covers a and b", covers(both, a) and covers(both, b)
     yield "join(a, best) == a", join(a, lattice.best) == a
     yield "join(a, worst) == worst", join(a, lattice.worst) == lattice.worst
     yield "b covers clamp(a, b)", covers(b, clamp(a, b))

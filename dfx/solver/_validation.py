@@ -72,12 +72,16 @@ class _Solved:
     def widened(self) -> set[Element[Any]]:
         """The elements that may depend on a widened value. Reads through `final` are known only by kind."""
         stages = self.solver._stages.values()
-        widening = {stage for stage in stages if any(each._widened for each in stage.by_position.values())}
-        starts = [element for element in self.elements() if element._widened]
+        widening = {stage for stage in stages if any(map(_is_widened, stage.by_position.values()))}
+        starts = [element for element in self.elements() if _is_widened(element)]
         for stage in stages:
             if any(is_final and not widening.isdisjoint(read.needs) for read, is_final in stage.reads.items()):
                 starts += stage.by_position.values()
         return set(reachable(starts, Element._dependents))
+
+
+def _is_widened(element: Element[Any]) -> bool:
+    return element._widened or not element.lattice.is_exact
 
 
 class _Checks:
@@ -94,6 +98,8 @@ class _Checks:
         value = replay.value()
         joined = [lattice.join(lattice.best, each) for each, _, _ in replay.joins]
         self._check_laws(lattice, [element.assumed, *joined, *self._earlier_values(element)])
+        if not lattice.is_exact:  # a better input can then give a worse answer, and no fault is to blame
+            return
         for transfer in element._transfers():
             self._check_transfer(*transfer)
         for source in replay.inputs[:_MOST_INPUTS]:
