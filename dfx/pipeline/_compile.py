@@ -17,6 +17,7 @@ from dfx import _files
 from dfx._errors import Location, OutputError
 from dfx._files import STANDARD_STREAM, display_name, read_bytes, replacing
 from dfx.ir import Program
+from dfx.pipeline._checks import check_narrow_vectors
 from dfx.pipeline._driver import Edit, Job, Module, Passes, Progress, Stage, new_job
 from dfx.pipeline._front_end import FrontEnd
 from dfx.pipeline._stages import dfx_stages, iree_stages
@@ -56,7 +57,7 @@ def lower(
     form = _form(checked, output)
     if not form and not checked.only("mlir-print-debuginfo"):
         form = ["--mlir-print-debuginfo"]
-    with _writing(model, output, flags=checked, progress=progress) as (job, result):
+    with writing(model, output, flags=checked, progress=progress) as (job, result):
         front_end = FrontEnd(job, os.fspath(model))
         module, evaluation_faults = front_end.by_iree
         for op, message, *_ in dict.fromkeys((*miscompiles.in_model(front_end.model.outline), *evaluation_faults)):
@@ -107,18 +108,20 @@ def compile_with_edits(
 
 def compile_through(stages: Sequence[Stage], model: _files.Path, output: _files.Path, **settings: Any) -> None:
     """The front end, `stages`, and code generation. `settings` are those of the Job."""
-    with _writing(model, output, **settings) as (job, result):
+    with writing(model, output, **settings) as (job, result):
         module = FrontEnd(job, os.fspath(model)).mended(needs_devices=True)
-        module.run(stages)
-        finish(module, result, _form(job.flags, output))
+        finish(module, stages, result, _form(job.flags, output))
 
 
-def finish(module: Module, result: Path, form: Sequence[str] = ()) -> None:
-    """From the end of the stream phase to as far as the flags ask."""
-    flags = module.job.flags
+def finish(module: Module, stages: Sequence[Stage], result: Path, form: Sequence[str] = ()) -> None:
+    """Through `stages`, and from the end of the stream phase to as far as the flags ask."""
+    flags, is_emulated = module.job.flags, any(miscompiles.emulated_bindings(module.facts.with_executables()))
+    module.run(stages)
     if flags.get("compile-to") == "stream":
         _write_ir(module, result, form)
         return
+    if is_emulated:
+        check_narrow_vectors(module)
     module.weights.put_back(Path(module.path), flags, flatten=flags.get("compile-to") in (None, "end"))
     ending = flags.only("compile-to", "emit-mlir-bytecode", "emit-mlir-bytecode-version")
     module.compile("generating code", result, "--compile-from=stream", *ending)
@@ -139,7 +142,7 @@ def _form(flags: Flags, output: _files.Path) -> list[str]:
 
 
 @contextmanager
-def _writing(model: _files.Path, output: _files.Path, **settings: Any) -> Iterator[tuple[Job, Path]]:
+def writing(model: _files.Path, output: _files.Path, **settings: Any) -> Iterator[tuple[Job, Path]]:
     """The job, and the path that its last step writes. Bad paths fail now, not after a long compile."""
     _check_paths(os.fspath(model), os.fspath(output))
     with new_job(name=display_name(model), **settings) as job, replacing(output) as file:

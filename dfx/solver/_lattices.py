@@ -26,6 +26,8 @@ class Lattice(ABC, Generic[T]):
     worst: T
     patience: int | None = None
     """How often a value may change around a cycle before `widen` is used. None says that the lattice is finite."""
+    is_exact = True
+    """Set this to False if `join` only covers both values, and may give up more than it must, as a widening does."""
 
     @abstractmethod
     def join(self, a: T, b: T, /) -> T:
@@ -137,6 +139,9 @@ class _Anything(enum.Enum):
     def __contains__(self, item: object) -> bool:
         return True
 
+    def __bool__(self) -> bool:
+        raise TypeError("ANYTHING is neither true nor false; test for it with `is ANYTHING`")
+
     def __repr__(self) -> str:
         return "ANYTHING"
 
@@ -145,6 +150,22 @@ ANYTHING: Literal[_Anything.ANYTHING] = _Anything.ANYTHING
 """The worst value of PotentialValues. It contains everything."""
 
 _Potential = Set[Hashable] | Literal[_Anything.ANYTHING]
+
+
+class _NegativeZero(float):
+    """-0.0 in a set that also has 0.0. Python takes those two for one member."""
+
+    def __eq__(self, other: object) -> bool:
+        return _same(-0.0, float(other) if isinstance(other, float) else other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = float.__hash__
+
+
+def _have_both_zeros(*sets: Set[Hashable]) -> bool:
+    return {"0.0", "-0.0"} <= {repr(item) for members in sets for item in members if isinstance(item, float)}
 
 
 class PotentialValues(Lattice[_Potential]):
@@ -158,6 +179,8 @@ class PotentialValues(Lattice[_Potential]):
         if a is ANYTHING or b is ANYTHING:
             return ANYTHING
         both = frozenset(a).union(b)
+        if 0.0 in a and 0.0 in b and _have_both_zeros(a, b):
+            both = both - {0.0, _NegativeZero(-0.0)} | {0.0, _NegativeZero(-0.0)}
         return both if len(both) <= self._limit else ANYTHING
 
     def clamp(self, value: _Potential, known: _Potential, /) -> _Potential:
@@ -177,6 +200,9 @@ K = TypeVar("K")
 
 class _Nothing(enum.Enum):
     NOTHING = enum.auto()
+
+    def __bool__(self) -> bool:
+        raise TypeError("NOTHING is neither true nor false; test for it with `is NOTHING`")
 
     def __repr__(self) -> str:
         return "NOTHING"
@@ -332,15 +358,18 @@ def check_laws(lattice: Lattice[T], samples: Iterable[T]) -> None:
     for a, b, c in product([*samples, lattice.best, lattice.worst], repeat=3):
         for law, holds in _laws(lattice, a, b, c):
             if not holds:
-                raise AssertionError(f"{type(lattice).__name__} breaks the law '{law}' for a={a!r}, b={b!r}, c={c!r}")
+                values = f"a={lattice.show(a)}, b={lattice.show(b)}, c={lattice.show(c)}"
+                raise AssertionError(f"{type(lattice).__name__} breaks the law '{law}' for {values}")
 
 
 def _laws(lattice: Lattice[T], a: T, b: T, c: T) -> Iterator[tuple[str, bool]]:
     join, clamp, covers = lattice.join, lattice.clamp, lattice.covers
     both = join(a, b)
     yield "join(a, a) == a", join(a, a) == a
-    yield "join(a, b) == join(b, a)", both == join(b, a)
-    yield "join(join(a, b), c) == join(a, join(b, c))", join(both, c) == join(a, join(b, c))
+    if lattice.is_exact:
+        yield "join(a, b) == join(b, a)", both == join(b, a)
+        yield "join(join(a, b), c) == join(a, join(b, c))", join(both, c) == join(a, join(b, c))
+    yield "join(a, b) covers a and b", covers(both, a) and covers(both, b)
     yield "join(a, best) == a", join(a, lattice.best) == a
     yield "join(a, worst) == worst", join(a, lattice.worst) == lattice.worst
     yield "b covers clamp(a, b)", covers(b, clamp(a, b))

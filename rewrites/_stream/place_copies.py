@@ -18,13 +18,14 @@ from analyses.storage import (
     Overwrite,
     declared_type,
     holders,
+    is_handle,
     later_uses,
     overwrites,
     shared_results,
     sharers,
 )
 from dfx import Facts, InputError, Plan, rewrite
-from dfx.dialects import FlowKind, Node, Slot, stream
+from dfx.dialects import FlowKind, Node, Role, Slot, stream
 from dfx.explorer import Edge, EdgeKind, Point
 from dfx.graphs import reachable
 from dfx.ir import Block, Op, Value
@@ -47,7 +48,8 @@ def place_copies(facts: Facts) -> Plan:
     """Copy before each write in place that would destroy a value, a global or an argument that is still needed."""
     plan = Plan(facts.program)
     copier, others = Copier(facts, plan), []
-    for overwrite in overwrites(facts):
+    _keep_donated_views_from_escaping(facts, copier)
+    for overwrite in () if plan else overwrites(facts):
         if _belongs_in_argument(facts, overwrite):
             _save_old_values(facts, copier, overwrite)
         else:
@@ -63,6 +65,23 @@ def place_copies(facts: Facts) -> Plan:
     if not plan:
         _tidy(facts, plan)
     return plan
+
+
+def _keep_donated_views_from_escaping(facts: Facts, copier: Copier) -> None:
+    """What keeps the buffer view of a donated tensor, such as a list, would see the result that is written over it."""
+    explorer, donated = facts.explorer, facts.shared(Arguments).donated
+    for view, _, op in explorer.exits if donated else ():
+        if explorer.role(op) in (Role.CALL, Role.RETURN) or view not in op.operands or not is_handle(view):
+            continue
+        assert isinstance(view, Value)
+        arguments = sorted((each for each in donated if each in facts[Origins, view]), key=lambda each: each.index)
+        if not arguments or not (type := declared_type(facts, arguments[0].home, arguments[0].index, is_result=False)):
+            continue
+        export = stream.Export.match(view.defining_op)
+        if export or view in donated:
+            copy = copier.copy_export(export, export.op) if export else copier.copy_view(view, type, op)
+            copier.plan.set_operand(op, op.operands.index(view), copy)
+            copier.plan.did(op, f"gets a copy, as it may keep argument {arguments[0].index}, which is donated")
 
 
 def _first_of_each_chain(facts: Facts, found: list[Overwrite]) -> Iterator[Overwrite]:
@@ -339,6 +358,29 @@ def tidy_copies(facts: Facts) -> Plan:
     """Do only the tidying that `place_copies` ends with. That is enough after a step that makes nothing share."""
     plan = Plan(facts.program)
     _tidy(facts, plan)
+    return plan
+
+
+@rewrite(repeat=False)
+def copy_every_write(facts: Facts) -> Plan:
+    """Give each write in place a copy, be it needed or not, unless the model asks for it to go into an argument."""
+    copier, handles = Copier(facts, Plan(facts.program)), facts.shared(Handles)
+    for op, writes in handles.writes.items():
+        for write in () if handles.is_write_back(op) else writes:
+            copier.copy_operand(op, write.operand)
+    return copier.plan
+
+
+@rewrite(repeat=False)
+def fill_allocations(facts: Facts) -> Plan:
+    """Give memory that would be left as it is an unlikely pattern, to show which results depend on it."""
+    plan = Plan(facts.program)
+    for each in stream.AsyncAlloca.all(facts.explorer):
+        pattern = plan.constant(0x5A, facts.program.type("i8"), before=each.op)
+        operands, device = [pattern, each.result_size], {"affinity": each.affinity}
+        filled = plan.create(stream.Splat.name, operands, [each.result.type], device, before=each.op)
+        plan.replace_uses(each.result, filled.result)
+        plan.erase(each.op)
     return plan
 
 

@@ -12,8 +12,9 @@ from analyses.ranges._range import widen
 from benchmarks.analyses import blocks
 from dfx.cli import main
 from dfx.explorer import Segment
+from dfx.interpreter import Trap
+from dfx.interpreter import _integers as integers
 from dfx.solver import BudgetWarning, check_laws
-from tests.oracles.interpreter import Trap, integers
 
 CONSTANTS = "\n".join(f"%c{n} = arith.constant {n} : index" for n in (-1, 0, 1, 2, 3, 4, 10, 100))
 COUNT = "%next = arith.addi %i, %c1 : index"
@@ -276,3 +277,16 @@ def test_a_block_with_many_ways_in_asks_about_each_only_a_few_times(monkeypatch)
     monkeypatch.setattr(IntegerRange, "ask", lambda self, *about: asked.append(self.position) or ask(self, *about))
     dfx.solve(program).states(IntegerRange)
     assert 0 < sum(isinstance(each, Segment) for each in asked) < 2000
+
+
+def test_a_counter_is_monotone_in_its_step():
+    program = dfx.parse("""func.func @f() {
+      %c0 = arith.constant 0 : index
+      %c8 = arith.constant 8 : index
+      %c64 = arith.constant 64 : index
+      scf.for %i = %c0 to %c64 step %c8 {}
+      return
+    }""")
+    assert "5 orders" in dfx.solve(program).validate(IntegerRange)
+    with pytest.warns(BudgetWarning):
+        assert str(dfx.solve(program, budget=0).state(IntegerRange, program.value("@f", "%i"))) == "anything"

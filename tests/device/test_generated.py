@@ -31,6 +31,10 @@ ONCE_WRONG = {
     "a constant is evaluated wrongly": 300038,
     "an import writes a shared buffer": 300541,
     "a result is wrong with the caller's transients": 300529,
+    "a load in an initializer passes its store": 300389,
+    "a list keeps a donated argument": 300786,
+    "a list in a callee keeps one": 300697,
+    "the copy of a result joins the region that it waits for": 300636,
 }
 """A wide program for each kind of fault that they have found."""
 WIDE_SAMPLE = [300000, 300001, 300030]
@@ -59,9 +63,16 @@ def test_the_wide_programs_that_found_faults_on_vulkan():
 
 
 @peers
-@pytest.mark.parametrize("target", ["vmvx", "llvm-cpu", "vulkan"])
-def test_wide_programs_on_each_target(target):
-    assert not faults(range(WIDE, WIDE + 40), target=target)
+@pytest.mark.parametrize("target", ["vmvx", "llvm-cpu"])
+def test_wide_programs_on_the_cpu(target):
+    assert not faults(range(WIDE, WIDE + 64), target=target)
+
+
+@peers
+def test_wide_programs_on_vulkan():
+    """Only those of 32-bit elements. The target emulates narrower ones, and IREE's code for that can be wrong."""
+    seeds = [seed for seed in range(WIDE, WIDE + 48) if WideProgram(seed).elements == ["i32"]]
+    assert not faults(seeds, target="vulkan")
 
 
 @peers
