@@ -5,17 +5,17 @@
     constant_of(facts, value)  # an integer's number, or None
 
 This is sparse conditional constant propagation (Wegman and Zadeck, 1991), across calls and private globals. All calls
-of a function share one answer, as do all loads of a global. What is loaded from memory is no constant.
+of a function share one answer, as do all loads of a global. What is loaded from memory is no constant. Of tensors
+and vectors, only splats are folded.
 """
 
 from __future__ import annotations
 
 import math
-import operator
-import struct
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
 
+from analyses._folding import folded, folded_operands
 from analyses._paths import COPIES, PathConditions, Way
 from analyses.ranges import Range, range_of, width_of
 from dfx import BlockElement, Facts, ProgramElement, ValueElement
@@ -67,7 +67,7 @@ def _is_dimension(expression: Expression) -> bool:
 def _solved_number(facts: Facts, value: Value) -> int | None:
     op = value.home
     row = facts.explorer.row(op)
-    may_be_known = not value.defining_op or row.flows or row.role or row.computes or _is_float_arithmetic(op)
+    may_be_known = not value.defining_op or row.flows or row.role or row.computes or folded_operands(facts, value)
     found = facts[Constant, value] if may_be_known and width_of(value) else None
     return int(found) if isinstance(found, int) else None
 
@@ -121,11 +121,16 @@ class _MayBe(NamedTuple):
         return f"may be {self.source}"
 
 
+def _unless_nan(literal: Any) -> Any:
+    """A NaN is not equal to itself, so no lattice can hold it."""
+    return ANYTHING if isinstance(literal, float) and math.isnan(literal) else literal
+
+
 def _initial_value(slot: Slot) -> Any:
     initial, width = slot.op.attribute("initial_value"), width_of(slot)
     if width and isinstance(initial, int):
         return bool(initial) if width == 1 else _wrapped(initial, width)
-    return initial if isinstance(initial, float) and slot.type.bit_width else ANYTHING
+    return _unless_nan(initial) if isinstance(initial, float) and slot.type.bit_width else ANYTHING
 
 
 class Reachable(BlockElement[bool]):
@@ -212,14 +217,10 @@ class Constant(ValueElement[object]):
             return NOTHING if condition is NOTHING else chosen, "is selected by", op
         row = explorer.row(op)
         if value.defining_op and row.constant:
-            return op.attribute(row.constant, ANYTHING), "is a constant", op
-        if value.defining_op and _is_float_arithmetic(op):
-            operands = [self.ask(Constant, operand) for operand in op.operands]
-            return (
-                NOTHING if any(each is NOTHING for each in operands) else _folded_float(op, operands),
-                "is computed by",
-                op,
-            )
+            return _unless_nan(op.attribute(row.constant, ANYTHING)), "is a constant", op
+        if operands := [self.ask(Constant, operand) for operand in folded_operands(self.facts, value)]:
+            is_pending = any(each is NOTHING for each in operands)
+            return NOTHING if is_pending else folded(self.facts, value, operands), "is computed by", op
         return None
 
     def _passed(self) -> list[tuple[Any, str, Op]]:
@@ -255,49 +256,3 @@ class Constant(ValueElement[object]):
             return {"runs": found is ANYTHING, "constant": None}
         text = str(found).lower() if isinstance(found, bool) else found if isinstance(found, int) else str(found)[:80]
         return {"runs": True, "constant": text}
-
-
-# Floating-point arithmetic, for the two types that Python can round exactly.
-
-_FORMATS = {"f32": "f", "f64": "d"}
-# Rounding one of these in double precision and then in single gives what rounding once would.
-_FUNCTIONS: dict[str, Callable[..., float]] = {
-    **dict.fromkeys(("arith.addf", "llvm.fadd"), operator.add),
-    **dict.fromkeys(("arith.subf", "llvm.fsub"), operator.sub),
-    **dict.fromkeys(("arith.mulf", "llvm.fmul"), operator.mul),
-    **dict.fromkeys(("arith.divf", "llvm.fdiv"), operator.truediv),
-    **dict.fromkeys(("arith.negf", "llvm.fneg"), operator.neg),
-    **dict.fromkeys(("arith.extf", "arith.truncf", "llvm.fpext", "llvm.fptrunc"), float),
-}
-_COMPARISONS = ("arith.cmpf", "llvm.fcmp")
-_ORDERINGS = (operator.eq, operator.gt, operator.ge, operator.lt, operator.le, operator.ne)
-"""The predicates 1 to 6, which are false for a NaN. Those from 8 to 13 are the same, and true for one."""
-
-
-def _is_float_arithmetic(op: Op) -> bool:
-    return (op.name in _FUNCTIONS or op.name in _COMPARISONS) and op.attribute("roundingmode") is None
-
-
-def _folded_float(op: Op, operands: Sequence[Any]) -> Any:
-    """The result, or ANYTHING. A NaN is no constant, since the target chooses its bits."""
-    if not all(
-        isinstance(number, float) and each.type.text in _FORMATS
-        for number, each in zip(operands, op.operands, strict=True)
-    ):
-        return ANYTHING
-    if op.name in _COMPARISONS:
-        return _compared(op.attribute("predicate"), *operands)
-    if (format := _FORMATS.get(op.result.type.text)) is None:
-        return ANYTHING
-    try:
-        (result,) = struct.unpack(format, struct.pack(format, _FUNCTIONS[op.name](*operands)))
-    except (OverflowError, ZeroDivisionError):
-        return ANYTHING
-    return ANYTHING if math.isnan(result) else result
-
-
-def _compared(predicate: int, a: float, b: float) -> bool:
-    unordered = math.isnan(a) or math.isnan(b)
-    if predicate in (0, 7, 14, 15):  # false, ordered, unordered, true
-        return {0: False, 7: not unordered, 14: unordered, 15: True}[predicate]
-    return predicate > 7 if unordered else bool(_ORDERINGS[(predicate - 1) % 7](a, b))

@@ -47,6 +47,7 @@ class _PossibleValues(ValueElement[Any]):
     """The numbers that an integer can be, if it is a choice among a few constants."""
 
     lattice = PotentialValues(_MOST_VALUES)
+    most_ops_per_call = 64
 
     def initialize(self) -> None:
         node, flows = self.value, self.explorer.flows_to(self.value)
@@ -61,8 +62,8 @@ class _PossibleValues(ValueElement[Any]):
         elif not flows or any(flow.kind not in COPIES or flow.source.type is not node.type for flow in flows):
             self.indicate_pessimistic_fixpoint("is no choice among constants", home)
             return
-        for flow in flows:
-            self.inherit(_PossibleValues, flow.source, because="may be another value", at=flow.op)
+        for flow, source in self.sources():
+            self.inherit(_PossibleValues, source, because="may be another value", at=flow.op)
 
 
 def _initial_values(storage: Slot) -> Any:

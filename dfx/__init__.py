@@ -16,6 +16,7 @@ from dfx._errors import DfxError, InputError, Location, OutputError
 from dfx._version import __version__
 
 if TYPE_CHECKING:
+    from dfx._call_sites import InCall
     from dfx._elements import Annotation, BlockElement, FunctionElement, OpElement, ProgramElement, ValueElement
     from dfx._facts import Facts, solve
     from dfx._rewrite import Rewrite, rewrite
@@ -30,6 +31,7 @@ __all__ = [
     "Facts",
     "Forward",
     "FunctionElement",
+    "InCall",
     "InputError",
     "Location",
     "OpElement",

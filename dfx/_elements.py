@@ -7,9 +7,10 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar
 
+from dfx._call_sites import CallSites, InCall
 from dfx._errors import InputError, describe
 from dfx._facts import Facts
-from dfx.dialects import Node
+from dfx.dialects import Flow, FlowKind, Node
 from dfx.explorer import Explorer
 from dfx.ir import Block, Op, Program, StaleError, Value
 from dfx.solver import BitInteger, Boolean, Element, ElementError, Explanation
@@ -130,15 +131,35 @@ def _checked(kind: type[ProgramElement[Any]], facts: Facts, key: Any, wanted: An
 class ValueElement(ProgramElement[T]):
     """An element at each value. Slots are positions too, so that it can inherit along every flow."""
 
+    most_ops_per_call: ClassVar[int] = 0
+    """A callee of up to so many ops, with its own callees, is solved for each call site, if `sources` is followed."""
+
     @property
     def value(self) -> Any:
         """The Value, or the Slot."""
-        return self.position
+        return self.position.position if type(self.position) is InCall else self.position
+
+    def sources(self) -> list[tuple[Flow, Any]]:
+        """The flows into the value, each with the key to ask for its source. In one call, only that call's count."""
+        calls = self.position.calls if type(self.position) is InCall else ()
+        flows = self.explorer.flows_to(self.value)
+        if calls and flows and flows[0].kind is FlowKind.CALL:
+            flows = [Flow(calls[-1].operand(self.value.index), self.value, FlowKind.CALL, calls[-1], self.value.index)]
+        return [(flow, self.key_of_source(self.facts, flow, calls)) for flow in flows]
+
+    def key_of(self, value: Value) -> Any:
+        """The key of another value of the same function, such as an operand, in the same call."""
+        return InCall.of(self.position.calls, value) if type(self.position) is InCall else value
+
+    @classmethod
+    def key_of_source(cls, facts: Facts, flow: Flow, calls: tuple[Op, ...] = ()) -> Any:
+        """What `sources` gives for one flow, whose target is in the runs that come through `calls`."""
+        return facts.shared(CallSites).source_of(flow, calls, cls.most_ops_per_call)
 
     @property
     def defining_op(self) -> Op | None:
         """The op that the value is a result of; None for a block argument or a slot."""
-        return self.position.defining_op if isinstance(self.position, Value) else None
+        return value.defining_op if isinstance(value := self.value, Value) else None
 
     @classmethod
     def applies_to(cls, value: Value) -> bool:
@@ -160,6 +181,9 @@ class ValueElement(ProgramElement[T]):
     @classmethod
     def locate(cls, facts: Facts, key: Any) -> Hashable:
         if type(key) is Value and key.owner._snapshot is facts._snapshot:
+            return key
+        if type(key) is InCall:
+            cls.locate(facts, key.position)
             return key
         return _checked(cls, facts, key, Node, "values")
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from rewrites._enzyme.hoist_enzyme_regions import hoist_enzyme_regions
     from rewrites._enzyme.hoist_loop_allocations import hoist_loop_allocations
     from rewrites._enzyme.simplify_wrappers import simplify_wrappers
+    from rewrites._scalar.fold_constants import fold_constants
     from rewrites._stream.annotate_affinities import annotate_affinities
     from rewrites._stream.coalesce_copies import coalesce_copies
     from rewrites._stream.drop_copies import drop_copies
@@ -35,6 +36,7 @@ __all__ = [
     "coalesce_copies",
     "drop_copies",
     "elide_timepoints",
+    "fold_constants",
     "form_waves",
     "free_buffers",
     "hoist_enzyme_regions",
@@ -50,12 +52,16 @@ __all__ = [
     "simplify_wrappers",
 ]
 
-_FOR_ENZYME = ("hoist_enzyme_regions", "hoist_loop_allocations", "simplify_wrappers")
+_FOLDERS = {
+    **dict.fromkeys(("hoist_enzyme_regions", "hoist_loop_allocations", "simplify_wrappers"), "_enzyme"),
+    "fold_constants": "_scalar",
+}
+"""The others are in `_stream`."""
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
         """Load a rewrite, and the analyses behind it, on first use."""
         if name in __all__:
-            return getattr(import_module(f"rewrites.{'_enzyme' if name in _FOR_ENZYME else '_stream'}.{name}"), name)
+            return getattr(import_module(f"rewrites.{_FOLDERS.get(name, '_stream')}.{name}"), name)
         raise AttributeError(f"module 'rewrites' has no attribute {name!r}")

@@ -6,7 +6,8 @@
 
 This is sparse interval analysis with widening and narrowing. It finds which code can run along with the ranges, as
 conditional constant propagation does, and a comparison refines its operands in the code that it dominates. It relates
-no two values, all calls of a function share one answer, and what is loaded from memory may be anything.
+no two values, and what is loaded from memory may be anything. A small callee is solved for each call, to give that
+call's results; its own values have one answer for all calls.
 
 `IntegerRange` says what holds where the code stands. `is_not_negative`, `division_cannot_trap` and
 `runs_at_least_once` do not rely on the branches and assertions around the code, so they still hold after it has moved.

@@ -270,7 +270,7 @@ def _apply(function: str, operands: tuple[Any, ...], width: int, index_width: in
         if isinstance(a, Range) and isinstance(b, Range) and a.width == b.width:
             return BINARY[function](a, b)
     own, result_width = _widths(function, operands, width, index_width)
-    return _applied(function, [_sized(each, own) for each in operands], result_width)
+    return applied(function, [_sized(each, own) for each in operands], result_width)
 
 
 def _widths(function: str, operands: Sequence[Any], width: int, index_width: int) -> tuple[int, int]:
@@ -297,7 +297,7 @@ def _sized(operand: int | Range, width: int) -> Range:
     return operand if isinstance(operand, Range) else Range.exactly(width, operand)
 
 
-def _applied(function: str, operands: list[Range], width: int) -> Range:
+def applied(function: str, operands: list[Range], width: int) -> Range:
     if function in BINARY and len(operands) == 2 and operands[0].width == operands[1].width:
         return BINARY[function](*operands)
     if function in ("extsi", "extui"):

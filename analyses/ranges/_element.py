@@ -6,12 +6,13 @@ False means "not proved", which is also the answer about code that never runs.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 from analyses.ranges._arithmetic import PREDICATES, TRUE, evaluate, integers_in
 from analyses.ranges._range import Range, Ranges, widen, width_of
 from analyses.ranges._rules import Equation, Position, RangeEquations, Tested, width_at
-from dfx import Facts, InputError, ValueElement
+from dfx import Facts, InCall, InputError, ValueElement
 from dfx.dialects import Apply, Expression, Slot, Unless
 from dfx.explorer import Segment
 from dfx.ir import Op, Value
@@ -27,14 +28,15 @@ class IntegerRange(ValueElement[Range]):
 
     name = "ranges"
     lattice = Ranges()
+    most_ops_per_call = 64
     _was_widened = False
 
     @staticmethod
     def _equations(facts: Facts) -> RangeEquations:
-        return RangeEquations(facts, in_place=True)
+        return RangeEquations(facts, partial(IntegerRange.key_of_source, facts), in_place=True)
 
     def initialize(self) -> None:
-        if isinstance(self.position, Segment):
+        if isinstance(self.value, Segment):
             self.know(TRUE)  # so once it is reached, it does not ask all ways in again as each of them opens
 
     def update(self) -> None:
@@ -60,8 +62,9 @@ class IntegerRange(ValueElement[Range]):
         """The numbers at and next to the nearest constants that the position is computed from or tested against."""
         equations, positions, found = self.shared(self._equations), [self.position], 0
         for position in positions:
-            number = self.explorer.expression(position) if isinstance(position, Value) else None
-            number = position.test.other if isinstance(position, Tested) else number
+            plain = position.position if isinstance(position, InCall) else position
+            number = self.explorer.expression(plain) if isinstance(plain, Value) else None
+            number = plain.test.other if isinstance(plain, Tested) else number
             if isinstance(number, int) and found < _MOST_THRESHOLDS:
                 found += 1
                 yield from (number - 1, number, number + 1)
@@ -80,7 +83,7 @@ class IntegerRange(ValueElement[Range]):
 
     @classmethod
     def locate(cls, facts: Facts, key: Any) -> Any:
-        if isinstance(key, (Tested, Segment)):
+        if isinstance(key, (Tested, Segment, InCall)):
             return key
         position: Any = super().locate(facts, key)
         if not width_of(position):
@@ -131,7 +134,7 @@ class MovableRange(IntegerRange):
 
     @staticmethod
     def _equations(facts: Facts) -> RangeEquations:
-        return RangeEquations(facts, in_place=False)
+        return RangeEquations(facts, partial(MovableRange.key_of_source, facts), in_place=False)
 
     @classmethod
     def shortcut(cls, facts: Facts, key: Any) -> Range | None:

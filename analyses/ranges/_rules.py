@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -20,7 +20,7 @@ from analyses.ranges._arithmetic import (
     satisfying,
 )
 from analyses.ranges._range import Range, Ranges, width_of
-from dfx import Facts
+from dfx import Facts, InCall
 from dfx.dialects import Apply, Expression, Flow, FlowKind, Slot
 from dfx.explorer import Explorer, Segment
 from dfx.ir import Block, Op, Value
@@ -120,7 +120,7 @@ def _conditional_places(explorer: Explorer) -> Iterator[tuple[Op | Block, Expres
                 yield target.block, edge.condition, op
 
 
-Position = Value | Slot | Tested | Segment
+Position = Value | Slot | Tested | Segment | InCall
 """The range of a segment is true if it can run, and empty if not."""
 RangeAt = Callable[[Position], Range]
 
@@ -143,21 +143,26 @@ class Equation:
     because: str
     at: Op
     gates: Sequence[Position] = ()
-    segment: Segment | None = None
+    segment: Position | None = None
     """Where a value first exists. It has no range unless that can run."""
 
 
 def width_at(position: Position) -> int:
+    if isinstance(position, InCall):
+        return width_at(position.position)
     if isinstance(position, Segment):
         return 1
     return width_of(position.test.value if isinstance(position, Tested) else position)
 
 
 class RangeEquations:
-    """With `in_place`, only paths that can run count, and the tests on the way to an op narrow its operands."""
+    """With `in_place`, only paths that can run count, and the tests on the way to an op narrow its operands.
 
-    def __init__(self, facts: Facts, *, in_place: bool) -> None:
-        self._explorer, self._in_place = facts.explorer, in_place
+    `key_of_source` gives the position of the slot that a flow comes from, which may be that in one call.
+    """
+
+    def __init__(self, facts: Facts, key_of_source: Callable[[Flow], Position], *, in_place: bool) -> None:
+        self._explorer, self._in_place, self._key_of_source = facts.explorer, in_place, key_of_source
         self._paths = facts.shared(PathConditions)
         self._tests = facts.shared(_DominatingTests) if in_place else None
         self._equations: dict[Position, Equation] = {}
@@ -173,6 +178,8 @@ class RangeEquations:
         ]
 
     def _find(self, position: Position) -> Equation:
+        if isinstance(position, InCall):
+            return self._in_call(*position)
         if isinstance(position, Segment):
             return self._reachability(position)
         if isinstance(position, Tested):
@@ -185,6 +192,32 @@ class RangeEquations:
         if self._in_place:
             rule.segment = self._explorer.control_flow.segment(position)
         return rule
+
+    def _in_call(self, calls: tuple[Op, ...], position: Position) -> Equation:
+        """The callee's own equation, on its positions in the same call. Only that call enters it."""
+        call, callee = calls[-1], self._explorer.callee(calls[-1])
+        assert callee
+        entry = callee.regions[0][0]
+        if position is self._explorer.control_flow.segment(entry):
+            return Equation((), lambda _: TRUE, "", call)
+        if isinstance(position, Value) and position.owner is entry and position.index < len(call.operands):
+            argument = call.operand(position.index)
+            if argument.type is position.type and width_of(argument) == width_of(position):
+                source = InCall.of(calls[:-1], self._operand(argument, call))
+                return Equation([source], lambda range_at: range_at(source), "passed from", call)
+
+        def moved(other: Position) -> Position:
+            is_foreign = isinstance(other, Slot) and other.op is not callee
+            return other if is_foreign else InCall.of(calls, other)
+
+        rule = self[position]
+        return replace(
+            rule,
+            segment=rule.segment and moved(rule.segment),
+            inputs=list(map(moved, rule.inputs)),
+            compute=lambda range_at: rule.compute(lambda other: range_at(moved(other))),
+            gates=list(map(moved, rule.gates)),
+        )
 
     def _reachability(self, segment: Segment) -> Equation:
         ways = self._paths.into(segment)
@@ -297,7 +330,7 @@ class RangeEquations:
     def _source(self, flow: Flow) -> Position:
         """What a flow passes, narrowed by the test that its own op makes first."""
         if isinstance(flow.source, Slot):
-            return flow.source
+            return self._key_of_source(flow)
         row = self._explorer.row(flow.op.parent if flow.kind is FlowKind.REGION and flow.op.parent else flow.op)
         edge = self._paths.edge_of(flow) if row.conditions or row.region_edges else None
         tests = implied_by(self._explorer, edge.condition, flow.op) if edge and edge.condition is not None else ()

@@ -45,8 +45,22 @@ def either_way(condition: Expression) -> list[Expression]:
 
 def cases(selector: Value, numbers: Sequence[int]) -> list[Expression]:
     """The conditions of a switch: first the default's, then each case's."""
-    default = chain("andi", (Apply("ne", selector, number) for number in numbers), 1)
-    return [default, *(Apply("eq", selector, number) for number in numbers)]
+    differs = [Apply("ne", selector, number) for number in numbers]
+    # These follow from the others, and can be false for a range of selectors, where no single one of those is.
+    outside = [
+        Apply("ori", Apply("slt", selector, low), Apply("sgt", selector, high))
+        for low, high in _runs(selector, numbers)
+    ]
+    return [chain("andi", [*differs, *outside], 1), *(Apply("eq", selector, number) for number in numbers)]
+
+
+def _runs(selector: Value, numbers: Sequence[int]) -> list[tuple[int, int]]:
+    """The first and last of each run of two or more consecutive numbers, read as signed at the selector's width."""
+    half = 1 << (selector.type.bit_width or selector.home.index_width) - 1
+    runs: list[tuple[int, int]] = []
+    for number in sorted({(each + half) % (2 * half) - half for each in numbers}):
+        runs.append((runs.pop()[0] if runs and runs[-1][1] == number - 1 else number, number))
+    return [(low, high) for low, high in runs if low < high]
 
 
 def switch_conditions(op: Op) -> list[Expression]:

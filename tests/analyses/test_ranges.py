@@ -142,7 +142,7 @@ def test_many_calls_are_no_cycle(visibility, expected):
     callee = f"func.func {visibility} @g(%a: index) -> index {{ return %a : index }}"
     calls = (f"%k{n} = arith.constant {n} : index\n%x{n} = call @g(%k{n}) : (index) -> index" for n in range(50))
     program = dfx.parse(function("\n".join(calls), callee))
-    assert str(dfx.solve(program)[IntegerRange, program.value("@f", "%x0")]) == expected
+    assert str(dfx.solve(program)[IntegerRange, program.value("@g", "%a")]) == expected
 
 
 def test_a_global_and_an_uncalled_function_hold_anything():

@@ -107,10 +107,10 @@ def test_rows_cover_the_accesses_that_mlir_declares_on_real_ops():
 
 
 OWN_TABLES = {
+    "analyses/_folding.py": "the folds of floats, conversions and splats",
     "analyses/affinity.py": "the ops that pin storage, and those that do no work",
     "analyses/alias/_sources.py": "the loads and stores of pointers",
     "analyses/alignment.py": "what is promised to be aligned",
-    "analyses/constants.py": "floating-point folds",
     "analyses/dispatch_arguments.py": "the dispatches",
     "analyses/float_ranges.py": "floating-point arithmetic",
     "analyses/globals.py": "accesses that have no role",
@@ -119,6 +119,7 @@ OWN_TABLES = {
     "analyses/ownership/_variables.py": "variables on the stack",
     "analyses/usage/_rules.py": "the usage that each stream op gives",
     "rewrites/_enzyme/simplify_wrappers/_callees.py": "the wrapper and its callee",
+    "rewrites/_scalar/fold_constants.py": "the literals that it makes",
     "rewrites/_stream/annotate_affinities.py": "the ops whose attributes IREE cannot read back",
     "rewrites/_stream/copier.py": "the op that gives the length of a buffer",
     "rewrites/_stream/order_overwrites.py": "the branches that it gives timepoints",

@@ -1,0 +1,1 @@
+"""Rewrites of arithmetic, for IR of any dialect."""
