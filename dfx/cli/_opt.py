@@ -26,6 +26,7 @@ _REWRITES = """rewrites, run in the order given:
   --hoist-loop-allocations[=max-hoisted-bytes=N]
                                       move scratch buffers out of loops
   --simplify-wrappers                 drop unused and repeated inputs of XLA wrappers
+  --fold-constants                    replace what constants and ranges prove by literals
   --annotate-affinities               say on which devices each op runs and each value lives
   --elide-timepoints                  remove implied waits, and move the host's to the device
   --drop-copies[=donate=0+2], --separate-reads, --reuse-buffers, --hoist-reads, --place-copies,
