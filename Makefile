@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+BUILT_FROM := pyproject.toml setup.py dfx/ir/_c_walker.c $(wildcard dfx/datalog/_core/*.[ch])
 
 .PHONY: demo test lint test-peers test-install bench
 
@@ -42,11 +43,11 @@ bench: $(VENV)/.bench $(VENV)/.peers .venv-enzyme/.ready
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.run: pyproject.toml dfx/ir/_c_walker.c | $(BIN)/python
+$(VENV)/.run: $(BUILT_FROM) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .
 	@touch $@
 
-$(VENV)/.dev $(VENV)/.peers $(VENV)/.bench: $(VENV)/.%: pyproject.toml dfx/ir/_c_walker.c | $(BIN)/python
+$(VENV)/.dev $(VENV)/.peers $(VENV)/.bench: $(VENV)/.%: $(BUILT_FROM) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[$*]'
 	@touch $@
 

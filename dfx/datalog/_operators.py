@@ -1,6 +1,6 @@
 """Every operator, function, comparison and aggregate: how it is written, what it takes and what it computes.
 
-The parser, the type checker, the planner and the compiler all read this table. The results are Soufflé's.
+The parser, the type checker, the planner and the code generator all read this table. The results are Soufflé's.
 """
 
 from __future__ import annotations
@@ -18,12 +18,10 @@ ANY = "*"
 class Operator(NamedTuple):
     name: str
     code: Mapping[str, str]
-    """Python source for each kind that T may be, or under "" if the signature has no T.
+    """What computes it, for each kind that T may be, or under "" if the signature has no T.
 
-    `{0}` is an argument and `{all}` the list of them. `{type}`, `{first}` and `{result}` are the base types of T, of
-    the first argument and of the result, and `{is_constant}` is about the first argument. `{at}` is the place in the
-    rule, `{site}` identifies the call, `{function}` is the functor, and `{mask}` and `{shift}` are the masks of a word
-    and of a shift count. The source can call what is in `_evaluation/functions.py`, and `run` is the Runtime.
+    That is an operator of the native core, or after `python:`, a function of `_evaluation/functions.py`. It is empty
+    for those that are a step of their own in a plan.
     """
     parameters: tuple[str, ...] = (T, T)
     result: str = T
@@ -31,8 +29,6 @@ class Operator(NamedTuple):
     """How many arguments it takes, if that varies. The last parameter is then repeated."""
     precedence: int = -1
     """Of an infix operator. A higher one binds tighter."""
-    overflows: bool = False
-    """Whether the result has to be wrapped around, or rounded, to fit its type."""
     can_fail: bool = False
     """Whether it can stop the run, and so must wait for the conditions that guard it."""
     generates: bool = False
@@ -41,8 +37,16 @@ class Operator(NamedTuple):
     """A user-defined functor's implementation."""
 
 
-def _for(kinds: Iterable[str], source: str, **others: str) -> dict[str, str]:
-    return dict.fromkeys(kinds, source) | others
+def _for(kinds: Iterable[str], code: str, **others: str) -> dict[str, str]:
+    return dict.fromkeys(kinds, code) | others
+
+
+def _by_sign(stem: str, **others: str) -> dict[str, str]:
+    return {"number": f"{stem}_signed", "unsigned": f"{stem}_unsigned"} | others
+
+
+def _by_kind(stem: str) -> dict[str, str]:
+    return _by_sign(stem, float=f"{stem}_float", symbol=f"{stem}_symbol")
 
 
 def _table(*rows: Operator) -> dict[str, Operator]:
@@ -50,127 +54,89 @@ def _table(*rows: Operator) -> dict[str, Operator]:
 
 
 _SOME = range(1, 1 << 16)
-_CAT = "run.concatenate({all})"
 
 INFIX = _table(
-    Operator("lor", _for(INTEGERS, "1 if {0} or {1} else 0"), precedence=0),
-    Operator("lxor", _for(INTEGERS, "1 if bool({0}) != bool({1}) else 0"), precedence=1),
-    Operator("land", _for(INTEGERS, "1 if {0} and {1} else 0"), precedence=2),
-    Operator("bor", _for(INTEGERS, "{0} | {1}"), precedence=3),
-    Operator("bxor", _for(INTEGERS, "{0} ^ {1}"), precedence=4),
-    Operator("band", _for(INTEGERS, "{0} & {1}"), precedence=5),
-    Operator("bshl", _for(INTEGERS, "{0} << ({1} & {shift})"), precedence=6, overflows=True),
-    Operator("bshr", _for(INTEGERS, "{0} >> ({1} & {shift})"), precedence=6),
-    Operator("bshru", _for(INTEGERS, "({0} & {mask}) >> ({1} & {shift})"), precedence=6, overflows=True),
-    Operator("+", _for(NUMERIC, "{0} + {1}", symbol=_CAT), precedence=7, overflows=True),
-    Operator("-", _for(NUMERIC, "{0} - {1}"), precedence=7, overflows=True),
-    Operator("*", _for(NUMERIC, "{0} * {1}"), precedence=8, overflows=True),
-    Operator(
-        "/",
-        _for(INTEGERS, "divide({0}, {1}, {at})", float="divide_floats({0}, {1})"),
-        precedence=8,
-        overflows=True,
-        can_fail=True,
-    ),
-    Operator("%", _for(INTEGERS, "{0} - {1} * divide({0}, {1}, {at})"), precedence=8, can_fail=True),
-    Operator(
-        "^",
-        _for(INTEGERS, "truncate(power({0}, {1}), {result})", float="power({0}, {1})"),
-        precedence=9,
-        overflows=True,
-    ),
+    Operator("lor", _for(INTEGERS, "logical_or"), precedence=0),
+    Operator("lxor", _for(INTEGERS, "logical_xor"), precedence=1),
+    Operator("land", _for(INTEGERS, "logical_and"), precedence=2),
+    Operator("bor", _for(INTEGERS, "bit_or"), precedence=3),
+    Operator("bxor", _for(INTEGERS, "bit_xor"), precedence=4),
+    Operator("band", _for(INTEGERS, "bit_and"), precedence=5),
+    Operator("bshl", _for(INTEGERS, "shift_left"), precedence=6),
+    Operator("bshr", _by_sign("shift_right"), precedence=6),
+    Operator("bshru", _for(INTEGERS, "shift_right_unsigned"), precedence=6),
+    Operator("+", _for(INTEGERS, "add", float="add_float", symbol="concatenate"), precedence=7),
+    Operator("-", _for(INTEGERS, "subtract", float="subtract_float"), precedence=7),
+    Operator("*", _for(INTEGERS, "multiply", float="multiply_float"), precedence=8),
+    Operator("/", _by_sign("divide", float="divide_float"), precedence=8, can_fail=True),
+    Operator("%", _by_sign("remainder"), precedence=8, can_fail=True),
+    Operator("^", _by_sign("power", float="power_float"), precedence=9),
 )
 PREFIX = _table(
-    Operator("-", _for(NUMERIC, "-{0}"), (T,), overflows=True),
-    Operator("bnot", _for(INTEGERS, "~{0}"), (T,), overflows=True),
-    Operator("lnot", _for(INTEGERS, "0 if {0} else 1"), (T,)),
+    Operator("-", _for(INTEGERS, "negate", float="negate_float"), (T,)),
+    Operator("bnot", _for(INTEGERS, "bit_not"), (T,)),
+    Operator("lnot", _for(INTEGERS, "logical_not"), (T,)),
 )
 
-_TO_INTEGER = _for(INTEGERS, "{0}", float="truncate({0}, {result})", symbol="parse_integer({0}, {result}, {at})")
+
+def _conversion(result: str, code: Mapping[str, str]) -> Operator:
+    return Operator(f"to_{result}", code, (T,), result, can_fail=True)
+
+
+_TO_FLOAT = {"number": "signed_to_float", "unsigned": "unsigned_to_float", "float": "same_bits"}
+_TO_STRING = {"number": "signed_to_symbol", "unsigned": "unsigned_to_symbol", "symbol": "same_bits"}
 FUNCTIONS = _table(
-    Operator("min", _for(NUMERIC, "min({all})", symbol="min({all}, key=encode)"), arities=_SOME[1:]),
-    Operator("max", _for(NUMERIC, "max({all})", symbol="max({all}, key=encode)"), arities=_SOME[1:]),
-    Operator(
-        "range",
-        _for(INTEGERS, "steps({all})", float="run.collect(float_steps({type}, {all}), {at})"),
-        arities=range(2, 4),
-        generates=True,
-    ),
-    Operator("cat", {"symbol": _CAT}, arities=_SOME),
-    Operator("strlen", {"": "len(encode({0}))"}, ("symbol",), "number"),
-    Operator("substr", {"": "substring({all})"}, ("symbol", "number", "number"), "symbol"),
-    Operator("to_number", _TO_INTEGER, (T,), "number", overflows=True, can_fail=True),
-    Operator("to_unsigned", _TO_INTEGER, (T,), "unsigned", overflows=True, can_fail=True),
-    Operator(
-        "to_float",
-        _for(NUMERIC, "float({0})", symbol="parse_float({0}, {result}, {at})"),
-        (T,),
-        "float",
-        overflows=True,
-        can_fail=True,
-    ),
-    Operator(
-        "to_string",
-        _for(KINDS, "{type}.format({0})", float="{type}.format({0}) if {0} != {0} else format({0}, 'f')"),
-        (T,),
-        "symbol",
-    ),
-    Operator(
-        "ord",
-        _for(KINDS, "run.ordinal({type}, {0})", number="{0}", unsigned="{0}", float="float_bits({0}, {type})"),
-        (T,),
-        "number",
-        overflows=True,
-    ),
-    Operator("autoinc", {"": "run.counted({site}, {all})"}, (), "number", generates=True),
-    Operator("recursive_iteration_cnt", {"": "run.round"}, (), "unsigned"),
+    Operator("min", _by_kind("min"), arities=_SOME[1:]),
+    Operator("max", _by_kind("max"), arities=_SOME[1:]),
+    Operator("range", _for(NUMERIC, ""), arities=range(2, 4), generates=True),
+    Operator("cat", {"symbol": "concatenate"}, arities=_SOME),
+    Operator("strlen", {"": "length"}, ("symbol",), "number"),
+    Operator("substr", {"": "substring"}, ("symbol", "number", "number"), "symbol"),
+    _conversion("number", _for(INTEGERS, "same_bits", float="float_to_signed", symbol="symbol_to_signed")),
+    _conversion("unsigned", _for(INTEGERS, "same_bits", float="float_to_unsigned", symbol="symbol_to_unsigned")),
+    _conversion("float", _TO_FLOAT | {"symbol": "python:to_float"}),
+    Operator("to_string", _for(KINDS, "python:to_string", **_TO_STRING), (T,), "symbol"),
+    Operator("ord", _for(KINDS, "same_bits"), (T,), "number"),
+    Operator("autoinc", {"": ""}, (), "number", generates=True),
+    Operator("recursive_iteration_cnt", {"": "round"}, (), "unsigned"),
 )
-AUTOINC, ROUND = FUNCTIONS["autoinc"], FUNCTIONS["recursive_iteration_cnt"]
+AUTOINC, RANGE, ROUND = FUNCTIONS["autoinc"], FUNCTIONS["range"], FUNCTIONS["recursive_iteration_cnt"]
 
 LATTICE_FUNCTORS = _table(
-    Operator("@join", {"lattice": "{type}.call('join', {all})"}),
-    Operator("@covers", {"lattice": "1 if {type}.call('covers', {all}) else 0"}, result="number"),
-    Operator("@parts", {"lattice": "{type}.call('parts', {0})"}, (T,), generates=True),
-    Operator("@worst", {"lattice": "{type}.lattice.worst"}, ()),
-    Operator(
-        "@singleton", {"lattice": "{type}.call('join', {type}.lattice.best, frozenset([{first}.export({0})]))"}, (ANY,)
-    ),
+    Operator("@join", {"lattice": "python:join"}),
+    Operator("@covers", {"lattice": "python:covers"}, result="number"),
+    Operator("@parts", {"lattice": "python:parts"}, (T,), generates=True),
+    Operator("@worst", {"lattice": "python:worst"}, ()),
+    Operator("@singleton", {"lattice": "python:singleton"}, (ANY,)),
 )
 """The functors that work on the values of any `dfx.solver.Lattice`."""
 
-CAST = Operator("as", _for(NUMERIC, "reinterpret({0}, {type}, {result})"), (T,), overflows=True)
+CAST = Operator("as", _for(NUMERIC, "same_bits"), (T,))
 """`as(x, R)` is this row with the result R. Within one base type it changes nothing, and becomes an equation."""
 
-
-def _ordering(name: str) -> Operator:
-    # Text and bytes are ordered alike if either side is ASCII.
-    symbols = f"({{0}} {name} {{1}} if {{0}}.isascii() else encode({{0}}) {name} encode({{1}}))"
-    return Operator(name, _for(NUMERIC, f"{{0}} {name} {{1}}", symbol=symbols))
-
-
-_CONTAINS = "({0} in {1} if {0}.isascii() else encode({0}) in encode({1}))"
 COMPARISONS = _table(
-    Operator("=", _for(KINDS, "{0} == {1}", float="({0} == {1} or {0} is {1})")),  # a NaN finds its own rows
-    Operator("!=", _for(KINDS, "{0} != {1}", float="float({0}) != float({1})")),
-    *map(_ordering, ("<", "<=", ">", ">=")),
-    Operator("contains", {"symbol": _CONTAINS}),
-    Operator("!contains", {"symbol": f"not {_CONTAINS}"}),
-    Operator("match", {"symbol": "matches({all}, {at}, {is_constant}) is True"}, can_fail=True),
-    Operator("!match", {"symbol": "matches({all}, {at}, {is_constant}) is False"}, can_fail=True),
+    Operator("=", _for(KINDS, "equal")),  # by the bits, so that a NaN finds its own rows
+    Operator("!=", _for(KINDS, "unequal", float="unequal_float")),
+    Operator("<", _by_kind("less")),
+    Operator("<=", _by_kind("at_most")),
+    Operator(">", _by_kind("greater")),
+    Operator(">=", _by_kind("at_least")),
+    Operator("contains", {"symbol": "contains"}),
+    Operator("!contains", {"symbol": "lacks"}),
+    Operator("match", {"symbol": "python:match"}, can_fail=True),
+    Operator("!match", {"symbol": "python:mismatch"}, can_fail=True),
 )
 EQUALS = COMPARISONS["="]
-EQUAL_FLOATS = Operator("=", {"float": "float({0}) == float({1})"})
+EQUAL_FLOATS = Operator("=", {"float": "equal_float"})
 OPPOSITES = {"=": "!=", "<": ">=", ">": "<=", "match": "!match", "contains": "!contains"}
 OPPOSITES |= {opposite: name for name, opposite in OPPOSITES.items()}
 
-AGGREGATES = _table(  # `{0}` is the list of the values. A result of None is no result.
-    Operator("count", {"": "len({0})"}, (), "number", overflows=True),
-    Operator("sum", _for(INTEGERS, "sum({0})", float="float_sum({0}, {result})"), (T,), overflows=True),
-    Operator(
-        "mean", _for(NUMERIC, "float_sum({0}, {result}) / len({0}) if {0} else None"), (T,), "float", overflows=True
-    ),
-    Operator("min", _for(INTEGERS, "min({0}, default=None)", float="min(numbers({0}), default=None)"), (T,)),
-    Operator("max", _for(INTEGERS, "max({0}, default=None)", float="max(numbers({0}), default=None)"), (T,)),
+AGGREGATES = _table(  # the code combines a total with one more value
+    Operator("count", {"": ""}, (), "number"),
+    Operator("sum", _for(INTEGERS, "add", float="add_float"), (T,)),
+    Operator("mean", _for(NUMERIC, "add_float"), (T,), "float"),
+    Operator("min", _by_sign("min", float="min_of_floats"), (T,)),
+    Operator("max", _by_sign("max", float="max_of_floats"), (T,)),
 )
 EXISTS = AGGREGATES["count"]._replace(name="exists")
 """1 if the body has a solution, else 0. No rule names it: it negates what is more than a plain atom."""

@@ -7,10 +7,8 @@ then as cheap to hash and compare as any other. Values can nest deeper than Pyth
 from __future__ import annotations
 
 import re
-from collections import defaultdict
 from collections.abc import Callable, Generator, Mapping, Sequence
 from functools import cached_property, cmp_to_key
-from operator import itemgetter
 from typing import Any
 
 from dfx.datalog._relations import Branch, Column, Row
@@ -26,16 +24,17 @@ Marks = Callable[[str, Sequence[Column]], Sequence[str]]
 _Steps = Generator["_Steps", Any, Any]
 
 
-class _Numbers(dict[Row, int]):
-    """The number of each `(tag, *fields)`. Asking for a new one adds it."""
+class RecordStore:
+    """Where the values of one type are, each as its content `(tag, *fields)`.
 
-    def __init__(self) -> None:
-        self.contents: list[Row] = []
+    Each run has stores of its own. Before that, values are only checked, and this one keeps none.
+    """
 
-    def __missing__(self, content: Row) -> int:
-        number = self[content] = len(self.contents)
-        self.contents.append(content)
-        return number
+    def cell(self, content: Row) -> int:
+        return 0
+
+    def content(self, cell: int) -> Row:
+        raise LookupError("no value has been stored")
 
 
 class Compound(BaseType):
@@ -45,15 +44,13 @@ class Compound(BaseType):
         self.name, self.branches, self._bases = name, branches, bases
         self.kind = "record" if NIL in branches else "algebraic"
         self.tags = {branch: tag for tag, branch in enumerate(branches)}
-        self.numbers = _Numbers()
-        self.contents = self.numbers.contents
+        self.store = RecordStore()
         self.format = self.writer(lambda base, cell: base.format(cell))
         self.quoted = self.writer(_quoted)
         """As `format`, but with quotes around symbols, so that any value can be read back."""
         self.sort_key = self._sort_key
         self._names = list(branches)
         self._exported: dict[int, Any] = {}
-        self._indexes: dict[tuple[int, tuple[int, ...]], tuple[dict[Any, list[int]], int]] = {}
 
     def for_run(self, bases: Mapping[str, BaseType]) -> Compound:
         return Compound(self.name, self.branches, bases)
@@ -62,17 +59,6 @@ class Compound(BaseType):
     def field_types(self) -> list[list[BaseType]]:
         """For each tag."""
         return [[self._bases[field.base] for field in fields] for fields in self.branches.values()]
-
-    def having(self, tag: int, fields: tuple[int, ...], key: Any) -> Sequence[int]:
-        """The values so far of the branch `tag` whose `fields` hold the cells `key`."""
-        index, indexed = self._indexes.get((tag, fields)) or (defaultdict(list), 0)
-        if indexed < len(self.contents):
-            key_of = itemgetter(*(field + 1 for field in fields))
-            for cell, content in enumerate(self.contents[indexed:], indexed):
-                if content[0] == tag:
-                    index[key_of(content)].append(cell)
-            self._indexes[tag, fields] = index, len(self.contents)
-        return tuple(index.get(key, ()))
 
     def accept(self, value: Any) -> int:
         """Besides the Python values, this takes JSON's: a record as a list or a dictionary, and a branch as text."""
@@ -97,7 +83,7 @@ class Compound(BaseType):
         seen[identity], content = None, [self.tags[name]]
         for base, field in zip(self.field_types[content[0]], fields, strict=True):
             content.append((yield base._accepting(field, seen)) if isinstance(base, Compound) else base.accept(field))
-        seen[identity] = self.numbers[tuple(content)]
+        seen[identity] = self.store.cell(tuple(content))
         return seen[identity]
 
     def export(self, cell: int) -> Any:
@@ -105,7 +91,7 @@ class Compound(BaseType):
 
     def _exporting(self, cell: int) -> _Steps:
         if cell not in self._exported:
-            tag, *fields = self.contents[cell]
+            tag, *fields = self.store.content(cell)
             for number, base in enumerate(self.field_types[tag]):
                 field = fields[number]
                 fields[number] = (yield base._exporting(field)) if isinstance(base, Compound) else base.export(field)
@@ -148,7 +134,7 @@ class Compound(BaseType):
             content.append(cell)
         if name == RECORD or self.branches[name]:
             take(rf"\{closer}", f"`{closer}`")
-        return self.numbers[tuple(content)], position
+        return self.store.cell(tuple(content)), position
 
     def spell(self, cell: int) -> str:
         """A very large value is cut short, since a proof of a list shows each of its tails."""
@@ -168,7 +154,7 @@ class Compound(BaseType):
                     pieces.append(item)
                     continue
                 compound, cell = item
-                tag, *fields = compound.contents[cell]
+                tag, *fields = compound.store.content(cell)
                 if (between := layouts.get((compound.name, tag))) is None:
                     name = compound._names[tag]
                     between = layouts[compound.name, tag] = (marks or _souffle_marks)(name, compound.branches[name])
@@ -186,7 +172,7 @@ class Compound(BaseType):
 
     def _sort_key(self, cell: int) -> Row:
         """By branch, then field by field."""
-        tag, *fields = self.contents[cell]
+        tag, *fields = self.store.content(cell)
         for number, base in enumerate(self.field_types[tag]):
             if isinstance(base, Compound):
                 fields[number] = _Nested((base, fields[number]))
@@ -210,7 +196,7 @@ def _compare(one: tuple[BaseType, Cell], other: tuple[BaseType, Cell]) -> int:
     """Equal values have equal cells, so only the first field that differs has to be followed."""
     (base, left), (_, right) = one, other
     while isinstance(base, Compound) and left != right:
-        (tag, *lefts), (other_tag, *rights) = base.contents[left], base.contents[right]
+        (tag, *lefts), (other_tag, *rights) = base.store.content(left), base.store.content(right)
         if tag != other_tag:
             return int(tag - other_tag)
         fields = zip(base.field_types[tag], lefts, rights, strict=True)

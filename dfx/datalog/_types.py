@@ -1,7 +1,8 @@
 """The base types: for each kind of value, how it is stored, read, written and ordered.
 
-A *cell* is a value as the engine stores it. Numbers, floats and symbols are their own cells, and so are the values of
-a lattice. Records and algebraic types, whose cells are numbers that stand for them, are in `_records.py`.
+A *cell* is a value as the engine's Python holds it. Numbers, floats and symbols are their own cells, and so are the
+values of a lattice. Records and algebraic types, whose cells are numbers that stand for them, are in `_records.py`. In
+the native core each cell is one word: see `_evaluation/words.py`.
 """
 
 from __future__ import annotations
@@ -9,7 +10,6 @@ from __future__ import annotations
 import math
 import operator
 import re
-import sys
 from abc import ABC, abstractmethod
 from array import array
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -84,16 +84,9 @@ class BaseType(ABC):
     def parse(self, text: str) -> Cell:
         """The cell for the text of a field."""
 
-    def parse_all(self, texts: Sequence[str]) -> list[Cell]:
-        return list(map(self.parse, texts))
-
     def spell(self, cell: Cell) -> str:
         """A cell as a rule would write it."""
         return spell(cell)
-
-    def wrap(self, source: str) -> str:
-        """Python source that brings the result of `source` back into the type's range."""
-        return source
 
     def for_run(self, bases: Mapping[str, BaseType]) -> BaseType:
         """The type that one run uses, where `bases` are the others of that run."""
@@ -127,20 +120,6 @@ class Integer(BaseType):
         if not (match := _INTEGER.fullmatch(text)):
             raise self.mismatch(text)
         return self.accept(int(text, 0 if match[1] else 10))
-
-    def parse_all(self, texts: Sequence[str]) -> list[int]:
-        with suppress(ValueError):  # plain decimals, all at once
-            if not re.search("[^-0-9]", "".join(texts)):
-                numbers = list(map(int, texts))
-                if self.least <= min(numbers) and max(numbers) <= self.greatest:
-                    return numbers
-        return super().parse_all(texts)
-
-    def wrap(self, source: str) -> str:
-        mask, half = (1 << self.bits) - 1, -self.least
-        if not half:
-            return f"({source}) & {mask}"
-        return f"(exact if {-half} <= (exact := {source}) < {half} else (exact + {half} & {mask}) - {half})"
 
 
 class _NegativeZero(float):
@@ -208,9 +187,6 @@ class Float(BaseType):
         shorter = (float(f"{cell:.{digits}g}") for digits in range(6, 10))
         return repr(next((number for number in shorter if self.round(number) == cell), cell))
 
-    def wrap(self, source: str) -> str:
-        return f"round_float({source})"
-
 
 class Symbol(BaseType):
     """A string of bytes, held as text. A byte that is not UTF-8 is a lone surrogate, as in Python's file names."""
@@ -230,9 +206,6 @@ class Symbol(BaseType):
 
     def parse(self, text: str) -> str:
         return text
-
-    def parse_all(self, texts: Sequence[str]) -> list[str]:
-        return list(map(sys.intern, texts))
 
 
 class Handle(BaseType):

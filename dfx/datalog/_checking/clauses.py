@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from dfx._errors import InputError, Location
-from dfx.datalog._operators import EQUALS, Operator
+from dfx.datalog._operators import EQUALS, EXISTS, Operator
 from dfx.datalog._syntax.tree import WILDCARD, TypeName
 
 MAX_ALTERNATIVES = 4096
@@ -125,6 +125,27 @@ def atoms(body: Iterable[Goal]) -> Iterator[Atom]:
 def positive_atoms(body: Iterable[Goal]) -> list[Atom]:
     """The atoms that a solution of `body` takes rows from."""
     return [goal for goal in body if isinstance(goal, Atom) and not goal.negated]
+
+
+def no_solution(body: Body, given: Iterable[Variable], at: Location) -> Body:
+    """Goals that hold if `body` has no solution for the values of `given`."""
+    found = Variable("", at)
+    return Fold(EXISTS, tuple(dict.fromkeys(given)), found, at, None, body, ()), Test(EQUALS, (found, Constant(0, at)), at)
+
+
+def flowing_from(sources: set[Variable], body: Iterable[Goal]) -> set[Variable]:
+    """`sources`, and the variables that equal one of them or are a field of one."""
+    links = [goal for goal in body if is_equation(goal) or isinstance(goal, Construct)]
+    reached = set(sources)
+    while more := {
+        variable
+        for goal in links
+        if (goal.result in reached if isinstance(goal, Construct) else not reached.isdisjoint(goal.terms))
+        for variable in variables(goal)
+        if variable not in reached
+    }:
+        reached |= more
+    return reached
 
 
 def connected(goals: Iterable[Goal]) -> list[list[Goal]]:

@@ -71,10 +71,7 @@ def _subsumption(scope: _Scope) -> Clause:
     for term in terms:
         if isinstance(term, Variable) and term.name == WILDCARD:
             term.name = ""  # its value now matters
-    cells, arity = [f"{{{number}}}, " for number in range(len(terms))], len(dominated.terms)
-    differs = Operator(
-        "differs", {"": f"({''.join(cells[:arity])}) != ({''.join(cells[arity:])})"}, (ANY,) * len(terms)
-    )
+    differs = Operator("differs", {"": "rows_differ"}, (ANY,) * len(terms))
     rest = (goal for goal in scope.goals if goal is not dominated and goal is not dominating)
     return Clause(dominated._replace(), (dominated, dominating, Test(differs, terms, dominated.at), *rest), True)
 

@@ -49,7 +49,7 @@ class Functors:
         name, function = declaration.name.text, self._functions.get(declaration.name.text)
         self._operators[name] = Operator(
             f"@{name}",
-            {"": "{function}({all})"},
+            {"": "python:functor"},
             tuple(map(self.known_type, declaration.parameters)),
             self.known_type(declaration.result),
             can_fail=True,

@@ -3,24 +3,24 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from itertools import chain
 from typing import TYPE_CHECKING, TypeVar
 
 from dfx._errors import Location
+from dfx.datalog._checking.clauses import Atom, Variable
 from dfx.datalog._checking.program import Program
-from dfx.datalog._checking.relations import Relation
+from dfx.datalog._checking.relations import Columns, Relation
 from dfx.datalog._checking.strata import Stratum
 from dfx.datalog._evaluation.context import Context
 from dfx.datalog._evaluation.demand import Demand, Needs
-from dfx.datalog._evaluation.fixpoint import Fixpoint, Given, Observer
-from dfx.datalog._evaluation.groups import packer
+from dfx.datalog._evaluation.fixpoint import Fixpoint, Observer
+from dfx.datalog._evaluation.joins import Search
+from dfx.datalog._evaluation.limits import LimitError
 from dfx.datalog._evaluation.lookups import Lookup
-from dfx.datalog._evaluation.runtime import LimitError, Runtime
-from dfx.datalog._evaluation.stores import Store
-from dfx.datalog._relations import Row
-from dfx.datalog._types import NUMERIC, Cell
+from dfx.datalog._evaluation.runtime import Runtime
+from dfx.datalog._evaluation.stores import Given, Store
+from dfx.datalog._types import Cell
 from dfx.graphs import reachable
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ _Result = TypeVar("_Result")
 
 class Database:
     def __init__(
-        self, program: Program, runtime: Runtime, rows: Mapping[str, list[Row]], read: Callable[[Relation], list[Row]]
+        self, program: Program, runtime: Runtime, rows: Mapping[str, Store], read: Callable[[Relation], Store]
     ) -> None:
         """A relation's inputs are its `rows` if it has any there, or else what `read` gives."""
         self.program, self.runtime, self._rows, self._read = program, runtime, rows, read
@@ -46,8 +46,7 @@ class Database:
         self.demand.expect(program.wanted)
         self._given: dict[str, Given] = {}
         self._overflows: dict[Stratum, tuple[str, Location | None]] = {}
-        for symbol in program.ordered_symbols or ():
-            runtime.ordinal(runtime.bases["symbol"], symbol)
+        self._searches: dict[tuple[str, Columns], Search] = {}
 
     def store(self, name: str) -> Store:
         """Every row of a relation."""
@@ -59,29 +58,32 @@ class Database:
             self._answer(name, lambda: self._compute(name))
         return self.context.stores[name]
 
-    def matching(self, name: str, known: dict[int, Cell], *, for_proof: bool = False) -> tuple[str, Iterable[Row]]:
+    def matching(self, name: str, known: dict[int, Cell], *, for_proof: bool = False) -> tuple[str, Store]:
         """The rows that have the `known` cells, and the relation that they are from: `name`, or a part of it."""
-        key = tuple(known)
-        packed = packer(key)(known)  # type: ignore[arg-type]
-        if (lookup := self.context.lookups.get(name)) and lookup.can_answer(key):
-            return name, lookup.answers(key)(packed)
-        self.program.check_can_be_listed(name, None)
+        key, lookup = tuple(known), self.context.lookups.get(name)
+        if not (lookup and lookup.can_answer(key)):
+            self.program.check_can_be_listed(name, None)
         if not lookup:
             name = self._answer(name, lambda: self.demand.part_with(name, known, for_proof=for_proof))
-        return name, (lookup.whole if lookup else self.context.stores[name]).matching(key, packed)
+        if (name, key) not in self._searches:
+            at = Location("<fact>")
+            terms = tuple(Variable("", at, column.base) for column in self.relations[name].columns)
+            given = [terms[number] for number in key]
+            self._searches[name, key] = Search(self.context, [Atom(name, terms, False, at)], given, terms)
+        return name, self._searches[name, key].run(tuple(known.values()))
 
     def given(self, name: str) -> Given:
         name = self.relations[name].origin or name
         if name not in self._given:
-            relation = self.relations[name]
-            accept = self.runtime.acceptor(relation)
-            if relation.host and relation.host.rows:
-                inputs = accept(relation.host.rows())
-            else:
-                inputs = self._rows[name] if name in self._rows else self._read(relation)
-            self._given[name] = Given(accept(row for row, _ in relation.facts), inputs)
-            if self.program.ordered_symbols is not None:
-                self._number(relation, inputs)
+            relation, runtime = self.relations[name], self.runtime
+            bases = runtime.column_types(relation)
+            with runtime.limits.blaming(f"the input of `{name}`", relation.at):
+                facts = Store(runtime, bases, runtime.accept(relation, (row for row, _ in relation.facts)))
+                if relation.host and relation.host.rows:
+                    inputs = Store(runtime, bases, runtime.accept(relation, relation.host.rows()))
+                else:
+                    inputs = self._rows.get(name) or self._read(relation)
+            self._given[name] = Given(facts, inputs)
         return self._given[name]
 
     def replay(self, name: str) -> Histories:
@@ -90,19 +92,22 @@ class Database:
 
         self._compute(name)
         relations = [self.relations[each] for each in self.strata[name]]
-        histories = Histories(
-            {each.name: new_history(each, self.runtime, [*chain(*self.given(each.name))]) for each in relations}
-        )
+        histories = Histories({each.name: new_history(each, self.runtime, self.given(each.name)) for each in relations})
         with no_garbage_collection():
             self._evaluate(relations, histories)
         return histories
 
+    def close(self) -> None:
+        """Free the tables now. Python's collector cannot see how much memory they take, so it is in no hurry."""
+        for holder in (self.context.stores, self._given, self._searches):
+            holder.clear()
+
     def _count_given(self, name: str) -> int:
-        return sum(map(len, self.given(name)))
+        return sum(rows.size for rows in self.given(name))
 
     def _answer(self, name: str, compute: Callable[[], _Result]) -> _Result:
         """Run `compute`, which needs `name` or a part of it."""
-        with no_garbage_collection():
+        with no_garbage_collection(), self.runtime.limits.blaming(f"`{name}`", self.relations[name].at):
             # A missing or faulty file is an error even if no rule gets as far as reading it.
             for each in reachable([name], self.demand.unknown_reads):
                 if self.relations[each].inputs:
@@ -133,19 +138,15 @@ class Database:
         if first.rounds_of:
             yield first.rounds_of
             history = self.replay(first.rounds_of)[first.rounds_of]
-            rows = [
-                (*row, history.since(row)) for row in history.ever_held(self.context.stores[first.rounds_of]).rows()
-            ]
-            stores = {first.name: Store.of(rows, len(first.columns))}
-        elif len(relations) == 1 and first.is_plain and not first.clauses:
-            stores = {first.name: Store.of([*chain(*self.given(first.name))], len(first.columns))}
+            held = history.ever_held(self.context.stores[first.rounds_of]).listed()
+            rows = [(*row, history.since(row)) for row in held.rows()]
+            stores = {first.name: Store(self.runtime, self.runtime.column_types(first), rows)}
+        elif len(relations) == 1 and first.is_plain and not (first.clauses or self.given(first.name).facts.size):
+            stores = {first.name: self.given(first.name).inputs}
         else:
             stores = self._evaluate(relations, None)
         self.context.stores.update(stores)
-        for relation in relations:
-            self.relations[relation.name] = relation
-            if self.program.uses_ord:
-                self._number(relation, stores[relation.name].sorted_rows(self.runtime.column_types(relation)))
+        self.relations |= {relation.name: relation for relation in relations}
 
     def _evaluate(self, relations: list[Relation], observer: Observer | None) -> dict[str, Store]:
         name = relations[0].name
@@ -156,18 +157,10 @@ class Database:
             self._overflows[self.strata[name]] = error.message, error.location
             raise
 
-    def _number(self, relation: Relation, rows: Iterable[Row]) -> None:
-        """Give out the ordinals of `ord` as values appear, in an order that is the same in every run."""
-        bases = self.runtime.column_types(relation)
-        for row in rows:
-            for base, cell in zip(bases, row, strict=True):
-                if base.kind not in NUMERIC:
-                    self.runtime.ordinal(base, cell)
-
 
 @contextmanager
 def no_garbage_collection() -> Iterator[None]:
-    """Stores hold no cycles, and the collector would walk their millions of cells again and again."""
+    """Rows hold no cycles, and the collector would walk millions of them again and again."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from itertools import islice
 
 from dfx.datalog._checking.clauses import (
     Atom,
@@ -31,12 +30,11 @@ from dfx.datalog._checking.grounding import known_columns, runnable
 from dfx.datalog._checking.relations import Columns, Relation
 from dfx.datalog._checking.strata import Stratum, is_recursive, strata_of
 from dfx.datalog._evaluation.context import Context
-from dfx.datalog._evaluation.joins import compile_search
+from dfx.datalog._evaluation.joins import Search
 from dfx.datalog._evaluation.planner import safe_tests
-from dfx.datalog._evaluation.runtime import LimitError
+from dfx.datalog._evaluation.limits import LimitError
 from dfx.datalog._evaluation.stores import Store
 from dfx.datalog._operators import AUTOINC, ROUND
-from dfx.datalog._relations import Row
 from dfx.graphs import components, reachable
 
 FEW_KEYS = 16
@@ -112,7 +110,10 @@ class Demand:
         if columns and self._is_candidate(name):
             for source in self._sources(name):
                 self._compute(source)
-            name = self._part(name, columns, [tuple(known[number] for number in columns)], for_proof) or name
+            runtime = self._context.runtime
+            bases = runtime.column_types(self._relations[name])
+            key = Store(runtime, [bases[number] for number in columns], [tuple(known[number] for number in columns)])
+            name = self._part(name, columns, key, for_proof) or name
         self._compute(name)
         return name
 
@@ -171,9 +172,8 @@ class Demand:
         for goals, columns in self._bindings(atom, known) if self._is_candidate(name) else ():
             yield from self._sources(name)
             few = max(FEW_KEYS, self._input_size(name) // INPUT_PER_KEY)
-            most = few if self._has_limits else self._context.runtime.max_tuples
-            search = compile_search(self._context, goals, [], [atom.terms[number] for number in columns])
-            if len(keys := list(islice(search(), most + 1))) <= most:
+            search = Search(self._context, goals, [], [atom.terms[number] for number in columns])
+            if (keys := search.run(enough=few + 1 if self._has_limits else 0)).size <= few or not self._has_limits:
                 if part := self._part(name, columns, keys, False):
                     return atom._replace(relation=part)
                 break
@@ -214,9 +214,9 @@ class Demand:
         )
 
     def _input_size(self, name: str) -> int:
-        return sum(self._context.stores[source].weight for source in self._sources(name)) + self._count_given(name)
+        return sum(len(self._context.stores[source].table) for source in self._sources(name)) + self._count_given(name)
 
-    def _part(self, name: str, columns: Columns, keys: list[Row], for_proof: bool) -> str | None:
+    def _part(self, name: str, columns: Columns, keys: Store, for_proof: bool) -> str | None:
         """Compute the rows of `name` that have `keys` in `columns`, as a new relation, unless that does not pay."""
         from dfx.datalog._evaluation.magic_sets import Rewriter
 
@@ -234,7 +234,7 @@ class Demand:
         elif not (part := rewriter.magic_sets(name, columns)):
             return None
         rewriter.added[seed] = Relation(seed, (), origin="")
-        self._context.stores[seed] = Store.of(keys, len(columns))
+        self._context.stores[seed] = keys
         self._relations |= rewriter.added
         self._strata |= strata_of(rewriter.added)
         self.allowances |= dict.fromkeys(rewriter.added, allowance)

@@ -1,63 +1,69 @@
 """Semi-naive evaluation of one stratum.
 
 Round 0 takes the given rows and runs the clauses that are not recursive. In each later round, a clause runs once for
-each of its recursive atoms, which reads only the rows that the round before has added. These are Soufflé's rounds.
+each of its recursive atoms, which reads only the rows that the round before has added. These are Soufflé's rounds. The
+core runs them (rounds.c), and calls back here for plans.
 """
 
 from __future__ import annotations
 
-import sys
-from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property, partial
-from typing import NamedTuple, Protocol
+import ctypes
+from array import array
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
 
-from dfx.datalog._checking.clauses import Atom, Clause, Compute, atoms, positive_atoms, variables
+from dfx.datalog._checking.clauses import Atom, Clause, Compute, Constant, atoms, positive_atoms
 from dfx.datalog._checking.grounding import is_counter, runnable
-from dfx.datalog._checking.relations import Columns, Relation
+from dfx.datalog._checking.relations import Relation
 from dfx.datalog._checking.strata import is_recursive
+from dfx.datalog._core.engine import Function, Stopped, address, sizes
+from dfx.datalog._core.library import UNLIMITED, C
+from dfx.datalog._core.plans import Plan
+from dfx.datalog._core.tables import Table
+from dfx.datalog._evaluation.choices import ChoiceStore, with_choice_tests
 from dfx.datalog._evaluation.context import Context
-from dfx.datalog._evaluation.effort import NEW_GROUP, NO_GROWTH, Effort, invents_values
-from dfx.datalog._evaluation.groups import Groups, Layout, regroup
-from dfx.datalog._evaluation.joins import Join, compile_join, compile_search
-from dfx.datalog._evaluation.lattices import lattice_store
-from dfx.datalog._evaluation.layouts import best_layout, passed_columns
-from dfx.datalog._evaluation.planner import detached, plan
-from dfx.datalog._evaluation.runtime import MAX_TUPLES, Excess, LimitError, Runtime
-from dfx.datalog._evaluation.stores import ChoiceStore, EquivalenceStore, LatticeStore, Store
-from dfx.datalog._relations import Row
+from dfx.datalog._evaluation.equivalences import EquivalenceStore, reading_classes
+from dfx.datalog._evaluation.joins import Search, compile_join
+from dfx.datalog._evaluation.lattices import LatticeStore
+from dfx.datalog._evaluation.limits import LimitError, invents_values
+from dfx.datalog._evaluation.planner import Choice, detached, plan
+from dfx.datalog._evaluation.runtime import Runtime
+from dfx.datalog._evaluation.stores import Given, Merger, Store
+from dfx.datalog._types import spell
 
-_FIRST_REPLAN = 1000  # below this many rows, any join order costs less than compiling another
-
-_Deltas = list[tuple[str, Groups]]
-_Target = tuple[str, int]
-"""Where derived rows wait for the end of the round: one place for a relation, or one for each rule that competes."""
-
-
-class Given(NamedTuple):
-    """The rows of a relation that no rule derives."""
-
-    facts: Sequence[Row]
-    inputs: Sequence[Row]
+WORTH_PLANNING = 200_000  # less work than this takes less time than making a plan
+REPLAN_GROWTH = 4
+_WORK_PER_ALLOWED_ROW = 200
 
 
 class Observer(Protocol):
-    def derived(self, name: str, store: Store, rows: Groups, round: int) -> None:
-        """Rules have derived `rows`, which are about to be merged."""
+    def derived(self, name: str, rows: Store, round: int) -> None:
+        """Rules have derived `rows`, which a lattice or an equivalence is about to merge."""
 
-    def added(self, name: str, store: Store, rows: Groups, round: int) -> None:
-        """The round has ended, and `rows` are new."""
+    def added(self, name: str, store: Store, round: int) -> None:
+        """The round has ended, and `store` has new rows."""
+
+
+class _Version(NamedTuple):
+    """A clause in which the atom `delta` reads only the new rows."""
+
+    clause: Clause
+    delta: Atom
+    phase: int
+    others: list[Atom]
+    """Its other atoms on the stratum."""
+    reads: array[int]
+    replan_at: array[int]
 
 
 def new_store(relation: Relation, runtime: Runtime) -> Store:
     if relation.is_equivalence:
-        return EquivalenceStore()
+        return EquivalenceStore(runtime, relation)
     if relation.lattices:
-        return lattice_store(relation, runtime)
+        return LatticeStore(runtime, relation)
     if relation.choice_domains:
-        order = runtime.scan_order(runtime.column_types(relation))
-        return ChoiceStore(len(relation.columns), relation.choice_domains, order, relation.has_subsumptions)
-    return Store(Layout.by_last(len(relation.columns)), relation.has_subsumptions)
+        return ChoiceStore(runtime, relation)
+    return Store(runtime, runtime.column_types(relation))
 
 
 class Fixpoint:
@@ -66,141 +72,159 @@ class Fixpoint:
     def __init__(
         self, context: Context, relations: Sequence[Relation], allowance: int | None, observer: Observer | None
     ) -> None:
+        self._runtime, self._observer, self._allowance = context.runtime, observer, allowance
         self._relations = {relation.name: relation for relation in relations}
         self._stores = {relation.name: new_store(relation, context.runtime) for relation in relations}
         self._context = context.with_stores(self._stores)
-        self._limit, self._observer = min(allowance or sys.maxsize, context.runtime.max_tuples), observer
-        self._ceilings: dict[str, int] = {}
-        self._largest = dict.fromkeys(self._stores, 0)  # the size that each store has had at most
-        self._replan_at = dict.fromkeys(self._stores, _FIRST_REPLAN)
+        self._limits = self._runtime.limits
+        if allowance:
+            tuples = min(allowance, self._limits.tuples or allowance)
+            self._limits = self._limits._replace(tuples=tuples, work=allowance * _WORK_PER_ALLOWED_ROW)
+        self._choices = [store for store in self._stores.values() if isinstance(store, ChoiceStore)]
+        self._dominated = {
+            name: Table(self._runtime.engine, len(relation.columns))
+            for name, relation in self._relations.items()
+            if relation.has_subsumptions
+        }
+        self._offered = {  # an observer sees what is derived for these before they merge it
+            name: Store(self._runtime, store.bases) for name, store in self._stores.items() if observer and store.merger
+        }
         self._clauses: list[Clause] = []
-        self._subsumptions: list[Clause] = []
-        self._readers: dict[str, list[tuple[_Target, Join]]] = {}
-        self._chosen: dict[tuple[int, int], Join] = {}  # by the clause and its delta, until the next replanning
-        self._compiled: dict[tuple[int, ...], Join] = {}  # by the order too
-        self._effort = Effort(allowance) if allowance else None
+        self._running: Clause | None = None  # in round 0
+        self._plans: dict[int, tuple[list[Any], Plan]] = {}  # for each version, with what decides its steps
 
     def run(self, given: Callable[[str], Given]) -> dict[str, Store]:
+        engine = self._runtime.engine.struct
+        self._runtime.watch.describe = self._describe
         try:
             self._prepare(given)
-            self._iterate(self._first_round())
-        except Excess as excess:
-            raise self._overflow(list(self._stores), str(excess)) from None
+            if self._allowance:
+                engine.max_work = engine.work + self._limits.work
+            self._first_round()
+            if not self._allowance and self._may_never_end():
+                engine.max_work = engine.work + self._limits.work
+            self._later_rounds()
+        except Stopped as stop:
+            raise self._overflow(stop) from None
         finally:
-            self._context.runtime.round = 0
+            engine.round, engine.max_work, self._runtime.watch.describe = 0, UNLIMITED, None
+        for store in self._stores.values():
+            store.finish()
         return self._stores
 
     def _prepare(self, given: Callable[[str], Given]) -> None:
         for name, store in self._stores.items():
-            store.load(*given(name))
-            self._ceilings[name] = store.weight + self._limit
-            for clause in filter(None, map(self._simplified, self._relations[name].clauses)):
-                (self._subsumptions if clause.is_subsumption else self._clauses).append(clause)
-        # Where a row can replace another, the number of rows says nothing of how long it goes on.
-        replaces = any(store.loses_rows for store in self._stores.values())
-        may_go_on = is_recursive if replaces else invents_values
-        if any(may_go_on(clause, self._stores) for clause in self._clauses):
-            # A low limit on tuples says nothing of how much work an honest program needs.
-            self._effort = self._effort or Effort(max(self._limit, MAX_TUPLES))
+            relation = self._relations[name]
+            store.load(given(name))
+            if self._limits.tuples is not None:
+                counted = _counted_table(store)
+                counted.struct.limit = len(counted) + self._limits.tuples + 1
+            for self._running in relation.clauses:
+                if clause := self._simplified(self._running):
+                    self._count(clause)
+                    clause = clause._replace(body=reading_classes(clause.body, self._context.stores))
+                    self._clauses.append(clause := with_choice_tests(clause, relation.choice_domains))
+                    self._target(clause)
 
-    def _first_round(self) -> _Deltas:
-        derived: dict[_Target, Groups] = {}
+    def _first_round(self) -> None:
+        for self._running in self._clauses:
+            if not is_recursive(clause := self._running, self._stores):
+                order = plan(clause.body, (), clause.head.terms, self._context)
+                self._compile(clause, order, {}).run()
+        self._running = None
+
+    def _later_rounds(self) -> None:
+        engine, versions = self._runtime.engine, self._versions()
+        members = (C.Member * len(self._stores))(*map(self._member, self._stores))
+        structs = (C.Version * len(versions))(*map(self._version_struct, versions))
+        planner = Function(engine, lambda request: self._replan(request.count, versions, structs))
+        before_merge, after_merge = Function(engine, self._before_merge), Function(engine, self._after_merge)
+        stratum = C.Stratum(
+            engine=engine.address,
+            members=ctypes.addressof(members),
+            member_count=len(members),
+            versions=ctypes.addressof(structs),
+            version_count=len(structs),
+            planner=planner.number,
+            worth_planning=WORTH_PLANNING,
+            before_merge=before_merge.number if self._choices or self._offered else 0,
+            after_merge=after_merge.number if self._observer else 0,
+        )
+        engine.call("dfx_run_stratum", ctypes.addressof(stratum))
+
+    def _member(self, name: str) -> Any:
+        store, size_limit = self._stores[name], self._relations[name].size_limit
+        return C.Member(
+            table=store.table.address,
+            merger=store.merger.address if store.merger else 0,
+            dominated=self._dominated[name].address if name in self._dominated else 0,
+            size_limit=UNLIMITED if size_limit is None else size_limit,
+        )
+
+    def _versions(self) -> list[_Version]:
+        versions = []
         for clause in self._clauses:
-            if not is_recursive(clause, self._stores):
-                self._count(clause)
-                self._join(clause, None)({}, derived.setdefault(self._target(clause), defaultdict(set)))
-        self._merge(derived, 0)
-        for store in self._stores.values():
-            if isinstance(store, LatticeStore):
-                store.is_in_recursion = True
-        return [(name, store.groups) for name, store in self._stores.items() if store.size]
+            recursive = [atom for atom in positive_atoms(clause.body) if atom.relation in self._stores]
+            for delta in recursive:
+                phase = C.DERIVE
+                if clause.is_subsumption:
+                    phase = C.DROP_NEW_ROWS if delta is recursive[0] else C.DROP_OLD_ROWS
+                others = [atom for atom in recursive if atom is not delta]
+                reads = sizes([self._stores[atom.relation].table.address for atom in others])
+                versions.append(_Version(clause, delta, phase, others, reads, sizes([0] * len(others))))
+        return versions
 
-    def _iterate(self, deltas: _Deltas) -> None:
-        stores, readers, runtime = self._stores, self._readers, self._context.runtime
-        limited = [
-            (stores[name], each.size_limit) for name, each in self._relations.items() if each.size_limit is not None
-        ]
-        while deltas:
-            if self._subsumptions:
-                deltas = self._subsume(deltas)
-            for name, delta in deltas:
-                if self._observer:
-                    self._observer.added(name, stores[name], delta, runtime.round)
-                if stores[name].size > self._replan_at[name]:
-                    self._replan(name, deltas)
-            if limited and any(store.size >= limit for store, limit in limited):
-                return
-            runtime.round += 1
-            derived: dict[_Target, Groups] = {}
-            for name, delta in deltas:
-                if name not in readers:
-                    readers[name] = [
-                        (self._target(clause), self._join(clause, atom))
-                        for clause in self._clauses
-                        for atom in positive_atoms(clause.body)
-                        if atom.relation == name
-                    ]
-                for target, join in readers[name]:
-                    if target not in derived:
-                        derived[target] = defaultdict(set)
-                    join(delta, derived[target])
-            deltas = self._merge(derived, runtime.round)
+    def _version_struct(self, version: _Version) -> Any:
+        return C.Version(
+            phase=version.phase,
+            delta=self._stores[version.delta.relation].table.address,
+            reads=address(version.reads),
+            replan_at=address(version.replan_at),
+            read_count=len(version.reads),
+        )
 
-    def _merge(self, derived: Mapping[_Target, Groups], round: int) -> _Deltas:
-        deltas = []
-        for (name, _), rows in sorted(derived.items()) if len(derived) > 1 else derived.items():
-            store = self._stores[name]
-            if self._observer:
-                self._observer.derived(name, store, rows, round)
-            if delta := store.merge(rows):
-                deltas.append((name, delta))
-                if store.size > self._ceilings[name] and store.weight > self._ceilings[name]:
-                    raise self._too_large(name)
-                if self._effort:
-                    self._effort.left -= len(delta) * NEW_GROUP + (store.size <= self._largest[name]) * NO_GROWTH
-                    self._largest[name] = max(self._largest[name], store.size)
-        return deltas
+    def _replan(self, number: int, versions: Sequence[_Version], structs: Any) -> None:
+        clause, delta, phase, others, _, replan_at = versions[number]
+        for position, atom in enumerate(others):
+            replan_at[position] = len(self._stores[atom.relation].table) * REPLAN_GROWTH
+        order = plan(clause.body, (), clause.head.terms, self._context, delta)
+        shape = [(choice.goal, choice.bounds, int(choice.rows).bit_length() // 2) for choice in order[1:]]
+        if number in self._plans and self._plans[number][0] == shape:
+            return
+        rows = {id(delta): C.NEW_ROWS}
+        if phase == C.DERIVE:  # a solution with several new rows is found by the version of the first
+            earlier = clause.body[: next(place for place, goal in enumerate(clause.body) if goal is delta)]
+            rows |= {id(atom): C.OLD_ROWS for atom in positive_atoms(earlier) if atom.relation in self._stores}
+        self._plans[number] = shape, self._compile(clause, order, rows)
+        structs[number].plan = self._plans[number][1].address
 
-    def _subsume(self, deltas: _Deltas) -> _Deltas:
-        """Drop the new rows that any row dominates, and then the old rows that a remaining new one dominates."""
-        for atoms_read in (slice(1), slice(1, None)):
-            dominated: dict[str, Groups] = defaultdict(lambda: defaultdict(set))
-            for clause in self._subsumptions:
-                for atom in positive_atoms(clause.body)[atoms_read]:
-                    for name, delta in deltas:
-                        if name == atom.relation:
-                            self._join(clause, atom)(delta, dominated[clause.head.relation])
-            deltas = [
-                (name, _without(delta, dominated[name]) if dominated.get(name) else delta) for name, delta in deltas
-            ]
-            for name, rows in dominated.items():
-                self._stores[name].remove(rows)
-            if not self._context.runtime.round:  # every row was new
-                break
-        return [(name, delta) for name, delta in deltas if delta]
+    def _compile(self, clause: Clause, order: Sequence[Choice], rows: dict[int, int]) -> Plan:
+        compiled = compile_join(self._context, clause.head, order, rows, self._target(clause))
+        if self._runtime.profile and not self._observer:
+            shown = [_show(atom, rows.get(id(atom))) for atom in atoms(choice.goal for choice in order)]
+            self._runtime.profile.add(clause.head.at, self._public_name(clause.head.relation), shown, compiled.struct)
+        return compiled
 
-    def _replan(self, name: str, deltas: _Deltas) -> None:
-        """The relation has grown fourfold, so another join order or layout may now be better."""
-        store = self._stores[name]
-        self._replan_at[name] = store.size * 4
-        self._readers.clear()
-        self._chosen.clear()
-        if self._relations[name].is_plain:
-            position = next(number for number, (each, _) in enumerate(deltas) if each == name)
-            delta = deltas[position][1]
-            if (layout := best_layout(store.layout, delta, self._passed[name])) != store.layout:
-                deltas[position] = name, regroup(delta, store.layout, layout)
-                store.change_layout(layout)
-                self._compiled.clear()
-
-    @cached_property
-    def _passed(self) -> dict[str, list[Columns]]:
-        return passed_columns(self._clauses, self._stores)
-
-    def _target(self, clause: Clause) -> _Target:
-        """As in Soufflé, an earlier rule gets the first choice."""
+    def _target(self, clause: Clause) -> Table | Merger:
         name = clause.head.relation
-        return name, self._clauses.index(clause) if self._relations[name].choice_domains else 0
+        if clause.is_subsumption:
+            return self._dominated[name]
+        return self._offered[name].table if name in self._offered else self._stores[name].target(clause)
+
+    def _before_merge(self, request: Any) -> None:
+        for choice in self._choices:
+            choice.choose()
+        for name, offered in self._offered.items():
+            store = self._stores[name]
+            if self._observer and store.merger and offered.size:
+                self._observer.derived(name, offered, self._runtime.engine.struct.round)
+                store.merger.absorb(offered.table)
+                offered.table.clear()
+
+    def _after_merge(self, request: Any) -> None:
+        for name, store in self._stores.items():
+            if self._observer and store.table.struct.old < store.table.struct.visible:
+                self._observer.added(name, store, self._runtime.engine.struct.round)
 
     def _simplified(self, clause: Clause) -> Clause | None:
         """`clause` without the parts that can be decided once for all its rows, or None if one of those fails."""
@@ -208,51 +232,54 @@ class Fixpoint:
         for goals in () if any(map(is_counter, clause.body)) else detached(clause):
             reads = {atom.relation for atom in atoms(goals)}
             if reads and reads.isdisjoint(self._stores):
-                if next(compile_search(self._context, goals, [], [])(), None) is None:
+                if not Search(self._context, goals, [], []).run(enough=1).size:
                     return None
                 decided.update(map(id, goals))
         return clause._replace(body=tuple(goal for goal in clause.body if id(goal) not in decided))
 
     def _count(self, clause: Clause) -> None:
         """Number the solutions in sorted order, so that `autoinc()` gives the same rows in every run."""
-        runtime = self._context.runtime
+        runtime = self._runtime
         for counter in filter(is_counter, clause.body):
             assert isinstance(counter, Compute)
-            rest = runnable([goal for goal in clause.body if not is_counter(goal)], set(), self._context.hosts)
-            solutions = runtime.collect(compile_search(self._context, rest, [], counter.terms)(), counter.at)
-            order = runtime.scan_order([runtime.bases[term.base] for term in counter.terms])
-            runtime.count(counter.result, sorted(solutions, key=order))
+            if counter.result not in runtime.counters:
+                rest = runnable([goal for goal in clause.body if not is_counter(goal)], set(), self._context.hosts)
+                solutions = Search(self._context, rest, [], counter.terms).run()
+                runtime.counters[counter.result] = solutions.numbered(runtime.next_numbers(solutions.size))
 
-    def _join(self, clause: Clause, delta: Atom | None) -> Join:
-        if (version := (id(clause), id(delta))) not in self._chosen:
-            rest = [goal for goal in clause.body if goal is not delta]
-            order = plan(rest, variables(delta) if delta else [], self._context)
-            if (key := (*version, *map(id, order))) not in self._compiled:
-                name = clause.head.relation
-                audit = (lambda out: sys.maxsize) if clause.is_subsumption else partial(self._audit, name)
-                self._compiled[key] = compile_join(
-                    self._context, clause.head, delta, order, self._limit, audit, self._effort
-                )
-            self._chosen[version] = self._compiled[key]
-        return self._chosen[version]
+    def _may_never_end(self) -> bool:
+        """Where a row can replace another, the number of rows says nothing of how long a recursion goes on."""
+        replaces = self._dominated or any(relation.lattices for relation in self._relations.values())
+        may_go_on = is_recursive if replaces else invents_values
+        return any(may_go_on(clause, self._stores) for clause in self._clauses if not clause.is_subsumption)
 
-    def _audit(self, name: str, out: Groups) -> int:
-        """Stop a single round that goes past the limit; else say how much it may add before it asks again."""
-        store = self._stores[name]
-        if (room := self._ceilings[name] - store.weight - store.prune(out)) < 0:
-            raise self._too_large(name)
-        return max(room, self._limit // 4)
+    def _describe(self) -> str:
+        name, store = max(self._stores.items(), key=lambda each: len(each[1].table))
+        return f"{self._public_name(name)}, round {self._runtime.engine.struct.round:,}, {len(store.table):,} rows"
 
-    def _too_large(self, name: str) -> LimitError:
-        return self._overflow([name], f"grew past the limit of {self._limit:,} tuples")
+    def _public_name(self, name: str) -> str:
+        return self._relations[name].origin or name
 
-    def _overflow(self, names: list[str], excess: str) -> LimitError:
-        """The error for going past a limit, at the rule for one of `names` that is most likely to blame."""
-        clauses = [clause for name in names for clause in self._relations[name].clauses]
-        worst = max(clauses, key=lambda each: (invents_values(each, self._stores), is_recursive(each, self._stores)))
-        message = f"`{worst.head.relation}` {excess}; if its rules do end, raise the limit with --max-tuples"
-        return LimitError(message, worst.head.at)
+    def _overflow(self, stop: Stopped) -> LimitError:
+        """The error for going past a limit, at the rule that is most likely to blame."""
+
+        def suspicion(clause: Clause) -> tuple[bool, ...]:
+            store = self._stores[clause.head.relation]
+            is_culprit = _counted_table(store).address == stop.culprit
+            is_rule = not clause.is_subsumption
+            return is_culprit, is_rule, invents_values(clause, self._stores), is_recursive(clause, self._stores)
+
+        if worst := self._running or max(self._clauses, key=suspicion, default=None):
+            return self._limits.error(stop, f"`{self._public_name(worst.head.relation)}`", worst.head.at)
+        relation = next(iter(self._relations.values()))
+        return self._limits.error(stop, f"`{relation.name}`", relation.at)
 
 
-def _without(rows: Groups, removed: Groups) -> Groups:
-    return {key: left for key, values in rows.items() if (left := values - removed[key] if key in removed else values)}
+def _counted_table(store: Store) -> Table:
+    """The table whose rows the limit on tuples counts."""
+    return store.merger.keys if store.merger else store.table
+
+
+def _show(atom: Atom, rows: int | None) -> str:
+    terms = (spell(term.value) if isinstance(term, Constant) else term.name or "_" for term in atom.terms)
+    return f"{'new ' if rows == C.NEW_ROWS else '!' if atom.negated else ''}{atom.relation}({', '.join(terms)})"

@@ -1,116 +1,130 @@
-"""What the source of the operators calls. The results are those of Soufflé's C++ on x86."""
+"""The operators that run in Python. Each function here takes the site of a call, and gives a function of cells."""
 
 from __future__ import annotations
 
-import math
 import re
-import struct
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
+from typing import Any, NamedTuple
 
-from dfx._errors import InputError, Location
+from dfx._errors import InputError, Location, blamed
 from dfx.datalog._evaluation.patterns import compile_pattern
-from dfx.datalog._types import FLOAT, Float, Integer, spell
+from dfx.datalog._operators import Operator
+from dfx.datalog._types import FLOAT, BaseType, Cell, LatticeValue, spell
 
-_LEADING_INTEGER = re.compile(r"-?0x[0-9a-fA-F]{1,99}|-?0b[01]{1,99}|\s*[-+]?[0-9]{1,99}", re.ASCII)
-
-
-def encode(symbol: str) -> bytes:
-    return symbol.encode(errors="surrogateescape")
+_Function = Callable[..., Any]
 
 
-def divide(dividend: int, divisor: int, at: Location) -> int:
-    if not divisor:
-        raise InputError(f"division of {dividend} by zero", at)
-    return dividend // divisor if (dividend < 0) == (divisor < 0) else -(-dividend // divisor)
+class Site(NamedTuple):
+    """One use of an operator."""
+
+    operator: Operator
+    arguments: Sequence[BaseType]
+    result: BaseType
+    at: Location
+    starts_with_constant: bool = False
 
 
-def divide_floats(dividend: float, divisor: float) -> float:
-    return dividend / divisor if divisor else dividend * math.copysign(math.inf, divisor)
+def functor(site: Site) -> _Function:
+    """A user's function."""
+    operator, parameters, result, at, _ = site
+    function, takes_cells = operator.function, all(base.python for base in parameters)
+
+    def values(cells: Sequence[Cell]) -> Any:
+        assert function
+        return function(*(cells if takes_cells else map(_export, parameters, cells)))
+
+    def blame(cells: Sequence[Cell]) -> Any:
+        shown = ", ".join(base.spell(cell) for base, cell in zip(parameters, cells, strict=True))
+        return blamed(f"{operator.name}({shown})", at)
+
+    def call(*cells: Cell) -> Cell:
+        try:
+            return result.accept(values(cells))
+        except Exception:
+            with blame(cells):
+                raise
+
+    def generate(*cells: Cell) -> Iterator[Cell]:
+        try:
+            yield from map(result.accept, values(cells))
+        except Exception:
+            with blame(cells):
+                raise
+
+    def refuse(*cells: Cell) -> None:  # such a program can still be checked
+        raise InputError(f"`{operator.name}` has no function; --plugin gives a Python file, and -l a C library", at)
+
+    return refuse if function is None else generate if operator.generates else call
 
 
-def power(base: float, exponent: float) -> float:
-    try:
-        return math.pow(base, exponent)
-    except (OverflowError, ValueError):
-        if base < 0 and exponent % 1:
-            return math.inf - math.inf  # the NaN that the processor gives for an invalid operation
-        return math.copysign(math.inf, base) if exponent % 2 == 1 else math.inf
+def _export(base: BaseType, cell: Cell) -> Any:
+    return base.export(cell)
 
 
-def truncate(number: float, result: Integer) -> int:
-    """A float that is out of range becomes the least number."""
-    fits = math.isfinite(number) and (result.name == "unsigned" or result.least <= int(number) <= result.greatest)
-    return int(number) if fits else result.least
+def to_float(site: Site) -> _Function:
+    def parse(symbol: str) -> Cell:
+        with suppress(ValueError):
+            if number := re.match(rf"\s*({FLOAT})", symbol):
+                return site.result.parse(number[1])
+        raise not_a_number(site, symbol)
+
+    return parse
 
 
-def float_bits(number: float, type: Float) -> int:
-    return int.from_bytes(struct.pack(">f" if type.bits == 32 else ">d", number))
+def not_a_number(site: Site, symbol: str) -> InputError:
+    return InputError(f"{spell(symbol[:60])} is not {site.result.description}", site.at)
 
 
-def reinterpret(number: float, type: Integer | Float, result: Integer | Float) -> float:
-    """`as` keeps the bits of a word."""
-    word = float_bits(number, type) if isinstance(type, Float) else int(number) % (1 << type.bits)
-    if isinstance(result, Integer):
-        return word
-    return float(struct.unpack(">f" if result.bits == 32 else ">d", word.to_bytes(result.bits // 8))[0])
+def to_string(site: Site) -> _Function:
+    (base,) = site.arguments
+    if base.kind == "float":
+        return lambda number: format(number, "f") if number == number else base.format(number)
+    return base.format
 
 
-def steps(start: int, stop: int, step: int | None = None) -> range:
-    if step == 0:
-        return range(start, start + (start != stop))
-    return range(start, stop, step or (1 if start <= stop else -1))
+def match(site: Site) -> _Function:
+    return lambda pattern, symbol: _matches(site, pattern, symbol) is True
 
 
-def float_steps(type: Float, start: float, stop: float, step: float | None = None) -> Iterator[float]:
-    step = (1.0 if start <= stop else -1.0) if step is None else step
-    if not (step > 0 or step < 0):
-        yield from [start] * (float(start) != float(stop))
-        return
-    while start < stop if step > 0 else stop < start:
-        yield start
-        start = type.round(start + step)
+def mismatch(site: Site) -> _Function:
+    return lambda pattern, symbol: _matches(site, pattern, symbol) is False
 
 
-def float_sum(values: Iterable[float], type: Float) -> float:
-    total = 0.0
-    for value in values:
-        total = type.round(total + value)
-    return total
-
-
-def numbers(floats: Sequence[float]) -> Sequence[float]:
-    """Without the NaNs, unless there is nothing else."""
-    return [number for number in floats if number == number] or floats
-
-
-def substring(symbol: str, start: int, length: int) -> str:
-    if start < 0:
-        return ""
-    return encode(symbol)[start : start + length if length >= 0 else None].decode(errors="surrogateescape")
-
-
-def parse_integer(symbol: str, result: Integer, at: Location) -> int:
-    with suppress(ValueError):
-        if match := _LEADING_INTEGER.match(symbol):
-            return result.accept(int(match[0], 0 if "x" in match[0] or "b" in match[0] else 10))
-    raise InputError(f"{spell(symbol[:60])} is not {result.description}", at)
-
-
-def parse_float(symbol: str, result: Float, at: Location) -> float:
-    with suppress(ValueError):
-        if match := re.match(rf"\s*({FLOAT})", symbol):
-            return result.parse(match[1])
-    raise InputError(f"{spell(symbol[:60])} is not {result.description}", at)
-
-
-def matches(pattern: str, symbol: str, at: Location, is_constant: bool) -> bool | None:
+def _matches(site: Site, pattern: str, symbol: str) -> bool | None:
     """An invalid pattern in a rule is an error. As in Soufflé, one that is data neither matches nor fails to."""
     if isinstance(compiled := compile_pattern(pattern), re.Pattern):
-        return compiled.fullmatch(encode(symbol)) is not None
+        return compiled.fullmatch(symbol.encode(errors="surrogateescape")) is not None
     problem = f"{spell(pattern[:60])} is not a regular expression: {compiled}"
-    if is_constant:
-        raise InputError(problem, at)
-    warnings.warn(f"{at}: {problem}", stacklevel=1)
+    if site.starts_with_constant:
+        raise InputError(problem, site.at)
+    warnings.warn(f"{site.at}: {problem}", stacklevel=1)
     return None
+
+
+def _lattice(base: BaseType) -> LatticeValue:
+    assert isinstance(base, LatticeValue)
+    return base
+
+
+def join(site: Site) -> _Function:
+    return partial(_lattice(site.result).call, "join")
+
+
+def covers(site: Site) -> _Function:
+    return lambda one, other: bool(_lattice(site.arguments[0]).call("covers", one, other))
+
+
+def parts(site: Site) -> _Function:
+    return partial(_lattice(site.result).call, "parts")
+
+
+def worst(site: Site) -> _Function:
+    return lambda: _lattice(site.result).lattice.worst
+
+
+def singleton(site: Site) -> _Function:
+    base = _lattice(site.result)
+    return lambda cell: base.call("join", base.lattice.best, frozenset([site.arguments[0].export(cell)]))

@@ -1,23 +1,23 @@
-"""Compiles an ordered list of goals to nested Python loops.
+"""Lowers an ordered list of goals to the steps of a plan.
 
-The variables that an index gives as a set stay a set until some goal needs their values one by one. If none does, the
-set goes into the head whole. `path(x, z) :- path(x, y), edge(y, z)` becomes:
+Each variable lives in a register. With the new rows of `path`, `path(x, z) :- path(x, y), edge(y, z)` becomes:
 
-    for v0, s1 in delta.items():
-        for v2 in s1:
-            if (s3 := k4(v2)):
-                out[v0].update(s3)
+    scan    path, new rows    x, y = its fields
+    probe   edge by y         z = its second field
+    insert  path              x, z
 """
 
 from __future__ import annotations
 
-import re
+import ctypes
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from functools import cache, reduce
-from itertools import islice
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import reduce
+from itertools import count
 from typing import Any
 
+from dfx._errors import Location
 from dfx.datalog._checking.clauses import (
     Atom,
     Compute,
@@ -31,290 +31,300 @@ from dfx.datalog._checking.clauses import (
     is_equation,
     variables,
 )
+from dfx.datalog._core.engine import Stopped
+from dfx.datalog._core.library import C
+from dfx.datalog._core.plans import Plan, Register, Step
+from dfx.datalog._core.tables import Format, Ordering, Table
+from dfx.datalog._evaluation.aggregates import Aggregation
 from dfx.datalog._evaluation.context import Context
-from dfx.datalog._evaluation.effort import GOAL, ROW_OF_A_SET, Effort, length
-from dfx.datalog._evaluation.expressions import Namespace, compile_operator
-from dfx.datalog._evaluation.groups import Groups, Layout, pack, sort_key
-from dfx.datalog._evaluation.planner import plan
-from dfx.datalog._evaluation.stores import Store
-from dfx.datalog._operators import EQUALS, EXISTS, SELECTORS
+from dfx.datalog._evaluation.equivalences import reading_classes
+from dfx.datalog._evaluation.functions import Site
+from dfx.datalog._evaluation.lookups import Answers, generated
+from dfx.datalog._evaluation.operations import PYTHON, Operation, code_for, operation_for, python_function
+from dfx.datalog._evaluation.planner import Bounds, Choice, plan
+from dfx.datalog._evaluation.stores import Merger, Store
+from dfx.datalog._operators import AUTOINC, EXISTS, FUNCTIONS, RANGE, SELECTORS, Operator
 from dfx.datalog._records import Compound
 from dfx.datalog._relations import Row
+from dfx.datalog._types import INTEGERS
 
-_MAX_BLOCKS = 14  # Python compiles at most 20 nested loops
-
-Join = Callable[[Groups, Groups], None]
-Search = Callable[..., Iterator[Row]]
+_IDENTITY = ("equal", "unequal", "rows_differ")  # these compare symbols without reading them
 
 
 def compile_join(
-    context: Context,
-    head: Atom,
-    delta: Atom | None,
-    order: list[Goal],
-    room: int,
-    audit: Callable[[Groups], int],
-    effort: Effort | None,
-) -> Join:
-    """A function `(delta, out)` that adds the rows of `head` to `out`. Both have the layouts of their relations.
-
-    When it has added more than there is `room` for, it calls `audit(out)`, which says how many more it may add.
-    If there is an `effort`, every loop is paid for from that.
-    """
-    writer = _Writer(context, [head, *order, *([delta] if delta else [])], [], "delta, out", effort)
-    if delta:
-        writer.scan(delta, "delta", context.stores[delta.relation].layout)
-    writer.goals(order)
-    writer.insert(head, audit)
-    return writer.finish(f"room = {room:d}")
+    context: Context, head: Atom, order: Sequence[Choice], rows: Mapping[int, int], target: Table | Merger
+) -> Plan:
+    """A plan that puts the rows of `head` in `target`. `rows` has, by an atom's `id`, which of its rows it reads."""
+    writer = _Writer(context, order, head.terms, rows)
+    writer.goals()
+    return writer.insert(writer.registers(head.terms), target)
 
 
-def compile_search(
-    context: Context,
-    body: Sequence[Goal],
-    given: Sequence[Variable],
-    wanted: Sequence[Term],
-    effort: Effort | None = None,
-) -> Search:
-    """A generator of the values of `wanted`, as tuples, that takes the values of `given`."""
-    writer = _Writer(context, body, [*given, *wanted], ", ".join(f"g{number}" for number in range(len(given))), effort)
-    writer.names |= {variable: f"g{number}" for number, variable in enumerate(given)}
-    writer.goals(plan(body, given, context))
-    writer.line(f"yield ({''.join(f'{writer.value(term)}, ' for term in wanted)})")
-    return writer.finish()
+class Search:
+    """Finds the distinct values of the terms `wanted`, for values of the variables `given`."""
 
+    def __init__(self, context: Context, body: Sequence[Goal], given: Sequence[Variable], wanted: Sequence[Term]) -> None:
+        runtime = context.runtime
+        self._given, self._found = (
+            Store(runtime, [runtime.bases[term.base] for term in terms]) for terms in (given, wanted)
+        )
+        writer = _Writer(context, plan(reading_classes(body, context.stores), given, wanted, context), wanted, {})
+        if given:
+            writer.start(self._given.table, given, C.ALL_ROWS)
+        writer.goals()
+        self._plan = writer.insert(writer.registers(wanted), self._found.table)
 
-def _aggregator(context: Context, fold: Fold, effort: Effort | None) -> Callable[..., Any]:
-    """A function from the values of the outer variables to that of the aggregate, or to None if it has none."""
-    runtime, operator, target = context.runtime, fold.operator, fold.target or Constant(1, fold.at)
-    wanted = [*(() if operator.name in SELECTORS else fold.counted), target]
-    search = compile_search(context, fold.body, fold.terms, wanted, effort)
-    bases = [term.base for term in (fold.initial, target, fold.result) if term]
-    combine = compile_operator(runtime, operator, bases, fold.at)
-    order_matters = fold.initial or fold.result.base == "float"
-    row_key = sort_key([runtime.bases[term.base] for term in wanted])
-
-    @cache  # what an aggregate reads is complete
-    def aggregate(*given: Any) -> Any:
-        solutions = set(islice(search(*given), 1 if operator is EXISTS else None))
-        values = [row[-1] for row in (sorted(solutions, key=row_key) if order_matters else solutions)]
-        return reduce(combine, values, given[fold.terms.index(fold.initial)]) if fold.initial else combine(values)
-
-    return aggregate
-
-
-class _Set:
-    """The values of `variables`, packed, in the set that the source calls `name`."""
-
-    def __init__(self, variables: tuple[Variable, ...], name: str) -> None:
-        self.variables, self.name = variables, name
+    def run(self, given: Row = (), enough: int = 0) -> Store:
+        """The result is valid until the next run. With `enough`, it may stop once it has that many rows."""
+        found = self._found.table
+        found.clear()
+        self._given.table.clear()
+        self._given.add([given])
+        found.struct.limit = enough
+        try:
+            self._plan.run()
+        except Stopped as stop:
+            if (stop.status, stop.culprit) != (C.TOO_MANY_ROWS, found.address):
+                raise
+        found.struct.limit = 0
+        found.publish()
+        return self._found
 
 
 class _Writer:
-    def __init__(
-        self, context: Context, goals: Sequence[Goal], kept: Sequence[Term], parameters: str, effort: Effort | None
-    ) -> None:
-        self.names: dict[Variable, str] = {}
-        self._sets: dict[Term, _Set] = {}  # the variables not yet looped over
-        self._uses = Counter([*kept, *(variable for goal in goals for variable in variables(goal))])
-        self._context = context
-        self._parameters = parameters
-        self._turn_cost = len(goals) * GOAL
-        self._namespace = Namespace(context.runtime)
-        self._share, self._fresh = self._namespace.share, self._namespace.fresh
-        self._effort, self._account = effort, effort and self._share(effort)
-        self._stages: list[str] = []
-        self._lines: list[str] = []
-        self._depth = 1
+    def __init__(self, context: Context, order: Sequence[Choice], wanted: Sequence[Term], rows: Mapping[int, int]) -> None:
+        self._context, self._runtime, self._order, self._rows = context, context.runtime, order, rows
+        self._wanted = set(wanted)
+        self._uses = Counter([*wanted, *[variable for choice in order for variable in variables(choice.goal)]])
+        self._steps: list[Step] = []
+        self._registers: dict[Term, Register] = {}
+        self._constants: dict[int, Register] = {}  # by their words
+        self._fresh = count().__next__
+        self._is_parallel = True
+        self._may_repeat = False  # whether two solutions can agree on all that is wanted
 
-    def line(self, text: str) -> None:
-        self._lines.append(" " * self._depth + text)
+    # ---- The two ends of a plan
 
-    def finish(self, prologue: str = "") -> Callable[..., Any]:
-        return self._namespace.define([*self._stages, f"def main({self._parameters}):", f" {prologue}", *self._lines])
+    def start(self, table: Table, given: Sequence[Variable], rows: int) -> Register:
+        """Take the `given` variables from the rows of `table`. The result holds the number of the row."""
+        outputs = [(field, self._fresh()) for field in range(len(given) + 1)]
+        self._registers |= {variable: register for variable, (_, register) in zip(given, outputs, strict=False)}
+        self._steps.append(Step("scan", (), outputs, table, rows=rows))
+        return outputs[-1][1]
 
-    def value(self, term: Term) -> str:
-        if isinstance(term, Constant):
-            return self._share(term.value)
-        if waiting := self._sets.get(term):
-            self._bound_depth()
-            self._loop(pack([self._bind(variable) for variable in waiting.variables]), waiting.name)
-            for variable in waiting.variables:
-                del self._sets[variable]
-        return self.names[term]
+    def insert(self, cells: Sequence[Register], target: Table | Merger) -> Plan:
+        if isinstance(target, Merger):
+            return self._finish(Step("insert", cells, subject=target))
+        self._is_parallel &= not target.struct.on_limit  # what that does depends on when it is called
+        return self._finish(Step("insert", cells, table=target))
 
-    def goals(self, order: list[Goal]) -> None:
-        for goal in order:
-            self._bound_depth()
+    def _finish(self, last: Step, *, may_drop_repeats: bool = True) -> Plan:
+        steps, constants = [*self._steps, last], {register: word for word, register in self._constants.items()}
+        is_parallel = self._is_parallel and not (
+            self._runtime.is_ordered and any(step.access == C.ADDS_VALUES for step in steps)
+        )
+        return Plan(self._runtime.engine, steps, constants, is_parallel=is_parallel, may_drop_repeats=may_drop_repeats)
+
+    # ---- Registers
+
+    def registers(self, terms: Iterable[Term]) -> list[Register]:
+        return [
+            self._word(self._runtime.word(term)) if isinstance(term, Constant) else self._registers[term]
+            for term in terms
+        ]
+
+    def _word(self, word: int) -> Register:
+        if word not in self._constants:
+            self._constants[word] = self._fresh()
+        return self._constants[word]
+
+    def _knows(self, term: Term) -> bool:
+        return isinstance(term, Constant) or term in self._registers
+
+    def _match(self, term: Term, register: Register) -> None:
+        """Give `term` the value of `register`, or test that it has it."""
+        if self._knows(term):
+            self._require(self._apply("equal", *self.registers([term]), register))
+        else:
+            self._registers[term] = register
+
+    def _require(self, condition: Register) -> None:
+        self._steps.append(Step("filter", [condition], fanout=0.5))
+
+    def _apply(self, code: str, *inputs: Register) -> Register:
+        """An operator of the core that only looks at its words."""
+        return self._computed(Operation(self._runtime, code, len(inputs)), inputs, C.PRIVATE)
+
+    def _computed(self, operation: Operation, inputs: Sequence[Register], access: int) -> Register:
+        self._steps.append(Step("compute", inputs, [(0, result := self._fresh())], subject=operation, access=access))
+        return result
+
+    # ---- Goals
+
+    def goals(self) -> None:
+        for choice in self._order:
+            goal = choice.goal
             if isinstance(goal, Atom):
-                self._atom(goal)
+                self._atom(goal, choice)
             elif isinstance(goal, Test):
                 self._test(goal)
             elif isinstance(goal, Compute):
                 self._compute(goal)
             elif isinstance(goal, Construct):
-                self._construct(goal)
+                self._construct(goal, choice.rows)
             else:
-                given, total = ", ".join(map(self.value, goal.terms)), self._fresh("v")
-                aggregate = self._share(_aggregator(self._context, goal, self._effort))
-                self._block(f"if ({total} := {aggregate}({given})) is not None")
-                self._match([goal.result], [total])
+                self._aggregate(goal)
 
-    def insert(self, head: Atom, audit: Callable[[Groups], int]) -> None:
-        layout = self._context.stores[head.relation].layout
-        key = self._packed(head, layout.key)
-        if whole := self._whole_set(head, layout.value):
-            self._pay(f"len({whole.name})", ROW_OF_A_SET)
-            self.line(f"out[{key}].update({whole.name}); room -= len({whole.name})")
-        else:
-            self.line(f"out[{key}].add({self._packed(head, layout.value)}); room -= 1")
-        self.line(f"if room < 0: room = {self._share(audit)}(out)")
-
-    def scan(self, atom: Atom, groups: str, layout: Layout) -> None:
-        """Loop over whole groups, testing the columns that are already known."""
-        cells, values = [self._fresh("v") for _ in layout.key], self._fresh("s")
-        self._pay(f"len({groups})", self._turn_cost)
-        self._block(f"for {pack(cells)}, {values} in {groups}.items()")
-        self._match([atom.terms[number] for number in layout.key], cells)
-        self._members([atom.terms[number] for number in layout.value], values)
-
-    def _atom(self, atom: Atom) -> None:
-        terms, store = atom.terms, self._context.stores.get(atom.relation)
-        key = tuple(number for number, term in enumerate(terms) if self._knows(term))
-        value = tuple(number for number, term in enumerate(terms) if number not in key and self._uses[term] > 1)
-        if store and terms and len(key) == len(terms):
-            self._membership(atom, store)
+    def _atom(self, atom: Atom, choice: Choice) -> None:
+        key = tuple([number for number, term in enumerate(atom.terms) if self._knows(term)])
+        rows, lookup = self._rows.get(id(atom), C.ALL_ROWS), self._context.lookups.get(atom.relation)
+        if lookup and lookup.can_answer(key):
+            self._ask(lookup.answers(key), atom.terms, key, atom.negated)
             return
-        if store and not key and len(value) == len(terms) and store.layout.key:
-            self.scan(atom, self._share(store.groups), store.layout)
-            return
-        layout = store.index_for(key, value) if store else Layout(key, value)
-        finder = store.index(layout).get if store else self._context.lookups[atom.relation].finder(layout)
-        find = f"{self._share(finder)}({self._packed(atom, key)})"
-        if atom.negated or not value:
-            self._block(f"if {'not ' * atom.negated}{find}")
+        table = (lookup.whole if lookup else self._context.stores[atom.relation]).table
+        if rows == C.NEW_ROWS:  # they are few, and no index tells them apart
+            self._expand(Step("scan", table=table, rows=rows, fanout=choice.rows), enumerate(atom.terms))
+        elif len(key) == len(atom.terms):
+            self._steps.append(Step("contains", self.registers(atom.terms), (), table, rows=rows, option=atom.negated))
         else:
-            self._block(f"if ({(values := self._fresh('s'))} := {find})")
-            self._members([terms[number] for number in layout.value], values)
+            self._probe(table, atom.terms, key, atom.negated, choice, rows)
 
-    def _membership(self, atom: Atom, store: Store) -> None:
-        """Test a row whose columns are all known. If some of them are still a set, filter that set in one step."""
-        layout = store.layout
-        if not layout.key and not store.loses_rows:  # it has no grouping of its own to respect
-            for waiting in filter(None, map(self._sets.get, atom.terms)):
-                if all(atom.terms.count(variable) == 1 for variable in waiting.variables):
-                    layout = Layout.around(map(atom.terms.index, waiting.variables), len(atom.terms))
-        key = self._packed(atom, layout.key)
-        values = f"{self._share(store.index(layout))}.get({key}, {self._share(frozenset())})"
-        if whole := self._whole_set(atom, layout.value):
-            before, whole.name = whole.name, self._fresh("s")
-            self._block(f"if ({whole.name} := {before} {'-' if atom.negated else '&'} {values})")
+    def _probe(
+        self, table: Table, terms: Sequence[Term], key: tuple[int, ...], negated: bool, choice: Choice | None, rows: int
+    ) -> None:
+        inputs = self.registers([terms[number] for number in key])
+        free = [(number, term) for number, term in enumerate(terms) if number not in key]
+        step = Step("probe", inputs, (), table, rows=rows, fanout=choice.rows if choice else 1)
+        if negated or all(self._uses[term] == 1 for _, term in free):
+            self._steps.append(step._replace(action="has_key", index=table.index(key), option=negated))
+        elif choice and choice.bounds:
+            self._expand(self._within(step, terms, key, choice.bounds), free)
+        elif key or not choice:
+            self._expand(step._replace(index=table.index(key)), free)
         else:
-            self._block(f"if {self._packed(atom, layout.value)} {'not ' * atom.negated}in {values}")
+            self._expand(step._replace(action="scan"), free)
 
-    def _members(self, terms: Sequence[Term], values: str) -> None:
-        """Match `terms` with the members of the set `values`, which is not empty."""
-        free = tuple(dict.fromkeys(term for term in terms if isinstance(term, Variable) and not self._knows(term)))
-        if len(free) == len(terms):
-            self._sets |= dict.fromkeys(free, _Set(free, values))
-        elif not free:
-            self._block(f"if {pack([self.value(term) for term in terms])} in {values}")
-        else:
-            cells = [self._fresh("v") for _ in terms]
-            self._loop(pack(cells), values)
-            self._match(terms, cells)
+    def _within(self, probe: Step, terms: Sequence[Term], key: tuple[int, ...], bounds: Bounds) -> Step:
+        low, high, at_least, at_most = bounds
+        assert probe.table is not None
+        return probe._replace(
+            action="probe_range",
+            inputs=[*probe.inputs, *self.registers(filter(None, (at_least, at_most)))],
+            index=probe.table.index(key, Ordering(low, high, self._runtime.codecs[terms[low].base].kind)),
+            option=bool(at_least) + 2 * bool(at_most),
+        )
 
-    def _whole_set(self, atom: Atom, columns: Sequence[int]) -> _Set | None:
-        terms = tuple(atom.terms[number] for number in columns)
-        waiting = self._sets.get(terms[0]) if terms else None
-        return waiting if waiting and waiting.variables == terms else None
+    def _expand(self, step: Step, fields: Iterable[tuple[int, Term]]) -> None:
+        """Add a step that gives rows, and match these fields of each."""
+        matched = [(field, self._fresh(), term) for field, term in fields]
+        self._steps.append(step._replace(outputs=[(field, register) for field, register, _ in matched]))
+        for _, register, term in matched:
+            self._may_repeat |= not (self._knows(term) or term in self._wanted)
+            self._match(term, register)
 
-    def _packed(self, atom: Atom, columns: Sequence[int]) -> str:
-        return pack([self.value(atom.terms[number]) for number in columns])
-
-    def _match(self, terms: Sequence[Term], cells: Sequence[str]) -> None:
-        """Name the variables that `cells` bind, and test the rest."""
-        known = []
-        for term, cell in zip(terms, cells, strict=True):
-            if isinstance(term, Variable) and not self._knows(term):
-                self.names[term] = cell
-            else:
-                known.append((term, cell))
-        if tests := [
-            self._namespace.apply(EQUALS, [term], [cell, self.value(term)], None, term.at) for term, cell in known
-        ]:
-            self._block(f"if {' and '.join(tests)}")
+    def _ask(self, answers: Answers, terms: Sequence[Term], key: tuple[int, ...], negated: bool = False) -> None:
+        inputs = self.registers([terms[number] for number in key])
+        questions = answers.questions.table
+        self._steps.append(Step("ask", inputs, (), questions, option=answers.function.number, keeps=answers))
+        self._is_parallel = False
+        self._probe(answers.rows.table, terms, key, negated, None, C.ALL_ROWS)
 
     def _test(self, test: Test) -> None:
-        for term, other in (test.terms, test.terms[::-1]) if is_equation(test) else ():
-            if isinstance(term, Variable) and not self._knows(term):
-                self._assign(term, self.value(other))
-                return
-        cells = [self.value(term) for term in test.terms]
-        self._block("if " + self._namespace.apply(test.operator, test.terms, cells, None, test.at))
+        if is_equation(test):
+            known, other = test.terms if self._knows(test.terms[0]) else test.terms[::-1]
+            self._match(other, *self.registers([known]))
+        else:
+            self._require(self._call(self._site(test.operator, test.terms, "unsigned", test.at), test.terms))
+
+    def _site(self, operator: Operator, terms: Sequence[Term], result: str, at: Location) -> Site:
+        bases = self._runtime.bases
+        starts_with_constant = bool(terms) and isinstance(terms[0], Constant)
+        return Site(operator, [bases[term.base] for term in terms], bases[result], at, starts_with_constant)
+
+    def _call(self, site: Site, terms: Sequence[Term]) -> Register:
+        code, inputs = code_for(site), self.registers(terms)
+        if code == "same_bits":
+            return inputs[0]
+        access = C.PRIVATE
+        if site.result.kind == "symbol":
+            access = C.ADDS_VALUES
+        elif code not in _IDENTITY and any(base.kind == "symbol" for base in site.arguments):
+            access = C.READS_VALUES
+        self._is_parallel &= not code.startswith(PYTHON)
+        operation = operation_for(self._runtime, site)
+        if site.operator.name in SELECTORS:  # they take any number of arguments, two at a time
+            return reduce(lambda *pair: self._computed(operation, pair, access), inputs)
+        return self._computed(operation, inputs, access)
 
     def _compute(self, goal: Compute) -> None:
-        operator, result = goal.operator, goal.result
-        source = self._namespace.apply(operator, goal.terms, [self.value(term) for term in goal.terms], result, goal.at)
-        source = self._namespace.wrapped(source, operator, result)
-        self.line(f"{(computed := self._fresh('v'))} = {source}")
-        if operator.generates:
-            if self._knows(result):
-                self._block(f"if {self.value(result)} in {computed}")
-            else:
-                self._loop(self._bind(result), computed, self._share(length))
-            return
-        if result.base == "symbol":
-            self._pay(f"len({computed})", 1)
-        self._match([result], [computed])
+        operator, terms, result, at = goal
+        site, arguments = self._site(operator, terms, result.base, at), tuple(range(len(terms)))
+        if operator is AUTOINC:
+            self._probe(self._runtime.counters[result], (*terms, result), arguments, False, None, C.ALL_ROWS)
+        elif operator is RANGE and self._knows(result) and result.base in INTEGERS:
+            sign = "signed" if result.base == "number" else "unsigned"
+            self._require(self._apply(f"in_range_{sign}", *self.registers((result, *terms))))
+        elif operator is RANGE:
+            kind = self._runtime.codecs[result.base].kind
+            step = Step("range", self.registers(terms), subject=operation_for(self._runtime, site), option=kind, fanout=8)
+            self._expand(step, [(0, result)])
+        elif operator.generates:
+            answers = generated(self._runtime, python_function(site), [*site.arguments, site.result], at)
+            self._ask(answers, (*terms, result), arguments)
+        else:
+            self._match(result, self._call(site, terms))
 
-    def _construct(self, goal: Construct) -> None:
-        base = self._context.runtime.bases[goal.result.base]
+    def _construct(self, goal: Construct, rows: float) -> None:
+        base, table = self._runtime.bases[goal.result.base], self._runtime.records[goal.result.base]
         assert isinstance(base, Compound)
-        tag = base.tags[goal.branch.text]
-        if not self._knows(goal.result):
-            known = tuple(number for number, term in enumerate(goal.terms) if self._knows(term))
-            cells = [self.value(goal.terms[number]) for number in known]
-            if len(known) == len(goal.terms):
-                self._assign(goal.result, f"{self._share(base.numbers)}[{tag:d}, {', '.join(cells)}]")
-                return
-            found = self._fresh("s")
-            self.line(f"{found} = {self._share(base.having)}({tag:d}, {self._share(known)}, {pack(cells)})")
-            self._loop(self._bind(goal.result), found)
-        content, cells = self._fresh("v"), [self._fresh("v") for _ in goal.terms]
-        self._block(f"if ({content} := {self._share(base.contents)}[{self.value(goal.result)}])[0] == {tag:d}")
-        self.line(f"_, {', '.join(cells)} = {content}")
-        self._match(goal.terms, cells)
+        tag, fields = self._word(base.tags[goal.branch.text]), list(enumerate(goal.terms, 1))
+        known = [(field, term) for field, term in fields if self._knows(term)]
+        inputs = [tag, *self.registers([term for _, term in known])]
+        if self._knows(goal.result):
+            outputs = [(field, self._fresh()) for field in range(len(fields) + 1)]
+            self._steps.append(Step("unpack", self.registers([goal.result]), outputs, table, access=C.READS_VALUES))
+            self._require(self._apply("equal", outputs[0][1], tag))
+            for term, (_, register) in zip(goal.terms, outputs[1:], strict=True):
+                self._match(term, register)
+        elif len(known) == len(fields):
+            inputs += [self._word(0) for _ in range(table.arity - len(inputs))]
+            self._steps.append(Step("pack", inputs, [(table.arity, cell := self._fresh())], table, access=C.ADDS_VALUES))
+            self._match(goal.result, cell)
+        else:
+            self._is_parallel = False  # another step may add records while this one reads them
+            step = Step("probe", inputs, (), table, table.index((0, *[field for field, _ in known])), fanout=rows)
+            self._expand(step, [(table.arity, goal.result), *[each for each in fields if each not in known]])
 
-    def _assign(self, variable: Variable, source: str) -> None:
-        self.line(f"{(cell := self._fresh('v'))} = {source}")
-        self._match([variable], [cell])
+    def _aggregate(self, fold: Fold) -> None:
+        name = fold.operator.name
+        outer = sorted(fold.terms, key=lambda variable: variable is fold.initial)  # the core wants that last
+        aggregation = Aggregation(self._runtime, fold, len(outer))
+        aggregation.set_body(self._aggregate_body(fold, outer, aggregation))
+        total, solutions = self._fresh(), self._fresh()
+        self._steps.append(Step("aggregate", self.registers(outer), [(0, total), (1, solutions)], subject=aggregation))
+        self._is_parallel = False
+        if name in (*SELECTORS, "mean"):
+            self._require(solutions)
+        if name == "mean":
+            total = self._apply("divide_float", total, self._apply("unsigned_to_float", solutions))
+        elif name == "count":
+            total = solutions
+        elif fold.operator is EXISTS:
+            total = self._apply("unequal", solutions, self._word(0))
+        self._match(fold.result, total)
 
-    def _loop(self, targets: str, items: str, measure: str = "len") -> None:
-        self._pay(f"{measure}({items})", self._turn_cost)
-        self._block(f"for {targets} in {items}")
-
-    def _pay(self, count: str, each: int) -> None:
-        if self._effort:
-            self.line(f"{self._account}.left -= {count} * {each:d} + {GOAL:d}")
-            self.line(f"if {self._account}.left < 0: raise {self._account}.excess()")
-
-    def _block(self, header: str) -> None:
-        self.line(f"{header}:")
-        self._depth += 1
-
-    def _bound_depth(self) -> None:
-        """Past a depth, turn the loops so far into a generator and go on in a loop over that."""
-        if self._depth > _MAX_BLOCKS:
-            state = pack(list(dict.fromkeys(re.findall(r"\b[vs][0-9]+\b", " ".join(self._lines)))))  # every local
-            stage = f"{self._fresh('stage')}({self._parameters})"
-            self.line(f"yield {state}")
-            self._stages += [f"def {stage}:", *self._lines]
-            self._lines, self._depth = [f" for {state} in {stage}:"], 2
-
-    def _knows(self, term: Term) -> bool:
-        return isinstance(term, Constant) or term in self.names or term in self._sets
-
-    def _bind(self, variable: Variable) -> str:
-        self.names[variable] = self._fresh("v")
-        return self.names[variable]
+    def _aggregate_body(self, fold: Fold, outer: Sequence[Variable], aggregation: Aggregation) -> Plan:
+        counts_repeats = fold.operator is not EXISTS and fold.operator.name not in SELECTORS
+        target = fold.target or Constant(1, fold.at)
+        counted = fold.counted if counts_repeats else ()
+        wanted = [*counted, target]
+        body = _Writer(self._context, plan(fold.body, outer, [*outer, *wanted], self._context), [*outer, *wanted], {})
+        group = body.start(aggregation.groups, outer, C.NEW_ROWS)
+        body.goals()
+        body._is_parallel = False
+        (value,) = body.registers([target])
+        if fold.operator.name == "mean":
+            value = body._call(self._site(FUNCTIONS["to_float"], [target], "float", fold.at), [target])
+        if counts_repeats and (body._may_repeat or aggregation.depends_on_order):
+            return body.insert([group, *body.registers(counted), value], aggregation.keep_solutions())
+        return body._finish(Step("accumulate", [group, value], subject=aggregation.state), may_drop_repeats=not counts_repeats)

@@ -1,9 +1,9 @@
-"""The join and the widening of a relation's lattice columns, as functions of cells."""
+"""Relations with lattice columns: one row for each key, whose values are the joins of all that were derived for it."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import partial, reduce
 from typing import Any
 
@@ -11,49 +11,58 @@ from dfx._errors import blamed
 from dfx.datalog._checking.constants import python_value
 from dfx.datalog._checking.lattices import ColumnLattice
 from dfx.datalog._checking.relations import Relation
-from dfx.datalog._evaluation.expressions import compile_operator
-from dfx.datalog._evaluation.functions import numbers
-from dfx.datalog._evaluation.groups import Layout
+from dfx.datalog._evaluation.functions import Site
+from dfx.datalog._evaluation.operations import Operation, in_python, operation_for
 from dfx.datalog._evaluation.runtime import Runtime
-from dfx.datalog._evaluation.stores import LatticeStore
-from dfx.datalog._operators import SELECTORS
-from dfx.datalog._types import NUMERIC, BaseType, Cell, Integer
-
-_Join = Callable[[Iterable[Cell]], Cell]
-_Widen = Callable[[Cell, Cell, int], Cell]
+from dfx.datalog._evaluation.stores import Merger, Store
+from dfx.datalog._operators import AGGREGATES, SELECTORS
+from dfx.datalog._relations import Row
+from dfx.datalog._types import BaseType, Cell, Integer
 
 
-def lattice_store(relation: Relation, runtime: Runtime) -> LatticeStore:
-    layout = Layout.around(relation.lattices, len(relation.columns))
-    joins, widens = zip(*(_operations(each, runtime) for each in relation.lattices.values()), strict=True)
-    if len(joins) == 1:
-        return LatticeStore(layout, joins[0], widens[0])
+class LatticeStore(Store):
+    def __init__(self, runtime: Runtime, relation: Relation) -> None:
+        super().__init__(runtime, runtime.column_types(relation))
+        columns = relation.lattices
+        joins, widenings = zip(*(_operations(each, runtime) for each in columns.values()), strict=True)
+        self._joins: dict[int, Operation] = dict(zip(columns, joins, strict=True))
+        self.merger = Merger(self.table, list(columns), joins, widenings)
+        # A Python lattice may have several ways to write one value, and its join gives the usual one.
+        self.merger.struct.joins_first_value = any(each.lattice is not None for each in columns.values())
 
-    def join(values: Iterable[tuple[Cell, ...]]) -> tuple[Cell, ...]:
-        return tuple([each(cells) for each, cells in zip(joins, zip(*values, strict=True), strict=True)])
+    def key_of(self, row: Row) -> Row:
+        return tuple([cell for number, cell in enumerate(row) if number not in self._joins])
 
-    def widen(before: tuple[Cell, ...], after: tuple[Cell, ...], changes: int) -> tuple[Cell, ...]:
-        columns = zip(widens, before, after, strict=True)
-        return tuple([each(old, new, changes) if each and old != new else new for each, old, new in columns])
+    def join(self, rows: Iterable[Row]) -> Row:
+        """Of rows with one key."""
+        return reduce(self._join_pair, rows)
 
-    return LatticeStore(layout, join, widen if any(widens) else None)
+    def _join_pair(self, one: Row, other: Row) -> Row:
+        joined = list(one)
+        for number, join in self._joins.items():
+            codec = self.codecs[number]
+            if (left := codec.word(one[number])) != (right := codec.word(other[number])):
+                joined[number] = codec.cell(join.apply(left, right))
+        return tuple(joined)
 
 
-def _operations(column: ColumnLattice, runtime: Runtime) -> tuple[_Join, _Widen | None]:
+def _operations(column: ColumnLattice, runtime: Runtime) -> tuple[Operation, Operation | None]:
+    """The join, and the widening if there is one."""
     base = runtime.bases[column.base]
     if column.lattice is not None:
         adapter = _PythonLattice(column, base)
-        return adapter.join, None if column.lattice.patience is None else adapter.widen
+        join = in_python(runtime, adapter.join, [base, base], base)
+        if column.lattice.patience is None:
+            return join, None
+        return join, in_python(runtime, adapter.widen, [base, base, runtime.bases["unsigned"]], base)
     if column.lub is None:
         bottom, top = ({base.accept(python_value(end))} if end else set() for end in (column.bottom, column.top))
-        return partial(_join_flat, bottom, top), None
-    if base.kind in NUMERIC and column.lub.name in SELECTORS:
-        select: _Join = min if column.lub.name == "min" else max
-        return select if isinstance(base, Integer) else lambda cells: select(numbers(list(cells))), None
-    return partial(reduce, compile_operator(runtime, column.lub, [column.base] * 3, column.at)), None
+        return in_python(runtime, partial(_join_flat, bottom, top), [base, base], base), None
+    lub = AGGREGATES[column.lub.name] if base.kind == "float" and column.lub.name in SELECTORS else column.lub
+    return operation_for(runtime, Site(lub, [base, base], base, column.at)), None
 
 
-def _join_flat(bottom: set[Cell], top: set[Cell], cells: Iterable[Cell]) -> Cell:
+def _join_flat(bottom: set[Cell], top: set[Cell], *cells: Cell) -> Cell:
     others = set(cells) - bottom
     return next(iter(top if len(others) > 1 else others or bottom))
 
@@ -65,18 +74,20 @@ class _PythonLattice:
         assert column.lattice is not None
         self._column, self._lattice, self._base = column, column.lattice, base
 
-    def join(self, cells: Iterable[Cell]) -> Cell:
+    def join(self, *cells: Cell) -> Cell:
+        values = map(self._base.export, dict.fromkeys(cells))
         try:
-            return self._accept(reduce(self._lattice.join, map(self._base.export, cells), self._lattice.best))
+            return self._accept(reduce(self._lattice.join, values, self._lattice.best))
         except Exception:
             with blamed(f"the lattice {self._column.name}", self._column.at):
                 raise
 
     def widen(self, old: Cell, new: Cell, changes: int) -> Cell:
+        """`changes` says how many values the key has now had."""
         if changes <= (self._lattice.patience or 0):
             return new
         with blamed(f"the lattice {self._column.name}", self._column.at):
-            return self.join([new, self._accept(self._lattice.widen(self._base.export(old), self._base.export(new)))])
+            return self.join(new, self._accept(self._lattice.widen(self._base.export(old), self._base.export(new))))
 
     def _accept(self, value: Any) -> Cell:
         """In a column of integers, infinity is the last number on that side."""

@@ -1,8 +1,14 @@
-"""The order in which a clause's goals run: greedily, by the sizes that the relations have now."""
+"""The order in which a clause's goals run.
+
+It is chosen greedily: next comes the atom that is expected to give the fewest rows, going by a sample of its table as
+that is now. If the result looks costly, each other atom is tried as the first, and the cheapest order wins.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from dfx.datalog._checking.clauses import (
     Atom,
@@ -12,107 +18,248 @@ from dfx.datalog._checking.clauses import (
     Construct,
     Fold,
     Goal,
+    Term,
     Test,
     Variable,
     connected,
+    flowing_from,
     is_equation,
     is_wildcard,
     positive_atoms,
     variables,
+    walk,
 )
 from dfx.datalog._checking.grounding import can_run, known_columns
+from dfx.datalog._core.tables import Table
 from dfx.datalog._evaluation.context import Context
-from dfx.datalog._operators import ROUND
-from dfx.datalog._records import Compound
+from dfx.datalog._operators import INFIX, ROUND
+from dfx.datalog._types import INTEGERS, NUMERIC
 
 # What to run next, best first. An operation that can fail waits for every condition that might guard it.
 _FILTER, _COMPUTE, _JOIN, _HOST_LOOKUP, _GENERATE_KEY, _RISK_KEY, _PRODUCT, _GENERATE, _RISK, _LAST_RESORT = range(10)
 
+COSTLY = 100_000  # rows through the steps of a plan; below this, looking for a better one costs more than it gains
+_FEW_MATCHES = 8  # a sorted index would not narrow these
+_INDEX_COST = 3  # of a row, in probes
+_PASS_RATE = 0.5  # of a condition
+_AGGREGATE_ROWS = 2  # an aggregate costs more than a probe, so it follows those that are likely to drop rows
+_PLUS, _MINUS = INFIX["+"], INFIX["-"]
 
-def plan(body: Iterable[Goal], given: Iterable[Variable], context: Context) -> list[Goal]:
-    waiting, bound, order = list(body), set(given), []
-    stored = matched_variables(atom for atom in positive_atoms(waiting) if atom.relation not in context.lookups)
-    stored = flowing_from(stored, waiting)
-    while waiting:
-        keys = _join_keys(waiting, bound)
-        costs = [
-            (cost, position)
-            for position, goal in enumerate(waiting)
-            if (cost := _cost(goal, bound, keys, stored, context)) is not None
-        ]
-        if not costs:
-            break
-        order.append(waiting.pop(min(costs)[1]))
-        bound.update(variables(order[-1]))
+
+class Bounds(NamedTuple):
+    """What comparisons say of an atom's columns: `low <= at_most` and `high >= at_least`. One term may be missing."""
+
+    low: int
+    high: int
+    at_least: Term | None
+    at_most: Term | None
+
+
+class Choice(NamedTuple):
+    """A goal in its place in an order."""
+
+    goal: Goal
+    rows: float = 1
+    """How many it is expected to give for each solution of the goals before it."""
+    bounds: Bounds | None = None
+
+
+def plan(
+    body: Sequence[Goal], given: Iterable[Variable], wanted: Iterable[Term], context: Context, first: Atom | None = None
+) -> list[Choice]:
+    """The goals that can run, in order. The `given` variables have values already, and the `wanted` are the result."""
+    planner = _Planner(body, set(given), wanted, context)
+    order, cost = planner.order(first)
+    if cost > COSTLY and first is None:
+        for atom in positive_atoms(body):
+            if atom.relation not in context.lookups and atom is not order[0].goal:
+                order, cost = min((order, cost), planner.order(atom), key=lambda each: each[1])
     return order
+
+
+class _Planner:
+    def __init__(self, body: Sequence[Goal], given: set[Variable], wanted: Iterable[Term], context: Context) -> None:
+        self._body, self._given, self._context = body, given, context
+        self._uses = Counter([*wanted, *[variable for goal in body for variable in variables(goal)]])
+        stored = [atom for atom in positive_atoms(body) if atom.relation not in context.lookups]
+        self._stored = flowing_from(matched_variables(stored), body)
+        self._orderings = [goal for goal in body if isinstance(goal, Test) and _is_ordering(goal)]
+
+    def order(self, first: Atom | None) -> tuple[list[Choice], float]:
+        """An order, and how many rows it is expected to move."""
+        bound, order, rows, cost = set(self._given), [], 1.0, 0.0
+        waiting = dict(enumerate(self._body))
+        options: dict[int, tuple[int, Choice] | None] = {}  # until more of a goal's variables are bound
+        while waiting:
+            for position in waiting.keys() - options.keys():
+                options[position] = self._option(waiting[position], bound)
+            if first and not order:
+                position = next(position for position, goal in waiting.items() if goal is first)
+            elif (best := self._best(options, waiting.values(), bound)) is not None:
+                position = best
+            else:
+                break
+            del waiting[position]
+            option = options.pop(position)
+            assert option
+            order.append(choice := option[1])
+            cost += rows + self._index_cost(choice.goal, bound)
+            rows *= choice.rows
+            if new := set(variables(choice.goal)) - bound:
+                bound |= new
+                for position, goal in waiting.items():
+                    if not new.isdisjoint(variables(goal)) or (self._orderings and isinstance(goal, Atom)):
+                        del options[position]
+        return order, cost + rows
+
+    def _best(
+        self, options: dict[int, tuple[int, Choice] | None], waiting: Collection[Goal], bound: set[Variable]
+    ) -> int | None:
+        ranked = [(option[0], option[1].rows, position) for position, option in options.items() if option]
+        if not ranked:
+            return None
+        rank, rows, position = min(ranked)
+        if rank < _JOIN or len(ranked) == 1:
+            return position
+        keys = _join_keys(waiting, bound) if any(each[0] in (_GENERATE, _RISK) for each in ranked) else set()
+        for number, (rank, rows, position) in enumerate(ranked):
+            if rank in (_GENERATE, _RISK) and options[position][1].goal.result in keys:  # type: ignore[index,union-attr]
+                ranked[number] = _GENERATE_KEY if rank == _GENERATE else _RISK_KEY, rows, position
+        if min(ranked)[0] == _JOIN:  # a small product, or a narrow range, may beat a join with many matches
+            return min((rows * (1 if rank == _JOIN else 2), position) for rank, rows, position in ranked if rank in (_JOIN, _PRODUCT))[1]
+        return min(ranked)[2]
+
+    def _option(self, goal: Goal, bound: set[Variable]) -> tuple[int, Choice] | None:
+        """The rank of `goal` and how it would run, or None if it cannot run yet."""
+        if not can_run(goal, bound, self._context.hosts):
+            return self._backwards(goal, bound)
+        if isinstance(goal, Atom):
+            return self._atom(goal, bound)
+        if isinstance(goal, Test):
+            is_filter = len(known_columns(goal, bound)) == len(goal.terms)
+            return _FILTER, Choice(goal, _PASS_RATE if is_filter else 1)
+        if isinstance(goal, Construct):
+            return _FILTER if goal.result in bound else _COMPUTE, Choice(goal)
+        if isinstance(goal, Fold):
+            return (_JOIN, Choice(goal, _AGGREGATE_ROWS)) if self._is_harmless(goal) else (_GENERATE, Choice(goal))
+        if can_fail(goal):
+            return _RISK, Choice(goal)
+        return _GENERATE if goal.operator.generates and goal.result not in bound else _COMPUTE, Choice(goal)
+
+    def _backwards(self, goal: Goal, bound: set[Variable]) -> tuple[int, Choice] | None:
+        """A way to run `goal` before all its arguments are known."""
+        if isinstance(goal, Construct) and goal.result in self._stored and not bound.isdisjoint(goal.terms):
+            # A record that an atom will match exists already, so it can be looked up by the fields that are known.
+            fields = tuple(number + 1 for number in sorted(known_columns(goal, bound)))
+            return _PRODUCT, Choice(goal, self._context.runtime.records[goal.result.base].estimate((0, *fields)))
+        if isinstance(goal, Compute) and goal.result in bound and (inverse := _solved(goal, bound)):
+            return (_COMPUTE, Choice(inverse)) if inverse.result in self._stored else None
+        return None
+
+    def _atom(self, atom: Atom, bound: set[Variable]) -> tuple[int, Choice]:
+        free = [term for term in atom.terms if isinstance(term, Variable) and term not in bound]
+        if lookup := self._context.lookups.get(atom.relation):
+            rank = _HOST_LOOKUP if lookup.can_answer(known_columns(atom, bound)) else _LAST_RESORT
+            return rank, Choice(atom, 1 + sum(not is_wildcard(term) for term in free))
+        if atom.negated or all(self._uses[term] == 1 for term in free):
+            return _FILTER, Choice(atom, _PASS_RATE * 1.1)  # after the comparisons, which are cheaper
+        rows = expected_rows(self._context.stores[atom.relation].table, atom, bound, self._context)
+        if bounds := self._bounds(atom, bound) if rows > _FEW_MATCHES else None:
+            rows = rows**0.4 if bounds.at_least and bounds.at_most else rows / 3
+        return _PRODUCT if bound.isdisjoint(atom.terms) else _JOIN, Choice(atom, rows, bounds)
+
+    def _bounds(self, atom: Atom, bound: set[Variable]) -> Bounds | None:
+        """The best pair of bounds that a sorted index can use. Constants alone are not worth sorting for."""
+        lower: list[tuple[int, Term]] = []
+        upper: list[tuple[int, Term]] = []
+        for test in self._orderings:
+            lesser, greater = test.terms if test.operator.name[0] == "<" else test.terms[::-1]
+            for found, own, other in ((upper, lesser, greater), (lower, greater, lesser)):
+                if own in atom.terms and own not in bound and (other in bound or isinstance(other, Constant)):
+                    found.append((atom.terms.index(own), other))
+        options = [Bounds(low, high, at_least, at_most) for high, at_least in lower for low, at_most in upper]
+        options = [each for each in options if atom.terms[each.low].base == atom.terms[each.high].base]
+        options += [Bounds(high, high, at_least, None) for high, at_least in lower]
+        options += [Bounds(low, low, None, at_most) for low, at_most in upper]
+
+        def merit(bounds: Bounds) -> tuple[int, bool]:
+            return (bounds.at_least in bound) + (bounds.at_most in bound), bounds.low == bounds.high
+
+        best = max(options, key=merit, default=None)
+        return best if best and merit(best)[0] else None
+
+    def _index_cost(self, goal: Goal, bound: set[Variable]) -> float:
+        if not isinstance(goal, Atom) or goal.relation in self._context.lookups:
+            return 0
+        table, key = self._context.stores[goal.relation].table, tuple(sorted(known_columns(goal, bound)))
+        return len(table) * _INDEX_COST if 0 < len(key) < table.arity and not table.has_index(key) else 0
+
+    def _is_harmless(self, fold: Fold) -> bool:
+        """Whether it may be computed for values that a later goal rejects."""
+        return not fold.operator.can_fail and not any(
+            can_fail(goal)
+            or (isinstance(goal, Compute) and goal.operator.generates)
+            or (isinstance(goal, Atom) and goal.relation in self._context.lookups)
+            or (isinstance(goal, Fold) and goal.operator.can_fail)
+            for goal in walk(fold.body)
+        )
+
+
+def expected_rows(table: Table, atom: Atom, bound: set[Variable], context: Context) -> float:
+    constants = {number: term for number, term in enumerate(atom.terms) if isinstance(term, Constant)}
+    key = (*constants, *[number for number, term in enumerate(atom.terms) if term in bound])
+    return table.estimate(key, tuple(map(context.runtime.word, constants.values())))
+
+
+def _is_ordering(test: Test) -> bool:
+    return test.operator.name[0] in "<>" and test.terms[0].base in NUMERIC
+
+
+def _solved(goal: Compute, bound: set[Variable]) -> Compute | None:
+    """A sum or difference of integers, solved for its one unknown operand. Wrapping around makes that exact."""
+    if goal.operator not in (_PLUS, _MINUS) or goal.result.base not in INTEGERS:
+        return None
+    (left, right), known = goal.terms, known_columns(goal, bound)
+    if known == {1} and isinstance(left, Variable):
+        return Compute(_MINUS if goal.operator is _PLUS else _PLUS, (goal.result, right), left, goal.at)
+    if known == {0} and isinstance(right, Variable):
+        return Compute(_MINUS, (goal.result, left) if goal.operator is _PLUS else (left, goal.result), right, goal.at)
+    return None
 
 
 def matched_variables(atoms: Iterable[Atom]) -> set[Variable]:
     return {variable for atom in atoms for variable in variables(atom)}
 
 
-def flowing_from(sources: set[Variable], body: Iterable[Goal]) -> set[Variable]:
-    """`sources`, and the variables that equal one of them or are a field of one."""
-    links = [goal for goal in body if is_equation(goal) or isinstance(goal, Construct)]
-    reached = set(sources)
+def _join_keys(waiting: Collection[Goal], bound: set[Variable]) -> set[Variable]:
+    """The unbound variables whose values would narrow the search of some atom, directly or through other goals."""
+    keys = matched_variables(positive_atoms(waiting)) - bound
+    links = [goal for goal in waiting if not isinstance(goal, Atom)]
     while more := {
         variable
         for goal in links
-        if (goal.result in reached if isinstance(goal, Construct) else not reached.isdisjoint(goal.terms))
+        if not keys.isdisjoint(_narrowed_by(goal))
         for variable in variables(goal)
-        if variable not in reached
+        if variable not in keys and variable not in bound
     }:
-        reached |= more
-    return reached
-
-
-def _join_keys(waiting: list[Goal], bound: set[Variable]) -> set[Variable]:
-    """The unbound variables whose values would narrow the search of some atom."""
-    keys = matched_variables(positive_atoms(waiting)) - bound
-    for goal in reversed(waiting):  # a result comes before its use
-        equates_key = is_equation(goal) and not keys.isdisjoint(goal.terms)
-        if equates_key or (isinstance(goal, Compute | Construct) and goal.result in keys):
-            keys.update(variables(goal))
+        keys |= more
     return keys
 
 
-def _cost(
-    goal: Goal, bound: set[Variable], keys: set[Variable], stored: set[Variable], context: Context
-) -> tuple[int, float] | None:
-    """The rank of `goal` and the rows that it is expected to give, or None if it cannot run yet."""
-    known = known_columns(goal, bound)
-    if not can_run(goal, bound, context.hosts):
-        # A record that an atom will match exists already, so it can be looked up by the fields that are known.
-        if isinstance(goal, Construct) and goal.result in stored and not bound.isdisjoint(goal.terms):
-            base = context.runtime.bases[goal.result.base]
-            assert isinstance(base, Compound)
-            return _PRODUCT, len(base.contents) ** (1 - len(known) / len(goal.terms))
-        return None
+def _narrowed_by(goal: Test | Compute | Construct | Fold) -> Sequence[Term]:
+    """The terms that `goal` gives a value or a bound, once its others are known."""
     if isinstance(goal, Test):
-        return _FILTER, len(goal.terms) - len(known)
-    if isinstance(goal, Construct):
-        return _FILTER if goal.result in bound else _COMPUTE, 1
-    if isinstance(goal, Compute) and can_fail(goal):
-        return _RISK_KEY if goal.result in keys else _RISK, 0
-    if isinstance(goal, Fold) or (isinstance(goal, Compute) and goal.operator.generates):
-        return _GENERATE_KEY if goal.result in keys else _GENERATE, 0
-    if isinstance(goal, Compute):
-        return _COMPUTE, 0
-
-    free = [term for number, term in enumerate(goal.terms) if number not in known and not is_wildcard(term)]
-    if lookup := context.lookups.get(goal.relation):
-        return (_HOST_LOOKUP, len(free)) if lookup.can_answer(known) else (_LAST_RESORT, 0)
-    if not free:
-        return _FILTER, 2
-    # With no statistics but the size, suppose that each column divides the rows equally.
-    rows = context.stores[goal.relation].size ** (len(free) / len(goal.terms))
-    return _JOIN if not bound.isdisjoint(goal.terms) else _PRODUCT, rows
+        return goal.terms if is_equation(goal) or _is_ordering(goal) else ()
+    return variables(goal) if isinstance(goal, Construct) else [goal.result]
 
 
 def can_fail(goal: Goal) -> bool:
     if not isinstance(goal, Compute | Test) or not goal.operator.can_fail:
         return False
-    return not (goal.operator.name in ("/", "%") and isinstance(goal.terms[1], Constant) and goal.terms[1].value)
+    if goal.operator.name in ("/", "%"):
+        divisor = goal.terms[1]
+        return divisor.base != "float" and not (isinstance(divisor, Constant) and divisor.value)
+    return not (goal.operator.name.startswith("to_") and goal.terms[0].base in NUMERIC)
 
 
 def safe_tests(body: Iterable[Goal]) -> list[Goal]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
 
 from dfx._errors import DfxError, Location
 from dfx.datalog._checking.clauses import (
@@ -28,16 +27,13 @@ from dfx.datalog._checking.relations import Relation
 from dfx.datalog._checking.strata import Stratum, is_recursive
 from dfx.datalog._evaluation.context import Context
 from dfx.datalog._evaluation.database import Database
-from dfx.datalog._evaluation.groups import sort_key
 from dfx.datalog._evaluation.history import Combination, History
-from dfx.datalog._evaluation.joins import Search, compile_search
+from dfx.datalog._evaluation.joins import Search
 from dfx.datalog._operators import EQUALS, EXISTS
 from dfx.datalog._proof import Proof
 from dfx.datalog._relations import Row
 from dfx.datalog._syntax.tree import WILDCARD
 from dfx.datalog._types import Cell, publish
-
-_CANDIDATES = 1000
 
 _Values = dict[Variable, Cell]
 
@@ -47,7 +43,7 @@ class Prover:
         self._database, self._relations, self._runtime = database, database.relations, database.runtime
         self._histories: dict[str, History] = {}
         self._contexts: dict[Stratum, Context] = {}
-        self._given: dict[str, dict[Row, Location | None]] = {}
+        self._facts: dict[str, dict[Row, Location]] = {}
         self._searches: dict[int, tuple[Search, list[Variable]]] = {}
 
     def prove(self, name: str, row: Row) -> Proof:
@@ -83,8 +79,8 @@ class Prover:
         if isinstance(source, Combination):
             node.location, node._how = relation.at, source.how
             node.premises += (node_for(relation.rounds_of or relation.name, part) for part in source.rows)
-        elif row in (given := self._given_rows(relation)):
-            node.location = given[row]
+        elif row in (facts := self._facts_of(relation)) or row in self._database.given(relation.name).inputs:
+            node.location = facts.get(row)
         else:
             clause, solution = self._derivation(relation, row, int(source), node.text)
             node.location = clause.head.at
@@ -95,12 +91,13 @@ class Prover:
                 elif text := self._condition(goal, solution):
                     node.premises.append(Proof(text))
 
-    def _given_rows(self, relation: Relation) -> dict[Row, Location | None]:
-        if relation.name not in self._given:
-            facts, inputs = self._database.given(relation.name)
-            places = [(row, at) for row, (_, at) in zip(facts, relation.facts, strict=True)]
-            self._given[relation.name] = dict.fromkeys(inputs) | dict(reversed(places))
-        return self._given[relation.name]
+    def _facts_of(self, relation: Relation) -> dict[Row, Location]:
+        """Where the text first gives each row."""
+        if relation.name not in self._facts:
+            rows = self._runtime.accept(relation, (row for row, _ in relation.facts))
+            places = [(row, at) for row, (_, at) in zip(rows, relation.facts, strict=True)]
+            self._facts[relation.name] = dict(reversed(places))
+        return self._facts[relation.name]
 
     def _history(self, relation: Relation) -> History | None:
         """None if the order in which the rows were found does not matter."""
@@ -122,32 +119,26 @@ class Prover:
         try:
             for clause in (clause for clause in relation.clauses if not clause.is_subsumption):
                 recursive = [atom for atom in positive_atoms(clause.body) if atom.relation in stratum]
-                self._runtime.round = round if recursive else 0
-                timely = (
-                    values
-                    for values in self._solutions(clause, stratum, row)
-                    if all(
-                        self._histories[atom.relation].since(_cells(atom.terms, values)) < round for atom in recursive
-                    )
-                )
-                # The least of the first few, since the order of a set of strings differs from run to run.
-                if found := list(islice(timely, _CANDIDATES)):
-                    key = sort_key([self._runtime.bases[variable.base] for variable in found[0]]) or tuple
-                    return clause, min(found, key=lambda values: key(values.values()))
+                self._runtime.engine.struct.round = round if recursive else 0
+                for values in self._solutions(clause, stratum, row):
+                    rounds = (self._histories[each.relation].since(_cells(each.terms, values)) for each in recursive)
+                    if all(since < round for since in rounds):
+                        return clause, values
         finally:
-            self._runtime.round = 0
+            self._runtime.engine.struct.round = 0
         raise DfxError(f"{text} cannot be derived a second time; a functor must always give the same result")
 
     def _solutions(self, clause: Clause, stratum: Stratum, row: Row) -> Iterator[_Values]:
+        """The ways in which `clause` derives `row`, least first."""
         if id(clause) not in self._searches:
             head, context = clause.head, self._contexts.get(stratum, self._database.context)
             given = [Variable("", head.at, term.base) for term in head.terms]
             body = [*(Test(EQUALS, pair, head.at) for pair in zip(given, head.terms, strict=True)), *clause.body]
             runnable(clause.body, bound := set[Variable](), context.hosts)
             wanted = list(dict.fromkeys(each for goal in clause.body for each in variables(goal) if each in bound))
-            self._searches[id(clause)] = compile_search(context, body, given, wanted), wanted
+            self._searches[id(clause)] = Search(context, body, given, wanted), wanted
         search, wanted = self._searches[id(clause)]
-        return (dict(zip(wanted, cells, strict=True)) for cells in search(*row))
+        return (dict(zip(wanted, cells, strict=True)) for cells in search.run(row).sorted_rows())
 
     def _condition(self, goal: Goal, values: _Values) -> str | None:
         """A goal other than a positive atom, with its values filled in; None if it says nothing."""

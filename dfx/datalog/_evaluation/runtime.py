@@ -1,132 +1,108 @@
-"""The state of one run that is not in a relation: its records, ordinals and counters, and its limits."""
+"""The state of one run that is not in a relation: its core, its symbols and records, and its limits."""
 
 from __future__ import annotations
 
-import math
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from functools import cache
-from itertools import count, islice
-from operator import contains, itemgetter
+from operator import itemgetter
 from typing import Any
 
-from dfx._errors import DfxError, InputError, Location, blamed
+from dfx._errors import InputError
+from dfx.datalog._checking.clauses import Constant
+from dfx.datalog._checking.program import Program
 from dfx.datalog._checking.relations import Relation
-from dfx.datalog._checking.type_declarations import Types
-from dfx.datalog._evaluation.functions import encode
-from dfx.datalog._evaluation.groups import key_of_rows
-from dfx.datalog._operators import Operator
+from dfx.datalog._core.engine import Engine, Stopped, Symbols
+from dfx.datalog._core.library import C
+from dfx.datalog._core.tables import Table
+from dfx.datalog._evaluation.limits import Limits, peak_memory
+from dfx.datalog._evaluation.profile import Profile
+from dfx.datalog._evaluation.words import RecordTable, new_codec
+from dfx.datalog._records import Compound
 from dfx.datalog._relations import Row
-from dfx.datalog._types import BaseType, Cell
+from dfx.datalog._types import BaseType, Integer
 
-MAX_TUPLES = 5_000_000
-_CHARACTERS_PER_TUPLE = 64  # what long symbols may take, for each tuple of the limit
-_LONG_SYMBOL = 256
-
-
-class LimitError(DfxError):
-    """The rules derive more than the limit allows, most likely because a recursion never ends."""
+ROWS_FOR_THREADS = 1024  # a join that starts from fewer rows is done sooner than threads start
+_PYTHON_MEMORY = 256 << 20  # what the process may take beyond the limit, which the core alone never passes
 
 
-class Excess(Exception):
-    """A limit is reached. The text says how; the stratum that catches this says where."""
+class Watch:
+    """Called while the core works. It tells the caller how far the run is, and stops one whose Python takes memory."""
+
+    def __init__(self, max_memory: int, report: Callable[[str], object] | None) -> None:
+        self.describe: Callable[[], str] | None = None
+        self._report, self._most_memory = report, peak_memory() + max_memory + _PYTHON_MEMORY
+
+    def __call__(self) -> None:
+        if (peak := peak_memory()) > self._most_memory:
+            self._most_memory = peak + _PYTHON_MEMORY  # a peak never falls, and the caller may try something else
+            raise Stopped(C.OUT_OF_MEMORY)
+        if self._report and self.describe:
+            self._report(self.describe())
 
 
 class Runtime:
-    def __init__(self, types: Types, max_tuples: int) -> None:
-        self.word_size, self.max_tuples = types.word_size, max_tuples
+    def __init__(
+        self, program: Program, limits: Limits, jobs: int, profiles: bool, report: Callable[[str], object] | None
+    ) -> None:
+        self.types, self.limits, self.watch = program.types, limits, Watch(limits.memory, report)
+        self.profile = Profile() if profiles else None
+        self.engine = engine = Engine(self.types.word_size, limits.memory, self.watch)
+        self.symbols = Symbols(engine)
+        engine.struct.symbols, engine.struct.is_profiling = self.symbols.address, profiles
+        engine.struct.threads, engine.struct.rows_for_threads = jobs, ROWS_FOR_THREADS
         self.bases: dict[str, BaseType] = {}
-        self.bases |= {name: base.for_run(self.bases) for name, base in types.bases.items()}
-        self.round = 0
-        """The round of the stratum that is being computed, from 0."""
-        self._types = types
-        self._ordinals: dict[Hashable, int] = defaultdict(count().__next__)
-        # Cached, so that the order is the same when a proof runs a stratum again.
-        self._appearance = cache(lambda symbol: (self._ordinals.get(("symbol", symbol), math.inf), symbol))
-        self._counts: dict[Hashable, int] = defaultdict(count().__next__)
-        self._long_symbols: dict[str, str] = {}
-        self._characters = 0
+        self.bases |= {name: base.for_run(self.bases) for name, base in self.types.bases.items()}
+        self.codecs = {name: new_codec(base, engine, self.symbols) for name, base in self.bases.items()}
+        self.records: dict[str, Table] = {}
+        """The values of each record or algebraic type."""
+        for name, base in self.bases.items():
+            if isinstance(base, Compound):
+                fields = [[self.codecs[field.name] for field in types] for types in base.field_types]
+                base.store = store = RecordTable(engine, base, fields)
+                self.records[name] = store.table
+        self.counters: dict[Hashable, Table] = {}
+        """For the result of each `autoinc()`, the solutions of its rule, each with its number."""
+        self.is_ordered = program.ordered_symbols is not None
+        """Whether the rows depend on the numbers of symbols and records, which threads must then not give out."""
+        self.codecs["symbol"].pack(program.ordered_symbols or ())
+        self._counted = 0
+        self._words: dict[Constant, int] = {}
 
     def column_types(self, relation: Relation) -> list[BaseType]:
         return [self.bases[column.base] for column in relation.columns]
 
-    def acceptor(self, relation: Relation) -> Callable[[Iterable[Sequence[Any]]], list[Row]]:
-        """A function from rows of Python values to rows of cells."""
-        bases = self.column_types(relation)
-        classes = [base.cell_classes for base in bases]
+    def word(self, constant: Constant) -> int:
+        if (word := self._words.get(constant)) is None:
+            word = self._words[constant] = self.codecs[constant.base].word(constant.value)
+        return word
 
-        def has_cells(row: Row) -> bool:
-            return len(row) == len(classes) and all(map(contains, classes, map(type, row)))
+    def next_numbers(self, count: int) -> range:
+        """For `autoinc()`."""
+        self._counted += count
+        return range(self._counted - count, self._counted)
 
-        def accept(given: Iterable[Sequence[Any]]) -> list[Row]:
-            rows = list(map(tuple, given))
-            if len(rows) > 8 and set(map(len, rows)) == {len(bases)}:  # a column at a time is three times as fast
-                found = (set(map(type, map(itemgetter(number), rows))) for number in range(len(bases)))
-                if all(each <= wanted for each, wanted in zip(found, classes, strict=True)):
-                    return rows
-            return [row if has_cells(row) else _accept_row(relation, bases, row) for row in rows]
+    def accept(self, relation: Relation, given: Iterable[Sequence[Any]]) -> list[Row]:
+        """Rows of cells for rows of Python values."""
+        rows, bases = list(map(tuple, given)), self.column_types(relation)
+        if len(rows) > 8 and set(map(len, rows)) == {len(bases)}:  # a column at a time is much faster
+            columns = (list(map(itemgetter(number), rows)) for number in range(len(bases)))
+            if all(map(_are_cells, bases, columns)):
+                return rows
+        return [_accept_row(relation, bases, row) for row in rows]
 
-        return accept
 
-    def functor(self, operator: Operator, at: Location) -> Callable[..., Any]:
-        """A user's function, as one from cells to a cell, or to a list of them."""
-        function, names = operator.function, (*operator.parameters, operator.result)
-        *parameters, result = (self.bases[self._types.base(name).name] for name in names)
-        takes_cells = all(base.python for base in parameters)
+def _are_cells(base: BaseType, values: list[Any]) -> bool:
+    if not set(map(type, values)) <= base.cell_classes:
+        return False
+    if isinstance(base, Integer):
+        return bool(base.least <= min(values) and max(values) <= base.greatest)
+    return base.python is not str or all(value.isascii() or _is_cell(base, value) for value in values)
 
-        def call(*cells: Cell) -> Any:
-            if function is None:  # such a program can still be checked
-                raise InputError(f"`{operator.name}` has no Python function; --plugin gives a file of them", at)
-            try:
-                values = (
-                    cells if takes_cells else [base.export(cell) for base, cell in zip(parameters, cells, strict=True)]
-                )
-                value = function(*values)
-                return self.collect(map(result.accept, value), at) if operator.generates else result.accept(value)
-            except Exception:
-                shown = ", ".join(base.spell(cell) for base, cell in zip(parameters, cells, strict=True))
-                with blamed(f"{operator.name}({shown})", at):
-                    raise
 
-        return call
-
-    def collect(self, values: Iterable[Cell], at: Location) -> list[Cell]:
-        limit = max(self.max_tuples, MAX_TUPLES)
-        if len(found := list(islice(values, limit + 1))) > limit:
-            raise LimitError(
-                f"this gives more than {limit:,} values; if they end, raise the limit with --max-tuples", at
-            )
-        return found
-
-    def concatenate(self, *pieces: str) -> str:
-        """`cat`, with a budget: a recursion that grows a symbol fills memory long before it has many tuples."""
-        symbol = "".join(pieces)
-        if not symbol.isascii():  # the pieces may be halves of a character
-            symbol = encode(symbol).decode(errors="surrogateescape")
-        if len(symbol) < _LONG_SYMBOL:
-            return symbol
-        if symbol not in self._long_symbols:
-            self._characters += len(symbol)
-            if self._characters > (limit := self.max_tuples * _CHARACTERS_PER_TUPLE):
-                raise Excess(f"builds more than {limit:,} characters of long symbols")
-        return self._long_symbols.setdefault(symbol, symbol)
-
-    def ordinal(self, base: BaseType, cell: Cell) -> int:
-        """`ord`: values are numbered in the order in which they are first passed here."""
-        return self._ordinals[base.name, cell]
-
-    def scan_order(self, bases: Sequence[BaseType]) -> Callable[[Row], Any] | None:
-        """The order in which Soufflé would come upon rows, as near as we can tell: symbols as they first appeared."""
-        return key_of_rows([self._appearance if base.kind == "symbol" else base.sort_key for base in bases])
-
-    def count(self, site: Hashable, solutions: Iterable[Row]) -> None:
-        """Give each solution of a rule's body the next number, for the `autoinc()` at `site`."""
-        for solution in solutions:
-            self._counts[site, solution]
-
-    def counted(self, site: Hashable, *solution: Cell) -> Sequence[int]:
-        """The number of a solution. What has none is no solution, and will fail a later goal."""
-        return (self._counts[site, solution],) if (site, solution) in self._counts else ()
+def _is_cell(base: BaseType, value: Any) -> bool:
+    try:
+        return bool(base.accept(value) == value)
+    except ValueError:
+        return False
 
 
 def _accept_row(relation: Relation, bases: Sequence[BaseType], row: Row) -> Row:
