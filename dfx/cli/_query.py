@@ -13,7 +13,7 @@ from analyses.relations import RELATIONS, RULE_FILES
 from analyses.relations._phase import check_preconditions
 from dfx._errors import InputError, Location, suggest
 from dfx._files import STANDARD_STREAM, display_name
-from dfx.cli._datalog import add_evaluation_arguments, environment
+from dfx.cli._datalog import add_evaluation_arguments, environment, format_profile, run_options
 from dfx.cli._inputs import add_input_arguments, load_facts
 from dfx.cli._progress import progress
 from dfx.cli._registry import Registry
@@ -80,7 +80,7 @@ def run(args: argparse.Namespace) -> int:
     )
     read = [each.name for each in (query.mentioned if has_rules else query.offered.values()) if each.can_be_listed]
     with progress("running the rules"):
-        answers = query.run(facts, fact_directory=args.fact_dir, max_tuples=args.max_tuples)
+        answers = query.run(facts, **run_options(args))
         failures = {name: answers.printed(name) for name in args.fail_on}
         proofs = [str(answers.explain(fact)) for fact in args.explain]
         if args.export is not None:
@@ -92,9 +92,12 @@ def run(args: argparse.Namespace) -> int:
     else:
         _print_rows(answers, query.outputs or args.fail_on, query.counted)
     sys.stdout.flush()
+    if args.profile:
+        print(format_profile(answers.profile), file=sys.stderr)
     for name, rows in failures.items():
         if rows:
-            print(f"{facts.program.name}: error: {name} has {len(rows)} row{'s' * (len(rows) != 1)}", file=sys.stderr)
+            count = "1 row" if len(rows) == 1 else f"{len(rows)} rows"
+            print(f"{facts.program.name}: error: {name} has {count}", file=sys.stderr)
         if query.outputs and name not in query.outputs:  # a log must show what failed the check
             sys.stderr.writelines(f"  {_line(row)}\n" for row in rows[:_FAILURES_SHOWN])
     return int(any(failures.values()))

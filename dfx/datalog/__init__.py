@@ -12,19 +12,20 @@
     print(results.explain("path(1, 3)"))
 
 Text is parsed to rules (`_syntax`), which are flattened to clauses and checked (`_checking`). Each stratum is then
-evaluated semi-naively, by joins that are planned from the sizes of the relations and compiled to Python
-(`_evaluation`). A rule that asks about few values gets only their rows, by magic sets. A column may be a lattice, whose
-values are joined and widened. It runs on one thread and in memory, and does not read or write SQLite.
+evaluated semi-naively: Python plans the joins from samples of the relations (`_evaluation`), and a core in C stores the
+rows and runs the plans (`_core`). A rule that asks about few values gets only their rows, by magic sets. A column may
+be a lattice, whose values are joined and widened. Every relation is held in memory.
 """
 
-from dfx.datalog._evaluation.runtime import MAX_TUPLES, LimitError
+from dfx.datalog._evaluation.limits import MAX_WORK, LimitError
+from dfx.datalog._evaluation.profile import RuleProfile
 from dfx.datalog._proof import Proof
 from dfx.datalog._relations import Branch, Column, HostRelation
 from dfx.datalog._results import Results
 from dfx.datalog._rules import Environment, Rules, load, parse
 
 __all__ = [
-    "MAX_TUPLES",
+    "MAX_WORK",
     "Branch",
     "Column",
     "Environment",
@@ -32,6 +33,7 @@ __all__ = [
     "LimitError",
     "Proof",
     "Results",
+    "RuleProfile",
     "Rules",
     "load",
     "parse",

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING, Any
@@ -11,10 +12,11 @@ from typing import TYPE_CHECKING, Any
 from dfx._errors import InputError, Location
 from dfx._files import STANDARD_STREAM, Path
 from dfx.datalog._checking.constants import is_constant, python_value
-from dfx.datalog._checking.directives import Format
+from dfx.datalog._checking.directives import FileFormat
 from dfx.datalog._checking.inference import check_arity, unknown_relation
-from dfx.datalog._evaluation.database import Database, no_garbage_collection
-from dfx.datalog._evaluation.groups import sort_key
+from dfx.datalog._evaluation.database import Database
+from dfx.datalog._evaluation.profile import RuleProfile
+from dfx.datalog._evaluation.stores import Store
 from dfx.datalog._io import delimited
 from dfx.datalog._io.files import path_in, write
 from dfx.datalog._proof import Proof
@@ -42,10 +44,31 @@ class Results:
 
     def __getitem__(self, relation: str) -> list[Row]:
         """The rows of `relation`, sorted."""
-        with no_garbage_collection():
-            bases = self._types(relation)
-            rows = self._database.store(relation).sorted_rows(bases)
-            return list(rows) if all(base.python for base in bases) else [publish(bases, row) for row in rows]
+        with self._listing(relation) as store:
+            rows = store.sorted_rows()
+            if all(base.python for base in store.bases):
+                return list(rows)
+            return [publish(store.bases, row) for row in rows]
+
+    def to_numpy(self, relation: str) -> dict[str, Any]:
+        """The same rows, as a NumPy array for each column."""
+        from dfx.datalog._io.columnar import to_numpy
+
+        with self._listing(relation) as store:
+            return to_numpy(self.columns(relation), store)
+
+    def to_arrow(self, relation: str) -> Any:
+        """The same rows, as a `pyarrow.Table`."""
+        from dfx.datalog._io.columnar import to_arrow
+
+        with self._listing(relation) as store:
+            return to_arrow(self.columns(relation), store)
+
+    @property
+    def profile(self) -> list[RuleProfile]:
+        """What each rule has cost so far, the slowest first. It is empty unless the run was asked for a profile."""
+        profile = self._database.runtime.profile
+        return profile.rules() if profile else []
 
     def columns(self, relation: str) -> tuple[Column, ...]:
         """The columns of `relation`."""
@@ -69,7 +92,7 @@ class Results:
                 texts.append(WILDCARD if value is ... else spell(value))
                 continue
             try:
-                known[number] = value if type(value) is base.python else base.accept(value)
+                known[number] = base.accept(value)
             except ValueError:
                 raise InputError(
                     f"wrong type: column `{column.name}` of `{relation}` is of type {column.type}", at
@@ -80,19 +103,26 @@ class Results:
             others = (each for each in zip(bases, values, found, strict=True) if each[0].kind == "lattice")
             return all(value is ... or value in (base.publish(cell), base.format(cell)) for base, value, cell in others)
 
-        part, rows = self._database.matching(relation, known)
-        if (match := min(filter(fits, rows), key=sort_key(bases), default=None)) is None:
-            raise InputError(f"{relation}({', '.join(texts)}) does not hold, so it has no proof")
-        return self._prover.prove(part, match)
+        with self._database.working_on(relation):
+            part, rows = self._database.matching(relation, known)
+            if (match := next(filter(fits, rows.sorted_rows()), None)) is None:
+                raise InputError(f"{relation}({', '.join(texts)}) does not hold, so it has no proof")
+            return self._prover.prove(part, match)
 
     def write(self, directory: Path = ".") -> None:
         """Carry out the `.output` and `.printsize` directives. The directory `-` is standard output."""
         directory = self._program.pragmas.get("output-dir", ".") if directory == "." else directory
         for name, form in self._program.outputs:
             if directory == STANDARD_STREAM:
-                form = form._replace(filename=None, headers=True, compressed=False)
+                form = form._replace(filename=None, headers=True, compressed=False, table=None)
             path = path_in(directory, form.filename) if form.filename else STANDARD_STREAM
-            write(path, self._text(name, form), form.compressed)
+            with self._listing(name) as store:
+                if form.table:
+                    from dfx.datalog._io import sqlite
+
+                    sqlite.write_rows(path, form.table, self.columns(name), store)
+                else:
+                    write(path, self._text(name, store, form), form.compressed)
         for name in self._program.printed_sizes:
             write(STANDARD_STREAM, [f"{name}\t{self._database.store(name).size}\n"])
 
@@ -100,27 +130,36 @@ class Results:
         """Write each relation to `NAME.facts`, and `relations.dl` with the declarations that read them back."""
         from dfx.datalog._io.export import export
 
-        export(self._database, directory, relations)
+        with self._database.runtime.limits.blaming("the export"):
+            export(self._database, directory, relations)
+
+    @contextmanager
+    def _listing(self, relation: str) -> Iterator[Store]:
+        """Gives the rows of `relation`, and blames it if reading them reaches a limit."""
+        self.columns(relation)  # refuses an unknown name
+        with self._database.working_on(relation):
+            yield self._database.store(relation).listed()
 
     def _printed(self, relation: str) -> list[Row]:
         """The sorted rows, with text for whatever JSON has no number or string for."""
         bases = self._types(relation)
         if all(base.python for base in bases):
             return self[relation]
-        return [tuple(map(_printed, bases, row)) for row in self._database.store(relation).sorted_rows(bases)]
+        with self._listing(relation) as store:
+            return [tuple(map(_printed, bases, row)) for row in store.sorted_rows()]
 
     def _types(self, relation: str) -> list[BaseType]:
         self.columns(relation)  # refuses an unknown name
         return self._database.runtime.column_types(self._program.relations[relation])
 
-    def _text(self, name: str, form: Format) -> Iterable[str]:
-        store, columns, bases = self._database.store(name), self.columns(name), self._types(name)
+    def _text(self, name: str, store: Store, form: FileFormat) -> Iterable[str | bytes]:
+        columns = self.columns(name)
         if form.json:
             from dfx.datalog._io import json_rows
 
-            return json_rows.format_rows(store, columns, bases, form)
-        header = (form.delimiter.join(column.name for column in columns) + "\n") * form.headers
-        rows = delimited.format_rows(store, bases, form)
+            return json_rows.format_rows(store, columns, form)
+        header = form.delimiter.join(column.name for column in columns) + "\n" if form.headers else ""
+        rows = delimited.format_rows(store, form)
         if form.filename:
             return chain([header], rows)
         return chain(["-" * 15 + f"\n{name}\n{header}{_RULE}"], rows, [_RULE])

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import partial
 from types import MappingProxyType
 from typing import Any
 
 from dfx._files import STANDARD_STREAM, Path, display_name
+from dfx.datalog._checking.functors import Implementations
 from dfx.datalog._checking.handles import use_handles
 from dfx.datalog._checking.inference import unknown_relation
 from dfx.datalog._checking.program import Program
 from dfx.datalog._checking.relations import Relation
 from dfx.datalog._evaluation.database import Database, no_garbage_collection
-from dfx.datalog._evaluation.runtime import MAX_TUPLES, Runtime
+from dfx.datalog._evaluation.limits import MAX_WORK, Limits, default_memory
+from dfx.datalog._evaluation.runtime import Runtime
+from dfx.datalog._evaluation.stores import Store
 from dfx.datalog._io import delimited, files
 from dfx.datalog._relations import Column, HostRelation, Row
 from dfx.datalog._results import Results
@@ -21,14 +26,16 @@ from dfx.datalog._syntax.components import expand_components
 from dfx.datalog._syntax.lexer import read_text
 from dfx.datalog._syntax.parser import parse_program
 from dfx.datalog._syntax.preprocessor import tokenize
+from dfx.datalog._syntax.tree import Pragma
 from dfx.datalog._types import Handle
 
 
 class Rules:
     """A checked program, from `parse` or `load`, that can be run any number of times."""
 
-    def __init__(self, program: Program) -> None:
-        self._program = program
+    def __init__(self, check: Callable[[Collection[str]], Program]) -> None:
+        """`check` gives the program, for the names of the relations that get rows from Python."""
+        self._check, self._program = check, check(())
 
     @property
     def relations(self) -> Mapping[str, tuple[Column, ...]]:
@@ -79,38 +86,76 @@ class Rules:
 
     def run(
         self,
-        facts: Mapping[str, Iterable[Row]] | None = None,
+        facts: Mapping[str, Iterable[Row] | Any] | None = None,
         *,
         fact_directory: Path = ".",
-        max_tuples: int = MAX_TUPLES,
+        max_tuples: int | None = None,
+        max_memory: int | None = None,
+        max_work: int = MAX_WORK,
+        jobs: int = 1,
+        profile: bool = False,
+        progress: Callable[[str], object] | None = None,
     ) -> Results:
-        """Compute the outputs, deriving at most `max_tuples` rows for any one relation.
+        """Compute the outputs, on up to `jobs` threads.
 
-        `facts` gives rows for declared relations, in place of the files that `.input` reads from `fact_directory`.
+        `facts` gives rows, or columns of NumPy or Arrow, for declared relations. They take the place of the files that
+        `.input` reads from `fact_directory`. `max_tuples` limits the derived rows of each relation, `max_memory` the
+        bytes of the run (by default, half of the machine's), and `max_work` the steps of a recursion that may never
+        end. `profile` fills `Results.profile`. `progress` often gets a line that says how far the run is.
         """
-        program, runtime = self._program, Runtime(self._program.types, max_tuples)
-        directory = program.pragmas.get("fact-dir", ".") if fact_directory == "." else fact_directory
-        given = {}
-        for name, rows in (facts or {}).items():
+        program, facts = self._program, facts or {}
+        for name in facts:
             if name not in program.schema:
                 raise unknown_relation(name, program.schema, None)
             program.check_can_be_filled(name, None)
-            given[name] = runtime.acceptor(program.relations[name])(rows)
-        database = Database(program, runtime, given, lambda relation: _read(relation, runtime, directory))
+        if not program.inlined.isdisjoint(facts):
+            program = self._check(facts.keys())
+        if jobs < 1:
+            raise ValueError(f"a run takes at least one job, not {jobs}")
+        limits = Limits(default_memory() if max_memory is None else max_memory, max_work, max_tuples)
+        directory = program.pragmas.get("fact-dir", ".") if fact_directory == "." else fact_directory
+        with no_garbage_collection(), limits.blaming("the input"):
+            runtime = Runtime(program, limits, jobs, profile, progress)
+            given = {name: _store(program.relations[name], runtime, rows) for name, rows in facts.items()}
+        database = Database(program, runtime, given, partial(_read, runtime, directory))
         for name in program.wanted:
             database.store(name)
         return Results(database)
 
 
-def _read(relation: Relation, runtime: Runtime, directory: Path) -> list[Row]:
-    rows = []
+def _store(relation: Relation, runtime: Runtime, given: Any) -> Store:
+    store = Store(runtime, runtime.column_types(relation))
+    has_named_arrays = isinstance(given, Mapping) and bool(given) and all(isinstance(key, str) for key in given)
+    if has_named_arrays or hasattr(given, "column_names") or _is_numpy_table(given):
+        from dfx.datalog._io.columnar import add_columns
+
+        add_columns(given, relation.name, relation.columns, store)
+    else:
+        store.add(runtime.accept(relation, given))
+    return store
+
+
+def _is_numpy_table(given: Any) -> bool:
+    numpy = sys.modules.get("numpy")
+    return bool(numpy and isinstance(given, numpy.ndarray) and (given.ndim > 1 or given.dtype.names))
+
+
+def _read(runtime: Runtime, directory: Path, relation: Relation) -> Store:
+    """The rows of the relation's `.input` directives."""
+    store = Store(runtime, runtime.column_types(relation))
     for form in relation.inputs:
         path = os.path.join(directory, form.filename) if form.filename else STANDARD_STREAM
-        if form.json:
+        if form.table:
+            from dfx.datalog._io import sqlite
+
+            sqlite.read_rows(path, form.table, relation.columns, store)
+        elif form.json:
             from dfx.datalog._io import json_rows
-        parse_rows = json_rows.parse_rows if form.json else delimited.parse_rows
-        rows += parse_rows(files.read(path), display_name(path), form, relation.columns, runtime.column_types(relation))
-    return rows
+
+            json_rows.read_rows(files.read(path), display_name(path), form, relation.columns, store)
+        else:
+            delimited.read_rows(files.read(path), display_name(path), form, relation.columns, store)
+    return store
 
 
 class Environment:
@@ -118,7 +163,8 @@ class Environment:
 
     `functors` are the Python functions that rules call as `@name(...)`. `lattices` are instances or subclasses of
     `dfx.solver.Lattice`, for columns such as `range: Name<>`. `macros` and `include_directories` are the
-    preprocessor's, as `-M` and `-I` give them.
+    preprocessor's, as `-M` and `-I` give them. `libraries` are the paths of shared libraries with functors in C.
+    `pragmas` hold as if the text ended with them.
     """
 
     def __init__(
@@ -128,8 +174,12 @@ class Environment:
         lattices: Mapping[str, Any] | None = None,
         macros: Mapping[str, object] | None = None,
         include_directories: Sequence[Path] = (),
+        libraries: Sequence[Path] = (),
+        pragmas: Mapping[str, str] | None = None,
     ) -> None:
-        self._functors, self._lattices, self._macros = dict(functors or {}), dict(lattices or {}), dict(macros or {})
+        self._functors = Implementations(dict(functors or {}), [os.fspath(library) for library in libraries])
+        self._lattices, self._macros = dict(lattices or {}), dict(macros or {})
+        self._pragmas = [Pragma(key, value) for key, value in (pragmas or {}).items()]
         self._include_directories = [os.fspath(directory) for directory in include_directories]
 
     def parse(
@@ -146,8 +196,9 @@ class Environment:
             raise ValueError(f"the word size is 32 or 64, not {word_size}")
         with no_garbage_collection():
             tokens = tokenize(text, name, {"RAM_DOMAIN_SIZE": word_size, **self._macros}, self._include_directories)
-            statements = expand_components(parse_program(tokens))
-            return Rules(Program(statements, host, types or {}, self._functors, self._lattices, infer, word_size))
+            statements = [*expand_components(parse_program(tokens)), *self._pragmas]
+            outside = list(host), dict(types or {}), self._functors, self._lattices
+            return Rules(partial(Program, statements, *outside, infer, word_size))
 
     def load(
         self,

@@ -57,14 +57,29 @@ class Query:
             warnings.warn(warning, stacklevel=2)
 
     def run(
-        self, facts: Facts | Program, *, fact_directory: Path = ".", max_tuples: int = datalog.MAX_TUPLES
+        self,
+        facts: Facts | Program,
+        *,
+        fact_directory: Path = ".",
+        max_tuples: int | None = None,
+        max_memory: int | None = None,
+        max_work: int = datalog.MAX_WORK,
+        jobs: int = 1,
+        profile: bool = False,
     ) -> Answers:
-        """Compute the outputs. `.input` reads from `fact_directory`, and no relation may grow past `max_tuples`."""
+        """Compute the outputs. The options are those of `datalog.Rules.run`."""
         facts = facts if isinstance(facts, Facts) else Facts(facts)
         facts._check_usable()
         rules = self._parse(host := Host(facts))
         host.use_handles(rules)
-        results = rules.run(fact_directory=fact_directory, max_tuples=max_tuples)
+        results = rules.run(
+            fact_directory=fact_directory,
+            max_tuples=max_tuples,
+            max_memory=max_memory,
+            max_work=max_work,
+            jobs=jobs,
+            profile=profile,
+        )
         return Answers(results, facts, self.outputs)
 
     def _parse(self, host: Host) -> datalog.Rules:
@@ -95,6 +110,11 @@ class Answers:
 
     def __len__(self) -> int:
         return len(self[self._only_output()])
+
+    @property
+    def profile(self) -> list[datalog.RuleProfile]:
+        """What each rule has cost, the slowest first, if the run was asked for a profile."""
+        return self._results.profile
 
     def printed(self, relation: str) -> list[_Row]:
         """The same rows as symbols and numbers, sorted. A record or a lattice's value is its text."""

@@ -119,7 +119,8 @@ def test_range(arguments, values):
 @pytest.mark.parametrize(
     ("aggregate", "values"),
     [
-        ("count : { a(_, _), b(_) }", [4]),
+        ("count : { a(_, _), b(_) }", [1]),
+            ("count : { a(k, _), b(j) }", [4]),
         ("sum x : a(_, x)", [10]),
         ("sum x : { a(_, x), b(_) }", [5]),  # as in Soufflé: past one atom, only named variables tell rows apart
         ("sum x : { a(k, x), b(k) }", [10]),

@@ -81,6 +81,7 @@ class Fold(NamedTuple):
     body: Body
     counted: tuple[Variable, ...]
     initial: Variable | None = None  # of a user-defined aggregate; one of the terms
+    counts_rows: bool = False  # whether `counted` has every variable of the body's one atom, also each `_`
 
 
 Goal = Atom | Test | Compute | Construct | Fold
@@ -127,10 +128,17 @@ def positive_atoms(body: Iterable[Goal]) -> list[Atom]:
     return [goal for goal in body if isinstance(goal, Atom) and not goal.negated]
 
 
+def matched_variables(body: Iterable[Goal]) -> set[Variable]:
+    """The variables that take their values from rows."""
+    return {variable for atom in positive_atoms(body) for variable in variables(atom)}
+
+
 def no_solution(body: Body, given: Iterable[Variable], at: Location) -> Body:
     """Goals that hold if `body` has no solution for the values of `given`."""
     found = Variable("", at)
-    return Fold(EXISTS, tuple(dict.fromkeys(given)), found, at, None, body, ()), Test(EQUALS, (found, Constant(0, at)), at)
+    return Fold(EXISTS, tuple(dict.fromkeys(given)), found, at, None, body, ()), Test(
+        EQUALS, (found, Constant(0, at)), at
+    )
 
 
 def flowing_from(sources: set[Variable], body: Iterable[Goal]) -> set[Variable]:

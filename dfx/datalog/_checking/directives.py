@@ -10,10 +10,10 @@ from dfx.datalog._syntax.tree import Directive, unsupported
 from dfx.datalog._types import spell
 
 _SWITCHES = ("headers", "rfc4180", "compress")
-_PARAMETERS = ["IO", "filename", "name", "delimiter", "columns", "format", *_SWITCHES]
+_PARAMETERS = ["IO", "filename", "dbname", "name", "delimiter", "columns", "format", *_SWITCHES]
 
 
-class Format(NamedTuple):
+class FileFormat(NamedTuple):
     """The parameters of an `.input` or `.output`. `filename` is None for a standard stream."""
 
     filename: str | None
@@ -21,17 +21,19 @@ class Format(NamedTuple):
     headers: bool = False
     quoted: bool | None = None
     """What `rfc4180` says, if it is given."""
-    columns: tuple[int, ...] = ()
-    """The field that each column is read from."""
+    fields: tuple[int, ...] = ()
+    """The field that each column is read from, if `columns` gives that."""
     json: str | None = None
     """For JSON, whether a row or a record is written as a `list` or an `object`."""
     compressed: bool = False
+    table: str | None = None
+    """For SQLite, the name of the table."""
 
 
-def file_format(directive: Directive, arity: int) -> Format:
+def file_format(directive: Directive, arity: int) -> FileFormat:
     action, (name, at), parameters = directive
     stream = parameters.get("IO", "file")
-    if stream not in ("file", "jsonfile", "json", "stdin" if action == "input" else "stdout"):
+    if stream not in ("file", "jsonfile", "json", "sqlite", "stdin" if action == "input" else "stdout"):
         raise unsupported(f"`.{action}` directives with IO={stream}", at)
     for key, value in parameters.items():
         if key not in _PARAMETERS:
@@ -41,11 +43,13 @@ def file_format(directive: Directive, arity: int) -> Format:
             raise InputError(f"`{key}` is {' or '.join(allowed)}, not {spell(value)}", at)
         if not value or "\0" in value:
             raise InputError(f"`{key}` cannot be {spell(value)}", at)
+    if stream == "sqlite":
+        return _table_format(directive, arity)
     headers, quoted, compressed = (parameters[key] == "true" if key in parameters else None for key in _SWITCHES)
     delimiter = parameters.get("delimiter", "," if quoted else "\t").replace("\\t", "\t")
     if quoted and '"' in delimiter:
         raise InputError("with rfc4180, the delimiter cannot hold a double quote", at)
-    fields = tuple(range(arity))
+    fields: tuple[int, ...] = ()
     if "columns" in parameters:
         numbers = parameters["columns"].split(":")
         if len(numbers) != arity or not all(re.fullmatch("[0-9]{1,9}", number) for number in numbers):
@@ -55,7 +59,17 @@ def file_format(directive: Directive, arity: int) -> Format:
     suffix = ".json" if json else ".facts" if action == "input" else ".csv"
     suffix += ".gz" if compressed and action == "output" else ""
     filename = parameters.get("filename", parameters.get("name", name) + suffix) if stream.endswith("file") else None
-    return Format(filename, delimiter, bool(headers), quoted, fields, json, bool(compressed and filename))
+    return FileFormat(filename, delimiter, bool(headers), quoted, fields, json, bool(compressed and filename))
+
+
+def _table_format(directive: Directive, arity: int) -> FileFormat:
+    _, (name, at), parameters = directive
+    if not arity:
+        raise InputError(f"`{name}` has no columns, and a table of SQLite needs one", at)
+    if "columns" in parameters:
+        raise InputError("`columns` does not apply to SQLite; read a view that has the columns in order", at)
+    table = parameters.get("name", name)
+    return FileFormat(parameters.get("filename", parameters.get("dbname", f"{table}.sqlite")), table=table)
 
 
 def size_limit(directive: Directive) -> int:

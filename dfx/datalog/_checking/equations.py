@@ -5,31 +5,59 @@ An equation can give a value to either side, and holds if the two have the same 
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from dfx.datalog._checking.clauses import (
+    Atom,
     Body,
+    Clause,
     Compute,
     Constant,
     Fold,
     Goal,
+    Term,
     Test,
     Variable,
     is_equation,
-    positive_atoms,
-    variables,
+    matched_variables,
 )
 from dfx.datalog._checking.grounding import Hosts, known_columns, runnable
 from dfx.datalog._operators import CAST, EQUAL_FLOATS, EQUALS
 
 
-def settle_equations(body: Body, given: Iterable[Variable], hosts: Hosts) -> Body:
+def settle_equations(clause: Clause, hosts: Hosts) -> Clause:
     """A cast within one base type becomes an equation. An `=` that only compares floats becomes IEEE's."""
+    rows = 2 if clause.is_subsumption else 0  # the two rows that it compares stay as they are written
+    body = (*clause.body[:rows], *_comparing_zeros(clause.body[rows:]))
+    return clause._replace(body=_settled_body(body, (), hosts))
+
+
+def _comparing_zeros(body: Body) -> Iterator[Goal]:
+    """As in Soufflé, a constant in a positive atom is compared as a number, so a zero matches both zeros."""
+    for goal in body:
+        if isinstance(goal, Atom) and not goal.negated and any(map(_is_float_zero, goal.terms)):
+            cells = {term: Variable("", term.at, term.base) for term in goal.terms if _is_float_zero(term)}
+            yield goal._replace(terms=tuple(cells.get(term, term) for term in goal.terms))
+            yield from (Test(EQUAL_FLOATS, (cell, zero), zero.at) for zero, cell in cells.items())
+        elif isinstance(goal, Fold):
+            inner, counted = tuple(_comparing_zeros(goal.body)), goal.counted
+            if goal.counts_rows:
+                counted += tuple(matched_variables(inner) - matched_variables(goal.body))
+            yield goal._replace(body=inner, counted=counted)
+        else:
+            yield goal
+
+
+def _is_float_zero(term: Term) -> bool:
+    return isinstance(term, Constant) and term.base == "float" and not term.value
+
+
+def _settled_body(body: Body, given: Iterable[Variable], hosts: Hosts) -> Body:
     goals = [_settled(goal, hosts) for goal in body]
-    matched = {variable for atom in positive_atoms(goals) for variable in variables(atom)}
+    matched = matched_variables(goals)
     for number, goal in enumerate(goals):
         if is_equation(goal) and goal.terms[0].base == "float":
-            has_zero = any(isinstance(term, Constant) and not term.value for term in goal.terms)
+            has_zero = any(map(_is_float_zero, goal.terms))
             runnable(goals[:number] + goals[number + 1 :], bound := set(given), hosts)
             if len(known_columns(goal, bound)) == 2 and (has_zero or matched.isdisjoint(goal.terms)):
                 goals[number] = Test(EQUAL_FLOATS, goal.terms, goal.at)
@@ -38,7 +66,7 @@ def settle_equations(body: Body, given: Iterable[Variable], hosts: Hosts) -> Bod
 
 def _settled(goal: Goal, hosts: Hosts) -> Goal:
     if isinstance(goal, Fold):
-        return goal._replace(body=settle_equations(goal.body, goal.terms, hosts))
+        return goal._replace(body=_settled_body(goal.body, goal.terms, hosts))
     if isinstance(goal, Compute) and goal.operator.name == CAST.name and goal.terms[0].base == goal.result.base:
         return Test(EQUALS, (goal.result, goal.terms[0]), goal.at)
     return goal

@@ -101,7 +101,8 @@ class _Scope:
         for condition, negated in self._conditions:
             if isinstance(condition, tree.Predicate):
                 self.goals.append(atom := self.atom(condition, negated))
-                self.matched += [atom] * (not negated)
+                if not negated:
+                    self.matched.append(atom)
             else:
                 term = self._pattern if condition.operator == "=" else self.term
                 terms = tuple(map(term, condition.arguments))
@@ -205,21 +206,23 @@ class _Scope:
         mentioned = [initial, target, *(variable for goal in self.goals for variable in variables(goal))]
         outer = dict.fromkeys(each for each in mentioned if isinstance(each, Variable) and each not in self.own)
         counted = [variable for variable in self.named.values() if variable in self.own]
-        if self._counts_rows(operator):
+        if counts_rows := operator is not EXISTS and self._counts_rows():
             counted[:0] = (variable for atom in self.matched for variable in variables(atom) if variable in self.own)
         distinct = () if operator is EXISTS else tuple(dict.fromkeys(counted))
-        return Fold(operator, tuple(outer), result, aggregate.at, target, tuple(self.goals), distinct, initial)
+        return Fold(
+            operator, tuple(outer), result, aggregate.at, target, tuple(self.goals), distinct, initial, counts_rows
+        )
 
-    def _counts_rows(self, operator: Operator) -> bool:
+    def _counts_rows(self) -> bool:
         """Whether rows that differ only under a `_` count apart. Otherwise only the named variables tell them apart.
 
-        For Soufflé they do in a lone plain atom. For `count` they do here in any body without an aggregate of its own.
+        As in Soufflé, they do only in a lone atom with no repeated variable.
         """
         if any(isinstance(goal, Fold) and goal.operator is not EXISTS for goal in self.goals):
             return False
         generates = any(isinstance(goal, Compute) and goal.operator.generates for goal in self.goals)
         is_plain = [len(set(variables(atom))) == len(variables(atom)) for atom in self.matched]
-        return operator.name == "count" or (is_plain == [True] and not generates)
+        return is_plain == [True] and not generates
 
 
 def _conjunction(aggregate: tree.Aggregate) -> Conjunction:

@@ -1,24 +1,40 @@
-"""User-defined functors: a Python function, with the types of its `.functor` declaration or of its annotations."""
+"""User-defined functors: functions in Python or C, with the types of a `.functor` declaration or of annotations."""
 
 from __future__ import annotations
 
+import ctypes
+import os
 import re
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any, NamedTuple
 
 from dfx._errors import InputError, Location, suggest
 from dfx.datalog._checking.type_declarations import Types
 from dfx.datalog._operators import LATTICE_FUNCTORS, Operator
 from dfx.datalog._syntax.tree import FunctorDeclaration, Name, TypeName
+from dfx.datalog._types import PRIMITIVES
 
 _PYTHON_TYPES = {"int": "number", "bool": "number", "float": "float", "str": "symbol"}
+_C_TYPES: dict[int, dict[str, Any]] = {
+    32: {"number": ctypes.c_int32, "unsigned": ctypes.c_uint32, "float": ctypes.c_float, "symbol": ctypes.c_char_p},
+    64: {"number": ctypes.c_int64, "unsigned": ctypes.c_uint64, "float": ctypes.c_double, "symbol": ctypes.c_char_p},
+}
+
+
+class Implementations(NamedTuple):
+    """Where the code of functors is. A Python function hides a C function of the same name."""
+
+    functions: Mapping[str, Callable[..., Any]]
+    libraries: Sequence[str]
 
 
 class Functors:
     def __init__(
-        self, declarations: Iterable[FunctorDeclaration], functions: Mapping[str, Callable[..., Any]], types: Types
+        self, declarations: Iterable[FunctorDeclaration], implementations: Implementations, types: Types
     ) -> None:
-        self._functions, self._types = functions, types
+        (self._functions, self._libraries), self._types = implementations, types
         self._operators: dict[str, Operator] = {}
         for declaration in declarations:
             if declaration.name.text in self._operators:
@@ -46,7 +62,8 @@ class Functors:
     def _declare(self, declaration: FunctorDeclaration) -> None:
         import inspect
 
-        name, function = declaration.name.text, self._functions.get(declaration.name.text)
+        name = declaration.name.text
+        function = self._functions[name] if name in self._functions else self._c_function(declaration)
         self._operators[name] = Operator(
             f"@{name}",
             {"": "python:functor"},
@@ -56,6 +73,25 @@ class Functors:
             generates=inspect.isgeneratorfunction(function),
             function=function,
         )
+
+    def _c_function(self, declaration: FunctorDeclaration) -> Callable[..., Any] | None:
+        """The functor from the first library that has it, as a function of Python values."""
+        name, at = declaration.name
+        for path in self._libraries:
+            try:
+                library = ctypes.CDLL(path, os.RTLD_LAZY)
+            except OSError as error:
+                raise InputError(f"cannot load the library: {error}") from None
+            with suppress(AttributeError):
+                function = library[name]
+                break
+        else:
+            return None
+        kinds = [self._types.base(each).kind for each in (*declaration.parameters, declaration.result)]
+        if declaration.is_stateful or not set(kinds) <= set(PRIMITIVES):
+            return partial(_refuse_stateful, name, at)
+        *function.argtypes, function.restype = (_C_TYPES[self._types.word_size][kind] for kind in kinds)
+        return partial(_call_with_text, function) if "symbol" in kinds else function
 
     def _annotated(self, name: str, at: Location) -> FunctorDeclaration | None:
         import inspect
@@ -79,3 +115,14 @@ class Functors:
         own = text.rpartition(".")[2]
         lattices = self._types.lattices.items()
         return next((name for name, each in lattices if type(getattr(each, "best", None)).__name__ == own), text)
+
+
+def _call_with_text(function: Callable[..., Any], *values: Any) -> Any:
+    arguments = [value.encode(errors="surrogateescape") if isinstance(value, str) else value for value in values]
+    result = function(*arguments)
+    return result.decode(errors="surrogateescape") if isinstance(result, bytes) else result
+
+
+def _refuse_stateful(name: str, at: Location, *values: Any) -> None:
+    problem = f"`@{name}` is `stateful` or takes records, so its C++ needs Soufflé's own tables"
+    raise InputError(f"{problem}; write it in Python and give it with --plugin", at)

@@ -1,22 +1,24 @@
-"""Puts the rules of an `inline` relation in the place of its atoms, where computing its rows is no alternative.
+"""Puts the rules of an `inline` relation in the place of its atoms, so that its rows are never listed.
 
-That is so if only its callers ground its variables, or if it is the product of unrelated atoms. Any other `inline`
-relation is computed like the rest, which gives the same rows.
+A relation that only its callers ground must be inlined everywhere. Any other keeps its rules as well. It is computed,
+which gives the same rows, where it is an output, where an aggregate counts its rows, and where inlining would make too
+many rules.
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from itertools import product
 from math import prod
 from typing import Any
 
 from dfx._errors import InputError
 from dfx.datalog._checking.clauses import (
+    MAX_GOALS,
     Atom,
     Body,
     Clause,
-    Constant,
+    Compute,
     Fold,
     Goal,
     Test,
@@ -24,26 +26,30 @@ from dfx.datalog._checking.clauses import (
     atoms,
     check_alternatives,
     check_length,
-    connected,
     is_wildcard,
-    positive_atoms,
+    no_solution,
     variables,
 )
 from dfx.datalog._checking.grounding import Hosts, check_grounded, is_counter
-from dfx.datalog._operators import EQUALS, EXISTS
+from dfx.datalog._operators import EQUALS, ROUND
 from dfx.datalog._syntax.tree import unsupported
 from dfx.graphs import components
 
-_Definitions = dict[str, list[Clause]]
+MAX_COPIES = 32  # of one rule, unless there is no other way to run it
 
 
 class Inliner:
-    def __init__(self, clauses: list[Clause], marked: Collection[str], hosts: Hosts) -> None:
-        self.ungrounded: _Definitions = {}
-        """These cannot be computed alone, so every atom on them is replaced."""
-        self.products: _Definitions = {}
-        """These keep their clauses, for negations and aggregates."""
-        own: _Definitions = {name: [] for name in marked}
+    def __init__(self, marked: Collection[str], stored: Collection[str], hosts: Hosts) -> None:
+        """`marked` are the `inline` relations. Those in `stored` have other rows than their rules give."""
+        self._marked, self._stored, self._hosts = marked, stored, hosts
+        self.definitions: dict[str, list[Clause]] = {}
+        """The rules of each relation that can be inlined, with their own atoms inlined already."""
+        self.ungrounded: set[str] = set()
+        """The relations that cannot be computed alone."""
+
+    def expand(self, clauses: list[Clause]) -> list[Clause]:
+        """The clauses of the whole program after inlining."""
+        own: dict[str, list[Clause]] = {name: [] for name in self._marked}
         for clause in clauses:
             if clause.head.relation in own:
                 own[clause.head.relation].append(clause)
@@ -52,77 +58,87 @@ class Inliner:
             return [atom.relation for clause in own[name] for atom in atoms(clause.body) if atom.relation in own]
 
         for (name, *_), is_cycle in reversed(components(own, callees)):
-            expanded = self.expand(own[name])
-            if is_cycle or any(map(_cannot_be_copied, expanded)):
-                continue
-            try:
-                for clause in expanded:
-                    check_grounded(clause, hosts)
-            except InputError:
-                self.ungrounded[name] = expanded
-            else:
-                if len(expanded) == 1 and _is_product(expanded[0]):
-                    self.products[name] = expanded
+            if not is_cycle:
+                self._define(name, self._expanded(own[name]))
+        return self._expanded(clause for clause in clauses if clause.head.relation not in self.ungrounded)
 
-    def expand(self, clauses: list[Clause]) -> list[Clause]:
-        if not (self.ungrounded or self.products):
-            return clauses
-        kept = (clause for clause in clauses if clause.head.relation not in self.ungrounded)
-        return [each._replace(body=body) for each in kept for body in self._bodies(each.body, each.head, self.products)]
+    def _define(self, name: str, clauses: list[Clause]) -> None:
+        if any(clause.is_subsumption or any(map(is_counter, clause.body)) for clause in clauses):
+            return
+        try:
+            for clause in clauses:
+                check_grounded(clause, self._hosts)
+        except InputError:
+            self.ungrounded.add(name)
+        else:
+            goals = (goal for clause in clauses for goal in clause.body)
+            reads_round = any(isinstance(goal, Compute) and goal.operator is ROUND for goal in goals)
+            if name in self._stored or reads_round or not 0 < len(clauses) <= MAX_COPIES:
+                return
+        self.definitions[name] = clauses
 
-    def _bodies(self, body: Body, head: Atom, products: _Definitions) -> list[Body]:
-        choices = [self._alternatives(goal, head, products) for goal in body]
+    def _expanded(self, clauses: Iterable[Clause]) -> list[Clause]:
+        if not self.definitions:
+            return list(clauses)
+        return [
+            clause._replace(body=body)
+            for clause in clauses
+            for body in self._bodies(clause.body, clause.head, counts=any(map(is_counter, clause.body)))
+        ]
+
+    def _bodies(self, body: Body, head: Atom, *, counts: bool) -> list[Body]:
+        """The alternatives of `body`. If its solutions are counted, only what must be inlined is."""
+        choices = [self._required(goal, head) for goal in body]
         check_alternatives(prod(map(len, choices)), head.at)
-        check_length(sum(max(map(len, each)) for each in choices), head.at)
+        check_length(_length(choices), head.at)
+        for number, goal in enumerate(body):
+            if not counts and isinstance(goal, Atom) and goal.relation in self.definitions:
+                more = [*choices[:number], self._instances(goal), *choices[number + 1 :]]
+                if prod(map(len, more)) <= MAX_COPIES and _length(more) <= MAX_GOALS:
+                    choices = more
         return [tuple(goal for goals in choice for goal in goals) for choice in product(*choices)]
 
-    def _alternatives(self, goal: Goal, head: Atom, products: _Definitions) -> list[Body]:
+    def _required(self, goal: Goal, head: Atom) -> list[Body]:
+        """The alternatives of `goal`, once the ungrounded relations are inlined."""
         if isinstance(goal, Fold):
-            body, *others = self._bodies(goal.body, head, {})
+            body, *others = self._bodies(goal.body, head, counts=True)
             if others:
                 raise unsupported("`inline` relations with several rules inside an aggregate", goal.at)
             return [(goal._replace(body=body),)]
-        if isinstance(goal, Atom) and goal.relation in products and not goal.negated:
-            return [_instance(products[goal.relation][0], goal), (goal._replace(relation=given_part(goal.relation)),)]
-        if not (isinstance(goal, Atom) and goal.relation in self.ungrounded):
-            return [(goal,)]
-        bodies = [_instance(clause, goal) for clause in self.ungrounded[goal.relation]]
-        if not goal.negated:
+        if isinstance(goal, Atom) and goal.relation in self.ungrounded:
+            return self._instances(goal)
+        return [(goal,)]
+
+    def _instances(self, atom: Atom) -> list[Body]:
+        bodies = [_instance(clause, atom) for clause in self.definitions[atom.relation]]
+        if not atom.negated:
             return bodies
-        given = tuple(dict.fromkeys(variable for variable in variables(goal) if not is_wildcard(variable)))
-        goals: list[Goal] = []
-        for body in bodies:
-            found = Variable("", goal.at)
-            goals += (
-                Fold(EXISTS, given, found, goal.at, None, body, ()),
-                Test(EQUALS, (found, Constant(0, goal.at)), goal.at),
-            )
-        return [tuple(goals)]
+        given = [variable for variable in variables(atom) if not is_wildcard(variable)]
+        return [tuple(goal for body in bodies for goal in no_solution(body, given, atom.at))]
 
 
-def given_part(name: str) -> str:
-    """The name of a relation with the rows of `name` that come from outside, and not from its rules."""
-    return f"{name} as given"
-
-
-def _cannot_be_copied(clause: Clause) -> bool:
-    return clause.is_subsumption or any(map(is_counter, clause.body))
-
-
-def _is_product(clause: Clause) -> bool:
-    results = set(variables(clause.head))
-    factors = (group for group in connected(clause.body) if positive_atoms(group))
-    return sum(any(not results.isdisjoint(variables(goal)) for goal in group) for group in factors) > 1
+def _length(choices: list[list[Body]]) -> int:
+    """The number of goals in the longest alternative."""
+    return sum(max(map(len, each)) for each in choices)
 
 
 def _instance(clause: Clause, call: Atom) -> Body:
-    """The body of `clause` with new variables, and the equations between its head and `call`."""
+    """The body of `clause` with the variables of `call` for those of its head, and new ones for the rest."""
     renamed: dict[Variable, Variable] = {}
+    unmatched = []
+    for argument, parameter in zip(call.terms, clause.head.terms, strict=True):
+        is_named = isinstance(argument, Variable) and not is_wildcard(argument)
+        if is_named and isinstance(parameter, Variable) and parameter not in renamed:
+            assert isinstance(argument, Variable)
+            renamed[parameter] = argument
+        else:
+            unmatched.append((argument, parameter))
 
     def copy(part: Any) -> Any:
         if isinstance(part, Variable):
             return renamed.setdefault(part, Variable(part.name, part.at, part.base))
         return tuple.__new__(type(part), map(copy, part)) if type(part) is tuple or isinstance(part, Goal) else part
 
-    pairs = zip(call.terms, copy(clause.head.terms), strict=True)
-    return *(Test(EQUALS, pair, call.at) for pair in pairs), *copy(clause.body)
+    return *(Test(EQUALS, (argument, copy(parameter)), call.at) for argument, parameter in unmatched), *copy(
+        clause.body
+    )

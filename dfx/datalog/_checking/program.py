@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from dfx._errors import InputError, Location
 from dfx.datalog._checking.clauses import Clause, Compute, atoms, walk
 from dfx.datalog._checking.constants import is_constant, python_value, shape
 from dfx.datalog._checking.declarations import check_one_store_fits, declare_relations
-from dfx.datalog._checking.directives import Format, file_format, size_limit
+from dfx.datalog._checking.directives import FileFormat, file_format, size_limit
 from dfx.datalog._checking.equations import settle_equations
 from dfx.datalog._checking.flatten import Flattener
-from dfx.datalog._checking.functors import Functors
+from dfx.datalog._checking.functors import Functors, Implementations
 from dfx.datalog._checking.grounding import bind_counters, check_grounded
 from dfx.datalog._checking.hosts import HostLinker, host_types
 from dfx.datalog._checking.inference import Schema, infer_bases, unknown_relation
-from dfx.datalog._checking.inlining import Inliner, given_part
+from dfx.datalog._checking.inlining import Inliner
 from dfx.datalog._checking.lattices import Lattices
 from dfx.datalog._checking.relations import Relation
 from dfx.datalog._checking.strata import check_stratified, strata_of
@@ -38,18 +38,21 @@ class Program:
         statements: Sequence[tree.Statement],
         hosts: Iterable[HostRelation],
         host_definitions: Mapping[str, str],
-        functions: Mapping[str, Callable[..., Any]],
+        implementations: Implementations,
         lattices: Mapping[str, Any],
         infer: bool,
         word_size: int,
+        given: Collection[str],
     ) -> None:
+        """The relations in `given` get rows from Python."""
+
         def every(kind: type[_Statement]) -> list[_Statement]:
             return [statement for statement in statements if isinstance(statement, kind)]
 
         self.pragmas = dict(every(tree.Pragma))
         own_types = every(tree.TypeDeclaration)
         self.types = Types([*host_types(host_definitions, own_types), *own_types], word_size, lattices)
-        functors = Functors(every(tree.FunctorDeclaration), functions, self.types)
+        functors = Functors(every(tree.FunctorDeclaration), implementations, self.types)
         known_lattices = Lattices(every(tree.LatticeDeclaration), self.types, functors)
         declarations, directives = every(tree.Declaration), every(tree.Directive)
         self.relations = declare_relations(declarations, self.types, known_lattices)
@@ -72,13 +75,15 @@ class Program:
         narrow_columns(checked, inferred, self.schema, self.types)
         check_subtypes(checked, self.schema, self.types, "legacy" in self.pragmas)
 
-        self._define(
-            [each._replace(body=settle_equations(each.body, (), self.hosts)) for each in clauses], facts, inline
-        )
+        stored = {*given, *(each.relation.text for each in directives if each.action in ("input", "limitsize"))}
+        inliner = Inliner([name for name in inline if self.relations[name].is_plain], stored, self.hosts)
+        self._define([settle_equations(clause, self.hosts) for clause in clauses], facts, inliner)
+        self.inlined = inliner.definitions.keys()
+        """The relations whose rules may stand in the place of their atoms."""
         self.strata = strata_of(self.relations)
         check_stratified(self.relations, self.strata)
 
-        self.outputs: list[tuple[str, Format]] = []
+        self.outputs: list[tuple[str, FileFormat]] = []
         self.printed_sizes: list[str] = []
         for directive in directives:
             self._direct(directive)
@@ -88,8 +93,7 @@ class Program:
         }
         """The relations that the rules of another mention."""
         used = {goal.operator.name for each in clauses for goal in walk(each.body) if isinstance(goal, Compute)}
-        self.uses_ord = "ord" in used
-        is_ordered = self.uses_ord or "autoinc" in used or any(each.choice_domains for each in declarations)
+        is_ordered = "ord" in used or "autoinc" in used or any(each.choice_domains for each in declarations)
         self.ordered_symbols = _symbols(every(tree.Rule)) if is_ordered else None
         """The symbols of the text, if the rows depend on the order in which symbols appear."""
 
@@ -115,9 +119,8 @@ class Program:
         if self.relations[name].is_inlined:
             raise InputError(f"`{name}` is `inline`, and has no rows of its own, since only its callers ground it", at)
 
-    def _define(self, clauses: list[Clause], facts: _Facts, inline: list[str]) -> None:
+    def _define(self, clauses: list[Clause], facts: _Facts, inliner: Inliner) -> None:
         """Give each relation of the schema its rules, facts and host."""
-        inliner = Inliner(clauses, [name for name in inline if self.relations[name].is_plain], self.hosts)
         by_head = defaultdict(list)
         for clause in inliner.expand(clauses):
             check_grounded(clause, self.hosts)
@@ -130,8 +133,6 @@ class Program:
                 is_inlined=name in inliner.ungrounded,
             )
             check_one_store_fits(self.relations[name])
-        for name in inliner.products:
-            self.relations[given_part(name)] = Relation(given_part(name), self.schema[name], origin=name)
 
     def _direct(self, directive: tree.Directive) -> None:
         name, at = directive.relation
@@ -145,7 +146,8 @@ class Program:
             self.check_can_be_filled(name, at)
             self.relations[name] = relation._replace(inputs=list(dict.fromkeys([*relation.inputs, form])))
         elif directive.action == "printsize":
-            self.printed_sizes += [name] * (name not in self.printed_sizes)
+            if name not in self.printed_sizes:
+                self.printed_sizes.append(name)
         elif (name, form) not in self.outputs:
             self.outputs.append((name, form))
 
@@ -171,7 +173,8 @@ def _symbols(rules: list[tree.Rule]) -> list[str]:
     waiting: list[object] = [tuple(rules)]
     while waiting:
         if isinstance(node := waiting.pop(), tree.Literal):
-            found += [node.value] if isinstance(node.value, str) else []
+            if isinstance(node.value, str):
+                found.append(node.value)
         elif isinstance(node, tuple):
             waiting += reversed(node)
     return found

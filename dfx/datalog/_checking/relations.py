@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from dfx._errors import Location
 from dfx.datalog._checking.clauses import Clause, atoms
-from dfx.datalog._checking.directives import Format
+from dfx.datalog._checking.directives import FileFormat
 from dfx.datalog._checking.lattices import ColumnLattice
 from dfx.datalog._relations import Column, HostRelation, Row
 
@@ -21,7 +21,7 @@ class Relation(NamedTuple):
     clauses: Sequence[Clause] = ()
     facts: Sequence[tuple[Row, Location]] = ()
     """The rows that the text gives, as Python values."""
-    inputs: Sequence[Format] = ()
+    inputs: Sequence[FileFormat] = ()
     host: HostRelation | None = None
     is_equivalence: bool = False
     lattices: Mapping[int, ColumnLattice] = {}

@@ -75,6 +75,9 @@ class Engine:
         start = ctypes.c_size_t.from_address(request.inputs + number * ctypes.sizeof(ctypes.c_size_t)).value
         return ctypes.string_at(start, request.count * self.word_bytes)
 
+    def input_words(self, request: Any, number: int) -> array[int]:
+        return array(self.typecode, self.input_bytes(request, number))
+
     def respond(self, request: Any, words: bytes) -> None:
         assert len(words) == request.count * self.word_bytes
         ctypes.memmove(request.output, words, len(words))

@@ -82,7 +82,7 @@ class Database:
                 if relation.host and relation.host.rows:
                     inputs = Store(runtime, bases, runtime.accept(relation, relation.host.rows()))
                 else:
-                    inputs = self._rows.get(name) or self._read(relation)
+                    inputs = self._rows[name] if name in self._rows else self._read(relation)
             self._given[name] = Given(facts, inputs)
         return self._given[name]
 
@@ -97,17 +97,18 @@ class Database:
             self._evaluate(relations, histories)
         return histories
 
-    def close(self) -> None:
-        """Free the tables now. Python's collector cannot see how much memory they take, so it is in no hurry."""
-        for holder in (self.context.stores, self._given, self._searches):
-            holder.clear()
+    @contextmanager
+    def working_on(self, name: str) -> Iterator[None]:
+        """Blame the relation `name` for a limit that the block reaches outside any rule."""
+        with no_garbage_collection(), self.runtime.limits.blaming(f"`{name}`", self.relations[name].at):
+            yield
 
     def _count_given(self, name: str) -> int:
         return sum(rows.size for rows in self.given(name))
 
     def _answer(self, name: str, compute: Callable[[], _Result]) -> _Result:
         """Run `compute`, which needs `name` or a part of it."""
-        with no_garbage_collection(), self.runtime.limits.blaming(f"`{name}`", self.relations[name].at):
+        with self.working_on(name):
             # A missing or faulty file is an error even if no rule gets as far as reading it.
             for each in reachable([name], self.demand.unknown_reads):
                 if self.relations[each].inputs:

@@ -31,8 +31,8 @@ from dfx.datalog._checking.relations import Columns, Relation
 from dfx.datalog._checking.strata import Stratum, is_recursive, strata_of
 from dfx.datalog._evaluation.context import Context
 from dfx.datalog._evaluation.joins import Search
-from dfx.datalog._evaluation.planner import safe_tests
 from dfx.datalog._evaluation.limits import LimitError
+from dfx.datalog._evaluation.planner import safe_tests
 from dfx.datalog._evaluation.stores import Store
 from dfx.datalog._operators import AUTOINC, ROUND
 from dfx.graphs import components, reachable

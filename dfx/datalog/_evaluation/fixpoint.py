@@ -24,7 +24,7 @@ from dfx.datalog._evaluation.choices import ChoiceStore, with_choice_tests
 from dfx.datalog._evaluation.context import Context
 from dfx.datalog._evaluation.equivalences import EquivalenceStore, reading_classes
 from dfx.datalog._evaluation.joins import Search, compile_join
-from dfx.datalog._evaluation.lattices import LatticeStore
+from dfx.datalog._evaluation.lattices import LatticeStore, with_subsumption_as_lattice
 from dfx.datalog._evaluation.limits import LimitError, invents_values
 from dfx.datalog._evaluation.planner import Choice, detached, plan
 from dfx.datalog._evaluation.runtime import Runtime
@@ -73,6 +73,7 @@ class Fixpoint:
         self, context: Context, relations: Sequence[Relation], allowance: int | None, observer: Observer | None
     ) -> None:
         self._runtime, self._observer, self._allowance = context.runtime, observer, allowance
+        relations = [with_subsumption_as_lattice(relation) for relation in relations]
         self._relations = {relation.name: relation for relation in relations}
         self._stores = {relation.name: new_store(relation, context.runtime) for relation in relations}
         self._context = context.with_stores(self._stores)
@@ -119,16 +120,18 @@ class Fixpoint:
             if self._limits.tuples is not None:
                 counted = _counted_table(store)
                 counted.struct.limit = len(counted) + self._limits.tuples + 1
-            for self._running in relation.clauses:
-                if clause := self._simplified(self._running):
+            for written in relation.clauses:
+                self._running = written
+                if clause := self._simplified(written):
                     self._count(clause)
                     clause = clause._replace(body=reading_classes(clause.body, self._context.stores))
                     self._clauses.append(clause := with_choice_tests(clause, relation.choice_domains))
                     self._target(clause)
 
     def _first_round(self) -> None:
-        for self._running in self._clauses:
-            if not is_recursive(clause := self._running, self._stores):
+        for clause in self._clauses:
+            if not is_recursive(clause, self._stores):
+                self._running = clause
                 order = plan(clause.body, (), clause.head.terms, self._context)
                 self._compile(clause, order, {}).run()
         self._running = None

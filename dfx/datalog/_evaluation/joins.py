@@ -9,13 +9,10 @@ Each variable lives in a register. With the new rows of `path`, `path(x, z) :- p
 
 from __future__ import annotations
 
-import ctypes
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 from itertools import count
-from typing import Any
 
 from dfx._errors import Location
 from dfx.datalog._checking.clauses import (
@@ -34,7 +31,7 @@ from dfx.datalog._checking.clauses import (
 from dfx.datalog._core.engine import Stopped
 from dfx.datalog._core.library import C
 from dfx.datalog._core.plans import Plan, Register, Step
-from dfx.datalog._core.tables import Format, Ordering, Table
+from dfx.datalog._core.tables import Ordering, Table
 from dfx.datalog._evaluation.aggregates import Aggregation
 from dfx.datalog._evaluation.context import Context
 from dfx.datalog._evaluation.equivalences import reading_classes
@@ -63,7 +60,9 @@ def compile_join(
 class Search:
     """Finds the distinct values of the terms `wanted`, for values of the variables `given`."""
 
-    def __init__(self, context: Context, body: Sequence[Goal], given: Sequence[Variable], wanted: Sequence[Term]) -> None:
+    def __init__(
+        self, context: Context, body: Sequence[Goal], given: Sequence[Variable], wanted: Sequence[Term]
+    ) -> None:
         runtime = context.runtime
         self._given, self._found = (
             Store(runtime, [runtime.bases[term.base] for term in terms]) for terms in (given, wanted)
@@ -92,7 +91,9 @@ class Search:
 
 
 class _Writer:
-    def __init__(self, context: Context, order: Sequence[Choice], wanted: Sequence[Term], rows: Mapping[int, int]) -> None:
+    def __init__(
+        self, context: Context, order: Sequence[Choice], wanted: Sequence[Term], rows: Mapping[int, int]
+    ) -> None:
         self._context, self._runtime, self._order, self._rows = context, context.runtime, order, rows
         self._wanted = set(wanted)
         self._uses = Counter([*wanted, *[variable for choice in order for variable in variables(choice.goal)]])
@@ -266,7 +267,9 @@ class _Writer:
             self._require(self._apply(f"in_range_{sign}", *self.registers((result, *terms))))
         elif operator is RANGE:
             kind = self._runtime.codecs[result.base].kind
-            step = Step("range", self.registers(terms), subject=operation_for(self._runtime, site), option=kind, fanout=8)
+            step = Step(
+                "range", self.registers(terms), subject=operation_for(self._runtime, site), option=kind, fanout=8
+            )
             self._expand(step, [(0, result)])
         elif operator.generates:
             answers = generated(self._runtime, python_function(site), [*site.arguments, site.result], at)
@@ -288,7 +291,9 @@ class _Writer:
                 self._match(term, register)
         elif len(known) == len(fields):
             inputs += [self._word(0) for _ in range(table.arity - len(inputs))]
-            self._steps.append(Step("pack", inputs, [(table.arity, cell := self._fresh())], table, access=C.ADDS_VALUES))
+            self._steps.append(
+                Step("pack", inputs, [(table.arity, cell := self._fresh())], table, access=C.ADDS_VALUES)
+            )
             self._match(goal.result, cell)
         else:
             self._is_parallel = False  # another step may add records while this one reads them
@@ -327,4 +332,6 @@ class _Writer:
             value = body._call(self._site(FUNCTIONS["to_float"], [target], "float", fold.at), [target])
         if counts_repeats and (body._may_repeat or aggregation.depends_on_order):
             return body.insert([group, *body.registers(counted), value], aggregation.keep_solutions())
-        return body._finish(Step("accumulate", [group, value], subject=aggregation.state), may_drop_repeats=not counts_repeats)
+        return body._finish(
+            Step("accumulate", [group, value], subject=aggregation.state), may_drop_repeats=not counts_repeats
+        )

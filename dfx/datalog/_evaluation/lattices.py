@@ -8,6 +8,7 @@ from functools import partial, reduce
 from typing import Any
 
 from dfx._errors import blamed
+from dfx.datalog._checking.clauses import Test, variables
 from dfx.datalog._checking.constants import python_value
 from dfx.datalog._checking.lattices import ColumnLattice
 from dfx.datalog._checking.relations import Relation
@@ -15,9 +16,9 @@ from dfx.datalog._evaluation.functions import Site
 from dfx.datalog._evaluation.operations import Operation, in_python, operation_for
 from dfx.datalog._evaluation.runtime import Runtime
 from dfx.datalog._evaluation.stores import Merger, Store
-from dfx.datalog._operators import AGGREGATES, SELECTORS
+from dfx.datalog._operators import AGGREGATES, JOINS, SELECTORS
 from dfx.datalog._relations import Row
-from dfx.datalog._types import BaseType, Cell, Integer
+from dfx.datalog._types import INTEGERS, BaseType, Cell, Integer
 
 
 class LatticeStore(Store):
@@ -44,6 +45,33 @@ class LatticeStore(Store):
             if (left := codec.word(one[number])) != (right := codec.word(other[number])):
                 joined[number] = codec.cell(join.apply(left, right))
         return tuple(joined)
+
+
+def with_subsumption_as_lattice(relation: Relation) -> Relation:
+    """`relation`, with a lattice column in place of a subsumption that only keeps the least or the greatest integer.
+
+    `r(k, a) <= r(k, b) :- a > b` gives the same rows in each round as a column `number<min>`, which needs no join.
+    """
+    subsumptions = [clause for clause in relation.clauses if clause.is_subsumption]
+    if len(subsumptions) != 1 or relation.choice_domains or len(subsumptions[0].body) != 4:
+        return relation
+    dominated, dominating, _, test = subsumptions[0].body
+    pairs = list(zip(dominated.terms, dominating.terms, strict=True))
+    differing = [number for number, (one, other) in enumerate(pairs) if one is not other]
+    distinct = {*variables(dominated), *variables(dominating)}
+    if len(differing) != 1 or len(distinct) != len(pairs) + 1:
+        return relation
+    worse, better = pairs[differing[0]]
+    if not (isinstance(test, Test) and test.operator.name[0] in "<>" and {*test.terms} == {worse, better}):
+        return relation
+    if worse.base not in INTEGERS:
+        return relation
+    lesser = test.terms[0] if test.operator.name[0] == "<" else test.terms[1]
+    join = "min" if lesser is better else "max"
+    return relation._replace(
+        clauses=[clause for clause in relation.clauses if not clause.is_subsumption],
+        lattices={differing[0]: ColumnLattice(join, worse.base, test.at, lub=JOINS[join])},
+    )
 
 
 def _operations(column: ColumnLattice, runtime: Runtime) -> tuple[Operation, Operation | None]:

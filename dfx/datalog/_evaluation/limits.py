@@ -15,7 +15,7 @@ from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from dfx._errors import DfxError, Location
-from dfx.datalog._checking.clauses import Atom, Clause, Construct, Test, flowing_from, positive_atoms, variables
+from dfx.datalog._checking.clauses import Atom, Clause, Construct, Test, flowing_from, matched_variables, variables
 from dfx.datalog._checking.strata import is_recursive
 from dfx.datalog._core.engine import Stopped
 from dfx.datalog._core.library import C
@@ -75,5 +75,4 @@ def invents_values(clause: Clause, stratum: Collection[str]) -> bool:
     if not is_recursive(clause, stratum) or all(isinstance(goal, Atom | Test) for goal in clause.body):
         return False
     constants = {goal.result for goal in clause.body if isinstance(goal, Construct) and not goal.terms}
-    matched = {variable for atom in positive_atoms(clause.body) for variable in variables(atom)}
-    return not flowing_from(matched | constants, clause.body).issuperset(variables(clause.head))
+    return not flowing_from(matched_variables(clause.body) | constants, clause.body).issuperset(variables(clause.head))

@@ -80,7 +80,9 @@ def _failure(runtime: Runtime, site: Site, word: int) -> InputError:
     base = site.arguments[0]
     operand = runtime.codecs[base.name].cell(word)
     if site.operator.generates:
-        return InputError(f"this range never ends, since its step is too small to change {base.spell(operand)}", site.at)
+        return InputError(
+            f"this range never ends, since its step is too small to change {base.spell(operand)}", site.at
+        )
     if base.kind == "symbol":
         return functions.not_a_number(site, operand)
     return InputError(f"division of {operand} by zero", site.at)

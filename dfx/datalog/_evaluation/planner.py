@@ -25,6 +25,7 @@ from dfx.datalog._checking.clauses import (
     flowing_from,
     is_equation,
     is_wildcard,
+    matched_variables,
     positive_atoms,
     variables,
     walk,
@@ -126,7 +127,11 @@ class _Planner:
             if rank in (_GENERATE, _RISK) and options[position][1].goal.result in keys:  # type: ignore[index,union-attr]
                 ranked[number] = _GENERATE_KEY if rank == _GENERATE else _RISK_KEY, rows, position
         if min(ranked)[0] == _JOIN:  # a small product, or a narrow range, may beat a join with many matches
-            return min((rows * (1 if rank == _JOIN else 2), position) for rank, rows, position in ranked if rank in (_JOIN, _PRODUCT))[1]
+            return min(
+                (rows * (1 if rank == _JOIN else 2), position)
+                for rank, rows, position in ranked
+                if rank in (_JOIN, _PRODUCT)
+            )[1]
         return min(ranked)[2]
 
     def _option(self, goal: Goal, bound: set[Variable]) -> tuple[int, Choice] | None:
@@ -227,13 +232,9 @@ def _solved(goal: Compute, bound: set[Variable]) -> Compute | None:
     return None
 
 
-def matched_variables(atoms: Iterable[Atom]) -> set[Variable]:
-    return {variable for atom in atoms for variable in variables(atom)}
-
-
 def _join_keys(waiting: Collection[Goal], bound: set[Variable]) -> set[Variable]:
     """The unbound variables whose values would narrow the search of some atom, directly or through other goals."""
-    keys = matched_variables(positive_atoms(waiting)) - bound
+    keys = matched_variables(waiting) - bound
     links = [goal for goal in waiting if not isinstance(goal, Atom)]
     while more := {
         variable

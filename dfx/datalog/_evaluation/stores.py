@@ -20,7 +20,7 @@ from dfx.datalog._core.tables import Format, Table
 from dfx.datalog._evaluation.operations import Operation
 from dfx.datalog._evaluation.runtime import Runtime
 from dfx.datalog._relations import Row
-from dfx.datalog._types import BaseType
+from dfx.datalog._types import BaseType, Cell
 
 _CHUNK = 4096  # rows that are decoded at once
 
@@ -95,6 +95,12 @@ class Store:
         for start in range(first, count := self.table.struct.count, _CHUNK):
             end = min(start + _CHUNK, count)
             yield from self._unpack(self.table.cells(start, end), end - start)
+
+    def distinct_cells(self, column: int) -> list[Cell]:
+        """The different cells in one column. The store must have no dead rows."""
+        typecode = self.runtime.engine.typecode
+        words = array(typecode, self.table.cells(0, self.table.struct.count))[column :: len(self.bases)]
+        return self.codecs[column].unpack(array(typecode, set(words)).tobytes())
 
     def order(self, *, as_found: bool = False) -> array[int]:
         """The numbers of the rows, sorted."""

@@ -1,152 +1,233 @@
-"""Rows as lines of fields: plain, or quoted as in RFC 4180."""
+"""Rows as lines of fields: plain, or quoted as in RFC 4180.
+
+The core reads and writes the lines (read.c and write.c). This module parses and formats the fields that are neither
+numbers nor symbols, and explains what is wrong with a file.
+"""
 
 from __future__ import annotations
 
+import ctypes
 import re
 import warnings
+from array import array
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from functools import cache
-from operator import call
+from functools import partial
+from typing import Any
 
 from dfx._errors import InputError, Location
-from dfx.datalog._checking.directives import Format
+from dfx.datalog._checking.directives import FileFormat
+from dfx.datalog._core.engine import Engine, Function, Stopped, Symbols, address, sizes
+from dfx.datalog._core.library import C
+from dfx.datalog._core.tables import Format, pack_formats
 from dfx.datalog._evaluation.stores import Store
+from dfx.datalog._evaluation.words import Codec, Memo
 from dfx.datalog._records import Compound
-from dfx.datalog._relations import Column, Row
-from dfx.datalog._types import NUMERIC, PRIMITIVES, BaseType, Cell, spell
+from dfx.datalog._relations import Column
+from dfx.datalog._types import PRIMITIVES, Cell, spell
 
-_Line = tuple[int, list[str]]  # its number and its fields
 _QUOTES_ADVICE = "give .input the parameter rfc4180=true, and the delimiter"
+_ROWS_PER_WRITE = 1 << 14
 
 
-def parse_rows(text: str, file: str, form: Format, columns: Sequence[Column], bases: Sequence[BaseType]) -> list[Row]:
-    line_end = "\n" if "\n" in text or "\r" not in text else "\r"
-    lines = list(
-        _quoted_lines(text, form.delimiter, line_end, file) if form.quoted else _lines(text, form.delimiter, line_end)
-    )
-    lines = lines[form.headers :]
-    if not columns:
-        return [()] if lines else []
-    if len(columns) > 1 or columns[0].base != "symbol":  # else a blank line is the empty symbol
-        is_text = all(column.base == "symbol" for column in columns)  # then bare delimiters are a row
-        lines = [line for line in lines if "".join(line[1]).strip() or (is_text and len(line[1]) > 1)]
-    width = max(form.columns) + 1
-    for number, fields in lines:
-        if len(fields) < width:  # further fields are ignored, as Soufflé ignores them
-            other = next((mark for mark in "\t,;| " if mark != form.delimiter and mark in fields[0]), None)
-            advice = f"; if {spell(other)} separates them, give .input the parameter delimiter={spell(other)}" * bool(
-                other
-            )
-            message = f"expected {width} fields separated by {spell(form.delimiter)}, found {len(fields)}"
-            raise InputError(message + (_advice_on_quotes(fields, form) or advice), Location(file, number, 1))
-    cells = [_column(lines, file, form, *each) for each in zip(form.columns, columns, bases, strict=True)]
-    if form.quoted is None and '"' in text:
-        _warn_of_quotes(lines, file, form)
-    return list(zip(*cells, strict=True))
+def read_rows(data: bytes, file: str, form: FileFormat, columns: Sequence[Column], store: Store) -> None:
+    """Add the rows in `data`, the contents of `file`, to `store`."""
+    source = _Source(data, file, form, form.fields or tuple(range(len(columns))))
+    if form.headers and not form.fields:
+        source.check_header(columns)
+    if form.quoted is None:
+        source.refuse_split_fields()
+    source.read(columns, store)
+    if form.quoted is None and form.delimiter != "\t":  # between tabs, quotes are common, as around a program's strings
+        source.warn_of_quotes()
 
 
-def _lines(text: str, delimiter: str, line_end: str) -> Iterator[_Line]:
-    for number, line in enumerate(text.replace("\r\n", "\n").removesuffix(line_end).split(line_end) if text else (), 1):
-        fields = line.split(delimiter)
-        yield number, _rejoin_brackets(fields, delimiter) if "[" in line and "," in delimiter else fields
+class _Source:
+    """The text of one file. `fields` has the number of the field that each column takes."""
 
+    def __init__(self, data: bytes, file: str, form: FileFormat, fields: Sequence[int]) -> None:
+        self._data, self._file, self._form, self._fields = data, file, form, fields
+        self._delimiter = form.delimiter.encode(errors="surrogateescape")
+        self._line_end = b"\n" if b"\n" in data or b"\r" not in data else b"\r"
+        self._width = max(fields, default=-1) + 1
 
-def _rejoin_brackets(pieces: list[str], delimiter: str) -> list[str]:
-    """For Soufflé, a comma between square brackets separates no fields."""
-    fields: list[list[str]] = []
-    depth = 0
-    for piece in pieces:
-        if depth <= 0:
-            fields.append([])
-            depth = 0
-        fields[-1].append(piece)
-        depth += piece.count("[") - piece.count("]")
-    return list(map(delimiter.join, fields))
+    def read(self, columns: Sequence[Column], store: Store) -> None:
+        engine = store.runtime.engine
+        texts = [Symbols(engine) for _ in columns]
+        reader = C.Reader(
+            table=store.table.address,
+            text=_address_of(self._data),
+            length=len(self._data),
+            delimiter=_address_of(self._delimiter),
+            delimiter_length=len(self._delimiter),
+            line_end=ord(self._line_end),
+            is_quoted=bool(self._form.quoted),
+            has_header=self._form.headers,
+            keeps_brackets=self._keeps_brackets,
+        )
 
+        def parse(number: int, request: Any) -> None:
+            base, text = store.bases[number], texts[number].text(engine.input_words(request, 0)[0])
+            try:
+                cell = base.parse(text)
+            except ValueError as error:
+                problem = f"column `{columns[number].name}` takes {base.description}, not {spell(text[:60])}"
+                if base.name not in PRIMITIVES:
+                    problem += f": {error}"
+                raise self._bad_field(problem, text, reader) from None
+            engine.respond(request, store.codecs[number].pack([cell]))
 
-def _quoted_lines(text: str, delimiter: str, line_end: str, file: str) -> Iterator[_Line]:
-    # The csv module takes neither a delimiter of several characters nor, without a global setting, a long field.
-    field = re.compile(rf'(?:"((?:[^"]++|"")*+)"|(?!")([^{line_end}]*?))(?:{re.escape(delimiter)}|(\r\n|{line_end}))')
-    text += line_end * (bool(text) and not text.endswith(line_end))
-    position, start, number = 0, 0, 1
-    fields: list[str] = []
-    while position < len(text):
-        if not (match := field.match(text, position)):
-            raise InputError("a quoted field must end with a quote, then the delimiter", Location(file, number, 1))
-        fields.append(match[2] if match[1] is None else match[1].replace('""', '"'))
-        position = match.end()
-        if match[3]:
-            yield number, fields
-            fields, number, start = [], number + text.count(line_end, start, position), position
-
-
-def _column(lines: list[_Line], file: str, form: Format, field: int, column: Column, base: BaseType) -> list[Cell]:
-    with suppress(ValueError):
-        return base.parse_all([fields[field] for _, fields in lines])
-    for number, fields in lines:
+        formats = [
+            Format(codec.kind, Function(engine, partial(parse, number)), self._fields[number])
+            for number, codec in enumerate(store.codecs)
+        ]
+        packed, text_tables = pack_formats(formats), sizes(each.address for each in texts)
+        reader.formats, reader.texts = ctypes.addressof(packed), address(text_tables)
         try:
-            base.parse(text := fields[field])
-        except ValueError as error:
-            advice = _advice_on_quotes(fields, form)
-            if not advice and number == 1 and text.isidentifier():
-                advice = "; if this line is a header, give .input the parameter headers=true"
-            reason = "" if base.name in PRIMITIVES else f": {error}"
-            message = f"column `{column.name}` takes {base.description}, not {spell(text[:60])}{reason}{advice}"
-            raise InputError(message, _place(file, number, fields[:field], form)) from None
-    raise AssertionError("no field is faulty")
+            engine.call("dfx_read", ctypes.addressof(reader))
+        except Stopped as stop:
+            at = Location(self._file, reader.line, 1)
+            if stop.status == C.TOO_FEW_FIELDS:
+                raise InputError(self._too_few_fields(reader), at) from None
+            if stop.status == C.UNCLOSED_QUOTE:
+                raise InputError("a quoted field must end with a quote, then the delimiter", at) from None
+            raise
+        store.table.publish()
+
+    def check_header(self, columns: Sequence[Column]) -> None:
+        """Columns take their fields by position, so a header that puts their names elsewhere shows a mistake."""
+        header = [field.strip(' "').casefold() for field in self._fields_of_line(0)]
+        declared = [column.name.casefold() for column in columns]
+        if set(declared) <= set(header) and header[: len(declared)] != declared:
+            numbers = ":".join(str(header.index(name)) for name in declared)
+            raise InputError(
+                f"the header does not start with {', '.join(column.name for column in columns)}, the declared order; "
+                f'to read the fields by these names, give .input the parameter columns="{numbers}"',
+                Location(self._file, 1, 1),
+            )
+
+    def refuse_split_fields(self) -> None:
+        """Refuse a quoted field that holds the delimiter or a line end, since quotes are not being read as such.
+
+        Between tabs, a stray quote is often data. There the field must lie in one line, which has fields to spare.
+        """
+        is_tabbed = self._delimiter == b"\t"
+        if is_tabbed:
+            contents = rb'(?:[^"\t\r\n]++|"")*+\t(?:[^"\r\n]++|"")*+'
+        else:
+            contents = rb'(?=(?:[^"]|"")*?(?:%b|[\r\n]))(?:[^"]++|"")*+' % re.escape(self._delimiter)
+        for field in self._quoted_fields(contents):
+            if is_tabbed and len(self._fields_of_line(self._line_start(field.start()))) <= self._width:
+                continue
+            mark = self._delimiter if self._delimiter in field[1] else self._line_end
+            problem = f"the quoted field {spell(_decode(field[1])[:60])} would be split at {spell(_decode(mark))}"
+            raise InputError(f"{problem}; {_QUOTES_ADVICE}, or rfc4180=false if that is right", self._at(field.start()))
+
+    def warn_of_quotes(self) -> None:
+        if field := next(self._quoted_fields(rb'(?:[^"]++|"")*+'), None):
+            problem = f"the quoted field {spell(_decode(field[1])[:60])} keeps its quotes"
+            advice = f"{_QUOTES_ADVICE}, or rfc4180=false if that is right"
+            warnings.warn(f"{self._at(field.start())}: {problem}; {advice}", stacklevel=1)
+
+    def _quoted_fields(self, contents: bytes) -> Iterator[re.Match[bytes]]:
+        """The fields that have the pattern `contents` between quotes, leaving out those that no row depends on."""
+        if b'"' not in self._data:
+            return
+        delimiter = re.escape(self._delimiter)
+        # The pattern starts with the quote and looks back from there, since `re` finds a literal start quickly.
+        pattern = rb'"(?:(?<![^\r\n]")|(?<=%b"))(%b)"(?=%b|[\r\n]|\Z)' % (delimiter, contents, delimiter)
+        for field in re.finditer(pattern, self._data):
+            start = self._line_start(field.start())
+            before = self._data[start : field.start()]
+            if self._keeps_brackets:
+                if before.count(b"[") > before.count(b"]"):
+                    continue
+                before = re.sub(rb"\[.*\]", b"", before)
+            is_read = before.count(self._delimiter) < self._width and not (self._form.headers and start == 0)
+            if is_read or self._line_end in field[1]:
+                yield field
+
+    @property
+    def _keeps_brackets(self) -> bool:
+        """For Soufflé, a comma between square brackets separates no fields."""
+        return b"," in self._delimiter and not self._form.quoted
+
+    def _bad_field(self, problem: str, text: str, reader: Any) -> InputError:
+        advice = self._advice_on_quotes(self._fields_of_line(reader.line_start))
+        if not advice and reader.line == 1 and text.isidentifier():
+            advice = "; if this line is a header, give .input the parameter headers=true"
+        return InputError(problem + advice, self._at(reader.field_start))
+
+    def _too_few_fields(self, reader: Any) -> str:
+        delimiter, fields = self._form.delimiter, self._fields_of_line(reader.line_start)
+        problem = f"expected {self._width} fields separated by {spell(delimiter)}, found {reader.fields}"
+        if advice := self._advice_on_quotes(fields):
+            return problem + advice
+        for mark in "\t,;| ":
+            if mark != delimiter and mark in fields[0]:
+                return f"{problem}; if {spell(mark)} separates them, give .input the parameter delimiter={spell(mark)}"
+        return problem
+
+    def _advice_on_quotes(self, fields: Sequence[str]) -> str:
+        if not self._form.quoted and any(field.startswith('"') for field in fields):
+            return f"; if fields are quoted, {_QUOTES_ADVICE}"
+        return ""
+
+    def _line_start(self, offset: int) -> int:
+        return self._data.rfind(self._line_end, 0, offset) + 1
+
+    def _fields_of_line(self, start: int) -> list[str]:
+        """The line that starts at this offset, split at every delimiter."""
+        end = self._data.find(self._line_end, start)
+        line = self._data[start:] if end < 0 else self._data[start:end]
+        return _decode(line).removesuffix("\r").split(self._form.delimiter)
+
+    def _at(self, offset: int) -> Location:
+        column = len(_decode(self._data[self._line_start(offset) : offset])) + 1
+        return Location(self._file, self._data.count(self._line_end, 0, offset) + 1, column)
 
 
-def _place(file: str, line: int, before: list[str], form: Format) -> Location:
-    return Location(file, line, 1 + sum(len(field) + len(form.delimiter) for field in before))
-
-
-def _advice_on_quotes(fields: list[str], form: Format) -> str:
-    return f"; if fields are quoted, {_QUOTES_ADVICE}" * (
-        not form.quoted and any(field.startswith('"') for field in fields)
-    )
-
-
-def _warn_of_quotes(lines: list[_Line], file: str, form: Format) -> None:
-    """Between tabs, a symbol in quotes is common, as for a string in a program. There, only a lost field is suspect."""
-    delimiter, width = form.delimiter, max(form.columns) + 1
-    quoted = re.compile(rf'("(?:[^"]++|"")*+")(?:{re.escape(delimiter)}|$)')
-    for number, fields in lines if delimiter != "\t" else (line for line in lines if len(line[1]) > width):
-        for position, field in enumerate(fields[:width]):
-            if field.startswith('"') and (match := quoted.match(delimiter.join(fields[position:]))):
-                is_split = delimiter in match[1]
-                if delimiter != "\t" or is_split:
-                    effect = f"is split at {spell(delimiter)}" if is_split else "keeps its quotes"
-                    at = _place(file, number, fields[:position], form)
-                    message = f"the quoted field {spell(match[1][1:-1][:60])} {effect}; {_QUOTES_ADVICE}"
-                    warnings.warn(f"{at}: {message}, or rfc4180=false if that is right", stacklevel=1)
-                    return
-
-
-def format_rows(store: Store, bases: Sequence[BaseType], form: Format) -> Iterator[str]:
-    """The sorted rows of `store` as text, a group at a time."""
-    if not bases:
-        yield "()\n" * store.size
+def format_rows(store: Store, form: FileFormat) -> Iterator[bytes]:
+    """The sorted rows of `store` as text, in pieces."""
+    if not store.bases:
+        yield b"()\n" * store.size
         return
-    layout, groups = store.in_order(bases)
-    shows = [_formatter(base, bool(form.quoted)) for base in bases]
-    show_key, show_value = (_packed_formatter([shows[number] for number in part], form.delimiter) for part in layout)
-    after_key = form.delimiter if layout.key else ""
-    for key, values in groups:
-        prefix = show_key(key) + after_key
-        yield prefix + f"\n{prefix}".join(map(show_value, values)) + "\n"
+    engine, delimiter = store.runtime.engine, form.delimiter.encode(errors="surrogateescape")
+    texts, formats = Symbols(engine), []
+    for base, codec in zip(store.bases, store.codecs, strict=True):
+        show = base.quoted if form.quoted and isinstance(base, Compound) else base.format
+        formats.append(Format(codec.kind, _formatter(engine, codec, show, texts)))
+    packed, order = pack_formats(formats), store.order()
+    writer = C.Writer(
+        table=store.table.address,
+        formats=ctypes.addressof(packed),
+        delimiter=_address_of(delimiter),
+        delimiter_length=len(delimiter),
+        is_quoted=bool(form.quoted),
+        texts=texts.address,
+    )
+    try:
+        for start in range(0, len(order), _ROWS_PER_WRITE):
+            rows = order[start : start + _ROWS_PER_WRITE]
+            engine.call("dfx_write", ctypes.addressof(writer), address(rows), len(rows))
+            yield ctypes.string_at(writer.text, writer.length)
+    finally:
+        engine.library.call("writer_release", ctypes.addressof(writer))
 
 
-def _packed_formatter(shows: list[Callable[[Cell], str]], delimiter: str) -> Callable[[Cell], str]:
-    if len(shows) == 1:
-        return shows[0]
-    if all(show is str for show in shows):
-        return delimiter.replace("%", "%%").join(["%s"] * len(shows)).__mod__
-    return lambda cells: delimiter.join(map(call, shows, cells))
+def _formatter(engine: Engine, codec: Codec, show: Callable[[Cell], str], texts: Symbols) -> Function:
+    """A function that gives the core, for each word, the number of its text in `texts`."""
+    numbers = Memo(lambda word: texts.intern(show(codec.cell(word))))
+
+    def serve(request: Any) -> None:
+        found = map(numbers.__getitem__, engine.input_words(request, 0))
+        engine.respond(request, array(engine.typecode, found).tobytes())
+
+    return Function(engine, serve)
 
 
-def _formatter(base: BaseType, is_quoted: bool) -> Callable[[Cell], str]:
-    show = base.quoted if is_quoted and isinstance(base, Compound) else base.format
-    if base.name not in PRIMITIVES:
-        show = cache(show)
-    return (lambda cell: '"' + show(cell).replace('"', '""') + '"') if is_quoted and base.kind not in NUMERIC else show
+def _address_of(data: bytes) -> int:
+    return ctypes.cast(ctypes.c_char_p(data), ctypes.c_void_p).value or 0
+
+
+def _decode(data: bytes) -> str:
+    return data.decode(errors="surrogateescape")

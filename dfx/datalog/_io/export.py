@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from dfx._files import Path
-from dfx.datalog._checking.directives import Format
+from dfx.datalog._checking.directives import FileFormat
 from dfx.datalog._checking.type_declarations import Types
 from dfx.datalog._evaluation.database import Database
 from dfx.datalog._io.delimited import format_rows
@@ -26,7 +26,7 @@ _Statement = tuple[str, str, str]  # a directive, the qualified name that it is 
 
 
 def export(database: Database, directory: Path, names: Iterable[str]) -> None:
-    stores, types = {name: database.store(name) for name in names}, database.program.types
+    stores, types = {name: database.store(name).listed() for name in names}, database.program.types
     used = [column.type for name in stores for column in database.relations[name].columns]
     statements = list(_type_declarations(types, used))
     for name, store in stores.items():
@@ -34,11 +34,11 @@ def export(database: Database, directory: Path, names: Iterable[str]) -> None:
         bases = database.runtime.column_types(relation)
         texts = [(number, base.format) for number, base in enumerate(bases) if base.kind in ("symbol", "lattice")]
         quoted = any(isinstance(base, Compound) for base in bases) or any(
-            _NEEDS_QUOTES.search(show(row[number])) for row in store.rows() for number, show in texts
+            _NEEDS_QUOTES.search(show(cell)) for number, show in texts for cell in store.distinct_cells(number)
         )
-        write(path_in(directory, f"{name}.facts"), format_rows(store, bases, Format(None, quoted=quoted)))
+        write(path_in(directory, f"{name}.facts"), format_rows(store, FileFormat(None, quoted=quoted)))
         statements.append((".decl", name, f"({_columns(relation.columns)})"))
-        statements.append((".input", name, '(rfc4180=true, delimiter="\\t")' * quoted))
+        statements.append((".input", name, '(rfc4180=true, delimiter="\\t")' if quoted else ""))
     write(path_in(directory, "relations.dl"), _source(statements))
 
 
@@ -73,7 +73,8 @@ def _type_declarations(types: Types, used: Iterable[str]) -> Iterator[_Statement
 
 def _columns(columns: Iterable[Column]) -> str:
     """With names that Soufflé can read: it reserves `min`, `input` and more, which a host or a rule may have used."""
-    return ", ".join(f"{name}{'_' * (name in RESERVED or name in QUALIFIERS)}: {type}" for name, type, _ in columns)
+    reserved = {*RESERVED, *QUALIFIERS}
+    return ", ".join(f"{name}_: {type}" if name in reserved else f"{name}: {type}" for name, type, _ in columns)
 
 
 def _source(statements: Iterable[_Statement]) -> Iterator[str]:
@@ -84,6 +85,8 @@ def _source(statements: Iterable[_Statement]) -> Iterator[str]:
         if dot:
             instances[instance].append((directive, inner, rest))
         else:
-            yield "\n" * (directive == ".decl") + f"{directive} {name}{rest}\n"
+            if directive == ".decl":
+                yield "\n"
+            yield f"{directive} {name}{rest}\n"
     for instance, contents in instances.items():
         yield from (f"\n.comp {instance}_ {{\n", *_source(contents), f"}}\n.init {instance} = {instance}_\n")

@@ -5,17 +5,15 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 from contextlib import nullcontext
-from itertools import islice
 
 from dfx._errors import InputError, Location, OutputError
 from dfx._files import Path, display_name, read_bytes, replacing, to_utf8
-from dfx.datalog._evaluation.database import no_garbage_collection
 
 _GZIP = b"\x1f\x8b"
 
 
-def read(path: str) -> str:
-    """The text, with its line ends as they are. As in Soufflé, any input may be compressed."""
+def read(path: str) -> bytes:
+    """The text as UTF-8, with its line ends as they are. As in Soufflé, any input may be compressed."""
     data, name = read_bytes(path), display_name(path)
     if data.startswith(_GZIP):
         import gzip
@@ -25,20 +23,18 @@ def read(path: str) -> str:
             data = gzip.decompress(data)
         except (OSError, EOFError, zlib.error) as error:
             raise InputError(f"cannot decompress the file: {error}", Location(name)) from None
-    return to_utf8(data, name).decode(errors="surrogateescape")
+    return to_utf8(data, name)
 
 
-def write(path: str, text: Iterable[str], compressed: bool = False) -> None:
+def write(path: str, text: Iterable[str | bytes], compressed: bool = False) -> None:
     if compressed:
         import gzip
-    pieces = iter(text)
     with (
-        no_garbage_collection(),
         replacing(path) as file,
         gzip.GzipFile("", "wb", 6, file, mtime=0) if compressed else nullcontext(file) as sink,
     ):
-        while batch := list(islice(pieces, 1024)):
-            sink.write("".join(batch).encode(errors="surrogateescape"))
+        for piece in text:
+            sink.write(piece.encode(errors="surrogateescape") if isinstance(piece, str) else piece)
 
 
 def path_in(directory: Path, name: str) -> str:

@@ -12,23 +12,25 @@ from functools import partial
 from typing import Any
 
 from dfx._errors import InputError, Location
-from dfx.datalog._checking.directives import Format
+from dfx.datalog._checking.directives import FileFormat
 from dfx.datalog._evaluation.stores import Store
 from dfx.datalog._records import NIL, RECORD, Compound
 from dfx.datalog._relations import Column, Row
 from dfx.datalog._types import NUMERIC, BaseType, Cell
 
 
-def parse_rows(text: str, file: str, form: Format, columns: Sequence[Column], bases: Sequence[BaseType]) -> list[Row]:
+def read_rows(data: bytes, file: str, form: FileFormat, columns: Sequence[Column], store: Store) -> None:
+    """Add the rows in `data`, the contents of `file`, to `store`."""
     try:
-        items = json.loads(text, parse_float=_number)
+        items = json.loads(data.decode(errors="surrogateescape"), parse_float=_number)
     except json.JSONDecodeError as error:
         raise InputError(f"this is not JSON: {error.msg}", Location(file, error.lineno, error.colno)) from None
     except (RecursionError, ValueError) as error:
         raise InputError(f"cannot read the JSON: {error}", Location(file)) from None
     if not isinstance(items, list):
         raise InputError("expected a JSON list of rows", Location(file))
-    return [_row(item, columns, bases, f"row {number}", Location(file)) for number, item in enumerate(items, 1)]
+    at = Location(file)
+    store.add([_row(item, columns, store.bases, f"row {number}", at) for number, item in enumerate(items, 1)])
 
 
 def _number(text: str) -> float:
@@ -52,23 +54,23 @@ def _row(item: Any, columns: Sequence[Column], bases: Sequence[BaseType], row: s
     return tuple(cells)
 
 
-def format_rows(store: Store, columns: Sequence[Column], bases: Sequence[BaseType], form: Format) -> Iterator[str]:
+def format_rows(store: Store, columns: Sequence[Column], form: FileFormat) -> Iterator[str]:
     def marks(branch: str, fields: Sequence[Column]) -> Sequence[str]:
         opener, closer = "{}" if form.json == "object" else "[]"
-        keys = [f"{json.dumps(field.name)}: " * (form.json == "object") for field in fields]
+        keys = [f"{json.dumps(field.name)}: " if form.json == "object" else "" for field in fields]
         if not fields:
             return ["null" if branch == NIL else opener + closer]
         return [opener + keys[0], *(", " + key for key in keys[1:]), closer]
 
     writers = [
         base.writer(_leaf, marks) if isinstance(base, Compound) and base.kind == "record" else partial(_leaf, base)
-        for base in bases
+        for base in store.bases
     ]
     opener, *afters = marks(RECORD if columns else NIL, columns)
     yield "["
-    for number, row in enumerate(store.sorted_rows(bases)):
+    for number, row in enumerate(store.sorted_rows()):
         cells = (write(cell) + after for write, cell, after in zip(writers, row, afters, strict=True))
-        yield ",\n" * bool(number) + opener + "".join(cells)
+        yield (",\n" if number else "") + opener + "".join(cells)
     yield "]\n"
 
 

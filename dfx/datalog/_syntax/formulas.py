@@ -22,6 +22,13 @@ _SPELLED_OTHERWISE = {"==": "=", "&&": ",", "and": ",", "||": ";", "or": ";"}
 _Item = TypeVar("_Item")
 
 
+class _MinusZero(int):
+    """The literal `-0`, which is 0 as an integer and the negative zero as a float."""
+
+    def __float__(self) -> float:
+        return -0.0
+
+
 class FormulaParser:
     """Recursive descent over a list of tokens, to a bounded depth."""
 
@@ -172,7 +179,8 @@ class FormulaParser:
             self.advance()
             operand = self.expression(_POWER)
             if token.text == "-" and isinstance(operand, tree.Literal) and not isinstance(operand.value, str):
-                return tree.Literal(-operand.value, token.at, operand.unsigned)
+                is_zero = type(operand.value) is int and operand.value == 0
+                return tree.Literal(_MinusZero() if is_zero else -operand.value, token.at, operand.unsigned)
             return tree.Call(token.text, (operand,), token.at)
         if self.accept("("):
             inner = self.expression()

@@ -182,9 +182,8 @@ class _StatementParser(FormulaParser):
         parameters = self.enclosed(lambda: self._field().type if self.peek().text == ":" else self.type_name())
         self.expect(":", "`:` and the type of the result")
         result = self.type_name()
-        if self.peek().text != "(":
-            self.accept("stateful")  # in Soufflé, it may then use symbols and records; here every functor may
-        return tree.FunctorDeclaration(name, parameters, result)
+        is_stateful = self.peek().text != "(" and self.accept("stateful")
+        return tree.FunctorDeclaration(name, parameters, result, is_stateful)
 
     def _component(self) -> tree.Component:
         depth = self.descend()

@@ -139,6 +139,7 @@ class FunctorDeclaration(NamedTuple):
     name: Name
     parameters: tuple[TypeName, ...]
     result: TypeName
+    is_stateful: bool = False  # in C++, it then takes Soufflé's own tables of symbols and records
 
 
 class Directive(NamedTuple):
