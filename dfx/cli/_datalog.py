@@ -171,7 +171,7 @@ def format_profile(rules: Sequence[datalog.RuleProfile]) -> str:
                 "seconds": f"{rule.seconds:.3f}",
                 "rounds": f"{rule.rounds:,}",
                 "rows": f"{rule.rows:,}",
-                "rule": rule.location,
+                "rule": str(rule.location),
                 "order": f"{rule.relation} :- {', '.join(rule.order) or 'true'}",
             }
             for rule in rules

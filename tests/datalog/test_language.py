@@ -214,7 +214,8 @@ def test_inline_relations_that_only_their_callers_ground(rule, expected):
 def test_an_inline_product_is_never_built():
     text = ".decl pair(x: number, y: number) inline n(range(0, 100)). pair(x, y) :- n(x), n(y). r(x) :- pair(x, x)."
     rules = datalog.parse(text, infer=True)
-    assert len(rules.run({"pair": [(-1, -1)]}, max_tuples=200)["r"]) == 101
+    assert len(rules.run(max_tuples=200)["r"]) == 100
+    assert len(rules.run({"pair": [(-1, -1)]})["r"]) == 101
     assert rules.unused == ["r"]
 
 

@@ -52,7 +52,8 @@ class Engine:
         self._poll = Function(self, lambda request: poll())
         self.struct.poll = self._poll.number
         self._raised: list[BaseException] = []
-        self._start_serving()
+        self._server = _Server(self.functions, self._raised, self.struct)
+        self.struct.python = self._server.address
 
     def __del__(self) -> None:
         if hasattr(self, "address"):
@@ -64,7 +65,6 @@ class Engine:
             return
         culprit, self.struct.culprit = self.struct.culprit, 0
         if status == C.PYTHON_FAILED:
-            self._start_serving()
             raise self._raised.pop()
         if status == C.BAD_OPERAND:
             raise self.functions[C.Operation.from_address(culprit).function].serve(self.struct.operand)  # type: ignore[misc]
@@ -82,31 +82,39 @@ class Engine:
         assert len(words) == request.count * self.word_bytes
         ctypes.memmove(request.output, words, len(words))
 
-    def _start_serving(self) -> None:
-        next(server := _serve(self.functions, self._raised, self.struct))
-        self._callback = _Callback(server.send)
-        self.struct.python = ctypes.cast(self._callback, ctypes.c_void_p).value
+
+class _Server:
+    """A C function, at `address`, that answers the core's requests. It adds an exception to `raised`.
+
+    ctypes would print an exception and go on. A plain function could get a KeyboardInterrupt before it enters its
+    `try`, so this is a generator, which resumes inside its own.
+    """
+
+    def __init__(self, functions: Mapping[int, Function], raised: list[BaseException], engine: Any) -> None:
+        next(generator := _serve(functions, raised, engine))
+        self._callback = _Callback(generator.send)
+        self.address = ctypes.cast(self._callback, ctypes.c_void_p).value
 
 
 def _serve(functions: Mapping[int, Function], raised: list[BaseException], engine: Any) -> Generator[None, int, None]:
-    """Answer the core's requests, until one fails.
-
-    ctypes would print an exception and go on. A function could get a KeyboardInterrupt before it enters its `try`,
-    but this generator resumes inside its own.
-    """
-    try:
-        while True:
-            request = C.Request.from_address((yield))
-            # A function may call the core in turn, which must then not call back: a generator cannot be entered twice.
-            next_poll, engine.next_poll = engine.next_poll, UNLIMITED
-            functions[request.function].serve(request)
-            engine.next_poll, request.is_done = next_poll, True
-    except GeneratorExit:
-        return
-    except BaseException as error:
-        engine.next_poll = 0
-        raised.append(error)
-    yield
+    inner = None  # serves while this one is busy, since a function may call the core, and a generator is not reentrant
+    own = request = None
+    while True:
+        try:
+            while True:
+                request = None
+                request = C.Request.from_address((yield))
+                own, inner = engine.python, inner or _Server(functions, raised, engine)
+                engine.python = inner.address
+                functions[request.function].serve(request)
+                engine.python, request.is_done = own, True
+        except GeneratorExit:
+            return
+        except BaseException as error:
+            engine.python = own or engine.python
+            if request is not None:
+                request.is_done = False
+            raised.append(error)
 
 
 class Symbols:

@@ -194,7 +194,8 @@ class _Planner:
         return best if best and merit(best)[0] else None
 
     def _index_cost(self, goal: Goal, bound: set[Variable]) -> float:
-        if not isinstance(goal, Atom) or goal.relation in self._context.lookups:
+        """A plan with given variables runs for many values of them, and builds its indexes only once."""
+        if self._given or not isinstance(goal, Atom) or goal.relation in self._context.lookups:
             return 0
         table, key = self._context.stores[goal.relation].table, tuple(sorted(known_columns(goal, bound)))
         return len(table) * _INDEX_COST if 0 < len(key) < table.arity and not table.has_index(key) else 0
