@@ -65,9 +65,10 @@ class Demand:
         self.factored: set[str] = set()
         """The added relations whose rules are not those of their origin."""
         self._candidates: set[str] = set()  # the relations of which a part may be computed
+        self._recursions: set[str] = set()  # those that may be far larger than their input
+        self._reads = {name: list(relation.reads) for name, relation in relations.items()}
         for stratum in dict.fromkeys(strata.values()):
-            if self._may_gain(stratum):
-                self._candidates.update(stratum)
+            self._classify(stratum)
         self._parts: dict[Stratum, int] = {}
         self._has_limits, self._has_given_up, self._depth = True, False, 0
 
@@ -80,7 +81,8 @@ class Demand:
         for stratum, _ in components(names, self.unknown_reads):
             for head, body, _ in (clause for name in stratum for clause in self._relations[name].clauses):
                 sources = [goal for goal in walk(body) if not (isinstance(goal, Atom) and goal.relation in stratum)]
-                sources += [head] * (head.relation in self._candidates)
+                if head.relation in self._candidates:
+                    sources.append(head)
                 uses = Counter[Term](variable for goal in sources for variable in set(variables(goal)))
                 for atom in atoms(body):
                     has_key = any(isinstance(term, Constant) or uses[term] > 1 for term in atom.terms)
@@ -89,7 +91,7 @@ class Demand:
 
     def unknown_reads(self, name: str) -> Iterable[str]:
         """What must be read to compute `name`, which is nothing if it has been."""
-        return () if name in self._context.stores else self._relations[name].reads
+        return () if name in self._context.stores else self._reads.get(name, ())
 
     def lift_limits(self) -> bool:
         """A whole relation was too large. Is there a part that was given up, and is now worth any effort?"""
@@ -107,7 +109,7 @@ class Demand:
     def part_with(self, name: str, known: dict[int, object], *, for_proof: bool = False) -> str:
         """A computed relation with the rows of `name` that have the `known` cells; for a proof, by the same rules."""
         columns = self._key_columns(name, set(known))
-        if columns and self._is_candidate(name):
+        if columns and self._spares_recursion(name):
             for source in self._sources(name):
                 self._compute(source)
             runtime = self._context.runtime
@@ -117,24 +119,33 @@ class Demand:
         self._compute(name)
         return name
 
-    def _may_gain(self, stratum: Stratum) -> bool:
-        """Whether part of it can be computed alone, and the whole may be far larger than its input."""
+    def _classify(self, stratum: Stratum) -> None:
+        """A stratum is a candidate if a part of it can be computed alone, and it is or reads a large recursion."""
         relations = [self._relations[name] for name in stratum]
         clauses = [clause for relation in relations for clause in relation.clauses]
         depends_on_others = (each.is_equivalence or each.choice_domains or each.has_subsumptions for each in relations)
         operators = [goal.operator for clause in clauses for goal in clause.body if isinstance(goal, Compute)]
         counts = AUTOINC in operators or ROUND in operators or any(each.size_limit is not None for each in relations)
         if counts or any(depends_on_others):
-            return False
-        if (
-            any(is_recursive(clause, stratum) for clause in clauses)
-            and max(len(each.columns) for each in relations) > 1
-        ):
-            return True
-        return bool(clauses) and any(name in self._candidates for relation in relations for name in relation.reads)
+            return
+        has_pairs = any(len(relation.columns) > 1 for relation in relations)
+        if has_pairs and any(is_recursive(clause, stratum) for clause in clauses):
+            self._recursions.update(stratum)
+            self._candidates.update(stratum)
+        elif clauses and any(not self._candidates.isdisjoint(self._reads[name]) for name in stratum):
+            self._candidates.update(stratum)
 
     def _is_candidate(self, name: str) -> bool:
         return name in self._candidates and name not in self._context.stores and self._depth < _MAX_DEPTH
+
+    def _spares_recursion(self, name: str) -> bool:
+        """Whether `name` is a candidate that still depends on a recursion that has not been computed."""
+        if not self._is_candidate(name):
+            return False
+        below = reachable([name], lambda each: filter(self._is_candidate, self._reads[each]))
+        if self._recursions.isdisjoint(below):
+            self._candidates.difference_update(below)
+        return name in self._candidates
 
     def _body(self, body: Body, known: list[Goal], stratum: Stratum | None) -> Generator[str, None, Body | None]:
         """None if the body of a clause has no solution. That of an aggregate has no `stratum`, and is never dropped."""
@@ -169,7 +180,7 @@ class Demand:
 
     def _narrowed(self, atom: Atom, known: list[Goal]) -> Generator[str, None, Atom]:
         name = atom.relation
-        for goals, columns in self._bindings(atom, known) if self._is_candidate(name) else ():
+        for goals, columns in self._bindings(atom, known) if self._spares_recursion(name) else ():
             yield from self._sources(name)
             few = max(FEW_KEYS, self._input_size(name) // INPUT_PER_KEY)
             search = Search(self._context, goals, [], [atom.terms[number] for number in columns])
@@ -204,7 +215,7 @@ class Demand:
         """What `name` is computed from, other than by way of candidates."""
 
         def reads(each: str) -> Sequence[str]:
-            return list(self._relations[each].reads) if each == name or self._is_candidate(each) else ()
+            return self._reads[each] if each == name or self._is_candidate(each) else ()
 
         below = reversed(reachable([name], reads))
         return (

@@ -20,13 +20,14 @@ from dfx.datalog._checking.clauses import (
     Term,
     Variable,
     is_wildcard,
+    matched_variables,
     positive_atoms,
     variables,
 )
 from dfx.datalog._checking.grounding import Hosts, can_run, known_columns, runnable
 from dfx.datalog._checking.relations import Columns, Relation
 from dfx.datalog._checking.strata import is_recursive
-from dfx.datalog._evaluation.planner import matched_variables, safe_tests
+from dfx.datalog._evaluation.planner import safe_tests
 from dfx.datalog._syntax.tree import WILDCARD
 
 
@@ -54,7 +55,8 @@ class Rewriter:
                     # A lattice's rows can depend on the order of the rounds, which must therefore stay as it is.
                     if has_lattices or len(demands) > 2 * len(self._stratum) + 2:
                         return None
-                    waiting += [asked] * (asked not in demands)
+                    if asked not in demands:
+                        waiting.append(asked)
                     demands.setdefault(asked, []).append(rule)
             self._add_part(self._part(*wanted), self._stratum[wanted[0]], clauses)
         for (relation, bound), rules in demands.items():
@@ -162,7 +164,7 @@ class Rewriter:
 
     def _guard_terms(self, clause: Clause, columns: Columns) -> tuple[Term, ...]:
         """The head's terms, but no computed one: knowing it early could run an operation before its guard."""
-        matched = matched_variables(positive_atoms(clause.body))
+        matched = matched_variables(clause.body)
         return tuple(
             term if isinstance(term, Constant) or term in matched else Variable(WILDCARD, term.at, term.base)
             for term in _at(clause.head, columns)
