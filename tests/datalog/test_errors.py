@@ -94,7 +94,7 @@ def fault(text):
         (".comp C { .override »r } .init c = C", "inherits no relation `r`"),
         ("»c.n(1).", "unknown relation `c.n`"),
         ("n(»@f(1)).", "unknown functor `@f`"),
-        (".functor f(number): number n(»@f(1)).", "no Python function; --plugin"),
+        (".functor f(number): number n(»@f(1)).", "has no function; --plugin"),
         ('.functor f(number): number n(»@f("a")).', "`@f` takes a number"),
         ("n(x) <= »m(y) :- x < y.", "the same relation"),
         ("n(x) <= n(y) :- x < »z.", "ungrounded variable `z`"),
@@ -137,7 +137,7 @@ def test_fault(text, message):
         (".decl »c(x: number, y: number) eqrel c(x, y) <= c(y, x) :- x < y.", "both `eqrel` and subsumption"),
         ("n(x) :- x = sum »autoinc() : m(_).", "`autoinc`"),
         ("»# a comment", "C preprocessor"),
-        (".output »n(IO=sqlite)", "IO=sqlite"),
+        (".output »n(IO=postgres)", "IO=postgres"),
     ],
 )
 def test_what_we_lack_is_refused_by_name(text, feature):

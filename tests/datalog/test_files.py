@@ -123,18 +123,53 @@ def test_includes(folder):
         command()
 
 
+def read_pairs(folder, facts, parameters):
+    (folder / "r.facts").write_text(facts)
+    return datalog.parse(f".decl r(name: symbol, boss: symbol) .input r({parameters})").run()["r"]
+
+
 @pytest.mark.parametrize(
     ("facts", "delimiter", "message"),
     [
-        ('x,y\n"Smith, J",ann\n', ",", 'r.facts:2:1: the quoted field "Smith, J" is split at ",".*rfc4180=true'),
-        ('x;"ann"\n', ";", 'r.facts:1:3: the quoted field "ann" keeps its quotes.*rfc4180=true'),
-        ('"a\tb"\tann\n', "\\t", "r.facts:1:1: .* is split"),
+        ('x,y\n"Smith, J",ann\n', ",", 'r.facts:2:1: error: the quoted field "Smith, J" would be split at ","'),
+        ('ann;"a ""b"";c"', ";", "r.facts:1:5: .* would be split"),
+        ('ann,"two\nlines,"\n', ",", "r.facts:1:5: .* would be split"),
+        ('"a\tb"\tann\n', "\\t", "r.facts:1:1: .* would be split"),
     ],
 )
-def test_a_quoted_field_that_is_read_as_plain_gets_a_warning(folder, facts, delimiter, message):
-    (folder / "r.facts").write_text(facts)
-    with pytest.warns(UserWarning, match=message):
-        datalog.parse(f'.decl r(a: symbol, b: symbol) .input r(delimiter="{delimiter}")').run()["r"]
+def test_a_quoted_field_that_would_be_split_is_an_error(folder, facts, delimiter, message):
+    with pytest.raises(DfxError, match=f"{message}.*rfc4180=true"):
+        read_pairs(folder, facts, f'delimiter="{delimiter}"')
+    rows = read_pairs(folder, facts, f'delimiter="{delimiter}", rfc4180=false')
+    assert rows == sorted(tuple(line.split(delimiter.replace("\\t", "\t"))[:2]) for line in facts.splitlines())
+
+
+@pytest.mark.parametrize(
+    ("facts", "delimiter", "row"),
+    [
+        ('"\t"\n', "\\t", ('"', '"')),
+        ('a,b,"not, read"\n', ",", ("a", "b")),
+        ('[1,"a,b",2],c\n', ",", ('[1,"a,b",2]', "c")),
+    ],
+)
+def test_quotes_that_lose_nothing_are_data(folder, facts, delimiter, row):
+    assert read_pairs(folder, facts, f'delimiter="{delimiter}"') == [row]
+
+
+def test_a_field_that_keeps_its_quotes_gets_a_warning(folder):
+    with pytest.warns(UserWarning, match='r.facts:1:3: the quoted field "ann" keeps its quotes.*rfc4180=true'):
+        assert read_pairs(folder, 'x;"ann"\n', 'delimiter=";"') == [("x", '"ann"')]
+
+
+@pytest.mark.parametrize(
+    ("header", "numbers"), [("boss,name", "1:0"), ('"Boss", Name', "1:0"), ("id,name,boss", "1:2")]
+)
+def test_a_header_with_the_columns_in_another_order_is_an_error(folder, header, numbers):
+    facts, parameters = f"{header}\n0,1,2\n", "headers=true, rfc4180=true"
+    with pytest.raises(DfxError, match=f'r.facts:1:1: error: the header .*columns="{numbers}"'):
+        read_pairs(folder, facts, parameters)
+    assert read_pairs(folder, facts, f'{parameters}, columns="{numbers}"') == [tuple(numbers.split(":"))]
+    assert read_pairs(folder, facts, f'{parameters}, columns="0:1"') == [("0", "1")]
 
 
 EVERY_TYPE = """

@@ -25,7 +25,7 @@ def flip(pair):
 
 def run(text, **functors):
     types = ".type Pair = [a: number, b: number] .type Maybe = Some {pair: Pair} "
-    return datalog.Environment(functors=functors).parse(types + text, infer=True).run(max_tuples=100)
+    return datalog.Environment(functors=functors).parse(types + text, infer=True).run(max_work=50_000)
 
 
 @pytest.mark.parametrize(
@@ -58,8 +58,7 @@ def test_a_functor_waits_for_its_guards_and_shows_in_the_proof():
         (lambda x: (yield from itertools.count()), "more than 100 values"),
     ],
 )
-def test_a_faulty_function_is_blamed(function, message, monkeypatch):
-    monkeypatch.setattr("dfx.datalog._evaluation.runtime.MAX_TUPLES", 0)
+def test_a_faulty_function_is_blamed(function, message):
     with pytest.raises(DfxError, match=message):
         run(".functor f(number): number r(@f(0)).", f=function)["r"]
 

@@ -15,18 +15,22 @@ from tests.oracles.datalog_programs import ENVIRONMENT, declaration, generate
 from tests.oracles.naive_datalog import derive, evaluate
 
 
-def run_declared(program, monkeypatch):
+def run_declared(program, monkeypatch, **options):
     declarations = " ".join(declaration(name, program.types[name]) for name in program.facts)
-    return ENVIRONMENT.parse(f"{program.text}\n{declarations}").run(program.facts)
+    return ENVIRONMENT.parse(f"{program.text}\n{declarations}").run(program.facts, **options)
 
 
 def run_as_if_large(program, monkeypatch):
-    """What happens only to large relations: new plans and layouts, and demand that is given up."""
-    monkeypatch.setattr("dfx.datalog._evaluation.fixpoint._FIRST_REPLAN", 1)
-    monkeypatch.setattr("dfx.datalog._evaluation.layouts._LEAST_GAIN", 0)
+    """What happens only to large relations: new plans, sorted indexes, threads, and demand that is given up."""
+    monkeypatch.setattr("dfx.datalog._evaluation.fixpoint.WORTH_PLANNING", 0)
+    monkeypatch.setattr("dfx.datalog._evaluation.planner.COSTLY", 0)
+    monkeypatch.setattr("dfx.datalog._evaluation.planner.FEW_MATCHES", 0)
+    monkeypatch.setattr("dfx.datalog._core.plans.WORTH_DISTINCT", 0)
+    monkeypatch.setattr("dfx.datalog._evaluation.choices.MOST_CANDIDATES", 2)
+    monkeypatch.setattr("dfx.datalog._evaluation.runtime.ROWS_FOR_THREADS", 1)
     monkeypatch.setattr("dfx.datalog._evaluation.demand.LEAST_ALLOWANCE", 3)
     monkeypatch.setattr("dfx.datalog._evaluation.demand.ROWS_PER_INPUT", 0)
-    return run_declared(program, monkeypatch)
+    return run_declared(program, monkeypatch, jobs=3)
 
 
 def run_on_demand(program, monkeypatch):
@@ -123,7 +127,7 @@ def mangle(rng):
 
 def run_and_explain(text, infer):
     rules = datalog.parse(text, infer=infer)
-    results = rules.run(max_tuples=1000)
+    results = rules.run(max_tuples=1000, max_work=10_000_000)
     return [str(results.explain(name, row)) for name in rules.relations for row in results[name][:2]]
 
 

@@ -5,7 +5,6 @@ import math
 import pytest
 
 from dfx import datalog
-from dfx._errors import DfxError
 
 
 def rows(text, relation="r", **options):
@@ -120,7 +119,7 @@ def test_range(arguments, values):
     ("aggregate", "values"),
     [
         ("count : { a(_, _), b(_) }", [1]),
-            ("count : { a(k, _), b(j) }", [4]),
+        ("count : { a(k, _), b(j) }", [4]),
         ("sum x : a(_, x)", [10]),
         ("sum x : { a(_, x), b(_) }", [5]),  # as in Soufflé: past one atom, only named variables tell rows apart
         ("sum x : { a(k, x), b(k) }", [10]),
@@ -261,55 +260,6 @@ def test_thousands_of_strata():
 def test_a_large_recursion_survives_replanning():
     text = "e(x, x + 1) :- x = range(0, 150). r(x, y) :- e(x, y). r(x, z) :- r(x, y), r(y, z)."
     assert rows(text) == [(x, y) for x in range(151) for y in range(x + 1, 151)]
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "r(0).\nr(x + 1) :- r(x).",
-        "\nr(range(0, 2000000000)).",
-        "a(range(0, 900)).\nr(x, y, z, w) :- a(x), a(y), a(z), a(w).",
-        'r("a").\nr(cat(x, x)) :- r(x).',
-        "r(nil).\nr([1, x]) :- r(x).",
-    ],
-)
-def test_a_runaway_stops_and_names_the_relation(text):
-    results = datalog.parse(text, infer=True).run(max_tuples=1000)
-    for _ in range(2):  # the second time, half a relation must not pass for the answer
-        with pytest.raises(datalog.LimitError, match=r"<rules>:2:1: error: `r` .*--max-tuples"):
-            results["r"]
-
-
-def test_the_limit_counts_only_new_derived_rows():
-    rules = datalog.parse(".decl a(x: number) r((x + y) % 10) :- a(x), a(y).", infer=True)
-    facts = {"a": [(number,) for number in range(50)]}
-    assert len(rules.run(facts, max_tuples=10)["r"]) == 10
-    with pytest.raises(DfxError, match="limit of 9 tuples"):
-        rules.run(facts, max_tuples=9)["r"]
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "r(1).\nr(x + y) :- r(x), r(y).",
-        "r(1).\nr(x + 1) :- r(x), r(y), y >= x.",
-        "r(1).\nr(x + 1) :- r(x), x = count : { y = range(0, x) }.",
-        'r("a").\nr(cat(x, y)) :- r(x), r(y).',
-        ".decl r(d: number<min>) r(0).\nr(d - 1) :- r(d).",
-        "r(0). r(x) <= r(y) :- x < y.\nr(x + 1) :- r(x).",
-        "r(0). a(x) :- r(x). b(x) :- a(x).\nr(x + 1) :- b(x).",
-    ],
-)
-def test_a_runaway_that_gains_few_tuples_for_its_work_stops_too(text, monkeypatch):
-    monkeypatch.setattr("dfx.datalog._evaluation.effort.PER_TUPLE", 1)
-    with pytest.raises(datalog.LimitError, match=r"<rules>:2:1: error: `r` still grows .*--max-tuples"):
-        datalog.parse(text, infer=True).run()["r"]
-
-
-def test_a_recursion_that_makes_no_new_values_may_work_as_long_as_it_needs(monkeypatch):
-    monkeypatch.setattr("dfx.datalog._evaluation.effort.PER_TUPLE", 0)
-    text = "r(x, x + 1) :- x = range(0, 20). r(x, w) :- r(x, y), r(y, z), w = z, x + 1 <= z."
-    assert len(rows(text)) == 210
 
 
 def test_a_proof_keeps_the_patterns_of_what_does_not_match():

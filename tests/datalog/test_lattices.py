@@ -171,13 +171,12 @@ def test_misuse(text, message):
 
 
 @pytest.mark.parametrize("rules", [".decl a(d: number<min>)", ".decl a(d: number) a(d) <= a(e) :- e < d."])
-def test_a_row_that_is_replaced_for_ever_soon_uses_up_the_work(rules, monkeypatch):
-    monkeypatch.setattr("dfx.datalog._evaluation.fixpoint.MAX_TUPLES", 1000)
+def test_a_row_that_is_replaced_for_ever_soon_uses_up_the_work(rules):
     seen = set()
     environment = datalog.Environment(functors={"less": lambda d: seen.add(d) or d - 1})
     program = environment.parse(f".functor less(number): number {rules} a(0). a(@less(d)) :- a(d).")
     with pytest.raises(datalog.LimitError, match="still grows"):
-        program.run(max_tuples=1000)["a"]
+        program.run(max_work=50_000)["a"]
     assert len(seen) <= 100
 
 

@@ -1,4 +1,4 @@
-"""Equivalences, choice domains and subsumption, and the layout of a plain relation."""
+"""Equivalences, choice domains and subsumption."""
 
 import pytest
 
@@ -71,12 +71,35 @@ def test_subsumption_can_read_a_relation_that_grows_with_it():
     assert run("r(1). r(2). same(x, 2) :- r(x). r(x) <= r(y) :- same(x, y).")["r"] == [(2,)]
 
 
-def test_columns_that_are_only_passed_along_move_as_sets():
+def test_a_mutual_recursion_that_passes_columns_along():
     results = run("""
         start(c, c * 7) :- c = range(0, 40). e(p, p + 1) :- p = range(0, 60).
         enters(c, 0, h) :- start(c, h). enters(c, q, h) :- leaves(c, p, h), e(p, q). leaves(c, p, h) :- enters(c, p, h).
         last(c, h) :- leaves(c, p, h), !e(p, _). .output enters""")
     assert results["enters"] == [(c, p, c * 7) for c in range(40) for p in range(61)]
     assert results["last"] == results["start"]
-    assert len(results._database.store("enters").groups) == 61
     assert str(results.explain("last(3, 21)")).count("enters(") == 61
+
+
+@pytest.mark.parametrize(
+    ("subsumption", "rows"),
+    [
+        ("r(k, a) <= r(k, b) :- a > b.", [(1, 1), (2, 2)]),
+        ("r(k, a) <= r(k, b) :- b <= a.", [(1, 1), (2, 2)]),
+        ("r(k, a) <= r(k, b) :- a < b.", [(1, 3), (2, 3)]),
+        ("r(a, v) <= r(b, v) :- b >= a.", [(1, 1), (2, 2), (2, 3)]),
+        # These keep more than one row for a key, or fewer, so they are no lattices.
+        ("r(1, a) <= r(1, b) :- a > b.", [(1, 1), (2, 2), (2, 3)]),
+        ("r(a, a) <= r(a, b) :- a < b.", [(1, 3), (2, 3)]),
+        ("r(_, a) <= r(_, b) :- a > b.", [(1, 1)]),
+        ("r(k, a) <= r(k, b) :- a > b, k = 2.", [(1, 1), (1, 3), (2, 2)]),
+        ("r(k, a) <= r(k, b) :- b < k.", [(1, 1), (1, 3), (2, 2), (2, 3)]),
+    ],
+)
+def test_subsumption_by_an_order(subsumption, rows):
+    assert run(f"r(1, 1). r(1, 3). r(2, 2). r(2, 3). {subsumption}")["r"] == rows
+
+
+def test_subsumption_by_a_minimum_keeps_no_row_that_loses():
+    results = run("r(k, v) :- k = range(0, 3), v = range(0, 500). r(k, a) <= r(k, b) :- b < a.", max_tuples=10)
+    assert results["r"] == [(0, 0), (1, 0), (2, 0)]

@@ -17,7 +17,7 @@ Register = int
 _EXPANDING = frozenset(["scan", "probe", "probe_range", "range"])
 _FILTERING = frozenset(["filter", "contains", "has_key", "distinct"])
 _COMPUTING = frozenset(["compute", "range"])  # these write their output even if it is not needed
-_WORTH_DISTINCT = 4  # the rows that each row must lead to, before it pays to drop those that repeat
+WORTH_DISTINCT = 4  # the rows that each row must lead to, before it pays to drop those that repeat
 
 
 class Step(NamedTuple):
@@ -123,7 +123,7 @@ def _with_distinct_steps(steps: Sequence[Step], needed: Sequence[set[Register]])
     result, varying, live = [], set[Register](), set[Register]()
     for step, later, ahead in zip(steps, needed, reversed(growth), strict=False):
         if step.action in _EXPANDING:
-            if not varying <= live and step.fanout > 1 and ahead >= _WORTH_DISTINCT:
+            if not varying <= live and step.fanout > 1 and ahead >= WORTH_DISTINCT:
                 result.append(Step("distinct", sorted(live)))
                 varying = set(live)
             varying.update([register for _, register in step.outputs])

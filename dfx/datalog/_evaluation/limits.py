@@ -20,7 +20,7 @@ from dfx.datalog._checking.strata import is_recursive
 from dfx.datalog._core.engine import Stopped
 from dfx.datalog._core.library import C
 
-MAX_WORK = 10_000_000_000
+MAX_WORK = 20_000_000_000
 _MEMORY_SHARE = 2  # the default limit is the machine's memory divided by this
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 

@@ -17,7 +17,7 @@ from dfx.datalog._relations import Row, lookup_keys
 from dfx.datalog._types import BaseType, Cell
 
 _CHUNK = 4096
-_WORK_PER_VALUE = 100
+_WORK_PER_VALUE = 500
 
 
 class Answers:

@@ -40,7 +40,7 @@ from dfx.datalog._types import INTEGERS, NUMERIC
 _FILTER, _COMPUTE, _JOIN, _HOST_LOOKUP, _GENERATE_KEY, _RISK_KEY, _PRODUCT, _GENERATE, _RISK, _LAST_RESORT = range(10)
 
 COSTLY = 100_000  # rows through the steps of a plan; below this, looking for a better one costs more than it gains
-_FEW_MATCHES = 8  # a sorted index would not narrow these
+FEW_MATCHES = 8  # a sorted index would not narrow these
 _INDEX_COST = 3  # of a row, in probes
 _PASS_RATE = 0.5  # of a condition
 _AGGREGATE_ROWS = 2  # an aggregate costs more than a probe, so it follows those that are likely to drop rows
@@ -169,7 +169,7 @@ class _Planner:
         if atom.negated or all(self._uses[term] == 1 for term in free):
             return _FILTER, Choice(atom, _PASS_RATE * 1.1)  # after the comparisons, which are cheaper
         rows = expected_rows(self._context.stores[atom.relation].table, atom, bound, self._context)
-        if bounds := self._bounds(atom, bound) if rows > _FEW_MATCHES else None:
+        if bounds := self._bounds(atom, bound) if rows > FEW_MATCHES else None:
             rows = rows**0.4 if bounds.at_least and bounds.at_most else rows / 3
         return _PRODUCT if bound.isdisjoint(atom.terms) else _JOIN, Choice(atom, rows, bounds)
 
