@@ -81,7 +81,6 @@ class Fold(NamedTuple):
     body: Body
     counted: tuple[Variable, ...]
     initial: Variable | None = None  # of a user-defined aggregate; one of the terms
-    counts_rows: bool = False  # whether `counted` has every variable of the body's one atom, also each `_`
 
 
 Goal = Atom | Test | Compute | Construct | Fold

@@ -13,16 +13,19 @@ from dfx.datalog._checking.clauses import (
     Clause,
     Compute,
     Constant,
+    Construct,
     Fold,
     Goal,
     Term,
     Test,
     Variable,
+    flowing_from,
     is_equation,
     matched_variables,
+    positive_atoms,
 )
 from dfx.datalog._checking.grounding import Hosts, known_columns, runnable
-from dfx.datalog._operators import CAST, EQUAL_FLOATS, EQUALS
+from dfx.datalog._operators import CAST, EQUAL_FLOATS, EQUALS, EXISTS
 
 
 def settle_equations(clause: Clause, hosts: Hosts) -> Clause:
@@ -33,19 +36,27 @@ def settle_equations(clause: Clause, hosts: Hosts) -> Clause:
 
 
 def _comparing_zeros(body: Body) -> Iterator[Goal]:
-    """As in Soufflé, a constant in a positive atom is compared as a number, so a zero matches both zeros."""
+    """As in Soufflé, a constant in a positive atom or in its records is compared as a number, so 0.0 matches -0.0.
+
+    Under a negation, and in the lone atom of an aggregate, the bits are compared.
+    """
     for goal in body:
-        if isinstance(goal, Atom) and not goal.negated and any(map(_is_float_zero, goal.terms)):
-            cells = {term: Variable("", term.at, term.base) for term in goal.terms if _is_float_zero(term)}
+        zeros = list(filter(_is_float_zero, goal.terms))
+        if zeros and _is_matched(goal, body):
+            cells: dict[Term, Term] = {zero: Variable("", zero.at, zero.base) for zero in zeros}
+            assert isinstance(goal, Atom | Construct)
             yield goal._replace(terms=tuple(cells.get(term, term) for term in goal.terms))
             yield from (Test(EQUAL_FLOATS, (cell, zero), zero.at) for zero, cell in cells.items())
-        elif isinstance(goal, Fold):
-            inner, counted = tuple(_comparing_zeros(goal.body)), goal.counted
-            if goal.counts_rows:
-                counted += tuple(matched_variables(inner) - matched_variables(goal.body))
-            yield goal._replace(body=inner, counted=counted)
+        elif isinstance(goal, Fold) and goal.operator is not EXISTS and len(positive_atoms(goal.body)) > 1:
+            yield goal._replace(body=tuple(_comparing_zeros(goal.body)))
         else:
             yield goal
+
+
+def _is_matched(goal: Goal, body: Body) -> bool:
+    if isinstance(goal, Construct):
+        return goal.result in flowing_from(matched_variables(body), body)
+    return isinstance(goal, Atom) and not goal.negated
 
 
 def _is_float_zero(term: Term) -> bool:

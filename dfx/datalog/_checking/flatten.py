@@ -206,12 +206,10 @@ class _Scope:
         mentioned = [initial, target, *(variable for goal in self.goals for variable in variables(goal))]
         outer = dict.fromkeys(each for each in mentioned if isinstance(each, Variable) and each not in self.own)
         counted = [variable for variable in self.named.values() if variable in self.own]
-        if counts_rows := operator is not EXISTS and self._counts_rows():
+        if self._counts_rows():
             counted[:0] = (variable for atom in self.matched for variable in variables(atom) if variable in self.own)
         distinct = () if operator is EXISTS else tuple(dict.fromkeys(counted))
-        return Fold(
-            operator, tuple(outer), result, aggregate.at, target, tuple(self.goals), distinct, initial, counts_rows
-        )
+        return Fold(operator, tuple(outer), result, aggregate.at, target, tuple(self.goals), distinct, initial)
 
     def _counts_rows(self) -> bool:
         """Whether rows that differ only under a `_` count apart. Otherwise only the named variables tell them apart.
