@@ -1,9 +1,11 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-BUILT_FROM := pyproject.toml setup.py dfx/ir/_c_walker.c $(wildcard dfx/datalog/_core/*.[ch])
+CORE := $(wildcard dfx/datalog/_core/*.[ch])
+BUILT_FROM := pyproject.toml setup.py dfx/ir/_c_walker.c $(CORE)
+SANITIZED_TESTS := generated large language files stores lattices records limits host demand
 
-.PHONY: demo test lint test-peers test-install bench
+.PHONY: demo test lint test-peers test-install test-sanitizers bench
 
 demo: $(VENV)/.run
 	$(BIN)/dfx memory examples/decoder.mlir
@@ -26,6 +28,16 @@ test-peers: $(VENV)/.dev $(VENV)/.peers .venv-enzyme/.ready
 
 test-install: $(VENV)/.dev
 	$(BIN)/pytest -m install
+
+# Builds the Datalog core with GCC, with warnings as errors, and runs its tests under the sanitizers.
+test-sanitizers: $(VENV)/.dev build/sanitized/core32.so build/sanitized/core64.so
+	LD_PRELOAD=$$(gcc -print-file-name=libasan.so) ASAN_OPTIONS=detect_leaks=0 PYTHONMALLOC=malloc \
+	DFX_TEST_CORE=build/sanitized $(BIN)/pytest --capture=sys $(SANITIZED_TESTS:%=tests/datalog/test_%.py)
+
+build/sanitized/core%.so: $(CORE)
+	@mkdir -p $(@D)
+	gcc -std=gnu11 -D_GNU_SOURCE -DWORD_BITS=$* -O1 -g -ffp-contract=off -Wall -Wextra -Wshadow -Werror \
+	    -fsanitize=address,undefined -fno-sanitize-recover=all -shared -fPIC $(filter %.c,$^) -lm -pthread -o $@
 
 # The last two need what test-peers needs.
 bench: $(VENV)/.bench $(VENV)/.peers .venv-enzyme/.ready

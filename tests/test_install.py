@@ -18,9 +18,11 @@ print(_walker.C_WALKER is not None)
 
 
 @pytest.mark.install
-@pytest.mark.parametrize(("source", "with_compiler"), [("wheel", True), ("git", False)])
-def test_installed_package(tmp_path, source, with_compiler):
-    environment = os.environ | ({} if with_compiler else {"CC": "false"})
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_installed_package(tmp_path, source):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin" / "git").symlink_to(shutil.which("git"))
+    environment = os.environ | {"PATH": str(tmp_path / "bin"), "CC": "false"}  # no compiler, assembler or linker
 
     def run(*command):
         return subprocess.run(command, cwd=tmp_path, env=environment, check=True, stdout=-1, text=True).stdout
@@ -35,8 +37,10 @@ def test_installed_package(tmp_path, source, with_compiler):
         run(pip, "install", f"git+{ROOT.as_uri()}")
     shutil.copy(ROOT / "examples" / "kv_decode.mlir", tmp_path / "model.mlir")
 
-    assert run(python, "-c", INSPECT) == f"{with_compiler and shutil.which('cc') is not None}\n"
+    assert run(python, "-c", INSPECT) == "True\n"
     assert "resource<*>" not in run(dfx, "opt", "--refine-usage", "model.mlir")
     assert "transient" in run(dfx, "analyze", "usage", "model.mlir")
     assert "external" in run(dfx, "query", "model.mlir", "-e", "used(name) :- lifetime(_, name).")
+    (tmp_path / "count.dl").write_text(".decl n(x: number) .printsize n n(0). n(x + 1) :- n(x), x < 9.")
+    assert run(dfx, "datalog", "count.dl") == "n\t10\n"
     assert "<html" in run(dfx, "report", "model.mlir", "-o", "-")

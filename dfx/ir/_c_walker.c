@@ -1,13 +1,68 @@
-/* The walk of _walker.py and the attribute reads of _attributes.py on MLIR's C API, five times as fast. It is optional,
- * and tested to give the same snapshot.
+/* The walk of _walker.py and the attribute reads of _attributes.py, on MLIR's C API. That is five times as fast as the
+ * Python bindings.
  *
  * The wheel ships no headers, so the few functions are declared here and found in the loaded library. Ops and values
  * get a capsule in place of a handle of the bindings; _nodes.py makes the handle when one is needed. */
 
-#define PY_SSIZE_T_CLEAN
-#define Py_LIMITED_API 0x030B0000
-#include <Python.h>
 #include <dlfcn.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* What this file uses of CPython's stable ABI, as of 3.11. Declaring it here spares users Python's headers. */
+
+typedef intptr_t Py_ssize_t;
+typedef struct { Py_ssize_t references; void *type; } PyObject;
+typedef PyObject *Function(PyObject *, PyObject *);
+typedef struct { const char *name; Function *function; int flags; const char *doc; } PyMethodDef;
+typedef struct {
+  PyObject head;
+  void *init;
+  Py_ssize_t index;
+  PyObject *copy;
+  const char *name, *doc;
+  Py_ssize_t size;
+  PyMethodDef *methods;
+  void *slots, *traverse, *clear, *free;
+} PyModuleDef;
+
+enum { METH_VARARGS = 1, METH_O = 8, PYTHON_ABI_VERSION = 3 };
+
+extern PyObject _Py_NoneStruct;
+#define Py_None (&_Py_NoneStruct)
+#define Py_CLEAR(object) (Py_DecRef(object), (object) = NULL)
+
+void Py_DecRef(PyObject *); /* this and the next take NULL too */
+PyObject *Py_XNewRef(PyObject *);
+PyObject *Py_NewRef(PyObject *);
+int PyArg_ParseTuple(PyObject *, const char *, ...);
+PyObject *PyBool_FromLong(long);
+char *PyBytes_AsString(PyObject *);
+const char *PyCapsule_GetName(PyObject *);
+void *PyCapsule_GetPointer(PyObject *, const char *);
+PyObject *PyCapsule_New(void *, const char *, void (*)(PyObject *));
+PyObject *PyDict_GetItem(PyObject *, PyObject *);
+PyObject *PyDict_New(void);
+int PyDict_SetItem(PyObject *, PyObject *, PyObject *);
+PyObject *PyErr_NoMemory(void);
+int PyList_Append(PyObject *, PyObject *);
+PyObject *PyList_AsTuple(PyObject *);
+PyObject *PyList_New(Py_ssize_t);
+Py_ssize_t PyList_Size(PyObject *);
+PyObject *PyLong_FromSsize_t(Py_ssize_t);
+PyObject *PyLong_FromVoidPtr(void *);
+void *PyMem_Calloc(size_t, size_t);
+void PyMem_Free(void *);
+int PyModule_AddIntConstant(PyObject *, const char *, long);
+PyObject *PyModule_Create2(PyModuleDef *, int);
+PyObject *PyObject_CallFunction(PyObject *, const char *, ...);
+int PyObject_SetAttr(PyObject *, PyObject *, PyObject *);
+int PySet_Contains(PyObject *, PyObject *);
+PyObject *PyTuple_New(Py_ssize_t);
+int PyTuple_SetItem(PyObject *, Py_ssize_t, PyObject *);
+PyObject *PyType_GenericAlloc(PyObject *, Py_ssize_t);
+const char *PyUnicode_AsUTF8AndSize(PyObject *, Py_ssize_t *);
+PyObject *PyUnicode_DecodeUTF8(const char *, Py_ssize_t, const char *);
+PyObject *PyUnicode_InternFromString(const char *);
 
 typedef struct { void *ptr; } Ref; /* MlirOperation, MlirValue, MlirBlock and the rest all have this shape */
 typedef struct { const char *data; size_t length; } Text;
@@ -58,7 +113,7 @@ typedef struct {
 /* Sets a field, stealing the reference to `value`, which is NULL after an error. Returns whether it succeeded. */
 static int set_field(PyObject *object, PyObject *field, PyObject *value) {
   int ok = value && PyObject_SetAttr(object, field, value) == 0;
-  Py_XDECREF(value);
+  Py_DecRef(value);
   return ok;
 }
 
@@ -100,7 +155,7 @@ static PyObject *read_name(Walk *walk, Ref identifier) {
   PyObject *same_name = PyList_New(0);
   if (!same_name || PyDict_SetItem(walk->by_name, name, same_name) || !remember(walk, identifier.ptr, name))
     Py_CLEAR(name);
-  Py_XDECREF(same_name);
+  Py_DecRef(same_name);
   return name;
 }
 
@@ -108,7 +163,7 @@ static PyObject *read_values(Walk *walk, PyObject *owner, Ref from, intptr_t cou
   PyObject *values = PyTuple_New(count);
   for (intptr_t index = 0; values && index < count; index++) {
     Ref raw = at(from, index);
-    PyObject *value = PyType_GenericAlloc((PyTypeObject *)walk->value_class, 0);
+    PyObject *value = PyType_GenericAlloc(walk->value_class, 0);
     if (!(value && PyTuple_SetItem(values, index, value) == 0 && PyList_Append(walk->values, value) == 0 &&
           remember(walk, raw.ptr, value) &&
           set_field(value, field_owner, Py_NewRef(owner)) && set_field(value, field_index, PyLong_FromSsize_t(index)) &&
@@ -126,7 +181,7 @@ static PyObject *read_operands(Walk *walk, Ref op) {
   for (intptr_t index = 0; operands && index < count; index++) {
     PyObject *value = find(walk, mlirOperationGetOperand(op, index).ptr)->object;
     if (!value) {
-      Py_DECREF(operands);
+      Py_DecRef(operands);
       return Py_NewRef(Py_None);
     }
     PyTuple_SetItem(operands, index, Py_NewRef(value));
@@ -144,9 +199,9 @@ static int read_block(Walk *walk, Ref raw, PyObject *block) {
   for (Ref next = mlirBlockGetFirstOperation(raw); ok && next.ptr; next = mlirOperationGetNextInBlock(next)) {
     PyObject *op = read_op(walk, next, block);
     ok = op && PyList_Append(members, op) == 0;
-    Py_XDECREF(op);
+    Py_DecRef(op);
   }
-  Py_XDECREF(members);
+  Py_DecRef(members);
   return ok;
 }
 
@@ -155,10 +210,10 @@ static PyObject *read_region(Walk *walk, Ref raw, PyObject *op, intptr_t number)
   for (Ref next = mlirRegionGetFirstBlock(raw); blocks && next.ptr; next = mlirBlockGetNextInRegion(next)) {
     PyObject *block = PyObject_CallFunction(walk->block_class, "Onn", op, (Py_ssize_t)number, PyList_Size(blocks));
     if (!block || PyList_Append(blocks, block) || !read_block(walk, next, block)) Py_CLEAR(blocks);
-    Py_XDECREF(block);
+    Py_DecRef(block);
   }
   PyObject *region = blocks ? PyList_AsTuple(blocks) : NULL;
-  Py_XDECREF(blocks);
+  Py_DecRef(blocks);
   return region;
 }
 
@@ -173,14 +228,14 @@ static PyObject *read_regions(Walk *walk, Ref raw, PyObject *op, PyObject *name)
   if (regions && count) {
     PyObject *end = PyLong_FromSsize_t(PyList_Size(walk->ops));
     if (!end || PyDict_SetItem(walk->ends, op, end)) Py_CLEAR(regions);
-    Py_XDECREF(end);
+    Py_DecRef(end);
   }
   return regions;
 }
 
 static PyObject *read_op(Walk *walk, Ref raw, PyObject *block) {
   PyObject *name = read_name(walk, mlirOperationGetName(raw));
-  PyObject *op = name ? PyType_GenericAlloc((PyTypeObject *)walk->op_class, 0) : NULL;
+  PyObject *op = name ? PyType_GenericAlloc(walk->op_class, 0) : NULL;
   if (!(op && set_field(op, field_index, PyLong_FromSsize_t(PyList_Size(walk->ops))) &&
         PyList_Append(walk->ops, op) == 0 &&
         PyList_Append(PyDict_GetItem(walk->by_name, name), op) == 0 && set_field(op, field_name, Py_NewRef(name)) &&
@@ -191,7 +246,7 @@ static PyObject *read_op(Walk *walk, Ref raw, PyObject *block) {
                   read_values(walk, op, raw, mlirOperationGetNumResults(raw), mlirOperationGetResult)) &&
         set_field(op, field_regions, read_regions(walk, raw, op, name))))
     Py_CLEAR(op);
-  Py_XDECREF(name);
+  Py_DecRef(name);
   return op;
 }
 
@@ -215,14 +270,13 @@ static PyObject *interned(Ref attribute, PyObject *known, PyObject *intern, PyOb
   PyObject *key = PyLong_FromVoidPtr(attribute.ptr);
   if (!key) return NULL;
   PyObject *found = PyDict_GetItem(known, key);
-  Py_DECREF(key);
+  Py_DecRef(key);
   if (found) return Py_NewRef(found);
   return PyObject_CallFunction(intern, "NO", PyCapsule_New(attribute.ptr, ATTRIBUTE, NULL), types);
 }
 
 static PyObject *attribute(PyObject *self, PyObject *arguments) {
   PyObject *capsule, *key, *known, *intern, *types;
-  /* Not the format "s#": built with Python 3.13's headers, that fails on 3.11. */
   if (!PyArg_ParseTuple(arguments, "OUOOO", &capsule, &key, &known, &intern, &types)) return NULL;
   Py_ssize_t length;
   const char *name = PyUnicode_AsUTF8AndSize(key, &length);
@@ -245,8 +299,8 @@ static PyObject *attributes(PyObject *self, PyObject *arguments) {
     PyObject *name = PyUnicode_DecodeUTF8(text.data, text.length, NULL);
     PyObject *value = name ? interned(entry.attribute, known, intern, types) : NULL;
     if (!value || PyDict_SetItem(all, name, value)) Py_CLEAR(all);
-    Py_XDECREF(name);
-    Py_XDECREF(value);
+    Py_DecRef(name);
+    Py_DecRef(value);
   }
   return all;
 }
@@ -268,12 +322,12 @@ static PyObject *connect_to(PyObject *self, PyObject *path) {
 static PyMethodDef methods[] = {
     {"walk", walk_from, METH_VARARGS}, {"attribute", attribute, METH_VARARGS}, {"attributes", attributes, METH_VARARGS},
     {"address", address, METH_O}, {"connect", connect_to, METH_O}, {NULL}};
-static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_c_walker", NULL, -1, methods};
+static PyModuleDef definition = {.head = {.references = 1}, .name = "_c_walker", .size = -1, .methods = methods};
 
-PyMODINIT_FUNC PyInit__c_walker(void) {
+PyObject *PyInit__c_walker(void) {
 #define INTERN(name) if (!(field_##name = PyUnicode_InternFromString(#name))) return NULL;
   FIELDS(INTERN)
-  PyObject *module = PyModule_Create(&definition);
+  PyObject *module = PyModule_Create2(&definition, PYTHON_ABI_VERSION);
   if (module && PyModule_AddIntConstant(module, "VERSION", 3)) Py_CLEAR(module); /* as _bindings.py expects it */
   return module;
 }

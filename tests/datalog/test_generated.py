@@ -12,7 +12,7 @@ import pytest
 from dfx import datalog
 from dfx._errors import DfxError
 from tests.oracles.datalog_programs import ENVIRONMENT, declaration, generate
-from tests.oracles.naive_datalog import derive, evaluate
+from tests.oracles.naive_datalog import Kind, derive, evaluate, reads
 
 
 def run_declared(program, monkeypatch, **options):
@@ -54,11 +54,29 @@ def test_rows_and_proofs_agree_with_the_naive_evaluator(run, first_seed, monkeyp
     assert min(steps["joined"] + steps["widened"], steps["equivalence"]) > 0
 
 
-def check_program(program, results, description):
+def test_inlining_changes_no_row(monkeypatch):
+    inlined = 0
+    for seed in range(3000, 3060):
+        program = generate(seed)
+        reading = networkx.DiGraph((name, read) for name, _, body in program.rules.values() for read in reads(body))
+        recursive = {name for cycle in networkx.simple_cycles(reading) for name in cycle}
+        text = program.text
+        for name in program.kinds.keys() - recursive:
+            if program.kinds[name] == Kind():
+                plain = re.search(rf"\.decl {name}\(.*?\)", text)[0]
+                text, inlined = text.replace(plain, f"{plain} inline"), inlined + 1
+        results = run_declared(program._replace(text=text), monkeypatch)
+        check_program(program, results, f"seed {seed}:\n{text}", proved_rows=0)
+    assert inlined > 30
+
+
+def check_program(program, results, description, proved_rows=4):
     """The last relations are read first, so that the others are still computed on demand."""
     derived = [name for name in reversed(program.types) if name not in program.facts]
     found = cache(lambda name: results[program.prefix + name])
-    proofs = [results.explain(program.prefix + name, row) for name in derived for row in found(name)[-4:]]
+    proofs = [
+        results.explain(program.prefix + name, row) for name in derived for row in found(name)[::-1][:proved_rows]
+    ]
     expected = evaluate(list(program.rules.values()), program.kinds, program.facts, found)
     for name in derived:
         if name in program.counters:
