@@ -134,7 +134,7 @@ OPPOSITES |= {opposite: name for name, opposite in OPPOSITES.items()}
 AGGREGATES = _table(  # the code combines a total with one more value
     Operator("count", {"": ""}, (), "number"),
     Operator("sum", _for(INTEGERS, "add", float="add_float"), (T,)),
-    Operator("mean", _for(NUMERIC, "add_float"), (T,), "float"),
+    Operator("mean", _for(NUMERIC, ""), (T,), "float"),
     Operator("min", _by_sign("min", float="min_of_floats"), (T,)),
     Operator("max", _by_sign("max", float="max_of_floats"), (T,)),
 )

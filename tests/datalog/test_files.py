@@ -185,6 +185,7 @@ AWKWARD = ['say "hi"', 'back\\"slash\\', "a,b]), c", " two\r\nlines\n", "", "nil
         "rfc4180=true",
         'rfc4180=true, delimiter="%;", headers=true, compress=true',
         "IO=jsonfile",
+        "IO=sqlite",
         "IO=jsonfile, format=object",
     ],
 )

@@ -127,6 +127,7 @@ def test_range(arguments, values):
         ("min x : a(9, x)", []),
         ("mean x : a(x, _)", [1.5]),
         ("mean x : a(9, x)", []),
+        ("mean x : { x = range(0, 100001) }", [50000.0]),
         ("sum 0.25 * to_float(x) : b(x)", [0.75]),
         ("max v : b(v)", [2]),
         ("count : b(v)", [2]),
@@ -265,3 +266,36 @@ def test_a_large_recursion_survives_replanning():
 def test_a_proof_keeps_the_patterns_of_what_does_not_match():
     rules = datalog.parse(".type P = [a: number, b: number] .decl s(p: P) .decl q() s([1, 2]). q() :- !s([4, _]).")
     assert "no match in s([4, _])" in str(rules.run().explain("q()"))
+
+
+ZEROS = """.type Box = [x: float] .decl a(k: symbol, x: float) .decl boxed(k: symbol, box: Box)
+    a("plus", 0). a("minus", -0). a("half", 0.5). boxed(k, [x]) :- a(k, x)."""
+
+
+@pytest.mark.parametrize(
+    ("rule", "values"),
+    [
+        ("r(to_string(x)) :- a(_, x).", ["-0.000000", "0.000000", "0.500000"]),
+        ("r(k) :- a(k, 0.0).", ["minus", "plus"]),
+        ("r(k) :- a(k, -0.0).", ["minus", "plus"]),
+        ("r(k) :- boxed(k, [0.0]).", ["minus", "plus"]),
+        ("r(k) :- a(k, _), !a(k, 0.0).", ["half", "minus"]),
+        ("r(n) :- n = count : a(_, 0.0).", [1]),
+        ("r(n) :- n = count : { a(k, 0.0), boxed(k, _) }.", [2]),
+        ("r(-0). r(0).", [0]),
+    ],
+)
+def test_the_two_zeros_match_as_in_souffle(rule, values):
+    assert rows(f"{ZEROS} {rule}") == [(value,) for value in values]
+
+
+def test_nil_and_the_branches_of_an_enum_have_souffles_ordinals():
+    types = ".type List = [rest: List] .type Colour = Red {} | Green {} | Blue {} .decl a(list: List) a([nil]). a(nil)."
+    assert rows(f"{types} r(ord(x), ord($Red()), ord($Green()), ord($Blue())) :- a(x), x = nil.") == [(0, 2, 1, 0)]
+
+
+def test_an_inline_relation_with_many_rules_or_an_input_is_computed(tmp_path):
+    (tmp_path / "b.facts").write_text("7\n")
+    facts = " ".join(f"a({number})." for number in range(20))
+    text = f".decl a, b(x: number) inline .input b b(8). {facts} r(x) :- a(x), a(x + 1), a(x + 2), a(x + 3), b(x)."
+    assert datalog.parse(text, infer=True).run(fact_directory=tmp_path)["r"] == [(7,), (8,)]

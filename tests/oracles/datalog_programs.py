@@ -186,17 +186,17 @@ class _Rule:
         branch, field_types = self.rng.choice([*(branches := [*CONSTRUCTORS[type].items()]), branches[-1]])
         return branch, *map(field, field_types)
 
-    def atom(self, readable, bound, binds=True, wildcards=True):
+    def atom(self, readable, bound, binds=True):
         name, before = self.rng.choice(list(readable)), dict(bound)
-        return "atom", name, [self.pattern(type, before, bound, binds, wildcards) for type in readable[name]]
+        return "atom", name, [self.pattern(type, before, bound, binds) for type in readable[name]]
 
-    def pattern(self, type, before, bound, binds, wildcards):
-        weights = [5 * binds, 4 * bool(_of(type, bound)), wildcards, 0.7, 4 * (type in CONSTRUCTORS)]
+    def pattern(self, type, before, bound, binds):
+        weights = [5 * binds, 4 * bool(_of(type, bound)), 1, 0.7, 4 * (type in CONSTRUCTORS)]
         kind = self.rng.choices(["new", "old", "wild", "term", "parts"], weights)[0]
         if kind == "new":
             return self.new(type, bound)
         if kind == "parts":
-            return self.constructed(type, lambda field: self.pattern(field, before, bound, binds, wildcards))
+            return self.constructed(type, lambda field: self.pattern(field, before, bound, binds))
         return (
             self.rng.choice(_of(type, bound)) if kind == "old" else "_" if kind == "wild" else self.term(type, before)
         )
@@ -264,7 +264,7 @@ class _Rule:
             whole = rng.choice(wholes)
             return (
                 "let",
-                self.constructed(bound[whole], lambda type: self.pattern(type, before, bound, True, True)),
+                self.constructed(bound[whole], lambda type: self.pattern(type, before, bound, True)),
                 whole,
             )
         if kind in ("let", "unpack"):
@@ -279,8 +279,7 @@ class _Rule:
     def fold(self, kind, bound, is_nested):
         rng, inner, selects = self.rng, dict(bound), kind in ("min", "max")
         has_more = rng.random() < 0.4
-        wildcards = selects or (kind == "count" and not has_more)
-        body = [self.atom(self.complete, inner, wildcards=wildcards) for _ in range(rng.randint(1, 2))]
+        body = [self.atom(self.complete, inner) for _ in range(rng.randint(1, 2))]
         local = {name: type for name, type in inner.items() if name not in bound}
         if has_more:
             body.append(self.check(inner, 0, list(TESTS)[1:]) if selects else self.binder(inner, is_nested=True))

@@ -184,6 +184,8 @@ def satisfy(condition, binding, rows):
         case ("fold", name, fold, target, body, witnesses):
             local = names(target) & {each for part in body if part[0] == "atom" for each in bound_by(part[2])}
             found = solutions(body, {key: cell for key, cell in binding.items() if key not in local}, rows)
+            if not counts_rows(body):
+                found = [dict(items) for items in {frozenset(inner.items()) for inner in found}]
             values = [value(target, inner) for inner in found]
             if fold in ("min", "max"):
                 best = [inner for inner in found if value(target, inner) == (min if fold == "min" else max)(values)]
@@ -193,18 +195,31 @@ def satisfy(condition, binding, rows):
     return [after for result in results if (after := unify([pattern], [result], binding)) is not None]
 
 
+def counts_rows(body):
+    """Rows that differ only under a `_` count apart in a lone atom with no repeated variable, and nowhere else."""
+    atoms = [part for part in body if part[0] == "atom"]
+    if len(atoms) != 1 or any(part[0] in ("fold", "range") for part in body):
+        return False
+    mentioned = [name for name in mentions(atoms[0][2]) if name != "_"]
+    return len(set(mentioned)) == len(mentioned)
+
+
 def aggregate(fold, values):
     if fold == "mean":
         return [sum(values) / len(values)] if values else []
     return [len(values) if fold == "count" else sum(values)]
 
 
-def names(term):
-    """The variables in a term, a condition or a body."""
+def mentions(term):
+    """The variables in a term, a condition or a body, with repeats."""
     if isinstance(term, str):
-        return {term}
+        return [term]
     parts = () if not isinstance(term, tuple | list) or term[:1] == ("symbol",) else term[isinstance(term, tuple) :]
-    return {name for part in parts for name in names(part)}
+    return [name for part in parts for name in mentions(part)]
+
+
+def names(term):
+    return set(mentions(term))
 
 
 def bound_by(terms):

@@ -219,8 +219,11 @@ class _Scope:
         if any(isinstance(goal, Fold) and goal.operator is not EXISTS for goal in self.goals):
             return False
         generates = any(isinstance(goal, Compute) and goal.operator.generates for goal in self.goals)
-        is_plain = [len(set(variables(atom))) == len(variables(atom)) for atom in self.matched]
-        return is_plain == [True] and not generates
+        atoms = [each for each, negated in self._conditions if isinstance(each, tree.Predicate) and not negated]
+        if generates or len(atoms) != 1:
+            return False
+        names = [name.text for name in tree.names(atoms[0]) if name.text != WILDCARD]
+        return len(set(names)) == len(names)
 
 
 def _conjunction(aggregate: tree.Aggregate) -> Conjunction:

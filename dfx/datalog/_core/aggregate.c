@@ -6,8 +6,19 @@
 /* How many groups go through the body together if their solutions have to be kept. */
 #define KEPT_GROUPS 32
 
+/* Soufflé rounds a sum of floats at each step. It has no mean of integers, so those keep a double's precision. */
+static void add_to_mean(Fold *fold, word group, word value) {
+  double *sum = fold->sums + group;
+  if (fold->kind == FLOAT)
+    *sum = (real)*sum + as_real(value);
+  else
+    *sum += fold->kind == SIGNED ? (double)(signed_word)value : (double)value;
+  fold->totals[group] = as_word((real)(*sum / (double)fold->counts[group]));
+}
+
 static void accumulate(Fold *fold, word group, word value) {
   bool is_first = !fold->counts[group]++;
+  if (fold->is_mean) add_to_mean(fold, group, value);
   if (!fold->combine) return;
   word *total = fold->totals + group;
   *total = is_first && fold->start == FROM_FIRST_VALUE ? value : apply_to_pair(fold->combine, *total, value);
@@ -42,10 +53,12 @@ static void compute_new_groups(Fold *fold) {
   Table *groups = fold->groups;
   fold->totals = reserve(groups->engine, fold->totals, groups->count * sizeof(word));
   fold->counts = reserve(groups->engine, fold->counts, groups->count * sizeof(word));
+  if (fold->is_mean) fold->sums = reserve(groups->engine, fold->sums, groups->count * sizeof(double));
   for (; groups->old < groups->count; groups->old = groups->visible) {
     groups->visible = fold->solutions ? LESSER(groups->count, groups->old + KEPT_GROUPS) : groups->count;
     for (size_t group = groups->old; group < groups->visible; group++) {
       fold->counts[group] = 0;
+      if (fold->is_mean) fold->sums[group] = 0;
       fold->totals[group] = fold->start == FROM_LAST_KEY ? row_cells(groups, group)[groups->arity - 1] : 0;
     }
     if (fold->solutions) table_clear(fold->solutions);
@@ -71,6 +84,6 @@ void step_aggregate(Run *run, const Step *step, size_t count) {
 }
 
 void fold_release(Fold *fold) {
-  void *blocks[] = {fold->totals, fold->counts, fold->sorted};
+  void *blocks[] = {fold->totals, fold->counts, fold->sums, fold->sorted};
   for (size_t i = 0; i < sizeof blocks / sizeof *blocks; i++) release(fold->groups->engine, blocks[i]);
 }

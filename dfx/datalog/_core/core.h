@@ -386,9 +386,11 @@ struct Fold {
   Table *groups;            /* each binding of the outer variables so far; those before `old` have their totals */
   Table *solutions;         /* (group, ..., value), if the body's solutions must be made distinct or sorted */
   const Format *order;      /* of the solutions, if it matters */
-  const Operation *combine; /* none if only the count matters */
+  const Operation *combine; /* none for a count or a mean */
   size_t start, needs_only_one;
+  size_t is_mean, kind; /* of the values of a mean */
   word *totals, *counts;
+  double *sums; /* of a mean */
   uint32_t *sorted;
 };
 

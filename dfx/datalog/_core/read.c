@@ -33,7 +33,8 @@ static bool is_delimiter(const Scanner *scanner, const char *at) {
 /* The length of the line end at `at`, or 0 if there is none. */
 static size_t line_end_length(const Scanner *scanner, const char *at) {
   if (*at == (char)scanner->reader->line_end) return 1;
-  return *at == '\r' && at + 1 < scanner->end && at[1] == '\n' ? 2 : 0;
+  if (*at != '\r') return 0;
+  return at + 1 == scanner->end ? 1 : at[1] == '\n' ? 2 : 0;
 }
 
 /* For Soufflé, a comma between square brackets separates no fields. */

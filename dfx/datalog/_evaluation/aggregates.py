@@ -20,13 +20,15 @@ class Aggregation:
     def __init__(self, runtime: Runtime, fold: Fold, outer_count: int) -> None:
         self._runtime, self._fold = runtime, fold
         self.groups = Table(runtime.engine, outer_count)
-        self.depends_on_order = bool(fold.initial) or fold.result.base == "float"
+        self.depends_on_order = bool(fold.initial or (fold.target and fold.target.base == "float"))
         """Whether the values must be combined in the same order in every run."""
         self._struct = C.Fold(groups=self.groups.address, needs_only_one=fold.operator is EXISTS)
         self.address = ctypes.addressof(self._struct)
         self.state = SimpleNamespace(address=self.address)
         """For the body's last step to point to. This object keeps the body alive, and not the reverse."""
-        if fold.target:
+        if fold.target and fold.operator.name == "mean":
+            self._struct.is_mean, self._struct.kind = True, runtime.codecs[fold.target.base].kind
+        elif fold.target:
             result, target = runtime.bases[fold.result.base], runtime.bases[fold.target.base]
             self._combine = operation_for(runtime, Site(fold.operator, [result, target], result, fold.at))
             self._struct.combine = self._combine.address
@@ -47,8 +49,7 @@ class Aggregation:
         self._solutions = Table(runtime.engine, len(fold.counted) + 2)
         self._struct.solutions = self._solutions.address
         if self.depends_on_order and fold.target:
-            value = "float" if fold.operator.name == "mean" else fold.target.base
-            bases = [runtime.bases[name] for name in ("unsigned", *(each.base for each in fold.counted), value)]
+            bases = [runtime.bases["unsigned"], *(runtime.bases[term.base] for term in (*fold.counted, fold.target))]
             self._formats = sort_formats(runtime, bases)
             self._order = pack_formats(self._formats)
             self._struct.order = ctypes.addressof(self._order)

@@ -34,7 +34,8 @@ class ChoiceStore(Store):
         if id(clause) not in self._candidates:
             candidates = Store(self.runtime, self.bases)
             prune = Function(self.runtime.engine, partial(_prune, candidates, self._domains))
-            candidates.table.struct.limit, candidates.table.struct.on_limit = MOST_CANDIDATES, prune.number
+            if len(self._domains) == 1:  # with more, a row that beats another on one domain may itself lose on the next
+                candidates.table.struct.limit, candidates.table.struct.on_limit = MOST_CANDIDATES, prune.number
             self._candidates[id(clause)] = candidates, prune
         return self._candidates[id(clause)][0].table
 

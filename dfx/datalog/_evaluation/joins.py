@@ -40,7 +40,7 @@ from dfx.datalog._evaluation.lookups import Answers, generated
 from dfx.datalog._evaluation.operations import PYTHON, Operation, code_for, operation_for, python_function
 from dfx.datalog._evaluation.planner import Bounds, Choice, plan
 from dfx.datalog._evaluation.stores import Merger, Store
-from dfx.datalog._operators import AUTOINC, EXISTS, FUNCTIONS, RANGE, SELECTORS, Operator
+from dfx.datalog._operators import AUTOINC, EXISTS, RANGE, SELECTORS, Operator
 from dfx.datalog._records import Compound
 from dfx.datalog._relations import Row
 from dfx.datalog._types import INTEGERS
@@ -310,9 +310,7 @@ class _Writer:
         self._is_parallel = False
         if name in (*SELECTORS, "mean"):
             self._require(solutions)
-        if name == "mean":
-            total = self._apply("divide_float", total, self._apply("unsigned_to_float", solutions))
-        elif name == "count":
+        if name == "count":
             total = solutions
         elif fold.operator is EXISTS:
             total = self._apply("unequal", solutions, self._word(0))
@@ -328,8 +326,6 @@ class _Writer:
         body.goals()
         body._is_parallel = False
         (value,) = body.registers([target])
-        if fold.operator.name == "mean":
-            value = body._call(self._site(FUNCTIONS["to_float"], [target], "float", fold.at), [target])
         if counts_repeats and (body._may_repeat or aggregation.depends_on_order):
             return body.insert([group, *body.registers(counted), value], aggregation.keep_solutions())
         return body._finish(
