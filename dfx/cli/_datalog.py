@@ -151,7 +151,8 @@ def run(args: argparse.Namespace) -> int:
     if args.check:
         return 0
     with _progress_line() as show:
-        options = run_options(args) | {"profile": bool(args.profile or args.profile_file)}
+        options = run_options(args)
+        options["profile"] = bool(args.profile or args.profile_file)
         results = rules.run(**options, progress=show)
     profile = format_profile(results.profile)
     results.write(args.output_dir)

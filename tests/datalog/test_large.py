@@ -65,6 +65,22 @@ def test_ranges(run, type, values):
     assert results["covers"] == sorted(counts)
 
 
+@pytest.mark.parametrize("fold", [min, max])
+@pytest.mark.parametrize("condition", ["y > x", "y >= x", "y < x", "x >= y, y > -90", "y > x, y < 50, y != 7"])
+def test_the_extreme_of_a_range(run, fold, condition):
+    rows = random_rows(6, 200, range(2), [*range(-100, 100), *[-(2**31), 2**31 - 1] * 9])
+    results = run(
+        f""".decl a(k: number, x: number)
+        best(k, x, n) :- a(k, x), n = {fold.__name__} y : {{ a(k, y), {condition} }}.
+        some(k, x) :- a(k, x), a(k, y), {condition}.""",
+        a=rows,
+    )
+    holds = eval(f"lambda x, y: all([{condition}])")
+    within = {(k, x): [y for key, y in rows if key == k and holds(x, y)] for k, x in rows}
+    assert results["best"] == sorted((*row, fold(values)) for row, values in within.items() if values)
+    assert results["some"] == sorted(row for row, values in within.items() if values)
+
+
 def test_a_range_on_a_relation_that_grows(run):
     steps = random_rows(3, 2000, range(6000))
     results = run(".decl a(x: number) r(0). r(x) :- a(x), r(y), r(z), y < x, x <= y + 25, z <= y, y <= z.", a=steps)
@@ -116,6 +132,9 @@ def test_an_error_in_a_thread_names_its_place(run):
     [
         "r(x) :- a(x), y = x + offset, offset = to_number(to_string(x % 2)), a(y).",
         "r(x) :- a(x), a(y), x <= y, y < x + 2.",
+        "r(x) :- a(x), a(y), y > x.",
+        "r(y) :- a(x), y = min z : { a(z), z > x }.",
+        "r(y) :- a(x), y = max z : { a(z), z < x }.",
         "r(x) :- a(x), n = count : { a(y), y = x + 1 }, n < 2.",
         '.decl both(s: symbol, x: number, y: number) inline both(cat(to_string(x), "-", to_string(y)), x, y) :- '
         "a(x), a(y). r(x) :- a(x), both(_, x, x).",

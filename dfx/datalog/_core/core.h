@@ -265,7 +265,8 @@ INLINE bool holds_row(const Index *index, Group group) { return group.count == 1
 void index_update(Index *index, size_t count);
 void index_find(const Index *index, Columns keys, size_t count, Group *groups);
 bool index_has_live_row(const Index *index, Group group, size_t limit);
-Group index_next_range(const Index *index, Group *rest, const word *at_least, const word *at_most);
+word bound_key(size_t kind, word cell);
+Group index_next_range(const Index *index, Group *rest, word at_least, word at_most);
 void index_release(Index *index);
 
 /* ---- statistics.c */
@@ -305,6 +306,7 @@ size_t format_integer(char *out, word number, bool is_signed);
 
 enum Rows { ALL_ROWS, OLD_ROWS, NEW_ROWS };
 enum Access { PRIVATE, READS_VALUES, ADDS_VALUES }; /* to the symbols and records, which threads share */
+enum RangeFlag { AT_LEAST, ABOVE, AT_MOST, BELOW, EVERY_ROW, LEAST_ROW, GREATEST_ROW }; /* the numbers of bits */
 
 typedef struct Run Run;
 typedef void Action(Run *run, const Step *step, size_t count);

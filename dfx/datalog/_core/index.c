@@ -111,7 +111,7 @@ INLINE void add_rows(size_t width, Index *index, Columns keys, size_t first, siz
 }
 
 /* The two zeros of a float compare as equal. */
-static word bound_key(size_t kind, word cell) { return sort_key(kind, kind == FLOAT && cell == SIGN_BIT ? 0 : cell); }
+word bound_key(size_t kind, word cell) { return sort_key(kind, kind == FLOAT && cell == SIGN_BIT ? 0 : cell); }
 
 /* Sorts the runs of a group that its rows from `first_new` on have changed. */
 static void sort_group(Index *index, Group group, size_t first_new) {
@@ -201,13 +201,12 @@ static uint32_t count_less(const word *keys, uint32_t count, word key) {
 }
 
 /* Takes the first run off `rest`, a group of a sorted index, and gives the part of it that can have `high >= at_least`
- * and `low <= at_most`. A bound may be NULL. */
-Group index_next_range(const Index *index, Group *rest, const word *at_least, const word *at_most) {
+ * and `low <= at_most`. Both are from `bound_key`. */
+Group index_next_range(const Index *index, Group *rest, word at_least, word at_most) {
   uint32_t start = rest->start, count = index->has_runs ? 1u << (31 - __builtin_clz(rest->count)) : rest->count;
   *rest = (Group){rest->count - count, start + count};
-  if (at_most && bound_key(index->kind, *at_most) != (word)-1)
-    count = count_less(index->lows + start, count, bound_key(index->kind, *at_most) + 1);
-  uint32_t skipped = at_least ? count_less(index->highs + start, count, bound_key(index->kind, *at_least)) : 0;
+  if (at_most != (word)-1) count = count_less(index->lows + start, count, at_most + 1);
+  uint32_t skipped = at_least ? count_less(index->highs + start, count, at_least) : 0;
   return (Group){count - skipped, start + skipped};
 }
 

@@ -119,18 +119,27 @@ void step_probe(Run *run, const Step *step, size_t count) {
   if (filled) emit(run, step, filled);
 }
 
-/* The same on a sorted index. After the key, the inputs are a lower bound if bit 0 of `option` is set, and then an
- * upper bound if bit 1 is. Rows outside the bounds may pass too: later steps test the comparisons themselves. */
+static bool has_flag(const Step *step, enum RangeFlag flag) { return step->option >> flag & 1; }
+
+/* The same on a sorted index. After the key, the inputs are the bounds that the RangeFlags in `option` announce. Rows
+ * outside the bounds may pass too: later steps test the comparisons themselves. */
 void step_probe_range(Run *run, const Step *step, size_t count) {
   Scratch *scratch = scratch_of(run, step);
+  const Index *index = step->index;
   INPUTS(in, run, step);
-  const word *at_least = step->option & 1 ? in[step->index->width] : NULL;
-  const word *at_most = step->option & 2 ? in[step->input_count - 1] : NULL;
-  index_find(step->index, in, count, scratch->groups);
+  bool is_above = has_flag(step, ABOVE), is_below = has_flag(step, BELOW);
+  const word *lower = is_above || has_flag(step, AT_LEAST) ? in[index->width] : NULL;
+  const word *upper = is_below || has_flag(step, AT_MOST) ? in[step->input_count - 1] : NULL;
+  bool takes_one = !has_flag(step, EVERY_ROW) && !step->table->dead && index->indexed <= row_limit(step);
+  index_find(index, in, count, scratch->groups);
   size_t filled = 0;
   for (uint32_t i = 0; i < count; i++) {
+    /* If a strict bound wraps around, no row is within it, and the later test drops them all. */
+    word at_least = lower ? bound_key(index->kind, lower[i]) + is_above : 0;
+    word at_most = upper ? bound_key(index->kind, upper[i]) - is_below : (word)-1;
     for (Group rest = scratch->groups[i]; rest.count;) {
-      Group part = index_next_range(step->index, &rest, at_least ? at_least + i : NULL, at_most ? at_most + i : NULL);
+      Group part = index_next_range(index, &rest, at_least, at_most);
+      if (takes_one && part.count) part = (Group){1, part.start + (has_flag(step, GREATEST_ROW) ? part.count - 1 : 0)};
       filled = add_matches(run, step, scratch, filled, i, part);
     }
   }

@@ -102,6 +102,7 @@ class _Writer:
         self._constants: dict[int, Register] = {}  # by their words
         self._fresh = count().__next__
         self._is_parallel = True
+        self._selection: Fold | None = None  # the `min` or `max` that has this body
         self._may_repeat = False  # whether two solutions can agree on all that is wanted
 
     # ---- The two ends of a plan
@@ -206,14 +207,33 @@ class _Writer:
             self._expand(step._replace(action="scan"), free)
 
     def _within(self, probe: Step, terms: Sequence[Term], key: tuple[int, ...], bounds: Bounds) -> Step:
-        low, high, at_least, at_most = bounds
+        lower, upper = bounds
+        present = [bound for bound in bounds if bound]
+        ordering = Ordering(present[-1].column, present[0].column, self._runtime.codecs[present[0].term.base].kind)
+        flags = [self._enough(terms, key, bounds)]
+        if lower:
+            flags.append(C.ABOVE if lower.is_strict else C.AT_LEAST)
+        if upper:
+            flags.append(C.BELOW if upper.is_strict else C.AT_MOST)
         assert probe.table is not None
         return probe._replace(
             action="probe_range",
-            inputs=[*probe.inputs, *self.registers(filter(None, (at_least, at_most)))],
-            index=probe.table.index(key, Ordering(low, high, self._runtime.codecs[terms[low].base].kind)),
-            option=bool(at_least) + 2 * bool(at_most),
+            inputs=[*probe.inputs, *self.registers(bound.term for bound in present)],
+            index=probe.table.index(key, ordering),
+            option=sum(1 << flag for flag in flags),
         )
+
+    def _enough(self, terms: Sequence[Term], key: tuple[int, ...], bounds: Bounds) -> int:
+        """Which rows within `bounds` the plan needs. One is enough if it only tests them, or takes their extreme."""
+        column, *others = bounds.columns
+        variable = terms[column]
+        unread = (term for number, term in enumerate(terms) if number not in key and number != column)
+        if others or variable.base not in INTEGERS or any(self._uses[term] > 1 for term in unread):
+            return int(C.EVERY_ROW)
+        other_uses = self._uses[variable] - 1 - sum(bound is not None for bound in bounds)
+        if self._selection and self._selection.target is variable and other_uses == 1:
+            return int(C.LEAST_ROW if self._selection.operator.name == "min" else C.GREATEST_ROW)
+        return int(C.EVERY_ROW if other_uses else C.LEAST_ROW)
 
     def _expand(self, step: Step, fields: Iterable[tuple[int, Term]]) -> None:
         """Add a step that gives rows, and match these fields of each."""
@@ -323,6 +343,8 @@ class _Writer:
         wanted = [*counted, target]
         body = _Writer(self._context, plan(fold.body, outer, [*outer, *wanted], self._context), [*outer, *wanted], {})
         group = body.start(aggregation.groups, outer, C.NEW_ROWS)
+        if fold.operator.name in SELECTORS:
+            body._selection = fold
         body.goals()
         body._is_parallel = False
         (value,) = body.registers([target])

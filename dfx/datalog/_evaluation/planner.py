@@ -31,29 +31,40 @@ from dfx.datalog._checking.clauses import (
     walk,
 )
 from dfx.datalog._checking.grounding import can_run, known_columns
-from dfx.datalog._core.tables import Table
 from dfx.datalog._evaluation.context import Context
 from dfx.datalog._operators import INFIX, ROUND
 from dfx.datalog._types import INTEGERS, NUMERIC
 
 # What to run next, best first. An operation that can fail waits for every condition that might guard it.
 _FILTER, _COMPUTE, _JOIN, _HOST_LOOKUP, _GENERATE_KEY, _RISK_KEY, _PRODUCT, _GENERATE, _RISK, _LAST_RESORT = range(10)
+_FOR_KEY = {_GENERATE: _GENERATE_KEY, _RISK: _RISK_KEY}  # the better rank of a goal whose result narrows a join
 
 COSTLY = 100_000  # rows through the steps of a plan; below this, looking for a better one costs more than it gains
 FEW_MATCHES = 8  # a sorted index would not narrow these
 _INDEX_COST = 3  # of a row, in probes
+_RANGE_EXPONENT = 0.4  # of n rows, two bounds are expected to leave n to this power
 _PASS_RATE = 0.5  # of a condition
 _AGGREGATE_ROWS = 2  # an aggregate costs more than a probe, so it follows those that are likely to drop rows
 _PLUS, _MINUS = INFIX["+"], INFIX["-"]
 
 
-class Bounds(NamedTuple):
-    """What comparisons say of an atom's columns: `low <= at_most` and `high >= at_least`. One term may be missing."""
+class Bound(NamedTuple):
+    """A comparison of an atom's `column` with a `term` that is known before the atom runs."""
 
-    low: int
-    high: int
-    at_least: Term | None
-    at_most: Term | None
+    column: int
+    term: Term
+    is_strict: bool
+
+
+class Bounds(NamedTuple):
+    """What a sorted index can use: a bound from below, from above, or both. They may be on different columns."""
+
+    lower: Bound | None
+    upper: Bound | None
+
+    @property
+    def columns(self) -> set[int]:
+        return {bound.column for bound in self if bound}
 
 
 class Choice(NamedTuple):
@@ -78,6 +89,11 @@ def plan(
     return order
 
 
+class _Option(NamedTuple):
+    rank: int
+    choice: Choice
+
+
 class _Planner:
     def __init__(self, body: Sequence[Goal], given: set[Variable], wanted: Iterable[Term], context: Context) -> None:
         self._body, self._given, self._context = body, given, context
@@ -88,9 +104,9 @@ class _Planner:
 
     def order(self, first: Atom | None) -> tuple[list[Choice], float]:
         """An order, and how many rows it is expected to move."""
-        bound, order, rows, cost = set(self._given), [], 1.0, 0.0
+        bound, order, rows, cost = set(self._given), list[Choice](), 1.0, 0.0
         waiting = dict(enumerate(self._body))
-        options: dict[int, tuple[int, Choice] | None] = {}  # until more of a goal's variables are bound
+        options: dict[int, _Option | None] = {}  # until more of a goal's variables are bound
         while waiting:
             for position in waiting.keys() - options.keys():
                 options[position] = self._option(waiting[position], bound)
@@ -103,7 +119,7 @@ class _Planner:
             del waiting[position]
             option = options.pop(position)
             assert option
-            order.append(choice := option[1])
+            order.append(choice := option.choice)
             cost += rows + self._index_cost(choice.goal, bound)
             rows *= choice.rows
             if new := set(variables(choice.goal)) - bound:
@@ -113,28 +129,26 @@ class _Planner:
                         del options[position]
         return order, cost + rows
 
-    def _best(
-        self, options: dict[int, tuple[int, Choice] | None], waiting: Collection[Goal], bound: set[Variable]
-    ) -> int | None:
-        ranked = [(option[0], option[1].rows, position) for position, option in options.items() if option]
+    def _best(self, options: dict[int, _Option | None], waiting: Collection[Goal], bound: set[Variable]) -> int | None:
+        """The position of the goal to run next, or None if none can run."""
+        ranked = [(option.rank, option.choice.rows, position) for position, option in options.items() if option]
         if not ranked:
             return None
-        rank, rows, position = min(ranked)
-        if rank < _JOIN or len(ranked) == 1:
-            return position
-        keys = _join_keys(waiting, bound) if any(each[0] in (_GENERATE, _RISK) for each in ranked) else set()
-        for number, (rank, rows, position) in enumerate(ranked):
-            if rank in (_GENERATE, _RISK) and options[position][1].goal.result in keys:  # type: ignore[index,union-attr]
-                ranked[number] = _GENERATE_KEY if rank == _GENERATE else _RISK_KEY, rows, position
+        if min(ranked)[0] >= _JOIN and any(rank in _FOR_KEY for rank, _, _ in ranked):
+            keys = _join_keys(waiting, bound)
+            for number, (rank, rows, position) in enumerate(ranked):
+                goal = self._body[position]
+                if rank in _FOR_KEY and isinstance(goal, Compute | Fold) and goal.result in keys:
+                    ranked[number] = _FOR_KEY[rank], rows, position
         if min(ranked)[0] == _JOIN:  # a small product, or a narrow range, may beat a join with many matches
-            return min(
-                (rows * (1 if rank == _JOIN else 2), position)
+            ranked = [
+                (_JOIN, rows if rank == _JOIN else 2 * rows, position)
                 for rank, rows, position in ranked
                 if rank in (_JOIN, _PRODUCT)
-            )[1]
+            ]
         return min(ranked)[2]
 
-    def _option(self, goal: Goal, bound: set[Variable]) -> tuple[int, Choice] | None:
+    def _option(self, goal: Goal, bound: set[Variable]) -> _Option | None:
         """The rank of `goal` and how it would run, or None if it cannot run yet."""
         if not can_run(goal, bound, self._context.hosts):
             return self._backwards(goal, bound)
@@ -142,53 +156,55 @@ class _Planner:
             return self._atom(goal, bound)
         if isinstance(goal, Test):
             is_filter = len(known_columns(goal, bound)) == len(goal.terms)
-            return _FILTER, Choice(goal, _PASS_RATE if is_filter else 1)
+            return _Option(_FILTER, Choice(goal, _PASS_RATE if is_filter else 1))
         if isinstance(goal, Construct):
-            return _FILTER if goal.result in bound else _COMPUTE, Choice(goal)
+            return _Option(_FILTER if goal.result in bound else _COMPUTE, Choice(goal))
         if isinstance(goal, Fold):
-            return (_JOIN, Choice(goal, _AGGREGATE_ROWS)) if self._is_harmless(goal) else (_GENERATE, Choice(goal))
+            if self._is_harmless(goal):
+                return _Option(_JOIN, Choice(goal, _AGGREGATE_ROWS))
+            return _Option(_GENERATE, Choice(goal))
         if can_fail(goal):
-            return _RISK, Choice(goal)
-        return _GENERATE if goal.operator.generates and goal.result not in bound else _COMPUTE, Choice(goal)
+            return _Option(_RISK, Choice(goal))
+        return _Option(_GENERATE if goal.operator.generates and goal.result not in bound else _COMPUTE, Choice(goal))
 
-    def _backwards(self, goal: Goal, bound: set[Variable]) -> tuple[int, Choice] | None:
+    def _backwards(self, goal: Goal, bound: set[Variable]) -> _Option | None:
         """A way to run `goal` before all its arguments are known."""
         if isinstance(goal, Construct) and goal.result in self._stored and not bound.isdisjoint(goal.terms):
             # A record that an atom will match exists already, so it can be looked up by the fields that are known.
             fields = tuple(number + 1 for number in sorted(known_columns(goal, bound)))
-            return _PRODUCT, Choice(goal, self._context.runtime.records[goal.result.base].estimate((0, *fields)))
+            records = self._context.runtime.records[goal.result.base]
+            return _Option(_PRODUCT, Choice(goal, records.estimate((0, *fields))))
         if isinstance(goal, Compute) and goal.result in bound and (inverse := _solved(goal, bound)):
-            return (_COMPUTE, Choice(inverse)) if inverse.result in self._stored else None
+            return _Option(_COMPUTE, Choice(inverse)) if inverse.result in self._stored else None
         return None
 
-    def _atom(self, atom: Atom, bound: set[Variable]) -> tuple[int, Choice]:
+    def _atom(self, atom: Atom, bound: set[Variable]) -> _Option:
         free = [term for term in atom.terms if isinstance(term, Variable) and term not in bound]
         if lookup := self._context.lookups.get(atom.relation):
             rank = _HOST_LOOKUP if lookup.can_answer(known_columns(atom, bound)) else _LAST_RESORT
-            return rank, Choice(atom, 1 + sum(not is_wildcard(term) for term in free))
+            return _Option(rank, Choice(atom, 1 + sum(not is_wildcard(term) for term in free)))
         if atom.negated or all(self._uses[term] == 1 for term in free):
-            return _FILTER, Choice(atom, _PASS_RATE * 1.1)  # after the comparisons, which are cheaper
-        rows = expected_rows(self._context.stores[atom.relation].table, atom, bound, self._context)
-        if bounds := self._bounds(atom, bound) if rows > FEW_MATCHES else None:
-            rows = rows**0.4 if bounds.at_least and bounds.at_most else rows / 3
-        return _PRODUCT if bound.isdisjoint(atom.terms) else _JOIN, Choice(atom, rows, bounds)
+            return _Option(_FILTER, Choice(atom, _PASS_RATE * 1.1))  # after the comparisons, which are cheaper
+        rows, bounds = _expected_rows(atom, bound, self._context), None
+        if self._orderings and rows > FEW_MATCHES and (bounds := self._bounds(atom, bound)):
+            rows = rows**_RANGE_EXPONENT if bounds.lower and bounds.upper else rows / 3
+        return _Option(_PRODUCT if bound.isdisjoint(atom.terms) else _JOIN, Choice(atom, rows, bounds))
 
     def _bounds(self, atom: Atom, bound: set[Variable]) -> Bounds | None:
         """The best pair of bounds that a sorted index can use. Constants alone are not worth sorting for."""
-        lower: list[tuple[int, Term]] = []
-        upper: list[tuple[int, Term]] = []
+        lowers: list[Bound] = []
+        uppers: list[Bound] = []
         for test in self._orderings:
             lesser, greater = test.terms if test.operator.name[0] == "<" else test.terms[::-1]
-            for found, own, other in ((upper, lesser, greater), (lower, greater, lesser)):
+            for found, own, other in ((uppers, lesser, greater), (lowers, greater, lesser)):
                 if own in atom.terms and own not in bound and (other in bound or isinstance(other, Constant)):
-                    found.append((atom.terms.index(own), other))
-        options = [Bounds(low, high, at_least, at_most) for high, at_least in lower for low, at_most in upper]
-        options = [each for each in options if atom.terms[each.low].base == atom.terms[each.high].base]
-        options += [Bounds(high, high, at_least, None) for high, at_least in lower]
-        options += [Bounds(low, low, None, at_most) for low, at_most in upper]
+                    found.append(Bound(atom.terms.index(own), other, "=" not in test.operator.name))
+        options = [Bounds(lower, upper) for lower in lowers for upper in uppers if lower.term.base == upper.term.base]
+        options += [Bounds(lower, None) for lower in lowers]
+        options += [Bounds(None, upper) for upper in uppers]
 
         def merit(bounds: Bounds) -> tuple[int, bool]:
-            return (bounds.at_least in bound) + (bounds.at_most in bound), bounds.low == bounds.high
+            return sum(each.term in bound for each in bounds if each), len(bounds.columns) == 1
 
         best = max(options, key=merit, default=None)
         return best if best and merit(best)[0] else None
@@ -211,7 +227,8 @@ class _Planner:
         )
 
 
-def expected_rows(table: Table, atom: Atom, bound: set[Variable], context: Context) -> float:
+def _expected_rows(atom: Atom, bound: set[Variable], context: Context) -> float:
+    table = context.stores[atom.relation].table
     constants = {number: term for number, term in enumerate(atom.terms) if isinstance(term, Constant)}
     key = (*constants, *[number for number, term in enumerate(atom.terms) if term in bound])
     return table.estimate(key, tuple(map(context.runtime.word, constants.values())))
