@@ -131,7 +131,8 @@ def test_souffles_other_flags_are_refused_by_name(run, flags):
 def test_pragmas_and_warnings_from_the_command_line(run):
     Path("a.facts").write_text('"x"\n')
     Path("p.dl").write_text(
-        '.type A <: symbol .type B <: symbol .decl a(x: A) .input a(delimiter=",") .decl b(x: B) .output b b(x) :- a(x).'
+        '.type A <: symbol .type B <: symbol .decl a(x: A) .input a(delimiter=",")'
+        " .decl b(x: B) .output b b(x) :- a(x)."
     )
     assert run("datalog", "p.dl")[0] == 1
     assert run("datalog", "p.dl", "--legacy", "-w", "-P", "output-dir:out") == (0, "", "")

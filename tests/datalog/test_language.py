@@ -1,6 +1,7 @@
 """What programs mean."""
 
 import math
+import re
 
 import pytest
 
@@ -299,3 +300,20 @@ def test_an_inline_relation_with_many_rules_or_an_input_is_computed(tmp_path):
     facts = " ".join(f"a({number})." for number in range(20))
     text = f".decl a, b(x: number) inline .input b b(8). {facts} r(x) :- a(x), a(x + 1), a(x + 2), a(x + 3), b(x)."
     assert datalog.parse(text, infer=True).run(fact_directory=tmp_path)["r"] == [(7,), (8,)]
+
+
+@pytest.mark.parametrize(
+    ("rule", "order"),
+    [
+        ("r(x, z) :- big(y, z), small(x, y).", "small big"),
+        ("r(x, z) :- big(y, z), small(x, y). .plan 0: (1, 2)", "big small"),
+        ("r(x, z) :- big(y, z), small(x, y). .plan 0: (1, 1)", "small big"),
+        ("r(y, z) :- r(x, _), big(x, y), small(x, z).", "new small big"),
+        ("r(y, z) :- r(x, _), big(x, y), small(x, z). .plan 0: (1, 2, 3)", "new big small"),
+    ],
+)
+def test_a_plan_orders_the_atoms(rule, order):
+    text = f"small(0, 1). big(x, y) :- x = range(0, 9), y = range(0, 9). r(0, 0). .output r\n{rule}"
+    profile = datalog.parse(text, infer=True).run(profile=True).profile
+    (ran,) = [each.order for each in profile if each.location.line == 2]
+    assert " ".join(re.match(r"\w+", atom)[0] for atom in ran) == order

@@ -42,6 +42,7 @@ class Atom(NamedTuple):
     negated: bool
     at: Location
     places: tuple[Location, ...] = ()  # of the arguments
+    ranks: tuple[int, ...] = ()  # its place in each `.plan` of its rule, counted from 0
 
 
 class Test(NamedTuple):
@@ -130,6 +131,11 @@ def positive_atoms(body: Iterable[Goal]) -> list[Atom]:
 def matched_variables(body: Iterable[Goal]) -> set[Variable]:
     """The variables that take their values from rows."""
     return {variable for atom in positive_atoms(body) for variable in variables(atom)}
+
+
+def without_plans(body: Body) -> Body:
+    """For a rule that is rewritten, so that the orders written for it no longer fit."""
+    return tuple(goal._replace(ranks=()) if isinstance(goal, Atom) and goal.ranks else goal for goal in body)
 
 
 def no_solution(body: Body, given: Iterable[Variable], at: Location) -> Body:

@@ -8,6 +8,7 @@ from functools import cached_property
 from dfx._errors import InputError
 from dfx.datalog._checking.clauses import (
     Atom,
+    Body,
     Clause,
     Compute,
     Constant,
@@ -48,7 +49,7 @@ class Flattener:
 
     def clauses(self, rule: tree.Rule) -> Iterator[Clause]:
         """One clause for each alternative of the rule's body."""
-        head, body, dominating = rule
+        head, body, dominating, plans = rule
         for name in () if dominating else tree.names(head):
             if name.text == WILDCARD:
                 raise InputError("`_` cannot stand in the head of a rule", name.at)
@@ -59,7 +60,18 @@ class Flattener:
                 scope = _Scope(self, None, {}, conditions, head.arguments)
                 atom = scope.atom(head, False)
                 check_length(len(scope.goals), head.at)
-                yield Clause(atom, tuple(scope.goals))
+                yield Clause(atom, _ranked(scope, plans) if plans else tuple(scope.goals))
+
+
+def _ranked(scope: _Scope, plans: Iterable[tuple[int, ...]]) -> Body:
+    """The goals, with each atom's places in those `plans` that list every atom once."""
+    numbers = range(1, len(scope.matched) + 1)
+    orders = [order for order in plans if sorted(order) == list(numbers)]
+    ranked = {
+        id(atom): atom._replace(ranks=tuple(order.index(number) for order in orders))
+        for number, atom in zip(numbers, scope.matched, strict=True)
+    }
+    return tuple(ranked.get(id(goal), goal) for goal in scope.goals)
 
 
 def _subsumption(scope: _Scope) -> Clause:

@@ -29,6 +29,7 @@ from dfx.datalog._checking.clauses import (
     is_wildcard,
     no_solution,
     variables,
+    without_plans,
 )
 from dfx.datalog._checking.grounding import Hosts, check_grounded, is_counter
 from dfx.datalog._operators import EQUALS, ROUND
@@ -139,6 +140,5 @@ def _instance(clause: Clause, call: Atom) -> Body:
             return renamed.setdefault(part, Variable(part.name, part.at, part.base))
         return tuple.__new__(type(part), map(copy, part)) if type(part) is tuple or isinstance(part, Goal) else part
 
-    return *(Test(EQUALS, (argument, copy(parameter)), call.at) for argument, parameter in unmatched), *copy(
-        clause.body
-    )
+    equations = [Test(EQUALS, (argument, copy(parameter)), call.at) for argument, parameter in unmatched]
+    return *equations, *copy(without_plans(clause.body))

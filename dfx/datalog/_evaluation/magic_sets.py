@@ -23,6 +23,7 @@ from dfx.datalog._checking.clauses import (
     matched_variables,
     positive_atoms,
     variables,
+    without_plans,
 )
 from dfx.datalog._checking.grounding import Hosts, can_run, known_columns, runnable
 from dfx.datalog._checking.relations import Columns, Relation
@@ -177,10 +178,11 @@ class Rewriter:
         return f"demand for {self._part(name, columns)}"
 
     def _add_part(self, name: str, whole: Relation, clauses: Iterable[Clause]) -> None:
-        clauses = [clause._replace(head=clause.head._replace(relation=name)) for clause in clauses]
+        clauses = [Clause(head._replace(relation=name), without_plans(body)) for head, body, _ in clauses]
         self.added[name] = whole._replace(name=name, clauses=clauses, origin=whole.name)
 
     def _add_helper(self, name: str, about: Relation, columns: Columns, clauses: list[Clause]) -> None:
+        clauses = [Clause(head, without_plans(body)) for head, body, _ in clauses]
         self.added[name] = Relation(
             name, tuple(about.columns[number] for number in columns), clauses=clauses, origin=""
         )

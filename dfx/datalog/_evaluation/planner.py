@@ -2,6 +2,9 @@
 
 It is chosen greedily: next comes the atom that is expected to give the fewest rows, going by a sample of its table as
 that is now. If the result looks costly, each other atom is tried as the first, and the cheapest order wins.
+
+A `.plan` decides the order of the atoms that multiply rows. In a recursion, a join always starts from the new rows, so
+it follows the `.plan` that starts with their atom, if there is one.
 """
 
 from __future__ import annotations
@@ -81,12 +84,24 @@ def plan(
 ) -> list[Choice]:
     """The goals that can run, in order. The `given` variables have values already, and the `wanted` are the result."""
     planner = _Planner(body, set(given), wanted, context)
-    order, cost = planner.order(first)
-    if cost > COSTLY and first is None:
+    written = _written_order(body, first)
+    order, cost = planner.order(first, written)
+    if cost > COSTLY and first is None and not written:
         for atom in positive_atoms(body):
             if atom.relation not in context.lookups and atom is not order[0].goal:
                 order, cost = min((order, cost), planner.order(atom), key=lambda each: each[1])
     return order
+
+
+def _written_order(body: Sequence[Goal], first: Atom | None) -> list[int]:
+    """The positions of the atoms in the order of the `.plan` that applies, or none."""
+    if first and 0 not in first.ranks:
+        return []
+    number = first.ranks.index(0) if first else 0
+    ranks = {
+        position: goal.ranks[number] for position, goal in enumerate(body) if isinstance(goal, Atom) and goal.ranks
+    }
+    return sorted(ranks, key=ranks.__getitem__)
 
 
 class _Option(NamedTuple):
@@ -102,7 +117,7 @@ class _Planner:
         self._stored = flowing_from(matched_variables(stored), body)
         self._orderings = [goal for goal in body if isinstance(goal, Test) and _is_ordering(goal)]
 
-    def order(self, first: Atom | None) -> tuple[list[Choice], float]:
+    def order(self, first: Atom | None, written: Sequence[int] = ()) -> tuple[list[Choice], float]:
         """An order, and how many rows it is expected to move."""
         bound, order, rows, cost = set(self._given), list[Choice](), 1.0, 0.0
         waiting = dict(enumerate(self._body))
@@ -114,6 +129,8 @@ class _Planner:
                 position = next(position for position, goal in waiting.items() if goal is first)
             elif (best := self._best(options, waiting.values(), bound)) is not None:
                 position = best
+                if best in written and (option := options[best]) and option.rank != _FILTER:
+                    position = next(each for each in written if options.get(each))
             else:
                 break
             del waiting[position]

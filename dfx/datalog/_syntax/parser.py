@@ -9,7 +9,7 @@ from dfx.datalog._operators import JOINS
 from dfx.datalog._records import NIL, RECORD
 from dfx.datalog._syntax import tree
 from dfx.datalog._syntax.formulas import FormulaParser
-from dfx.datalog._syntax.lexer import DIRECTIVES, Token, string_value
+from dfx.datalog._syntax.lexer import DIRECTIVES, Token, number_value, string_value
 from dfx.datalog._syntax.tree import Name, RelationName, Statement, TypeName
 
 _ACTIONS = ("input", "output", "printsize")
@@ -84,7 +84,7 @@ class _StatementParser(FormulaParser):
                 raise InputError("`.override` can stand only in a component", token.at)
             case "pragma":
                 yield tree.Pragma(self._string(), self._string() if self.token.kind == "string" else "")
-            case "plan":
+            case "plan":  # it follows no rule, so it orders nothing
                 self.separated(self._plan)
             case action:
                 names = self.separated(self.relation_name)
@@ -100,7 +100,8 @@ class _StatementParser(FormulaParser):
         self.expect(":-", "`.` or `:-`" if len(heads) == 1 and not dominating else "`:-`")
         body = self.body()
         self.expect(".", "`,` or the `.` that ends the rule")
-        yield from (tree.Rule(head, body, dominating) for head in heads)
+        plans = self.separated(self._plan) if self.accept(".plan") else ()
+        yield from (tree.Rule(head, body, dominating, plans) for head in heads)
 
     def _declarations(self) -> Iterator[Statement]:
         names = [RelationName(*name) for name in self.separated(lambda: self.name("a name for the relation"))]
@@ -221,13 +222,13 @@ class _StatementParser(FormulaParser):
             raise self.expected("a string")
         return string_value(self.advance())
 
-    def _plan(self) -> None:
-        """Skip one join order; the planner chooses its own."""
+    def _plan(self) -> tuple[int, ...]:
+        """One order of a rule's atoms. Its first atom says which version of the rule it is for, so the label goes."""
         self._number()
         self.expect(":")
-        self.enclosed(self._number)
+        return self.enclosed(self._number)
 
-    def _number(self) -> None:
+    def _number(self) -> int:
         if self.token.kind != "number":
             raise self.expected("a number")
-        self.advance()
+        return int(number_value(self.advance()))

@@ -103,6 +103,7 @@ class Rule(NamedTuple):
     head: Predicate
     body: Formula | None = None
     dominating: Predicate | None = None
+    plans: tuple[tuple[int, ...], ...] = ()  # from `.plan`: orders of the positive atoms, which count from 1
 
 
 class Attribute(NamedTuple):
