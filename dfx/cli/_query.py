@@ -128,7 +128,7 @@ def _rules(path: str | None, texts: list[str]) -> tuple[str, str]:
 def _print_rows(answers: Answers, outputs: Sequence[str], counted: Sequence[str]) -> None:
     """With several relations, each row starts with the name of its own."""
     for name in outputs:
-        label = f"{name}\t" * (len(outputs) + len(counted) > 1)
+        label = f"{name}\t" if len(outputs) + len(counted) > 1 else ""
         sys.stdout.writelines(f"{label}{_line(row)}\n" for row in answers.printed(name))
     for name in counted:
         print(f"{name}\t{answers._size(name)}")

@@ -1,6 +1,6 @@
 """Every operator, function, comparison and aggregate: how it is written, what it takes and what it computes.
 
-The parser, the type checker, the planner and the code generator all read this table. The results are Soufflé's.
+The parser, the type checker, the planner and the joins all read this table. The results are Soufflé's.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ class Operator(NamedTuple):
     code: Mapping[str, str]
     """What computes it, for each kind that T may be, or under "" if the signature has no T.
 
-    That is an operator of the native core, or after `python:`, a function of `_evaluation/functions.py`. It is empty
+    That is an operator of the native core, or after `python:`, a function of `_evaluation/operations.py`. It is empty
     for those that are a step of their own in a plan.
     """
     parameters: tuple[str, ...] = (T, T)

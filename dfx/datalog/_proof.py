@@ -34,7 +34,9 @@ class Proof:
         lines, shown, stack = [], set(), [(self, 0)]
         while stack:
             node, depth = stack.pop()
-            indent = "  " * min(depth, _MAX_INDENT) + f"({depth}) " * (depth > _MAX_INDENT)
+            indent = "  " * min(depth, _MAX_INDENT)
+            if depth > _MAX_INDENT:
+                indent += f"({depth}) "
             if node in shown and node.premises:
                 note = "  [proved above]"
             else:

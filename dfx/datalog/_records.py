@@ -166,7 +166,9 @@ class Compound(BaseType):
                     else:
                         text += leaf(base, field) + after
                 waiting += text, *reversed(parts)
-            return "".join(pieces) + "..." * bool(waiting)
+            if waiting:
+                pieces.append("...")
+            return "".join(pieces)
 
         return write
 

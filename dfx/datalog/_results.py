@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 
 from dfx._errors import InputError, Location
 from dfx._files import STANDARD_STREAM, Path
-from dfx.datalog._checking.constants import is_constant, python_value
 from dfx.datalog._checking.directives import FileFormat
 from dfx.datalog._checking.inference import check_arity, unknown_relation
 from dfx.datalog._evaluation.database import Database
@@ -23,7 +22,7 @@ from dfx.datalog._proof import Proof
 from dfx.datalog._relations import Column, Row
 from dfx.datalog._syntax.parser import parse_fact
 from dfx.datalog._syntax.preprocessor import tokenize
-from dfx.datalog._syntax.tree import WILDCARD, is_wildcard
+from dfx.datalog._syntax.tree import WILDCARD, is_constant, is_wildcard, python_value
 from dfx.datalog._types import BaseType, Cell, publish, spell
 
 if TYPE_CHECKING:

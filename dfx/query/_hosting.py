@@ -57,7 +57,7 @@ class Host:
                 if not isinstance(row, (tuple, list)) or len(row) != len(types):
                     raise TypeError(f"a row must be a tuple of {len(types)}, but one is {row!r}")
             if not (rows and types):
-                return [()] * bool(rows)
+                return [()] if rows else []
             columns = zip(types.items(), zip(*rows, strict=True), strict=True)
             converted = [_convert(column, type, name in handles, symbols) for (name, type), column in columns]
             return list(zip(*converted, strict=True))

@@ -193,13 +193,15 @@ def flow_exit(facts: Facts) -> Rows:
 @relation(a="Op", b="Op", needs=["a b"])
 def dominates(facts: Facts, bound: dict[str, Any]) -> Rows:
     """a is b, or has started on every path to b."""
-    return [(bound["a"], bound["b"])] * facts.explorer.dominance.dominates(bound["a"], bound["b"])
+    a, b = bound["a"], bound["b"]
+    return [(a, b)] if facts.explorer.dominance.dominates(a, b) else []
 
 
 @relation(a="Op", b="Op", needs=["a b"])
 def post_dominates(facts: Facts, bound: dict[str, Any]) -> Rows:
     """a is b, or starts on every path from b to the end of the function."""
-    return [(bound["a"], bound["b"])] * facts.explorer.dominance.post_dominates(bound["a"], bound["b"])
+    a, b = bound["a"], bound["b"]
+    return [(a, b)] if facts.explorer.dominance.post_dominates(a, b) else []
 
 
 @relation(first="Op", second="Op", value="Value", needs=["first second value"])
@@ -207,9 +209,9 @@ def may_follow(facts: Facts, bound: dict[str, Any]) -> Rows:
     """A path in their function leads from first to second, and does not define value again."""
     first, second, value = bound["first"], bound["second"], bound["value"]
     can_ask = first.block and second.block and isinstance(value, Value)
-    return [(first, second, value)] * bool(
-        can_ask and facts.explorer.control_flow.leads_to(first, second, avoiding=value)
-    )
+    if can_ask and facts.explorer.control_flow.leads_to(first, second, avoiding=value):
+        return [(first, second, value)]
+    return []
 
 
 def _first_ops(segment: Segment) -> list[Op]:

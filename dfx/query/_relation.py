@@ -67,4 +67,4 @@ def relation(
 
 def usable_name(name: str) -> str:
     """A name that rules can write: `range` becomes `range_`."""
-    return re.sub(r"\W", "_", name) + "_" * (name in RESERVED or name in QUALIFIERS)
+    return f"{name}_" if name in RESERVED or name in QUALIFIERS else re.sub(r"\W", "_", name)

@@ -60,7 +60,8 @@ class Symbols:
 
     def _spell(self, thing: Value | Op | Block | Slot) -> str:
         if isinstance(thing, Slot):
-            return f"{self.symbol(thing.op)} ({thing.role}{f' {thing.number}' * (thing.role != 'global')})"
+            role = thing.role if thing.role == "global" else f"{thing.role} {thing.number}"
+            return f"{self.symbol(thing.op)} ({role})"
         if isinstance(thing, Block):
             return f"{self.symbol(thing.parent)} ^{thing.region}.{thing.index}"
         function = self._function_name(thing.function)

@@ -53,7 +53,7 @@ def _with_round(source: RelationName, relations: Mapping[str, Relation]) -> tupl
     if source.text not in relations:
         raise unknown_relation(source.text, relations, source.at)
     columns = relations[source.text].columns
-    name = "iteration" + "_" * any(column.name == "iteration" for column in columns)
+    name = "iteration_" if any(column.name == "iteration" for column in columns) else "iteration"
     return *columns, Column(name, "unsigned", "unsigned")
 
 

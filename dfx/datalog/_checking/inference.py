@@ -91,7 +91,7 @@ def unknown_relation(name: str, known: Iterable[str], at: Location | None) -> In
 
 def check_arity(name: str, columns: list[str], given: int, at: Location | None) -> None:
     if given != len(columns):
-        takes = f"{len(columns)} argument{'s' * (len(columns) != 1)}"
+        takes = "1 argument" if len(columns) == 1 else f"{len(columns)} arguments"
         raise InputError(f"`{name}({', '.join(columns)})` takes {takes}, not {given}", at)
 
 
@@ -241,7 +241,8 @@ class _Unifier:
         arities = operator.arities or range(len(parameters), len(parameters) + 1)
         if len(terms) not in arities:
             takes = " or ".join(map(str, arities)) if len(arities) < 3 else f"at least {arities[0]}"
-            raise InputError(f"{user} takes {takes} argument{'s' * (arities[-1] != 1)}, not {len(terms)}", at)
+            noun = "argument" if arities[-1] == 1 else "arguments"
+            raise InputError(f"{user} takes {takes} {noun}, not {len(terms)}", at)
         typed = [(term, parameters[min(number, len(parameters) - 1)]) for number, term in enumerate(terms)]
         first = None
         for term, parameter in [*typed, (result, operator.result)] if result else typed:
@@ -275,7 +276,7 @@ class _Unifier:
             return str(self._possible(term))
         if wanted.first not in INTEGERS or wanted.first in self._fitting(term).kinds:
             return str(self._possible(term))
-        advice = "; --word-size 64 gives more" * (bits == 32 and abs(term.value) >= 1 << 31)
+        advice = "; --word-size 64 gives more" if bits == 32 and abs(term.value) >= 1 << 31 else ""
         if self._fitting(term).kinds.isdisjoint(INTEGERS):
             return f"too long, and does not fit in {bits} bits{advice}"
         return "negative" if term.value < 0 else f"too large for a signed {bits}-bit number{advice}"

@@ -8,12 +8,20 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dfx._errors import InputError, Location, suggest
 from dfx.datalog._checking.conjunctions import Conjunction, absent, bound_names
-from dfx.datalog._checking.constants import is_constant, python_value
 from dfx.datalog._checking.functors import Functors
 from dfx.datalog._checking.type_declarations import Types
 from dfx.datalog._operators import JOINS, Operator
 from dfx.datalog._syntax import tree
-from dfx.datalog._syntax.tree import WILDCARD, Constraint, Expression, Name, Predicate, TypeName
+from dfx.datalog._syntax.tree import (
+    WILDCARD,
+    Constraint,
+    Expression,
+    Name,
+    Predicate,
+    TypeName,
+    is_constant,
+    python_value,
+)
 from dfx.datalog._types import BaseType, LatticeValue
 
 if TYPE_CHECKING:
@@ -150,7 +158,8 @@ def read_lattice_columns(conditions: Conjunction, given: Iterable[str], lattices
     for lattice, variable, values in shared.values():
         meet = reduce(partial(_meet, lattice), values)
         result.append((Constraint("=", (variable, meet), variable.at), False))
-        result += [(_is_not_bottom(lattice, variable), False)] * (len(values) > 1)
+        if len(values) > 1:
+            result.append((_is_not_bottom(lattice, variable), False))
     return result
 
 

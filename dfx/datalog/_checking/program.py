@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 
 from dfx._errors import InputError, Location
 from dfx.datalog._checking.clauses import Clause, Compute, atoms, walk
-from dfx.datalog._checking.constants import is_constant, python_value, shape
 from dfx.datalog._checking.declarations import check_one_store_fits, declare_relations
 from dfx.datalog._checking.directives import FileFormat, file_format, size_limit
 from dfx.datalog._checking.equations import settle_equations
@@ -25,6 +24,7 @@ from dfx.datalog._checking.subtypes import check_subtypes, narrow_columns
 from dfx.datalog._checking.type_declarations import Types
 from dfx.datalog._relations import HostRelation, Row
 from dfx.datalog._syntax import tree
+from dfx.datalog._syntax.tree import is_constant, python_value, shape
 
 _Statement = TypeVar("_Statement")
 _Facts = dict[str, list[tuple[Row, Location]]]

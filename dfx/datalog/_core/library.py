@@ -15,7 +15,7 @@ FOLDER = os.path.dirname(__file__)
 
 
 def _declarations() -> SimpleNamespace:
-    with open(os.path.join(os.path.dirname(__file__), "core.h"), encoding="utf-8") as header:
+    with open(os.path.join(FOLDER, "core.h"), encoding="utf-8") as header:
         text = re.sub(r"(?s)/\*.*?\*/", "", header.read())
     found: dict[str, Any] = {}
     for keyword, name, body in re.findall(r"(?m)^(struct|enum) (\w+) \{([^}]*)\}", text):

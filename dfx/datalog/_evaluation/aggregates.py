@@ -9,8 +9,7 @@ from dfx.datalog._checking.clauses import Fold
 from dfx.datalog._core.library import C
 from dfx.datalog._core.plans import Plan
 from dfx.datalog._core.tables import Table, pack_formats
-from dfx.datalog._evaluation.functions import Site
-from dfx.datalog._evaluation.operations import operation_for
+from dfx.datalog._evaluation.operations import Site, operation_for
 from dfx.datalog._evaluation.runtime import Runtime
 from dfx.datalog._evaluation.stores import sort_formats
 from dfx.datalog._operators import EXISTS, SELECTORS

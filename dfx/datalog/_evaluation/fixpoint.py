@@ -12,7 +12,7 @@ from array import array
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from dfx.datalog._checking.clauses import Atom, Clause, Compute, Constant, atoms, positive_atoms
+from dfx.datalog._checking.clauses import Atom, Clause, Compute, Constant, Fold, atoms, positive_atoms
 from dfx.datalog._checking.grounding import is_counter, runnable
 from dfx.datalog._checking.relations import Relation
 from dfx.datalog._checking.strata import is_recursive
@@ -204,7 +204,8 @@ class Fixpoint:
     def _compile(self, clause: Clause, order: Sequence[Choice], rows: dict[int, int]) -> Plan:
         compiled = compile_join(self._context, clause.head, order, rows, self._target(clause))
         if self._runtime.profile and not self._observer:
-            shown = [_show(atom, rows.get(id(atom))) for atom in atoms(choice.goal for choice in order)]
+            goals = (choice.goal for choice in order)
+            shown = [_show(goal, rows.get(id(goal))) for goal in goals if isinstance(goal, Atom | Fold)]
             self._runtime.profile.add(clause.head.at, self._public_name(clause.head.relation), shown, compiled.struct)
         return compiled
 
@@ -283,6 +284,12 @@ def _counted_table(store: Store) -> Table:
     return store.merger.keys if store.merger else store.table
 
 
-def _show(atom: Atom, rows: int | None) -> str:
-    terms = (spell(term.value) if isinstance(term, Constant) else term.name or "_" for term in atom.terms)
-    return f"{'new ' if rows == C.NEW_ROWS else '!' if atom.negated else ''}{atom.relation}({', '.join(terms)})"
+def _show(goal: Atom | Fold, rows: int | None = None) -> str:
+    """A goal for the profile. An aggregate's atoms are in the order in which they are written."""
+    if isinstance(goal, Fold):
+        return f"{goal.operator.name} {{{', '.join(map(_show, atoms(goal.body)))}}}"
+    terms = (spell(term.value) if isinstance(term, Constant) else term.name or "_" for term in goal.terms)
+    text = f"{goal.relation}({', '.join(terms)})"
+    if rows == C.NEW_ROWS:
+        return f"new {text}"
+    return f"!{text}" if goal.negated else text

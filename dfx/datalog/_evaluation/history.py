@@ -136,7 +136,7 @@ class EquivalenceHistory(_CombiningHistory):
             for member in pair:
                 self._first.setdefault(member, pair)
             small, large = sorted((list(self._ancestors(member))[-1] for member in pair), key=self._sizes.__getitem__)
-            if small not in (large,):
+            if small is not large and small != large:
                 self._parents[small] = large, round
                 self._sizes[large] += self._sizes[small]
                 self._links[pair[0]][pair[1]] = self._links[pair[1]][pair[0]] = pair

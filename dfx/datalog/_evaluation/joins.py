@@ -35,9 +35,8 @@ from dfx.datalog._core.tables import Ordering, Table
 from dfx.datalog._evaluation.aggregates import Aggregation
 from dfx.datalog._evaluation.context import Context
 from dfx.datalog._evaluation.equivalences import reading_classes
-from dfx.datalog._evaluation.functions import Site
 from dfx.datalog._evaluation.lookups import Answers, generated
-from dfx.datalog._evaluation.operations import PYTHON, Operation, code_for, operation_for, python_function
+from dfx.datalog._evaluation.operations import PYTHON, Operation, Site, code_for, operation_for, python_function
 from dfx.datalog._evaluation.planner import Bounds, Choice, plan
 from dfx.datalog._evaluation.stores import Merger, Store
 from dfx.datalog._operators import AUTOINC, EXISTS, RANGE, SELECTORS, Operator

@@ -9,15 +9,14 @@ from typing import Any
 
 from dfx._errors import blamed
 from dfx.datalog._checking.clauses import Test, variables
-from dfx.datalog._checking.constants import python_value
 from dfx.datalog._checking.lattices import ColumnLattice
 from dfx.datalog._checking.relations import Relation
-from dfx.datalog._evaluation.functions import Site
-from dfx.datalog._evaluation.operations import Operation, in_python, operation_for
+from dfx.datalog._evaluation.operations import Operation, Site, in_python, operation_for
 from dfx.datalog._evaluation.runtime import Runtime
 from dfx.datalog._evaluation.stores import Merger, Store
 from dfx.datalog._operators import AGGREGATES, JOINS, SELECTORS
 from dfx.datalog._relations import Row
+from dfx.datalog._syntax.tree import python_value
 from dfx.datalog._types import INTEGERS, BaseType, Cell, Integer
 
 

@@ -14,7 +14,7 @@ class RuleProfile(NamedTuple):
     location: Location
     relation: str
     order: tuple[str, ...]
-    """Its atoms, as they ran."""
+    """Its atoms and aggregates, as they ran."""
     seconds: float
     rounds: int
     """In how many rounds it ran."""

@@ -156,7 +156,8 @@ class Prover:
             return f"{name}({', '.join(map(spell, terms))})"
 
         def show(atom: Atom) -> str:
-            return "!" * atom.negated + call(self._relations[atom.relation].origin or atom.relation, atom.terms)
+            text = call(self._relations[atom.relation].origin or atom.relation, atom.terms)
+            return f"!{text}" if atom.negated else text
 
         if isinstance(goal, Atom):
             return show(goal)

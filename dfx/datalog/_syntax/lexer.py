@@ -87,15 +87,17 @@ def rescan(text: str, like: Token) -> list[Token]:
 
 
 def spelling(tokens: Iterable[Token]) -> str:
-    return "".join(" " * token.spaced + token.text for token in tokens).lstrip(" ")
+    return "".join(f" {token.text}" if token.spaced else token.text for token in tokens).lstrip(" ")
 
 
 def refusal(token: Token) -> InputError:
     """The error for a token of one of the FAULTS."""
     if token.kind == "unclosed":
         return InputError(f"this {'comment' if token.text == '/*' else 'string'} is never closed", token.at)
-    advice = '; symbols are written between plain double quotes, "like this"' * (token.text in "'\u2018\u201c")
-    return InputError(f"unexpected character {token.text[0]!r}{advice}", token.at)
+    problem = f"unexpected character {token.text[0]!r}"
+    if token.text in "'\u2018\u201c":
+        problem += '; symbols are written between plain double quotes, "like this"'
+    return InputError(problem, token.at)
 
 
 def string_value(token: Token) -> str:

@@ -134,7 +134,9 @@ class _File:
         if not (match := re.match('"([^"]+)"|<([^>]+)>', spelling(words))):
             raise InputError("expected the name of a file, in double quotes", line.at)
         name = string_value(words[0]) if line.kind == "include" and match[1] else match[1] or match[2]
-        folders = [*[os.path.dirname(self._path)] * bool(match[1]), *self._shared.include_directories, ""]
+        folders = [*self._shared.include_directories, ""]
+        if match[1]:
+            folders.insert(0, os.path.dirname(self._path))
         return name, next(filter(os.path.isfile, (os.path.join(folder, name) for folder in folders)), None)
 
     def _branch(self, line: Token, command: str, words: list[Token]) -> None:

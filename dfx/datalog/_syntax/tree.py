@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Hashable, Iterator
+from typing import Any, NamedTuple
 
 from dfx._errors import InputError, Location
+from dfx.datalog._records import NIL, RECORD
+from dfx.datalog._relations import Branch
 
 WILDCARD = "_"
 
@@ -201,6 +203,31 @@ def names(node: Expression | Predicate | Constraint) -> Iterator[Name]:
     elif not isinstance(node, Literal):
         for argument in node.arguments:
             yield from names(argument)
+
+
+def is_constant(expression: Expression) -> bool:
+    """Whether it is a plain value, such as `[1, $Leaf()]`, which needs no rule to compute it."""
+    return isinstance(expression, Literal) or (
+        isinstance(expression, Construct) and all(map(is_constant, expression.arguments))
+    )
+
+
+def python_value(constant: Expression) -> Any:
+    if isinstance(constant, Literal):
+        return constant.value
+    assert isinstance(constant, Construct)
+    branch, fields = constant.branch.text, tuple(map(python_value, constant.arguments))
+    return None if branch == NIL else fields if branch == RECORD else Branch(branch, fields)
+
+
+def shape(constant: Expression, word_size: int) -> Hashable:
+    """All that decides which columns take a constant. For a number, that is its suffix and which words it fits."""
+    if isinstance(constant, Construct):
+        return constant.branch.text, *(shape(argument, word_size) for argument in constant.arguments)
+    assert isinstance(constant, Literal)
+    if isinstance(constant.value, int):
+        return constant.unsigned, constant.value >> word_size - 1
+    return None if isinstance(constant.value, str) else max(abs(constant.value), 1e38)
 
 
 def unsupported(feature: str, at: Location | None, advice: str = "") -> InputError:
