@@ -110,7 +110,7 @@ def inside(facts: Facts, bound: dict[str, Any]) -> Rows:
     """The ops around an op, at any depth."""
     op, ancestor = bound.get("op"), bound.get("ancestor")
     if op and ancestor:
-        return [(op, ancestor)] * ancestor.contains(op)
+        return [(op, ancestor)] if ancestor.contains(op) else []
     if op:
         return ((op, ancestor) for ancestor in op.ancestors)
     return ((op, ancestor) for op in bound["ancestor"].walk()[1:])

@@ -27,6 +27,7 @@ def run_as_if_large(program, monkeypatch):
     monkeypatch.setattr("dfx.datalog._evaluation.planner.FEW_MATCHES", 0)
     monkeypatch.setattr("dfx.datalog._core.plans.WORTH_DISTINCT", 0)
     monkeypatch.setattr("dfx.datalog._evaluation.choices.MOST_CANDIDATES", 2)
+    monkeypatch.setattr("dfx.datalog._evaluation.passengers.LEAST_GROUP", 0)
     monkeypatch.setattr("dfx.datalog._evaluation.runtime.ROWS_FOR_THREADS", 1)
     monkeypatch.setattr("dfx.datalog._evaluation.demand.LEAST_ALLOWANCE", 3)
     monkeypatch.setattr("dfx.datalog._evaluation.demand.ROWS_PER_INPUT", 0)

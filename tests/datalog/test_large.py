@@ -92,6 +92,26 @@ def test_a_range_on_a_relation_that_grows(run):
     assert results["r"] == [(step,) for step in expected]
 
 
+@pytest.mark.parametrize(("starts", "is_shared"), [([0], True), ([0, 40], False)])
+def test_contexts_that_start_alike_share_one_recursion(starts, is_shared):
+    rules = datalog.parse(
+        """.decl start(context: number, step: number, at: number) .output r
+        r(c, step, at) :- start(c, step, at).
+        r(c, step, at + step) :- r(c, step, at), at < 90.
+        missed(c) :- start(c, step, _), !r(c, step, 91).""",
+        infer=True,
+    )
+    seeds = [(context, 1 + context % 3, at) for context in range(300) for at in starts]
+    results = rules.run({"start": seeds}, profile=True)
+    expected = {(c, step, at) for c, step, first in seeds for at in range(first, 90 + step, step)}
+    assert results["r"] == sorted(expected)
+    assert (sum(rule.rows for rule in results.profile) < 1000) == is_shared
+    assert results["missed"] == [(c,) for c in range(300) if (c, 1 + c % 3, 91) not in expected]
+    assert str(results.explain("r(299, 3, 9)")).count("r(299") == 4
+    with pytest.raises(datalog.LimitError, match=r"<rules>:3:9: .* 5,000 tuples"):
+        rules.run({"start": seeds}, max_tuples=5000)
+
+
 def test_symbols_records_and_aggregates(run):
     rows = random_rows(4, 5000, [f"name{n}" for n in range(900)], range(-50, 50))
     results = run(

@@ -207,7 +207,7 @@ typedef void Consumer(void *receiver, Columns columns, size_t count);
 void table_hash(Table *table);
 void table_find(const Table *table, Columns columns, size_t count, uint32_t *rows);
 void table_insert(Table *table, Columns columns, size_t count, uint32_t *rows);
-word *table_append(Table *table);
+word *table_append(Table *table, size_t count);
 void table_check_limit(Table *table);
 void table_kill(Table *table, size_t row);
 void table_feed(const Table *table, size_t first, size_t last, Consumer *consume, void *receiver);

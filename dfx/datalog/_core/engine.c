@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "core.h"
 
@@ -22,11 +23,12 @@ void fail(int status) {
 
 size_t block_size(const void *block) { return block ? *(const size_t *)((const char *)block - HEADER) : 0; }
 
-/* A large hash table is read at random, so with small pages most reads would also miss the processor's page cache. */
+/* A large table is read at random, so with small pages most reads would also miss the processor's page cache. The advice
+ * covers whole pages, since `realloc` must copy a mapping that has been split. */
 static void prefer_huge_pages(char *start, size_t bytes) {
 #ifdef MADV_HUGEPAGE
-  size_t page = 4096, skipped = -(uintptr_t)start % page;
-  if (bytes >= HUGE_PAGE) madvise(start + skipped, (bytes - skipped) / page * page, MADV_HUGEPAGE);
+  size_t before = (uintptr_t)start % (size_t)getpagesize();
+  madvise(start - before, before + bytes, MADV_HUGEPAGE);
 #else
   (void)start, (void)bytes;
 #endif
@@ -41,7 +43,8 @@ static void *resize(Engine *engine, void *block, size_t bytes, bool is_zeroed) {
     __atomic_sub_fetch(&engine->memory, growth, __ATOMIC_RELAXED);
     fail(OUT_OF_MEMORY);
   }
-  if (is_zeroed) prefer_huge_pages(start, bytes);
+  /* A block that grows has room to spare, which a huge page may waste. */
+  if (bytes >= (is_zeroed ? HUGE_PAGE : 4 * HUGE_PAGE)) prefer_huge_pages(start, HEADER + bytes);
   *(size_t *)start = bytes;
   return start + HEADER;
 }

@@ -171,7 +171,7 @@ void merger_commit(Merger *merger) {
       table_kill(table, state->row);
       state->changes += widens;
     }
-    word *cells = table_append(table);
+    word *cells = table_append(table, 1);
     for (size_t c = 0; c < width; c++) cells[merger->columns[c]] = row_cells(merger->keys, key)[c];
     for (size_t c = 0; c < merger->value_count; c++) cells[merger->columns[width + c]] = values_of(merger, key)[c];
     state->row = (uint32_t)table->count - 1;
@@ -216,7 +216,7 @@ void choose_rows(Table *table, Index **domains, size_t domain_count, const Table
     size_t domain = 0;
     while (domain < domain_count && !is_taken(domains[domain], cells)) domain++;
     if (domain < domain_count) continue;
-    memcpy(table_append(table), cells, table->arity * sizeof(word));
+    memcpy(table_append(table, 1), cells, table->arity * sizeof(word));
     table_check_limit(table);
   }
 }

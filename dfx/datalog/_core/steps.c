@@ -313,6 +313,16 @@ void step_ask(Run *run, const Step *step, size_t count) {
 
 /* ---- The last step */
 
+/* Adds rows that are known to be new, and so need no hashing. */
+void step_append(Run *run, const Step *step, size_t count) {
+  INPUTS(in, run, step);
+  size_t arity = step->table->arity;
+  word *cells = table_append(step->table, count);
+  for (size_t c = 0; c < arity; c++)
+    for (size_t i = 0; i < count; i++) cells[i * arity + c] = in[c][i];
+  table_check_limit(step->table);
+}
+
 /* A thread only reads the table, and sets aside the rows that it lacks. */
 static void set_aside(Run *run, const Step *step, Columns in, size_t count) {
   enum { PART = 64 };

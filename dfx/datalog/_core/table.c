@@ -118,10 +118,11 @@ void table_insert(Table *table, Columns columns, size_t count, uint32_t *rows) {
   charge(table->engine, table->count > before ? (table->count - before) * NEW_ROW : 0);
 }
 
-/* The cells of a new last row, for a caller who knows that it is no duplicate. */
-word *table_append(Table *table) {
-  reserve_rows(table, table->count + 1);
-  return row_cells(table, table->count++);
+/* The cells of `count` new last rows, for a caller who knows that they are no duplicates. */
+word *table_append(Table *table, size_t count) {
+  reserve_rows(table, table->count + count);
+  table->count += count;
+  return row_cells(table, table->count - count);
 }
 
 void table_check_limit(Table *table) {

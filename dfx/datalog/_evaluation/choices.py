@@ -27,7 +27,7 @@ class ChoiceStore(Store):
 
     def load(self, given: Given) -> None:
         self.table.insert_all(given.inputs.table)  # Soufflé does not choose among inputs
-        _choose(self.table, self._domains, given.facts, in_order=False)
+        choose(self.table, self._domains, given.facts, in_order=False)
 
     def target(self, clause: Clause) -> Table:
         """The rules rank in the order in which they first ask for this."""
@@ -42,7 +42,7 @@ class ChoiceStore(Store):
     def choose(self) -> None:
         for candidates, _ in self._candidates.values():
             if candidates.size:
-                _choose(self.table, self._domains, candidates, in_order=True)
+                choose(self.table, self._domains, candidates, in_order=True)
                 candidates.table.clear()
 
     def finish(self) -> None:
@@ -65,7 +65,8 @@ def with_choice_tests(clause: Clause, domains: Sequence[Columns]) -> Clause:
     return clause if clause.is_subsumption else clause._replace(body=(*clause.body, *tests))
 
 
-def _choose(table: Table, domains: Sequence[Columns], candidates: Store, *, in_order: bool) -> None:
+def choose(table: Table, domains: Sequence[Columns], candidates: Store, *, in_order: bool) -> None:
+    """Add each candidate to `table`, unless a row there agrees with it on one of the `domains`."""
     indexes = sizes(map(table.index, domains))
     order = candidates.order(as_found=True) if in_order and candidates.size > 1 else None
     arguments = address(indexes), len(indexes), candidates.table.address, order and address(order)
@@ -74,7 +75,7 @@ def _choose(table: Table, domains: Sequence[Columns], candidates: Store, *, in_o
 
 def _prune(candidates: Store, domains: Sequence[Columns], request: Any) -> None:
     table = candidates.table
-    _choose(chosen := Table(table.engine, table.arity), domains, candidates, in_order=True)
+    choose(chosen := Table(table.engine, table.arity), domains, candidates, in_order=True)
     table.clear()
     table.struct.limit = 2 * len(chosen) + MOST_CANDIDATES
     table.insert_all(chosen)

@@ -26,6 +26,7 @@ from dfx.datalog._evaluation.equivalences import EquivalenceStore, reading_class
 from dfx.datalog._evaluation.joins import Search, compile_join
 from dfx.datalog._evaluation.lattices import LatticeStore, with_subsumption_as_lattice
 from dfx.datalog._evaluation.limits import LimitError, invents_values
+from dfx.datalog._evaluation.passengers import Groups, find_groups
 from dfx.datalog._evaluation.planner import Choice, detached, plan
 from dfx.datalog._evaluation.runtime import Runtime
 from dfx.datalog._evaluation.stores import Given, Merger, Store
@@ -104,7 +105,11 @@ class Fixpoint:
             self._first_round()
             if not self._allowance and self._may_never_end():
                 engine.max_work = engine.work + self._limits.work
+            if groups := self._groups():
+                groups.keep_representatives()
             self._later_rounds()
+            if groups:
+                groups.copy_for_the_rest()
         except Stopped as stop:
             raise self._overflow(stop) from None
         finally:
@@ -135,6 +140,15 @@ class Fixpoint:
                 order = plan(clause.body, (), clause.head.terms, self._context)
                 self._compile(clause, order, {}).run()
         self._running = None
+
+    def _groups(self) -> Groups | None:
+        """The groups of rows that go through the recursion alike. An observer must see every row's own rounds."""
+        (name, relation), *others = self._relations.items()
+        recursive = [clause for clause in self._clauses if is_recursive(clause, self._stores)]
+        if others or self._observer or not recursive or not relation.is_plain or relation.size_limit is not None:
+            return None
+        self._stores[name].table.publish()
+        return find_groups(self._stores[name], recursive)
 
     def _later_rounds(self) -> None:
         engine, versions = self._runtime.engine, self._versions()
