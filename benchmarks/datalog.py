@@ -1,23 +1,29 @@
-"""`dfx datalog` against clingo and DuckDB: `python -m benchmarks.datalog [WORKLOAD...]`.
+"""`dfx datalog` against Soufflé, clingo and DuckDB: `python -m benchmarks.datalog [WORKLOAD...]`.
 
-Each program reads its facts from files. The figure is the ratio of whole-process CPU time, the best of several
-alternating runs. dfx sorts and writes its rows, while the peer is timed with its output off, which favours it; one more
-run has it print them, to check that they are the same. Ten million rows are only counted, by both.
+Each program reads its facts from files. A figure is a ratio of whole-process CPU time on one thread, the best of
+several alternating runs. The gain from two threads is one of elapsed time.
+
+Soufflé takes part if it is on the PATH or in $SOUFFLE. It runs compiled, and compiling is not counted. It writes its
+rows as dfx does. clingo and DuckDB are timed with their output off, which favours them; one more run has them print it.
+Every peer must give dfx's rows. Ten million rows are only counted.
 """
 
 from __future__ import annotations
 
 import argparse
+import os
 import random
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.measuring import DFX, measure
+from benchmarks.measuring import DFX, Cost, measure
 
 SATISFIABLE = (0, 10, 30)  # clingo's exit statuses
 Facts = dict[str, set[tuple[int, ...]]]
@@ -54,6 +60,10 @@ SHORTEST_PATHS = """.decl result(from: number, to: number, length: number<min>) 
 result(x, y, w) :- edge(x, y, w).
 result(x, z, d + w) :- result(x, y, d), edge(y, z, w).
 """
+# Soufflé has no lattice of minima, and subsumes the longer paths instead.
+SHORTEST_PATHS_SUBSUMED = (
+    SHORTEST_PATHS.replace("number<min>)", "number) btree_delete") + "result(x, y, a) <= result(x, y, b) :- b < a.\n"
+)
 SHORTEST_PATHS_SQL = """with recursive r(x, y, d) using key (x, y) as (
     select c0, c1, min(c2) from edge group by all
     union (select r.x, e.c1, min(r.d + e.c2) from r join edge e on r.y = e.c0
@@ -70,6 +80,12 @@ REACHING_SQL = """with recursive r(c, h, v, f, d, p) as (
     union select c, h, v, f, d, e.c1 from r join edge e on r.p = e.c0
           anti join defines k on k.c0 = r.v and k.c1 = r.f and k.c2 = e.c1
 ) select count(*) from r"""
+TRIANGLES = """.decl result(a: number, b: number, c: number) .output result
+result(a, b, c) :- edge(a, b), edge(b, c), edge(a, c).
+"""
+TRIANGLES_SQL = "select x.c0, x.c1, y.c1 from edge x, edge y, edge z where (x.c1, x.c0, y.c1) = (y.c0, z.c0, z.c1)"
+RANGES = "result(low, at) :- span(low, high), place(at), low <= at, at < high.\n"
+RANGES_SQL = "select distinct s.c0, p.c0 from span s join place p on s.c0 <= p.c0 and p.c0 < s.c1"
 DUCKDB = """import duckdb, glob, os, sys
 os.chdir(os.path.dirname(sys.argv[0]))
 db = duckdb.connect(config={"threads": 1})
@@ -132,8 +148,15 @@ def definitions(points: int, contexts: int) -> Facts:
     }
 
 
+def spans(count: int) -> Facts:
+    return {
+        "span": {(low, low + length % 50) for low, length in random_pairs(count, 10 * count, 0)},
+        "place": {(at,) for at, _ in random_pairs(5 * count, 10 * count, 1)},
+    }
+
+
 class Workload(NamedTuple):
-    """Its peer is DuckDB if it has `sql`, and otherwise clingo, on `peer_rules` or else the same `rules`."""
+    """Its second peer is DuckDB if it has `sql`, and otherwise clingo. `peer_rules` are for clingo and Soufflé."""
 
     declarations: str
     rules: str
@@ -143,27 +166,31 @@ class Workload(NamedTuple):
 
 
 WORKLOADS = {
-    # A chain is our worst case: each round adds one row to each group, so no set of rows moves at once.
     "closure-chain": Workload(PAIRS, CLOSURE, lambda: chain(1414)),
     "closure-random": Workload(PAIRS, CLOSURE, lambda: {"edge": random_pairs(2500, 1250, 0)}),
     "same-generation": Workload(PAIRS, SAME_GENERATION, lambda: {"parent": {(n, n // 2) for n in range(2, 1850)}}),
     "andersen": Workload(PAIRS, ANDERSEN, lambda: pointers(610, 150)),
     "one-value": Workload(PAIRS, ONE_VALUE, lambda: chain(200_000), peer_rules=ONE_VALUE_SPECIALIZED),
     "records": Workload(CONTEXTS, CONTEXT_SENSITIVE, lambda: functions(2100)),
-    "shortest-paths": Workload("", SHORTEST_PATHS, lambda: weighted(2500, 1250), SHORTEST_PATHS_SQL),
+    "shortest-paths": Workload(
+        "", SHORTEST_PATHS, lambda: weighted(2500, 1250), SHORTEST_PATHS_SQL, SHORTEST_PATHS_SUBSUMED
+    ),
     "wide": Workload("", REACHING, lambda: definitions(2000, 100), REACHING_SQL),
+    "triangles": Workload("", TRIANGLES, lambda: {"edge": random_pairs(400_000, 4000, 0)}, TRIANGLES_SQL),
+    "ranges": Workload(PAIRS, RANGES, lambda: spans(100_000), RANGES_SQL),
 }
 
 
 def prepare(folder: Path, workload: Workload) -> tuple[list[str], list[str], list[str]]:
     """Write the program in both languages. The commands run dfx, the peer, and the peer with its output on."""
     facts = {name: sorted(rows) for name, rows in workload.facts().items()}
-    source = workload.declarations + workload.rules
+    inputs = ""
     for name, rows in facts.items():
-        source += f".decl {name}({', '.join(f'c{number}: number' for number in range(len(rows[0])))}) .input {name}\n"
+        inputs += f".decl {name}({', '.join(f'c{number}: number' for number in range(len(rows[0])))}) .input {name}\n"
         (folder / f"{name}.facts").write_text("".join("\t".join(map(str, row)) + "\n" for row in rows))
-    (folder / "rules.dl").write_text(source)
-    dfx = [str(DFX), "datalog", str(folder / "rules.dl"), "-F", str(folder), "-D", str(folder), "--max-tuples=20000000"]
+    (folder / "rules.dl").write_text(f"{workload.declarations}\n{workload.rules}\n{inputs}")
+    (folder / "souffle.dl").write_text(f"{workload.declarations}\n{workload.peer_rules or workload.rules}\n{inputs}")
+    dfx = [str(DFX), "datalog", str(folder / "rules.dl"), "-F", str(folder), "-D", str(folder)]
     if workload.sql:
         (folder / "query.sql").write_text(workload.sql)
         (folder / "peer.py").write_text(DUCKDB)
@@ -181,14 +208,53 @@ def numbers(lines: Iterable[str]) -> list[str]:
     return sorted(" ".join(re.findall(r"\d+", line)) for line in lines)
 
 
-def count_equal_rows(folder: Path, dfx: list[str], peer: list[str], has_sql: bool) -> int:
-    counted, theirs = (
-        subprocess.run(each, stdout=subprocess.PIPE, text=True).stdout.splitlines() for each in (dfx, peer)
-    )
-    ours = numbers(counted or (folder / "result.csv").read_text().splitlines())
-    if ours != numbers(line for line in theirs if has_sql or line.startswith("result(")):
-        sys.exit("dfx and its peer give different rows")
-    return int(ours[0]) if counted else len(ours)
+def rows_of(command: list[str], folder: Path) -> list[str]:
+    """What a command prints, or else writes to result.csv."""
+    (written := folder / "result.csv").unlink(missing_ok=True)
+    printed = subprocess.run(command, stdout=subprocess.PIPE, text=True).stdout
+    return (printed or written.read_text()).splitlines()
+
+
+def compiled_by_souffle(folder: Path) -> list[str] | None:
+    if not (souffle := shutil.which(os.environ.get("SOUFFLE", "souffle"))):
+        return None
+    subprocess.run([souffle, "--no-warn", "-o", folder / "compiled", folder / "souffle.dl"], check=True)
+    return [str(folder / "compiled"), "-j1", "-F", str(folder), "-D", str(folder)]
+
+
+def elapsed(*command: str) -> float:
+    start = time.perf_counter()
+    subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+    return time.perf_counter() - start
+
+
+def ratios(ours: Cost, theirs: Cost) -> str:
+    return f"{ours.seconds / theirs.seconds:.2f}x, {ours.megabytes / theirs.megabytes:.1f}x"
+
+
+def compare(folder: Path, workload: Workload, runs: int) -> list[object]:
+    """One line of the table."""
+    dfx, peer, printing = prepare(folder, workload)
+    souffle = compiled_by_souffle(folder)
+    rows = numbers(rows_of(dfx, folder))
+    others = [[line for line in rows_of(printing, folder) if workload.sql or line.startswith("result(")]]
+    others += [rows_of(command, folder) for command in ([*dfx, "-j2"], souffle) if command]
+    if any(numbers(lines) != rows for lines in others):
+        sys.exit("dfx and a peer give different rows")
+    commands = [command for command in (dfx, peer, souffle) if command]
+    costs = [[measure(*command, successes=SATISFIABLE) for command in commands] for _ in range(runs)]
+    ours, theirs, *compiled = map(min, zip(*costs, strict=True))
+    times = [(elapsed(*dfx), elapsed(*dfx, "-j2")) for _ in range(runs)]
+    alone, in_threads = map(min, zip(*times, strict=True))
+    return [
+        rows[0] if ".printsize" in workload.rules else len(rows),
+        f"{ours.seconds:.2f}",
+        f"{ours.megabytes:.0f}",
+        f"{alone / in_threads:.2f}x",
+        ratios(ours, compiled[0]) if compiled else "-",
+        "DuckDB" if workload.sql else "clingo",
+        ratios(ours, theirs),
+    ]
 
 
 def main() -> int:
@@ -198,19 +264,11 @@ def main() -> int:
     args = parser.parse_args()
     if unknown := set(args.workloads) - set(WORKLOADS):
         parser.error(f"unknown workload {min(unknown)}")
-    print(
-        f"{'workload':16} {'tuples':>9} {'peer':6} {'dfx s':>7} {'peer s':>7} {'ratio':>6} {'dfx MB':>7} {'peer MB':>8}"
-    )
+    line = "{:16} {:>9} {:>6} {:>5} {:>8} {:>22} {:>7} {:>14}"
+    print(line.format("workload", "tuples", "s", "MB", "-j2 gain", "Souffle: time, memory", "peer", "time, memory"))
     for name in args.workloads or WORKLOADS:
-        workload = WORKLOADS[name]
         with tempfile.TemporaryDirectory() as scratch:
-            dfx, peer, printing = prepare(Path(scratch), workload)
-            successes = (0,) if workload.sql else SATISFIABLE
-            runs = [(measure(*dfx), measure(*peer, successes=successes)) for _ in range(args.runs)]
-            tuples = count_equal_rows(Path(scratch), dfx, printing, bool(workload.sql))
-        (ours, our_memory), (theirs, their_memory) = map(min, zip(*runs, strict=True))
-        times = f"{'DuckDB' if workload.sql else 'clingo'} {ours:7.2f} {theirs:7.2f} {ours / theirs:6.2f}"
-        print(f"{name:16} {tuples:9} {times} {our_memory:7.0f} {their_memory:8.0f}", flush=True)
+            print(line.format(name, *compare(Path(scratch), WORKLOADS[name], args.runs)), flush=True)
     return 0
 
 

@@ -84,3 +84,12 @@ def test_demand_that_grows_larger_than_the_whole_is_given_up():
 def test_demand_adds_no_division_by_zero():
     text = "a(0). a(2). b(1). p(4 / x, x) :- a(x), b(y), x > y. p(x, y) :- p(y, x). r(x) :- p(2, x)."
     assert run(text)["r"] == [(2,)]
+
+
+def test_a_large_part_is_computed_long_before_the_whole_fills_memory(monkeypatch):
+    monkeypatch.setattr("dfx.datalog._evaluation.demand.WHOLE_ALLOWANCE", 50_000)
+    text = """e(x, x + 1) :- x = range(0, 3000). key(range(0, 10)). .output r
+        path(x, y) :- e(x, y). path(x, z) :- path(x, y), e(y, z). r(x, y) :- key(x), path(x, y)."""
+    results = datalog.parse(text, infer=True).run(profile=True)
+    assert len(results["r"]) == sum(3000 - key for key in range(10))
+    assert sum(rule.rows for rule in results.profile) < 300_000  # the whole has 4.5 million

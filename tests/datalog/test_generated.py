@@ -30,6 +30,7 @@ def run_as_if_large(program, monkeypatch):
     monkeypatch.setattr("dfx.datalog._evaluation.passengers.LEAST_GROUP", 0)
     monkeypatch.setattr("dfx.datalog._evaluation.runtime.ROWS_FOR_THREADS", 1)
     monkeypatch.setattr("dfx.datalog._evaluation.demand.LEAST_ALLOWANCE", 3)
+    monkeypatch.setattr("dfx.datalog._evaluation.demand.WHOLE_ALLOWANCE", 8)
     monkeypatch.setattr("dfx.datalog._evaluation.demand.ROWS_PER_INPUT", 0)
     return run_declared(program, monkeypatch, jobs=3)
 

@@ -118,6 +118,7 @@ class Database:
             except LimitError:
                 if not self.demand.lift_limits():
                     raise
+            self._overflows.clear()
             return compute()
 
     def _compute(self, name: str) -> None:
@@ -152,7 +153,7 @@ class Database:
     def _evaluate(self, relations: list[Relation], observer: Observer | None) -> dict[str, Store]:
         name = relations[0].name
         try:
-            allowance = None if observer else self.demand.allowances.get(name)
+            allowance = None if observer else self.demand.allowance(name)
             return Fixpoint(self.context, relations, allowance, observer).run(self.given)
         except LimitError as error:
             self._overflows[self.strata[name]] = error.message, error.location

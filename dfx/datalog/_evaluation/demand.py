@@ -3,6 +3,7 @@
 A rule reads no further once one of its relations is empty. If the rest of the rule leaves few keys for an atom on a
 recursive relation, only the rows with those keys are computed. That is a gamble, since a key can lead to the whole
 relation. So it gets an allowance of rows in proportion to the input, and if that runs out, the whole is computed.
+If the whole turns out to be huge, the part is tried again with no allowance.
 """
 
 from __future__ import annotations
@@ -41,6 +42,7 @@ FEW_KEYS = 16
 INPUT_PER_KEY = 64  # with more rows of input than this for each key, the keys are few too
 ROWS_PER_INPUT = 4
 LEAST_ALLOWANCE = 10_000
+WHOLE_ALLOWANCE = 5_000_000
 _MAX_PARTS = 8  # of one stratum
 _MAX_DEPTH = 16
 
@@ -60,8 +62,7 @@ class Demand:
         """The relations that it adds go into `relations` and `strata`, and `compute` computes one."""
         self._context, self._relations, self._strata, self._compute = context, relations, strata, compute
         self._count_given = count_given
-        self.allowances: dict[str, int | None] = {}
-        """How many rows each added relation may have, if fewer than any other."""
+        self._allowances: dict[str, int | None] = {}  # of the added relations
         self.factored: set[str] = set()
         """The added relations whose rules are not those of their origin."""
         self._candidates: set[str] = set()  # the relations of which a part may be computed
@@ -92,6 +93,12 @@ class Demand:
     def unknown_reads(self, name: str) -> Iterable[str]:
         """What must be read to compute `name`, which is nothing if it has been."""
         return () if name in self._context.stores else self._reads.get(name, ())
+
+    def allowance(self, name: str) -> int | None:
+        """How many rows a relation may have before another way to the answer is tried, if there is one."""
+        if self._has_limits and self._has_given_up and name in self._recursions and name in self._candidates:
+            return WHOLE_ALLOWANCE
+        return self._allowances.get(name)
 
     def lift_limits(self) -> bool:
         """A whole relation was too large. Is there a part that was given up, and is now worth any effort?"""
@@ -248,7 +255,7 @@ class Demand:
         self._context.stores[seed] = keys
         self._relations |= rewriter.added
         self._strata |= strata_of(rewriter.added)
-        self.allowances |= dict.fromkeys(rewriter.added, allowance)
+        self._allowances |= dict.fromkeys(rewriter.added, allowance)
         self._depth += 1
         try:
             self._compute(part)

@@ -12,7 +12,7 @@ from array import array
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from dfx.datalog._checking.clauses import Atom, Clause, Compute, Constant, Fold, atoms, positive_atoms
+from dfx.datalog._checking.clauses import Atom, Clause, Compute, atoms, positive_atoms
 from dfx.datalog._checking.grounding import is_counter, runnable
 from dfx.datalog._checking.relations import Relation
 from dfx.datalog._checking.strata import is_recursive
@@ -30,7 +30,6 @@ from dfx.datalog._evaluation.passengers import Groups, find_groups
 from dfx.datalog._evaluation.planner import Choice, detached, plan
 from dfx.datalog._evaluation.runtime import Runtime
 from dfx.datalog._evaluation.stores import Given, Merger, Store
-from dfx.datalog._types import spell
 
 WORTH_PLANNING = 200_000  # less work than this takes less time than making a plan
 REPLAN_GROWTH = 4
@@ -218,9 +217,8 @@ class Fixpoint:
     def _compile(self, clause: Clause, order: Sequence[Choice], rows: dict[int, int]) -> Plan:
         compiled = compile_join(self._context, clause.head, order, rows, self._target(clause))
         if self._runtime.profile and not self._observer:
-            goals = (choice.goal for choice in order)
-            shown = [_show(goal, rows.get(id(goal))) for goal in goals if isinstance(goal, Atom | Fold)]
-            self._runtime.profile.add(clause.head.at, self._public_name(clause.head.relation), shown, compiled.struct)
+            new = next((choice.goal for choice in order if rows.get(id(choice.goal)) == C.NEW_ROWS), None)
+            self._runtime.profile.add(clause.head, [choice.goal for choice in order], new, compiled.struct)
         return compiled
 
     def _target(self, clause: Clause) -> Table | Merger:
@@ -296,14 +294,3 @@ class Fixpoint:
 def _counted_table(store: Store) -> Table:
     """The table whose rows the limit on tuples counts."""
     return store.merger.keys if store.merger else store.table
-
-
-def _show(goal: Atom | Fold, rows: int | None = None) -> str:
-    """A goal for the profile. An aggregate's atoms are in the order in which they are written."""
-    if isinstance(goal, Fold):
-        return f"{goal.operator.name} {{{', '.join(map(_show, atoms(goal.body)))}}}"
-    terms = (spell(term.value) if isinstance(term, Constant) else term.name or "_" for term in goal.terms)
-    text = f"{goal.relation}({', '.join(terms)})"
-    if rows == C.NEW_ROWS:
-        return f"new {text}"
-    return f"!{text}" if goal.negated else text
