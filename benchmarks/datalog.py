@@ -47,7 +47,7 @@ result(R, O) :- store(P, Q), result(P, R), result(Q, O).
 ONE_VALUE = (
     CLOSURE.replace("result", "path") + ".decl path(a: number, b: number) result(X, 200000) :- path(X, 200000).\n"
 )
-ONE_VALUE_SPECIALIZED = "result(X, 200000) :- edge(X, 200000). result(X, Z) :- edge(X, Y), result(Y, Z)."
+ONE_VALUE_SPECIALIZED = "result(X, 200000) :- edge(X, 200000). result(X, Z) :- result(Y, Z), edge(X, Y)."
 # Points-to where a variable and an object are each a record with the call site that is their context.
 CONTEXTS = """.type InContext = [site: number, name: number]
 .decl result(variable: InContext, object: InContext) .output result"""
