@@ -129,7 +129,7 @@ class Results:
         """Write each relation to `NAME.facts`, and `relations.dl` with the declarations that read them back."""
         from dfx.datalog._io.export import export
 
-        with self._database.runtime.limits.blaming("the export"):
+        with self._database.lock, self._database.runtime.limits.blaming("the export"):
             export(self._database, directory, relations)
 
     @contextmanager

@@ -16,7 +16,7 @@ from dfx.datalog._checking.inference import unknown_relation
 from dfx.datalog._checking.program import Program
 from dfx.datalog._checking.relations import Relation
 from dfx.datalog._evaluation.database import Database, no_garbage_collection
-from dfx.datalog._evaluation.limits import MAX_WORK, Limits, default_memory
+from dfx.datalog._evaluation.limits import MAX_WORK, new_limits
 from dfx.datalog._evaluation.runtime import Runtime
 from dfx.datalog._evaluation.stores import Store
 from dfx.datalog._io import delimited, files
@@ -112,7 +112,7 @@ class Rules:
             program = self._check(facts.keys())
         if jobs < 1:
             raise ValueError(f"a run takes at least one job, not {jobs}")
-        limits = Limits(default_memory() if max_memory is None else max_memory, max_work, max_tuples)
+        limits = new_limits(max_memory, max_work, max_tuples)
         directory = program.pragmas.get("fact-dir", ".") if fact_directory == "." else fact_directory
         with no_garbage_collection(), limits.blaming("the input"):
             runtime = Runtime(program, limits, jobs, profile, progress)

@@ -2,6 +2,7 @@
 
 import random
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 
 import networkx
 import pytest
@@ -140,6 +141,14 @@ def test_threads_change_no_choice_counter_or_ordinal():
     alone = rules.run(facts)["r"]
     assert len(alone) > 2000
     assert rules.run(facts, jobs=4)["r"] == alone
+
+
+def test_several_python_threads_can_read_one_result():
+    text = "".join(f"r{n}([to_string(x)]) :- x = range(0, {3000 + n})." for n in range(8))
+    results = datalog.parse(f".type Box = [text: symbol] .decl r0, r1, r2, r3, r4, r5, r6, r7(box: Box) {text}").run()
+    with ThreadPoolExecutor(4) as pool:
+        sizes = list(pool.map(lambda n: len(set(results[f"r{n}"])), range(8)))
+    assert sizes == list(range(3000, 3008))
 
 
 def test_an_error_in_a_thread_names_its_place(run):

@@ -81,6 +81,11 @@ def test_the_command_takes_a_size_and_writes_nothing_at_a_limit(tmp_path, capfd)
     assert list(tmp_path.iterdir()) == [rules]
 
 
+def test_a_limit_beyond_64_bits_does_not_wrap_around():
+    rules = datalog.parse("r(0). r(x + 1) :- r(x), x < 9.", infer=True)
+    assert len(rules.run(max_tuples=2**64, max_memory=2**64, max_work=2**64)["r"]) == 10
+
+
 def test_there_is_no_limit_on_rows_by_default(capsys):
     datalog.parse(".decl r(x: number) .printsize r r(range(0, 6000000)).").run().write()
     assert capsys.readouterr().out == "r\t6000000\n"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, TypeVar
@@ -44,6 +45,8 @@ class Database:
         self.context = Context(runtime, program.hosts, lookups, {})
         self.demand = Demand(self.context, self.relations, self.strata, self._compute, self._count_given)
         self.demand.expect(program.wanted)
+        self.lock = threading.RLock()
+        """The core runs without Python's own lock, and takes one caller at a time."""
         self._given: dict[str, Given] = {}
         self._overflows: dict[Stratum, tuple[str, Location | None]] = {}
         self._searches: dict[tuple[str, Columns], Search] = {}
@@ -52,10 +55,12 @@ class Database:
         """Every row of a relation."""
         self.program.check_can_be_listed(name, None)
         if name in self.context.lookups:
-            return self.context.lookups[name].whole
+            with self.working_on(name):
+                return self.context.lookups[name].whole
         if name not in self.context.stores:
-            self.demand.expect([name])
-            self._answer(name, lambda: self._compute(name))
+            with self.lock:
+                self.demand.expect([name])
+                self._answer(name, lambda: self._compute(name))
         return self.context.stores[name]
 
     def matching(self, name: str, known: dict[int, Cell], *, for_proof: bool = False) -> tuple[str, Store]:
@@ -100,7 +105,7 @@ class Database:
     @contextmanager
     def working_on(self, name: str) -> Iterator[None]:
         """Blame the relation `name` for a limit that the block reaches outside any rule."""
-        with no_garbage_collection(), self.runtime.limits.blaming(f"`{name}`", self.relations[name].at):
+        with self.lock, no_garbage_collection(), self.runtime.limits.blaming(f"`{name}`", self.relations[name].at):
             yield
 
     def _count_given(self, name: str) -> int:

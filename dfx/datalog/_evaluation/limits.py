@@ -21,6 +21,7 @@ from dfx.datalog._core.engine import Stopped
 from dfx.datalog._core.library import C
 
 MAX_WORK = 20_000_000_000
+_LARGEST_LIMIT = 2**62
 _MEMORY_SHARE = 2  # the default limit is the machine's memory divided by this
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
@@ -54,7 +55,17 @@ class Limits(NamedTuple):
             raise self.error(stop, subject, at) from None
 
 
-def default_memory() -> int:
+def new_limits(memory: int | None, work: int, tuples: int | None) -> Limits:
+    """A user's limits, as integers that the core can hold."""
+
+    def fitted(limit: int) -> int:
+        return max(0, min(int(limit), _LARGEST_LIMIT))
+
+    memory = _default_memory() if memory is None else memory
+    return Limits(fitted(memory), fitted(work), None if tuples is None else fitted(tuples))
+
+
+def _default_memory() -> int:
     """A share of what the machine, the container or `ulimit -v` allows."""
     allowed = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
     if (address_space := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
