@@ -53,8 +53,8 @@ CONTEXTS = """.type InContext = [site: number, name: number]
 .decl result(variable: InContext, object: InContext) .output result"""
 CONTEXT_SENSITIVE = """
 result([S, P], [S, O]) :- called(S, F), address(F, P, O).
-result([S, P], O) :- assign(P, Q), result([S, Q], O).
-result([S, P], O) :- argument(S, P, Q), result([_, Q], O).
+result([S, P], O) :- result([S, Q], O), assign(P, Q).
+result([S, P], O) :- result([_, Q], O), argument(S, P, Q).
 """
 SHORTEST_PATHS = """.decl result(from: number, to: number, length: number<min>) .output result
 result(x, y, w) :- edge(x, y, w).

@@ -19,6 +19,7 @@ from dfx._files import STANDARD_STREAM, replacing
 from dfx._version import __version__
 from dfx.cli._progress import progress
 from dfx.cli._registry import load_plugins
+from dfx.cli._sizes import parse_size
 from dfx.cli._table import format_table
 
 _DEFINITION = re.compile(r'(?:"(?:\\.|[^"\\])*"|\S)+')  # ends at a space outside quotes
@@ -90,7 +91,7 @@ def add_evaluation_arguments(parser: argparse.ArgumentParser) -> None:
     summary = "print the time, rounds, rows and join order of each rule on standard error"
     parser.add_argument("--profile", action="store_true", help=summary)
     summary = "stop if the relations need more than SIZE, such as 8GiB (default: half of the machine's memory)"
-    parser.add_argument("--max-memory", metavar="SIZE", type=_bytes, help=summary)
+    parser.add_argument("--max-memory", metavar="SIZE", type=parse_size, help=summary)
     summary = "stop if the rules derive more than N rows of one relation"
     parser.add_argument("--max-tuples", metavar="N", type=_positive, help=summary)
     summary = "stop a recursion that may never end after N steps (default: %(default)s)"
@@ -213,9 +214,3 @@ def _jobs(text: str) -> int:
     if text not in ("auto", "0"):
         return min(_positive(text), _MAX_JOBS)
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-
-
-def _bytes(text: str) -> int:
-    from dfx.cli._memory import _size  # that module takes a while to load
-
-    return _size(text)

@@ -139,6 +139,14 @@ def test_pragmas_and_warnings_from_the_command_line(run):
     assert Path("out/b.csv").read_text() == '"x"\n'
 
 
+def test_the_command_loads_neither_mlir_nor_numpy(run):
+    Path("p.dl").write_text(PATHS)
+    command = [sys.executable, "-X", "importtime", "-m", "dfx", "datalog", "p.dl", "--max-memory=1.5GB", "--profile"]
+    imported = subprocess.run(command, capture_output=True, text=True, check=True, timeout=60).stderr
+    assert " dfx.datalog\n" in imported
+    assert not re.search(r"\| +(iree|numpy)\b", imported)
+
+
 def test_a_terminal_shows_progress_until_the_run_ends(run):
     Path("n.dl").write_text(".decl n(x: number) .printsize n n(0). n(x + 1) :- n(x), x < 100000.")
     script = "from dfx.cli import _datalog, main; _datalog._SECONDS_PER_UPDATE = 0; main(['datalog', 'n.dl'])"
