@@ -49,7 +49,8 @@ int dfx_choose(Table *table, Index **domains, size_t domain_count, const Table *
   ATTEMPT(choose_rows(table, domains, domain_count, candidates, order));
 }
 
-int dfx_estimate(const Table *table, const size_t *key, size_t width, const word *constants, size_t known, double *rows) {
+int dfx_estimate(const Table *table, const size_t *key, size_t width, const word *constants, size_t known,
+                 double *rows) {
   ATTEMPT(*rows = estimate_matches(table, key, width, constants, known));
 }
 

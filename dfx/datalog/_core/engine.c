@@ -23,8 +23,8 @@ void fail(int status) {
 
 size_t block_size(const void *block) { return block ? *(const size_t *)((const char *)block - HEADER) : 0; }
 
-/* A large table is read at random, so with small pages most reads would also miss the processor's page cache. The advice
- * covers whole pages, since `realloc` must copy a mapping that has been split. */
+/* A large table is read at random, so with small pages most reads would also miss the processor's page cache. The
+ * advice covers whole pages, since `realloc` must copy a mapping that has been split. */
 static void prefer_huge_pages(char *start, size_t bytes) {
 #ifdef MADV_HUGEPAGE
   size_t before = (uintptr_t)start % (size_t)getpagesize();

@@ -5,9 +5,9 @@
  * of twice the size, and goes on a list for another group to use.
  *
  * A sorted index also answers `low <= b and high >= a`, where `low` and `high` are columns, and may be the same one.
- * Each group is sorted by `low`, and has beside it the running maximum of `high`. Both only rise, so two binary searches
- * give a range that holds every match. So that a growing group need not be sorted again and again, it consists of one
- * sorted run for each bit that is set in its size (Bentley and Saxe's logarithmic method). */
+ * Each group is sorted by `low`, and has beside it the running maximum of `high`. Both only rise, so two binary
+ * searches give a range that holds every match. So that a growing group need not be sorted again and again, it consists
+ * of one sorted run for each bit that is set in its size (Bentley and Saxe's logarithmic method). */
 
 #include "core.h"
 

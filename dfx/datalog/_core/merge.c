@@ -144,7 +144,8 @@ static void absorb_pairs(Merger *merger, Columns in, size_t count) {
   uint32_t left[BATCH], right[BATCH];
   add_members(merger, in[0], count, left);
   add_members(merger, in[1], count, right);
-  for (size_t i = 0; i < count; i++) unite(merger, (uint32_t)merger->values[left[i]], (uint32_t)merger->values[right[i]]);
+  for (size_t i = 0; i < count; i++)
+    unite(merger, (uint32_t)merger->values[left[i]], (uint32_t)merger->values[right[i]]);
 }
 
 /* ---- Both */
@@ -187,7 +188,8 @@ void merger_compact(Merger *merger) {
   Table *table = merger->table;
   uint32_t *numbers = reallocate(table->engine, NULL, table->count * sizeof(uint32_t)), live = 0;
   for (size_t row = 0; row < table->count; live += !is_dead(table, row++)) numbers[row] = live;
-  for (size_t key = 0; key < merger->keys->count; key++) state_of(merger, key)->row = numbers[state_of(merger, key)->row];
+  for (size_t key = 0; key < merger->keys->count; key++)
+    state_of(merger, key)->row = numbers[state_of(merger, key)->row];
   release(table->engine, numbers);
   table_compact(table);
 }
@@ -209,7 +211,7 @@ static bool is_taken(Index *domain, const word *cells) {
   return index_has_live_row(domain, group, domain->table->count);
 }
 
-/* Adds each candidate, in `order` or else as they come, unless a row of `table` agrees with it on one of the domains. */
+/* Adds each candidate, in `order` or else as they come, unless a row of `table` agrees with it on a domain. */
 void choose_rows(Table *table, Index **domains, size_t domain_count, const Table *candidates, const uint32_t *order) {
   for (size_t i = 0; i < candidates->count; i++) {
     const word *cells = row_cells(candidates, order ? order[i] : i);

@@ -8,7 +8,7 @@ static unsigned digit_value(char character) {
   return character >= 'a' && character <= 'f' ? (unsigned)(character - 'a' + 10) : 16;
 }
 
-/* Reads the decimal, `0x` or `0b` integer that `text` starts with. Gives its length, or 0 if there is none that fits. */
+/* Reads the decimal, `0x` or `0b` integer that `text` starts with. Gives its length, or 0 if none fits. */
 size_t parse_integer(Text text, bool is_signed, word *number) {
   const char *at = text.bytes, *end = at + text.length;
   bool is_negative = at < end && *at == '-';

@@ -1,5 +1,5 @@
-/* Reads rows from lines of fields, plain or quoted as in RFC 4180. Symbols and the usual forms of numbers are read here.
- * Python parses any other field, once for each distinct text, and says what is wrong with a faulty one. */
+/* Reads rows from lines of fields, plain or quoted as in RFC 4180. Symbols and the usual forms of numbers are read
+ * here. Python parses any other field, once for each distinct text, and says what is wrong with a faulty one. */
 
 #include <math.h>
 #include <stdlib.h>
@@ -27,7 +27,8 @@ typedef struct {
 static bool is_delimiter(const Scanner *scanner, const char *at) {
   const Reader *reader = scanner->reader;
   size_t length = reader->delimiter_length;
-  return *at == *reader->delimiter && (length == 1 || ((size_t)(scanner->end - at) >= length && !memcmp(at, reader->delimiter, length)));
+  if (*at != *reader->delimiter) return false;
+  return length == 1 || ((size_t)(scanner->end - at) >= length && !memcmp(at, reader->delimiter, length));
 }
 
 /* The length of the line end at `at`, or 0 if there is none. */
@@ -97,7 +98,8 @@ static word intern_field(Symbols *symbols, const Field *field) {
   if (!field->has_doubled_quotes) return symbols_intern(symbols, field->text);
   char *draft = symbols_draft(symbols, field->text.length);
   size_t length = 0;
-  for (size_t i = 0; i < field->text.length; i += 1 + (field->text.bytes[i] == '"')) draft[length++] = field->text.bytes[i];
+  for (size_t i = 0; i < field->text.length; i += 1 + (field->text.bytes[i] == '"'))
+    draft[length++] = field->text.bytes[i];
   return symbols_intern_draft(symbols, length);
 }
 
@@ -120,7 +122,8 @@ static word parse_in_python(Reader *reader, size_t number, const Field *field) {
   if (text == known) {
     reader->field_start = field->start;
     reader->parsed = reserve(engine, reader->parsed, texts->count * arity * sizeof(word));
-    call_python(engine, reader->formats[number].function, (const word *[]){&text}, reader->parsed + text * arity + number, 1);
+    word *cell = reader->parsed + text * arity + number;
+    call_python(engine, reader->formats[number].function, (const word *[]){&text}, cell, 1);
   }
   return reader->parsed[text * arity + number];
 }

@@ -64,7 +64,12 @@ static bool end_round(Stratum *stratum) {
   for (Member *member = members; member < end; member++) {
     Table *table = member->table;
     size_t live = table->count - table->dead_count;
-    if (table->dead_count > live + FEW_DEAD_ROWS) member->merger ? merger_compact(member->merger) : table_compact(table);
+    if (table->dead_count > live + FEW_DEAD_ROWS) {
+      if (member->merger)
+        merger_compact(member->merger);
+      else
+        table_compact(table);
+    }
     has_grown |= has_new_rows(table);
     is_full |= (member->merger && !member->merger->joins ? member->merger->pairs : live) >= member->size_limit;
   }

@@ -94,7 +94,8 @@ static void sort_by_columns(Sort *sort, const Table *table, const Format *format
   for (size_t row = 0; row < table->count; row++)
     if (!is_dead(table, row)) pairs[sort->count++].row = (uint32_t)row;
   for (size_t c = table->arity; sort->count > 1 && c--;) {
-    for (size_t i = 0; i < sort->count; i++) pairs[i].key = sort_key(formats[c].kind, row_cells(table, pairs[i].row)[c]);
+    for (size_t i = 0; i < sort->count; i++)
+      pairs[i].key = sort_key(formats[c].kind, row_cells(table, pairs[i].row)[c]);
     if (formats[c].kind >= SYMBOL) rank_keys(sort, formats + c);
     sort_pairs(pairs, pairs + sort->count, sort->count);
     charge(table->engine, sort->count);

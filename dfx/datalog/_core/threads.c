@@ -59,7 +59,9 @@ static void *work(void *argument) {
   Run *run = &((Worker *)argument)->run;
   is_worker = true;
   int status = OK;
-  for (size_t piece; !status && (piece = __atomic_fetch_add(&team->next_piece, 1, __ATOMIC_RELAXED)) < team->piece_count;) {
+  while (!status) {
+    size_t piece = __atomic_fetch_add(&team->next_piece, 1, __ATOMIC_RELAXED);
+    if (piece >= team->piece_count) break;
     run->output = team->outputs + piece;
     run->first = LESSER(team->first + piece * team->piece_rows, team->last);
     run->last = LESSER(run->first + team->piece_rows, team->last);
@@ -85,8 +87,8 @@ static void run_wave(Team *team) {
   pthread_attr_setstacksize(&attributes, STACK_BYTES);
   pthread_mutex_lock(&team->mutex);
   size_t started = team->next_piece = 0;
-  while (started < team->worker_count && !pthread_create(&team->workers[started].thread, &attributes, work, team->workers + started))
-    started++;
+  for (Worker *worker = team->workers; started < team->worker_count; worker++, started++)
+    if (pthread_create(&worker->thread, &attributes, work, worker)) break;
   pthread_attr_destroy(&attributes);
   note_status(team, started ? OK : OUT_OF_MEMORY);
   for (team->running = started; team->running;) {
@@ -108,7 +110,8 @@ static void run_waves(Team *team) {
   const Step *last_step = team->plan->steps + team->plan->step_count - 1;
   team->workers = allocate(engine, engine->threads * sizeof(Worker));
   team->outputs = allocate(engine, team->piece_count * sizeof(Table));
-  for (size_t i = 0; i < team->piece_count; i++) team->outputs[i] = (Table){.engine = engine, .arity = last_step->input_count};
+  for (size_t i = 0; i < team->piece_count; i++)
+    team->outputs[i] = (Table){.engine = engine, .arity = last_step->input_count};
   for (; team->worker_count < engine->threads; team->worker_count++) {
     team->workers[team->worker_count].team = team;
     run_begin(&team->workers[team->worker_count].run, team->plan);
