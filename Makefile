@@ -3,9 +3,10 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 CORE := $(wildcard dfx/datalog/_core/*.[ch])
 BUILT_FROM := pyproject.toml setup.py dfx/ir/_c_walker.c $(CORE)
+OLDEST_TESTS := dialects test_cases.py device/test_compile.py device/test_process.py validation/test_modules.py
 SANITIZED_TESTS := generated large language files stores lattices records limits host demand
 
-.PHONY: demo test lint test-peers test-install test-sanitizers bench
+.PHONY: demo test lint test-peers test-install test-sanitizers test-oldest bench
 
 demo: $(VENV)/.run
 	$(BIN)/dfx memory examples/decoder.mlir
@@ -39,6 +40,10 @@ build/sanitized/core%.so: $(CORE)
 	gcc -std=gnu11 -D_GNU_SOURCE -DWORD_BITS=$* -O1 -g -ffp-contract=off -Wall -Wextra -Wshadow -Werror \
 	    -fsanitize=address,undefined -fno-sanitize-recover=all -shared -fPIC $(filter %.c,$^) -lm -pthread -o $@
 
+# A sample of the tests, on the oldest IREE that dfx supports.
+test-oldest: .venv-oldest/.ready
+	.venv-oldest/bin/pytest -n auto $(OLDEST_TESTS:%=tests/%)
+
 # The last two need what test-peers needs.
 bench: $(VENV)/.bench $(VENV)/.peers .venv-enzyme/.ready
 	$(BIN)/python -m compileall -q dfx analyses rewrites
@@ -46,7 +51,9 @@ bench: $(VENV)/.bench $(VENV)/.peers .venv-enzyme/.ready
 	$(BIN)/python -m benchmarks.enzyme .venv-enzyme/bin/python
 	$(BIN)/python -m benchmarks.analyses
 	$(BIN)/python -m benchmarks.dense
+	$(BIN)/python -m benchmarks.against_mlir
 	$(BIN)/python -m benchmarks.memory
+	$(BIN)/python -m benchmarks.compile_growth
 	$(BIN)/python -m benchmarks.datalog
 	$(BIN)/python -m benchmarks.queries
 	$(BIN)/python -m benchmarks.allocations
@@ -61,6 +68,11 @@ $(VENV)/.run: $(BUILT_FROM) | $(BIN)/python
 
 $(VENV)/.dev $(VENV)/.peers $(VENV)/.bench: $(VENV)/.%: $(BUILT_FROM) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	@touch $@
+
+.venv-oldest/.ready: $(BUILT_FROM)
+	$(PYTHON) -m venv .venv-oldest
+	.venv-oldest/bin/python -m pip install --quiet --editable '.[dev]' 'iree-base-compiler==3.12.*' 'iree-base-runtime==3.12.*'
 	@touch $@
 
 # Enzyme brings an MLIR of its own, so it gets an environment of its own.
