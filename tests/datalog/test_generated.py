@@ -12,21 +12,27 @@ import pytest
 from dfx import datalog
 from dfx._errors import DfxError
 from tests.oracles.datalog_programs import ENVIRONMENT, declaration, generate
-from tests.oracles.naive_datalog import derive, evaluate
+from tests.oracles.naive_datalog import Kind, derive, evaluate, reads
 
 
-def run_declared(program, monkeypatch):
+def run_declared(program, monkeypatch, **options):
     declarations = " ".join(declaration(name, program.types[name]) for name in program.facts)
-    return ENVIRONMENT.parse(f"{program.text}\n{declarations}").run(program.facts)
+    return ENVIRONMENT.parse(f"{program.text}\n{declarations}").run(program.facts, **options)
 
 
 def run_as_if_large(program, monkeypatch):
-    """What happens only to large relations: new plans and layouts, and demand that is given up."""
-    monkeypatch.setattr("dfx.datalog._evaluation.fixpoint._FIRST_REPLAN", 1)
-    monkeypatch.setattr("dfx.datalog._evaluation.layouts._LEAST_GAIN", 0)
+    """What happens only to large relations: new plans, sorted indexes, threads, and demand that is given up."""
+    monkeypatch.setattr("dfx.datalog._evaluation.fixpoint.WORTH_PLANNING", 0)
+    monkeypatch.setattr("dfx.datalog._evaluation.planner.COSTLY", 0)
+    monkeypatch.setattr("dfx.datalog._evaluation.planner.FEW_MATCHES", 0)
+    monkeypatch.setattr("dfx.datalog._core.plans.WORTH_DISTINCT", 0)
+    monkeypatch.setattr("dfx.datalog._evaluation.choices.MOST_CANDIDATES", 2)
+    monkeypatch.setattr("dfx.datalog._evaluation.passengers.LEAST_GROUP", 0)
+    monkeypatch.setattr("dfx.datalog._evaluation.runtime.ROWS_FOR_THREADS", 1)
     monkeypatch.setattr("dfx.datalog._evaluation.demand.LEAST_ALLOWANCE", 3)
+    monkeypatch.setattr("dfx.datalog._evaluation.demand.WHOLE_ALLOWANCE", 8)
     monkeypatch.setattr("dfx.datalog._evaluation.demand.ROWS_PER_INPUT", 0)
-    return run_declared(program, monkeypatch)
+    return run_declared(program, monkeypatch, jobs=3)
 
 
 def run_on_demand(program, monkeypatch):
@@ -50,11 +56,29 @@ def test_rows_and_proofs_agree_with_the_naive_evaluator(run, first_seed, monkeyp
     assert min(steps["joined"] + steps["widened"], steps["equivalence"]) > 0
 
 
-def check_program(program, results, description):
+def test_inlining_changes_no_row(monkeypatch):
+    inlined = 0
+    for seed in range(3000, 3060):
+        program = generate(seed)
+        reading = networkx.DiGraph((name, read) for name, _, body in program.rules.values() for read in reads(body))
+        recursive = {name for cycle in networkx.simple_cycles(reading) for name in cycle}
+        text = program.text
+        for name in program.kinds.keys() - recursive:
+            if program.kinds[name] == Kind():
+                plain = re.search(rf"\.decl {name}\(.*?\)", text)[0]
+                text, inlined = text.replace(plain, f"{plain} inline"), inlined + 1
+        results = run_declared(program._replace(text=text), monkeypatch)
+        check_program(program, results, f"seed {seed}:\n{text}", proved_rows=0)
+    assert inlined > 30
+
+
+def check_program(program, results, description, proved_rows=4):
     """The last relations are read first, so that the others are still computed on demand."""
     derived = [name for name in reversed(program.types) if name not in program.facts]
     found = cache(lambda name: results[program.prefix + name])
-    proofs = [results.explain(program.prefix + name, row) for name in derived for row in found(name)[-4:]]
+    proofs = [
+        results.explain(program.prefix + name, row) for name in derived for row in found(name)[::-1][:proved_rows]
+    ]
     expected = evaluate(list(program.rules.values()), program.kinds, program.facts, found)
     for name in derived:
         if name in program.counters:
@@ -123,7 +147,7 @@ def mangle(rng):
 
 def run_and_explain(text, infer):
     rules = datalog.parse(text, infer=infer)
-    results = rules.run(max_tuples=1000)
+    results = rules.run(max_tuples=1000, max_work=10_000_000)
     return [str(results.explain(name, row)) for name in rules.relations for row in results[name][:2]]
 
 

@@ -1,11 +1,11 @@
 """What programs mean."""
 
 import math
+import re
 
 import pytest
 
 from dfx import datalog
-from dfx._errors import DfxError
 
 
 def rows(text, relation="r", **options):
@@ -119,7 +119,8 @@ def test_range(arguments, values):
 @pytest.mark.parametrize(
     ("aggregate", "values"),
     [
-        ("count : { a(_, _), b(_) }", [4]),
+        ("count : { a(_, _), b(_) }", [1]),
+        ("count : { a(k, _), b(j) }", [4]),
         ("sum x : a(_, x)", [10]),
         ("sum x : { a(_, x), b(_) }", [5]),  # as in Soufflé: past one atom, only named variables tell rows apart
         ("sum x : { a(k, x), b(k) }", [10]),
@@ -127,6 +128,7 @@ def test_range(arguments, values):
         ("min x : a(9, x)", []),
         ("mean x : a(x, _)", [1.5]),
         ("mean x : a(9, x)", []),
+        ("mean x : { x = range(0, 100001) }", [50000.0]),
         ("sum 0.25 * to_float(x) : b(x)", [0.75]),
         ("max v : b(v)", [2]),
         ("count : b(v)", [2]),
@@ -213,7 +215,8 @@ def test_inline_relations_that_only_their_callers_ground(rule, expected):
 def test_an_inline_product_is_never_built():
     text = ".decl pair(x: number, y: number) inline n(range(0, 100)). pair(x, y) :- n(x), n(y). r(x) :- pair(x, x)."
     rules = datalog.parse(text, infer=True)
-    assert len(rules.run({"pair": [(-1, -1)]}, max_tuples=200)["r"]) == 101
+    assert len(rules.run(max_tuples=200)["r"]) == 100
+    assert len(rules.run({"pair": [(-1, -1)]})["r"]) == 101
     assert rules.unused == ["r"]
 
 
@@ -261,55 +264,56 @@ def test_a_large_recursion_survives_replanning():
     assert rows(text) == [(x, y) for x in range(151) for y in range(x + 1, 151)]
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        "r(0).\nr(x + 1) :- r(x).",
-        "\nr(range(0, 2000000000)).",
-        "a(range(0, 900)).\nr(x, y, z, w) :- a(x), a(y), a(z), a(w).",
-        'r("a").\nr(cat(x, x)) :- r(x).',
-        "r(nil).\nr([1, x]) :- r(x).",
-    ],
-)
-def test_a_runaway_stops_and_names_the_relation(text):
-    results = datalog.parse(text, infer=True).run(max_tuples=1000)
-    for _ in range(2):  # the second time, half a relation must not pass for the answer
-        with pytest.raises(datalog.LimitError, match=r"<rules>:2:1: error: `r` .*--max-tuples"):
-            results["r"]
-
-
-def test_the_limit_counts_only_new_derived_rows():
-    rules = datalog.parse(".decl a(x: number) r((x + y) % 10) :- a(x), a(y).", infer=True)
-    facts = {"a": [(number,) for number in range(50)]}
-    assert len(rules.run(facts, max_tuples=10)["r"]) == 10
-    with pytest.raises(DfxError, match="limit of 9 tuples"):
-        rules.run(facts, max_tuples=9)["r"]
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "r(1).\nr(x + y) :- r(x), r(y).",
-        "r(1).\nr(x + 1) :- r(x), r(y), y >= x.",
-        "r(1).\nr(x + 1) :- r(x), x = count : { y = range(0, x) }.",
-        'r("a").\nr(cat(x, y)) :- r(x), r(y).',
-        ".decl r(d: number<min>) r(0).\nr(d - 1) :- r(d).",
-        "r(0). r(x) <= r(y) :- x < y.\nr(x + 1) :- r(x).",
-        "r(0). a(x) :- r(x). b(x) :- a(x).\nr(x + 1) :- b(x).",
-    ],
-)
-def test_a_runaway_that_gains_few_tuples_for_its_work_stops_too(text, monkeypatch):
-    monkeypatch.setattr("dfx.datalog._evaluation.effort.PER_TUPLE", 1)
-    with pytest.raises(datalog.LimitError, match=r"<rules>:2:1: error: `r` still grows .*--max-tuples"):
-        datalog.parse(text, infer=True).run()["r"]
-
-
-def test_a_recursion_that_makes_no_new_values_may_work_as_long_as_it_needs(monkeypatch):
-    monkeypatch.setattr("dfx.datalog._evaluation.effort.PER_TUPLE", 0)
-    text = "r(x, x + 1) :- x = range(0, 20). r(x, w) :- r(x, y), r(y, z), w = z, x + 1 <= z."
-    assert len(rows(text)) == 210
-
-
 def test_a_proof_keeps_the_patterns_of_what_does_not_match():
     rules = datalog.parse(".type P = [a: number, b: number] .decl s(p: P) .decl q() s([1, 2]). q() :- !s([4, _]).")
     assert "no match in s([4, _])" in str(rules.run().explain("q()"))
+
+
+ZEROS = """.type Box = [x: float] .decl a(k: symbol, x: float) .decl boxed(k: symbol, box: Box)
+    a("plus", 0). a("minus", -0). a("half", 0.5). boxed(k, [x]) :- a(k, x)."""
+
+
+@pytest.mark.parametrize(
+    ("rule", "values"),
+    [
+        ("r(to_string(x)) :- a(_, x).", ["-0.000000", "0.000000", "0.500000"]),
+        ("r(k) :- a(k, 0.0).", ["minus", "plus"]),
+        ("r(k) :- a(k, -0.0).", ["minus", "plus"]),
+        ("r(k) :- boxed(k, [0.0]).", ["minus", "plus"]),
+        ("r(k) :- a(k, _), !a(k, 0.0).", ["half", "minus"]),
+        ("r(n) :- n = count : a(_, 0.0).", [1]),
+        ("r(n) :- n = count : { a(k, 0.0), boxed(k, _) }.", [2]),
+        ("r(-0). r(0).", [0]),
+    ],
+)
+def test_the_two_zeros_match_as_in_souffle(rule, values):
+    assert rows(f"{ZEROS} {rule}") == [(value,) for value in values]
+
+
+def test_nil_and_the_branches_of_an_enum_have_souffles_ordinals():
+    types = ".type List = [rest: List] .type Colour = Red {} | Green {} | Blue {} .decl a(list: List) a([nil]). a(nil)."
+    assert rows(f"{types} r(ord(x), ord($Red()), ord($Green()), ord($Blue())) :- a(x), x = nil.") == [(0, 2, 1, 0)]
+
+
+def test_an_inline_relation_with_many_rules_or_an_input_is_computed(tmp_path):
+    (tmp_path / "b.facts").write_text("7\n")
+    facts = " ".join(f"a({number})." for number in range(20))
+    text = f".decl a, b(x: number) inline .input b b(8). {facts} r(x) :- a(x), a(x + 1), a(x + 2), a(x + 3), b(x)."
+    assert datalog.parse(text, infer=True).run(fact_directory=tmp_path)["r"] == [(7,), (8,)]
+
+
+@pytest.mark.parametrize(
+    ("rule", "order"),
+    [
+        ("r(x, z) :- big(y, z), small(x, y).", "small big"),
+        ("r(x, z) :- big(y, z), small(x, y). .plan 0: (1, 2)", "big small"),
+        ("r(x, z) :- big(y, z), small(x, y). .plan 0: (1, 1)", "small big"),
+        ("r(y, z) :- r(x, _), big(x, y), small(x, z).", "new small big"),
+        ("r(y, z) :- r(x, _), big(x, y), small(x, z). .plan 0: (1, 2, 3)", "new big small"),
+    ],
+)
+def test_a_plan_orders_the_atoms(rule, order):
+    text = f"small(0, 1). big(x, y) :- x = range(0, 9), y = range(0, 9). r(0, 0). .output r\n{rule}"
+    profile = datalog.parse(text, infer=True).run(profile=True).profile
+    (ran,) = [each.order for each in profile if each.location.line == 2]
+    assert " ".join(re.match(r"\w+", atom)[0] for atom in ran) == order

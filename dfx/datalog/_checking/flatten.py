@@ -8,6 +8,7 @@ from functools import cached_property
 from dfx._errors import InputError
 from dfx.datalog._checking.clauses import (
     Atom,
+    Body,
     Clause,
     Compute,
     Constant,
@@ -48,7 +49,7 @@ class Flattener:
 
     def clauses(self, rule: tree.Rule) -> Iterator[Clause]:
         """One clause for each alternative of the rule's body."""
-        head, body, dominating = rule
+        head, body, dominating, plans = rule
         for name in () if dominating else tree.names(head):
             if name.text == WILDCARD:
                 raise InputError("`_` cannot stand in the head of a rule", name.at)
@@ -59,7 +60,18 @@ class Flattener:
                 scope = _Scope(self, None, {}, conditions, head.arguments)
                 atom = scope.atom(head, False)
                 check_length(len(scope.goals), head.at)
-                yield Clause(atom, tuple(scope.goals))
+                yield Clause(atom, _ranked(scope, plans) if plans else tuple(scope.goals))
+
+
+def _ranked(scope: _Scope, plans: Iterable[tuple[int, ...]]) -> Body:
+    """The goals, with each atom's places in those `plans` that list every atom once."""
+    numbers = range(1, len(scope.matched) + 1)
+    orders = [order for order in plans if sorted(order) == list(numbers)]
+    ranked = {
+        id(atom): atom._replace(ranks=tuple(order.index(number) for order in orders))
+        for number, atom in zip(numbers, scope.matched, strict=True)
+    }
+    return tuple(ranked.get(id(goal), goal) for goal in scope.goals)
 
 
 def _subsumption(scope: _Scope) -> Clause:
@@ -71,10 +83,7 @@ def _subsumption(scope: _Scope) -> Clause:
     for term in terms:
         if isinstance(term, Variable) and term.name == WILDCARD:
             term.name = ""  # its value now matters
-    cells, arity = [f"{{{number}}}, " for number in range(len(terms))], len(dominated.terms)
-    differs = Operator(
-        "differs", {"": f"({''.join(cells[:arity])}) != ({''.join(cells[arity:])})"}, (ANY,) * len(terms)
-    )
+    differs = Operator("differs", {"": "rows_differ"}, (ANY,) * len(terms))
     rest = (goal for goal in scope.goals if goal is not dominated and goal is not dominating)
     return Clause(dominated._replace(), (dominated, dominating, Test(differs, terms, dominated.at), *rest), True)
 
@@ -104,7 +113,8 @@ class _Scope:
         for condition, negated in self._conditions:
             if isinstance(condition, tree.Predicate):
                 self.goals.append(atom := self.atom(condition, negated))
-                self.matched += [atom] * (not negated)
+                if not negated:
+                    self.matched.append(atom)
             else:
                 term = self._pattern if condition.operator == "=" else self.term
                 terms = tuple(map(term, condition.arguments))
@@ -208,21 +218,24 @@ class _Scope:
         mentioned = [initial, target, *(variable for goal in self.goals for variable in variables(goal))]
         outer = dict.fromkeys(each for each in mentioned if isinstance(each, Variable) and each not in self.own)
         counted = [variable for variable in self.named.values() if variable in self.own]
-        if self._counts_rows(operator):
+        if self._counts_rows():
             counted[:0] = (variable for atom in self.matched for variable in variables(atom) if variable in self.own)
         distinct = () if operator is EXISTS else tuple(dict.fromkeys(counted))
         return Fold(operator, tuple(outer), result, aggregate.at, target, tuple(self.goals), distinct, initial)
 
-    def _counts_rows(self, operator: Operator) -> bool:
+    def _counts_rows(self) -> bool:
         """Whether rows that differ only under a `_` count apart. Otherwise only the named variables tell them apart.
 
-        For Soufflé they do in a lone plain atom. For `count` they do here in any body without an aggregate of its own.
+        As in Soufflé, they do only in a lone atom with no repeated variable.
         """
         if any(isinstance(goal, Fold) and goal.operator is not EXISTS for goal in self.goals):
             return False
         generates = any(isinstance(goal, Compute) and goal.operator.generates for goal in self.goals)
-        is_plain = [len(set(variables(atom))) == len(variables(atom)) for atom in self.matched]
-        return operator.name == "count" or (is_plain == [True] and not generates)
+        atoms = [each for each, negated in self._conditions if isinstance(each, tree.Predicate) and not negated]
+        if generates or len(atoms) != 1:
+            return False
+        names = [name.text for name in tree.names(atoms[0]) if name.text != WILDCARD]
+        return len(set(names)) == len(names)
 
 
 def _conjunction(aggregate: tree.Aggregate) -> Conjunction:
