@@ -52,6 +52,7 @@ bench: $(VENV)/.bench $(VENV)/.peers .venv-enzyme/.ready
 	$(BIN)/python -m benchmarks.analyses
 	$(BIN)/python -m benchmarks.dense
 	$(BIN)/python -m benchmarks.against_mlir
+	$(BIN)/python -m benchmarks.iree_analyses
 	$(BIN)/python -m benchmarks.memory
 	$(BIN)/python -m benchmarks.compile_growth
 	$(BIN)/python -m benchmarks.datalog

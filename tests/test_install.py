@@ -11,9 +11,7 @@ import pytest
 ROOT = Path(__file__).parents[1]
 INSPECT = """
 from importlib.resources import files
-from dfx.ir import _walker
 assert all((files(package) / "py.typed").is_file() for package in ("dfx", "analyses", "rewrites"))
-print(_walker.C_WALKER is not None)
 """
 
 
@@ -37,7 +35,7 @@ def test_installed_package(tmp_path, source):
         run(pip, "install", f"git+{ROOT.as_uri()}")
     shutil.copy(ROOT / "examples" / "kv_decode.mlir", tmp_path / "model.mlir")
 
-    assert run(python, "-c", INSPECT) == "True\n"
+    run(python, "-c", INSPECT)
     assert "resource<*>" not in run(dfx, "opt", "--refine-usage", "model.mlir")
     assert "transient" in run(dfx, "analyze", "usage", "model.mlir")
     assert "external" in run(dfx, "query", "model.mlir", "-e", "used(name) :- lifetime(_, name).")

@@ -5,10 +5,8 @@ from __future__ import annotations
 import argparse
 import json
 import os
-import re
 import sys
 from collections.abc import Iterator, Sequence
-from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
 from dfx._errors import DfxError
@@ -17,6 +15,7 @@ from dfx.cli._inputs import count
 from dfx.cli._models import add_memory_arguments, add_model_argument, add_plugin_argument, parse, running_tools
 from dfx.cli._progress import progress
 from dfx.cli._registry import Registry
+from dfx.cli._sizes import parse_size
 from dfx.cli._table import format_table, printable
 
 if TYPE_CHECKING:
@@ -35,18 +34,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--against", metavar="OTHER", help="show what changed since another model, or saved --json")
     for figure, summary in (("peak", "the peak"), ("total", "the whole process"), ("copied", "what a call copies")):
         summary = f"exit with 1 if {summary} is above SIZE, such as 64MiB, or is unknown"
-        parser.add_argument(f"--max-{figure}", type=_size, metavar="SIZE", help=summary)
+        parser.add_argument(f"--max-{figure}", type=parse_size, metavar="SIZE", help=summary)
     summary = "the most that any other dimension, or any number that depends on data, can be"
     parser.add_argument("--bound", type=count, metavar="N", help=summary)
     add_memory_arguments(parser)
     add_plugin_argument(parser)
-
-
-def _size(text: str) -> int:
-    if not (found := re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) ?(?:([KMGT])(i?))?B?", text.strip(), re.IGNORECASE)):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a number of bytes, such as 4096, 64MiB or 1.5GB")
-    unit: int = (1024 if found[3] else 1000) ** ("KMGT".index(found[2].upper()) + 1 if found[2] else 0)
-    return int(Fraction(found[1]) * unit)
 
 
 def run(args: argparse.Namespace) -> int:

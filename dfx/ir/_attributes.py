@@ -157,18 +157,13 @@ def intern_attribute(handle: Any, types: TypeTable) -> Attribute:
 
 def attribute_of(op: Any, name: str, types: TypeTable) -> Attribute | None:
     """One attribute of the op in the capsule `op`."""
-    if C_WALKER is not None:
-        found: Attribute | None = C_WALKER.attribute(op, name, types.attributes, _intern_capsule, types)
-        return found
-    handle = ir.Operation._CAPICreate(op).attributes.get(name)
-    return None if handle is None else intern_attribute(handle, types)
+    found: Attribute | None = C_WALKER.attribute(op, name, types.attributes, _intern_capsule, types)
+    return found
 
 
 def attributes_of(op: Any, types: TypeTable) -> dict[str, Attribute]:
-    if C_WALKER is not None:
-        found: dict[str, Attribute] = C_WALKER.attributes(op, types.attributes, _intern_capsule, types)
-        return found
-    return {name: intern_attribute(each, types) for name, each in ir.Operation._CAPICreate(op).attributes.items()}
+    found: dict[str, Attribute] = C_WALKER.attributes(op, types.attributes, _intern_capsule, types)
+    return found
 
 
 def _intern_capsule(capsule: object, types: TypeTable) -> Attribute:

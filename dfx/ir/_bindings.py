@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import os
 import sys
-import warnings
 from contextlib import suppress
-from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from dfx._errors import DfxError
 from dfx._startup import import_bindings
 
 if TYPE_CHECKING:
@@ -45,18 +44,16 @@ else:
 
 
 def _load_c_walker() -> Any:
-    try:
+    with suppress(ImportError):
         walker = import_module("dfx.ir._c_walker")
-    except ImportError:
-        return None
-    if getattr(walker, "VERSION", None) != 3:  # an editable install keeps its build when the source changes
-        warnings.warn("the C walker is out of date, so the slower one in Python runs; install dfx again", stacklevel=1)
-        return None
-    return walker if walker.connect(os.fsencode(_EXTENSION.__file__)) else None
+        # An editable install keeps its build when the source changes.
+        if walker.VERSION == 3 and walker.connect(os.fsencode(_EXTENSION.__file__)):
+            return walker
+    raise DfxError("the IR walker is missing, out of date or unable to find MLIR's C API; install dfx again")
 
 
 C_WALKER = _load_c_walker()
-"""The extension module built from _c_walker.c, or None if there was no C compiler at install."""
+"""The extension module built from _c_walker.c."""
 
 
 def new_context(*, allow_unregistered: bool) -> Any:
@@ -119,18 +116,5 @@ def c_function(name: str, result: Any, *parameters: Any) -> Any:
 
 def address_in(capsule: object) -> int:
     """The C pointer in the `_CAPIPtr` of a handle. It can be read also after what it points to has been freed."""
-    if C_WALKER is not None:
-        address: int = C_WALKER.address(capsule)
-        return address
-    name_of, pointer_of = _capsule_readers()
-    return int(pointer_of(capsule, name_of(capsule)))
-
-
-@cache
-def _capsule_readers() -> tuple[Any, Any]:
-    from ctypes import PYFUNCTYPE, c_char_p, c_void_p, py_object, pythonapi
-
-    return (
-        PYFUNCTYPE(c_char_p, py_object)(("PyCapsule_GetName", pythonapi)),
-        PYFUNCTYPE(c_void_p, py_object, c_char_p)(("PyCapsule_GetPointer", pythonapi)),
-    )
+    address: int = C_WALKER.address(capsule)
+    return address

@@ -127,20 +127,23 @@ OWN_TABLES = {
     "rewrites/_stream/regions.py": "the arithmetic that it makes",
     "rewrites/_stream/settings.py": "the assertion of an argument's shape",
     "rewrites/_workarounds/_constants.py": "the initializers that it splits",
+    "rewrites/_workarounds/_kernels.py": "the shifts that it makes",
 }
 
 
 def test_no_op_is_named_outside_the_tables_that_own_it():
-    """Apart from dfx/dialects, and the code that reads and writes IR. An op that a plan creates does not count."""
+    """But for dfx/dialects and the code that reads, writes and runs IR. Ops that a plan creates do not count."""
     known = {name for dialect in BUILT_IN for name in built_in(dialect).ops}
     naming = set()
     for path in (path for package in ("dfx", "analyses", "rewrites") for path in (ROOT / package).rglob("*.py")):
         code = re.sub(r'(?s)""".*?"""|\.create\(\s*"[^"]*"', "", path.read_text())
         if known.intersection(re.findall(r'"([a-z]+\.[\w.]+)"', code)):
             naming.add(path.relative_to(ROOT).as_posix())
-    assert {path for path in naming if not path.startswith(("dfx/dialects/", "dfx/ir/", "dfx/toolchain/"))} == {
-        *OWN_TABLES
-    }
+    assert {
+        path
+        for path in naming
+        if not path.startswith(("dfx/dialects/", "dfx/ir/", "dfx/interpreter/", "dfx/toolchain/"))
+    } == {*OWN_TABLES}
 
 
 def test_the_sizes_of_an_op_with_many_results_are_worked_out_once():

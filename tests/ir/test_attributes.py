@@ -1,13 +1,7 @@
 import pytest
 
 import dfx
-from dfx.ir import Attribute, _attributes
-
-
-@pytest.fixture(autouse=True, params=["as installed", "python"])
-def _reader(request, monkeypatch):
-    if request.param == "python":
-        monkeypatch.setattr(_attributes, "C_WALKER", None)
+from dfx.ir import Attribute
 
 
 def value_of(text):

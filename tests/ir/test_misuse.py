@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import dfx
-from dfx.ir import EditError, _bindings, _walker
+from dfx.ir import EditError
 
 ROOT = Path(__file__).parents[2]
 SQUARE = """
@@ -42,12 +42,11 @@ def program():
     return dfx.parse(SQUARE)
 
 
-@pytest.mark.parametrize("walker", ["c", "python"])
-def test_random_plans_work_or_are_refused(walker, tmp_path):
+def test_random_plans_work_or_are_refused(tmp_path):
     (tmp_path / "square.mlir").write_text(SQUARE)
     (tmp_path / "control.mlir").write_text(CONTROL)
     files = [tmp_path / "square.mlir", tmp_path / "control.mlir", ROOT / "tests/cases/refine-usage/clone-in-loop.mlir"]
-    command = [sys.executable, "-m", "tests.oracles.random_plans", "1", "150", walker, *files]
+    command = [sys.executable, "-m", "tests.oracles.random_plans", "1", "150", *files]
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stdout[-20:] + result.stderr
     assert {"0", "1"} <= {line.split()[1] for line in result.stdout.splitlines()}
@@ -115,9 +114,7 @@ def test_an_index_cannot_be_computed_from_itself():
         program.apply(plan)
 
 
-def test_an_edited_op_keeps_its_place_without_the_c_walker(monkeypatch):
-    monkeypatch.setattr(_walker, "C_WALKER", None)
-    monkeypatch.setattr(_bindings, "C_WALKER", None)
+def test_an_edited_op_keeps_its_place():
     program = dfx.parse(SQUARE)
     op = program.op("@f", "arith.mulf")
     plan = dfx.Plan(program)

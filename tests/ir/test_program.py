@@ -8,7 +8,7 @@ import pytest
 
 import dfx
 from benchmarks import shapes
-from dfx.ir import EditError, StaleError, Symbol, _walker
+from dfx.ir import EditError, StaleError, Symbol
 from dfx.ir._bindings import ir, new_context
 
 TEXT = """func.func @f(%p: i1, %x: i32) -> i32 {
@@ -25,10 +25,8 @@ TEXT = """func.func @f(%p: i1, %x: i32) -> i32 {
 }"""
 
 
-@pytest.fixture(params=["as installed", "python"])
-def program(request, monkeypatch):
-    if request.param == "python":
-        monkeypatch.setattr(_walker, "C_WALKER", None)
+@pytest.fixture
+def program():
     return dfx.parse(TEXT, "f.mlir")
 
 
@@ -155,45 +153,18 @@ def test_an_op_keeps_its_program_alive():
     assert op.attribute("tied_operands") == (0,)
 
 
-def described(program):
-    number = {value: index for index, value in enumerate(program.values())}
-
-    def values(items):
-        return [(number[value], value.index, value.type.text, value.type.shape, value.name) for value in items]
-
-    ops = [
-        (
-            op.name,
-            op.index,
-            op.parent and op.parent.index,
-            len(op.walk()),
-            values(op.operands),
-            values(op.results),
-            len(op.regions),
-        )
-        for op in program.ops()
-    ]
-    blocks = [
-        (
-            block.parent.index,
-            block.region,
-            block.index,
-            values(block.arguments),
-            [op.index for op in block.ops],
-            [each.index for each in block.successors],
-        )
-        for block in program.blocks()
-    ]
-    return ops, blocks, {name: [op.index for op in program.ops(name)] for name in program.op_names()}
-
-
-@pytest.mark.skipif(_walker.C_WALKER is None, reason="the C walker was not built")
-def test_the_c_walker_equals_the_python_one(monkeypatch):
+def test_the_snapshot_agrees_with_the_bindings():
     root = Path(__file__).parents[2]
-    paths = [root / "examples" / "kv_decode.mlir", *sorted((root / "tests" / "cases").rglob("*.mlir"))]
-    in_c = [described(dfx.load(path, allow_unregistered=True)) for path in paths]
-    monkeypatch.setattr(_walker, "C_WALKER", None)
-    assert [described(dfx.load(path, allow_unregistered=True)) for path in paths] == in_c
+    for path in [root / "examples" / "kv_decode.mlir", *sorted((root / "tests" / "cases").rglob("*.mlir"))]:
+        for op in dfx.load(path, allow_unregistered=True).ops():
+            handle = op._handle
+            assert handle.name.endswith(op.name.rpartition(".")[2])
+            assert [value._handle for value in op.operands] == list(handle.operands)
+            assert [value._handle for value in op.results] == list(handle.results)
+            for blocks, region in zip(op.regions, handle.regions, strict=bool(op.regions)):
+                for block, raw in zip(blocks, region, strict=True):
+                    assert [value._handle for value in block.arguments] == list(raw.arguments)
+                    assert [member._handle for member in block.ops] == [view.operation for view in raw]
 
 
 @pytest.mark.parametrize("path", [("f",), ("outer", "inner")])

@@ -1,6 +1,6 @@
 """Misuses the editing API at random. Run as a process of its own, since what it looks for is a crash.
 
-python -m tests.oracles.random_plans FIRST_SEED LAST_SEED c|python FILE...
+python -m tests.oracles.random_plans FIRST_SEED LAST_SEED FILE...
 """
 
 import contextlib
@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 import dfx
-from dfx.ir import Block, Op, Symbol, Value, _attributes, _bindings, _walker
+from dfx.ir import Block, Op, Symbol, Value
 
 TYPES = ["i1", "index", "f32", "memref<4xf32>", "!stream.resource<*>", "() -> ()", "none", "tensor<?xi8>"]
 ATTRIBUTES = ["array<i32: 9, 0, 1>", "array<i32: -1, 2>", "array<i32>", "[7 : index]", "@nothing", "unit", "(i1) -> i1"]
@@ -219,9 +219,7 @@ class Misuse:
 
 
 if __name__ == "__main__":
-    first, last, walker, *paths = sys.argv[1:]
-    if walker == "python":
-        _attributes.C_WALKER = _bindings.C_WALKER = _walker.C_WALKER = None
+    first, last, *paths = sys.argv[1:]
     texts = [Path(path).read_text() for path in paths]
     gc.freeze()
     for seed in range(int(first), int(last) + 1):

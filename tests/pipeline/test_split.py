@@ -42,8 +42,7 @@ def in_irees_stages(output, flags=()):
     """Compile model.mlir by the table of IREE's own stages, which `dfx memory` and `dfx lower` are slices of."""
     with new_job(name="model.mlir", flags=Flags(flags)) as job:
         module = FrontEnd(job, "model.mlir").by_iree.module
-        module.run(iree_stages(job.flags))
-        finish(module, Path(output))
+        finish(module, iree_stages(job.flags), Path(output))
 
 
 def scheduled_by_iree(*flags):
