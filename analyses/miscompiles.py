@@ -49,6 +49,7 @@ __all__ = [
     "partial_words",
     "replayed_regions",
     "reshaped_storage",
+    "unsynchronized_reads",
     "unwrapped_index_tensors",
     "unwrapped_indices",
     "widened_vectors",
@@ -345,6 +346,20 @@ def widened_vectors(facts: Facts) -> Iterator[Op]:
     for op in facts.program.ops() if has_one(facts.program.values(), "memref") else ():
         if op.dialect == "arith" and op.operands and has_one((*op.operands, *op.results), "vector"):
             yield op
+
+
+def unsynchronized_reads(facts: Facts) -> Iterator[Op]:
+    """In such a kernel, the loads of what other threads store into workgroup memory, if it has no barrier at all.
+
+    IREE makes that of a small matmul into which it has fused the extension of an operand.
+    """
+    if any("barrier" in name for name in facts.program.op_names()):
+        return
+    for buffer in (each for each in facts.program.values() if "storage_class<Workgroup>" in each.type.text):
+        stored_at = [op.operands[index + 1 :] for op, index in buffer.uses if index == 1]
+        for op, index in buffer.uses if stored_at else ():
+            if index == 0 and op.results and len(op.operands) > 1 and op.operands[1:] not in stored_at:
+                yield op
 
 
 def _is_copy(op: Op) -> bool:

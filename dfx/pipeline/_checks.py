@@ -6,7 +6,7 @@ import os
 import re
 
 from analyses.kernels import misaligned_bindings
-from analyses.miscompiles import widened_vectors
+from analyses.miscompiles import unsynchronized_reads, widened_vectors
 from analyses.storage import Arguments, Handles, Held, Sharing, sharers
 from dfx._errors import InputError, Location
 from dfx._facts import Facts
@@ -59,14 +59,19 @@ def check_ownership(facts: Facts) -> None:
                 raise EditError(f"{problem}; please report this, and try --no-plan-memory", op.source)
 
 
-def check_narrow_vectors(module: Module) -> None:
-    """Refuse a kernel that IREE vectorizes wrongly. Only its code generator shows that, so it runs once more."""
+def check_narrow_kernels(module: Module) -> None:
+    """Refuse what IREE gets wrong on narrow elements. Only its code generator shows that, so it runs once more."""
     dumps = module.job.new_path("")
     own = ["--compile-from=stream", "--compile-to=executable-targets", "--emit-mlir-bytecode", "--mlir-print-debuginfo"]
     own += ["--mlir-print-ir-before=iree-convert-to-spirv", f"--mlir-print-ir-tree-dir={dumps}"]
     module.compile("checking kernels", module.job.new_path(), *own, without=lambda name: name.startswith("mlir-print-"))
     for path in sorted(dumps.rglob("*.mlir")):
-        for op in widened_vectors(Facts(parse(read_bytes(path), os.fspath(path)))):
+        facts = Facts(parse(read_bytes(path), os.fspath(path)))
+        for op in unsynchronized_reads(facts):
+            problem = "IREE fuses the extension of an operand into this, and its threads then race"
+            advice = "put an optimization barrier on the extended operand"
+            raise InputError(f"{problem}; {advice}", op.source or Location(module.job.name))
+        for op in widened_vectors(facts):
             problem = "this target has no 8-bit or 16-bit storage, and IREE gets vectors of such elements wrong there"
             advice = "name a GPU that has it, as in --iree-vulkan-target=rdna2, or use 32-bit elements"
             raise InputError(f"{problem}; {advice}", op.source or Location(module.job.name))

@@ -17,7 +17,7 @@ from dfx import _files
 from dfx._errors import Location, OutputError
 from dfx._files import STANDARD_STREAM, display_name, read_bytes, replacing
 from dfx.ir import Program
-from dfx.pipeline._checks import check_narrow_vectors
+from dfx.pipeline._checks import check_narrow_kernels
 from dfx.pipeline._driver import Edit, Job, Module, Passes, Progress, Stage, new_job
 from dfx.pipeline._front_end import FrontEnd
 from dfx.pipeline._stages import dfx_stages, iree_stages
@@ -121,7 +121,7 @@ def finish(module: Module, stages: Sequence[Stage], result: Path, form: Sequence
         _write_ir(module, result, form)
         return
     if is_emulated:
-        check_narrow_vectors(module)
+        check_narrow_kernels(module)
     module.weights.put_back(Path(module.path), flags, flatten=flags.get("compile-to") in (None, "end"))
     ending = flags.only("compile-to", "emit-mlir-bytecode", "emit-mlir-bytecode-version")
     module.compile("generating code", result, "--compile-from=stream", *ending)

@@ -58,3 +58,18 @@ def test_vectors_of_bytes_on_a_target_that_emulates_them():
     with pytest.raises(dfx.InputError, match=r":2:\d+: error: this target has no 8-bit .* --iree-vulkan-target=rdna2"):
         by_dfx(text, VULKAN)
     assert by_dfx(text, [*VULKAN, "--iree-vulkan-target=rdna2"])
+
+
+def test_a_small_matmul_whose_threads_would_race():
+    text = """func.func @main(%x: tensor<16xi32>, %y: tensor<16xi16>) -> tensor<4x4xi32> {
+      %a = tensor.expand_shape %x [[0, 1]] output_shape [4, 4] : tensor<16xi32> into tensor<4x4xi32>
+      %extended = arith.extsi %y : tensor<16xi16> to tensor<16xi32>
+      %b = tensor.expand_shape %extended [[0, 1]] output_shape [4, 4] : tensor<16xi32> into tensor<4x4xi32>
+      %zero = arith.constant dense<0> : tensor<4x4xi32>
+      %c = linalg.matmul ins(%a, %b : tensor<4x4xi32>, tensor<4x4xi32>) outs(%zero : tensor<4x4xi32>) -> tensor<4x4xi32>
+      return %c : tensor<4x4xi32>
+    }"""
+    with pytest.raises(dfx.InputError, match="its threads then race; put an optimization barrier"):
+        by_dfx(text, VULKAN)
+    barrier = "%kept = util.optimization_barrier %extended : tensor<16xi32>\n%b = tensor.expand_shape %kept"
+    assert by_dfx(text.replace("%b = tensor.expand_shape %extended", barrier), VULKAN)
