@@ -29,7 +29,17 @@ from dfx.ir import Block, Op, Program, Value
 from dfx.solver import ANYTHING, Boolean, Map, PersistentMap, PersistentSet, PotentialValues, SetOf
 from dfx.toolchain import require_stream_phase
 
-__all__ = ["STATE_IN_USE", "Covered", "PendingWork", "Race", "Reached", "caller_signals", "pending_before", "races"]
+__all__ = [
+    "STATE_IN_USE",
+    "Covered",
+    "PendingWork",
+    "Race",
+    "Reached",
+    "caller_signals",
+    "early_accesses",
+    "pending_before",
+    "races",
+]
 
 STATE_IN_USE = "dfx.state_in_use"
 """The global that says when the last asynchronous call is done with the state. It also stands for that as storage."""
@@ -235,7 +245,7 @@ def races(facts: Facts, *, without: Collection[Op] = ()) -> Iterator[Race]:
 
     `without` lists awaits. The races are then those that there would be if only the users of their results waited.
     """
-    kind = type("PendingWork", (PendingWork,), {"_removed": without}) if without else PendingWork
+    kind = _pending_work(without)
     explorer, device, signals = facts.explorer, facts.shared(_Device), facts.shared(caller_signals)
     late_signals = set(signals.values())
     for op in explorer.ops():
@@ -257,6 +267,32 @@ def races(facts: Facts, *, without: Collection[Op] = ()) -> Iterator[Race]:
             ]
         if missing := _uncovered(pending, [_solved(facts[Covered, each]) for each in awaited]):
             yield Race(op, action, [work for work in pending if work in missing])
+
+
+def early_accesses(facts: Facts, *, without: Collection[Op] = ()) -> Iterator[Race]:
+    """The reads that do not wait for a write, and the host's writes that do not wait for all use. As for `races`.
+
+    IREE's own timepoints leave none of these, but a wait of the host may be all that prevents one.
+    """
+    kind, device, handles = _pending_work(without), facts.shared(_Device), facts.shared(Handles)
+    for op in facts.explorer.ops():
+        is_on_host = op.dialect == "stream" and op.name.endswith((".load", ".store")) and op not in device.uses
+        if not (op in device.uses or is_on_host) or op.function not in device.used_by:
+            continue
+        storage, writes = device.storage_of(op.operands), is_on_host and op in handles.writes
+        pending = [
+            work
+            for work in _work_on(facts[kind, op], storage)
+            if writes or not (isinstance(work, Value) and storage.isdisjoint(device.writes.get(work.home, storage)))
+        ]
+        if missing := _uncovered(pending, [_solved(facts[Covered, each]) for each in _awaited_by(op)]):
+            yield Race(
+                op, "writes storage" if writes else "reads storage", [work for work in pending if work in missing]
+            )
+
+
+def _pending_work(without: Collection[Op]) -> type[PendingWork]:
+    return type("PendingWork", (PendingWork,), {"_removed": without}) if without else PendingWork
 
 
 def pending_before(facts: Facts, op: Op, storage: Iterable[object] | None = None) -> list[Work]:
@@ -314,8 +350,8 @@ class _Device:
         self.writes: dict[Op, _Storage] = {}
         for op in (op for op in explorer.ops() if timepoints_in(op.results)):
             is_work = not (explorer.callee(op) or op.name in _WITHOUT_WORK or op.dialect == "scf")
-            if used := is_work and self._storage(op.results if op.name == stream.Alloca.name else op.operands):
-                self.uses[op], self.writes[op] = used, self._storage(self._written_by(op))
+            if used := is_work and self.storage_of(op.results if op.name == stream.Alloca.name else op.operands):
+                self.uses[op], self.writes[op] = used, self.storage_of(self._written_by(op))
         self._state = frozenset(
             each
             for op, written in self.writes.items()
@@ -336,7 +372,9 @@ class _Device:
         if not explorer.calls_to(function):
             return shared
         own = {each for each in self.used_by[function] if isinstance(each, Value) and each.function is function}
-        returned = self._storage(flow.source for slot in explorer.results(function) for flow in explorer.flows_to(slot))
+        returned = self.storage_of(
+            flow.source for slot in explorer.results(function) for flow in explorer.flows_to(slot)
+        )
         return shared | (frozenset().union(*self.written_by.values()) - (own - returned))
 
     def only_writes_new_storage(self, op: Op) -> bool:
@@ -348,7 +386,7 @@ class _Device:
     def _written_by(self, op: Op) -> list[Value]:
         return [write.value for each in op.walk() for write in self._handles.writes.get(each, ())]
 
-    def _storage(self, values: Iterable[Node]) -> _Storage:
+    def storage_of(self, values: Iterable[Node]) -> _Storage:
         """Their origins, and the globals that those are stored in."""
         resources = filter(stream.is_resource, set(values))
         origins = [each for value in resources for each in _solved(self._facts[Origins, value])]

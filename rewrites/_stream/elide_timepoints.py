@@ -7,7 +7,7 @@
 - An await that still has users moves down to the first of them, or into each branch that has one.
 
 Each op still starts after all the work that its operands depend on. An await also holds up the host, though, and a
-later overwrite may rely on that. So a function keeps its awaits if it would have other races without them.
+later access may rely on that. So a function keeps its awaits if it would have other races without them.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from analyses.timepoints import Covered, Reached, races
+from analyses.timepoints import Covered, Reached, early_accesses, races
 from dfx import Facts, InputError, Plan, rewrite
 from dfx.dialects import NamedOp, Runs, stream
 from dfx.dialects.stream import timepoints_in
@@ -167,13 +167,13 @@ def _free_of_new_races(facts: Facts, plan: Plan, changes: Sequence[_Change]) -> 
     """The changes in those functions whose races do not depend on the awaits that would go or move."""
     moving = {each.wait.op for each in changes if each.places is not None and not facts[Reached, each.wait.awaited]}
     try:
-        found = list(races(facts, without=moving)) if moving else []
-        known = {race.op: race for race in races(facts)} if found else {}
+        found = [*races(facts, without=moving), *early_accesses(facts, without=moving)] if moving else []
+        known = {(race.op, race.action): race for race in (*races(facts), *early_accesses(facts))} if found else {}
     except InputError:
         for change in changes:
             plan.declined(change.wait.op, "stays, as the budget ran out before it was known what relies on it")
         return []
-    relying = {race.op.function: race for race in reversed(found) if known.get(race.op) != race}
+    relying = {race.op.function: race for race in reversed(found) if known.get((race.op, race.action)) != race}
     for change in changes:
         if race := relying.get(change.wait.op.function):
             plan.declined(change.wait.op, f"stays, as an op that {race.action} relies on the host's waits", race.op)

@@ -120,3 +120,30 @@ def test_an_await_that_a_free_relies_on_stays_at_any_budget():
         program = copying("")
         elide_timepoints(program, dfx.solve(program, budget=budget))
         assert program.ops(AWAIT), budget
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "access"),
+    [
+        ("%device", "%host", "%x = stream.resource.load %staging[%c0] : STAGING -> i32"),
+        ("%host", "%device", "stream.resource.store %number, %staging[%c0] : i32 -> STAGING"),
+    ],
+    ids=["a load", "a store"],
+)
+def test_an_await_stays_if_the_host_relies_on_it(source, target, access):
+    types = {"%device": "DEVICE", "%host": "STAGING"}
+    text = f"""util.func public @f(%n: index, %number: i32) {{
+      %c0 = arith.constant 0 : index
+      %staging = stream.resource.alloc uninitialized : STAGING
+      %scratch = stream.resource.alloc uninitialized : DEVICE
+      %done = stream.cmd.execute with(%scratch as %device: DEVICE, %staging as %host: STAGING) {{
+        stream.cmd.copy {source}[%c0], {target}[%c0], %n : {types[source]} -> {types[target]}
+      }} => !stream.timepoint
+      %ready = stream.timepoint.await %done => %scratch : DEVICE
+      {access}
+      util.return
+    }}"""
+    text = text.replace("STAGING", "!stream.resource<staging>{%n}").replace("DEVICE", "!stream.resource<transient>{%n}")
+    (remark,) = elide_timepoints(program := dfx.parse(text))
+    assert "relies on the host's waits" in remark.message
+    assert len(program.ops("stream.timepoint.await")) == 1
