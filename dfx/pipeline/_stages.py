@@ -5,7 +5,7 @@ Both start from `stream.async` ops that still have value semantics, which is whe
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import rewrites
@@ -21,10 +21,10 @@ from rewrites._stream.place_copies import copy_every_write, tidy_copies
 from rewrites._stream.settings import record_target
 
 
-def iree_stages(flags: Flags) -> list[Passes]:
+def iree_stages(flags: Flags, optimize: Callable[[Flags], list[str]] = passes.optimize) -> list[Passes]:
     """IR from any point of the phase needs those whose `takes` is no earlier than its own phase."""
     timepoints = [*passes.add_timepoints(flags), passes.CLEANUP, passes.VERIFY_ASYNC]
-    finishing = [passes.ADD_FREES, *passes.VERIFY_COMMANDS, *passes.optimize(flags), *passes.FINISH]
+    finishing = [passes.ADD_FREES, *passes.VERIFY_COMMANDS, *optimize(flags), *passes.FINISH]
     return [
         Passes("lowering to streams", passes.COPY_ON_WRITE, Phase.VALUES),
         Passes("refining usage", [passes.REFINE_USAGE], Phase.LOWERED),
@@ -117,7 +117,8 @@ def copying_stages(flags: Flags) -> list[Stage]:
 def literal_stages(flags: Flags, phase: Phase) -> list[Stage]:
     """For IR whose copies are placed: the rest of the phase, with no copy added or removed."""
     refinement = Edit("refining usage", rewrites.refine_usage, when=lambda _: phase <= Phase.LOWERED)
-    later = (stage for stage in iree_stages(flags) if stage.takes >= max(phase, Phase.REFINED))
+    stages = iree_stages(flags, passes.optimize_in_bounded_rounds)
+    later = (stage for stage in stages if stage.takes >= max(phase, Phase.REFINED))
     return [refinement, *(stage for stage in later if stage.names is not passes.ELIDE_COPIES)]
 
 

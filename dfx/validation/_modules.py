@@ -14,10 +14,12 @@ from typing import Any
 from dfx import _files
 from dfx._errors import DfxError, Location
 from dfx._facts import Facts
+from dfx.pipeline._checks import check_recursion
 from dfx.pipeline._compile import finish, writing
 from dfx.pipeline._driver import Edit, Job, Look, Module, Stage, new_job
 from dfx.pipeline._front_end import FrontEnd
 from dfx.pipeline._stages import copying_stages, literal_stages
+from dfx.toolchain._elision import time_limit
 from dfx.toolchain._flags import FlagError, Flags
 from dfx.toolchain._phases import Phase, is_placed, phase_of
 from dfx.toolchain._runtime import Call, LoadError, Return, Session, execute
@@ -78,7 +80,7 @@ def compare_programs(before: Facts, after: Facts, functions: Collection[str], na
     """
     place, old_phase = Location(before.program.name), phase_of(before.program)
     new_phase = max(phase_of(after.program), min(old_phase, Phase.LOWERED))
-    with new_job(name=before.program.name, flags=Flags([]), cpu_seconds=_SECONDS) as job:
+    with new_job(name=before.program.name, flags=Flags([]), cpu_seconds=_SLOWDOWN * time_limit(before.program)) as job:
         build = partial(_build, job)
         try:
             reference = build(before, old_phase)
@@ -102,6 +104,7 @@ def compare_programs(before: Facts, after: Facts, functions: Collection[str], na
 
 
 def _build(job: Job, facts: Facts, phase: Phase) -> Build:
+    check_recursion(facts)
     facts.program.save(source := job.new_path(), bytecode=True)
     if phase < Phase.LOWERED:
         module = FrontEnd(job, os.fspath(source)).mended(needs_devices=True)
