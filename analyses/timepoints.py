@@ -272,23 +272,26 @@ def races(facts: Facts, *, without: Collection[Op] = ()) -> Iterator[Race]:
 def early_accesses(facts: Facts, *, without: Collection[Op] = ()) -> Iterator[Race]:
     """The reads that do not wait for a write, and the host's writes that do not wait for all use. As for `races`.
 
-    IREE's own timepoints leave none of these, but a wait of the host may be all that prevents one.
+    An export counts as a read, and a signal of the host as a write of everything. IREE's own timepoints leave none of
+    these, but a wait of the host may be all that prevents one.
     """
     kind, device, handles = _pending_work(without), facts.shared(_Device), facts.shared(Handles)
     for op in facts.explorer.ops():
-        is_on_host = op.dialect == "stream" and op.name.endswith((".load", ".store")) and op not in device.uses
-        if not (op in device.uses or is_on_host) or op.function not in device.used_by:
+        if op.function not in device.used_by:
             continue
-        storage, writes = device.storage_of(op.operands), is_on_host and op in handles.writes
+        if op.name == stream.FenceSignal.name:
+            storage, writes = device.used_by[op.function], True
+        elif op in device.uses or (op.dialect == "stream" and op.name.endswith((".load", ".store", ".export"))):
+            storage, writes = device.storage_of(op.operands), op not in device.uses and op in handles.writes
+        else:
+            continue
         pending = [
             work
             for work in _work_on(facts[kind, op], storage)
             if writes or not (isinstance(work, Value) and storage.isdisjoint(device.writes.get(work.home, storage)))
         ]
         if missing := _uncovered(pending, [_solved(facts[Covered, each]) for each in _awaited_by(op)]):
-            yield Race(
-                op, "writes storage" if writes else "reads storage", [work for work in pending if work in missing]
-            )
+            yield Race(op, "uses storage", [work for work in pending if work in missing])
 
 
 def _pending_work(without: Collection[Op]) -> type[PendingWork]:

@@ -8,6 +8,7 @@ a callee are known in each world, so it is executed.
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from itertools import combinations
 from typing import Any
 
 from analyses._cache import per_facts
@@ -22,6 +23,7 @@ from analyses.ownership._variables import (
     access_of,
     computes_with,
     counter_of,
+    is_global,
     is_summarized,
     tracked_array,
     variable_of,
@@ -95,9 +97,26 @@ class CallEffect:
         variables = state.with_statuses(variables_in(self._facts, *operands))
         variables += [each for result in results for each in (result, *instances_of(result))]
         exits = list(map(dict, factor.worlds))
+        if any(isinstance(had, Freed) for exit in exits for had in exit.values()) and self._may_see_same_pointer(state):
+            spared = [
+                {name: Status.USED if isinstance(had, Freed) else had for name, had in each.items()} for each in exits
+            ]
+            exits = list(map(doubted, [*exits, *spared]))
         return variables, [
             (case, exit) for world in state.worlds(variables) for exit in exits for case in self._taking(world, exit)
         ]
+
+    def _may_see_same_pointer(self, state: WorldSet) -> bool:
+        """Whether the callee may find an argument equal to another or to a global, and so not free it after all."""
+        if not _compares_pointers(self._facts, self._callee):
+            return False
+        roots = [root_of(self._facts, each) for each in self._call.operands if is_pointer(each)]
+        passed = (world.get(root) for root in roots for world in state.worlds([root]))
+        return any(isinstance(each, BufferInstance) and is_global(self._facts, each.site) for each in passed) or any(
+            isinstance(world.get(a), BufferInstance) and world[a] == world.get(b)
+            for a, b in combinations(roots, 2)
+            for world in state.worlds([a, b])
+        )
 
     def _taking(self, world: World, exit: World) -> list[World]:
         cases = [doubted(world) if DOUBTFUL in exit else dict(world)]

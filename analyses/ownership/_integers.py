@@ -10,7 +10,7 @@ from typing import Any
 
 from analyses._pointers import is_parameter
 from analyses.alias import BaseKind, bases_of, is_pointer, root_of
-from analyses.ownership._variables import variables_in
+from analyses.ownership._variables import is_global, variables_in
 from analyses.ownership._worlds import UNTRACKED, BufferInstance, IntSpan, Status, World, bounds_of, doubted
 from analyses.ranges import IntegerRange, Range, range_of, width_of
 from dfx import Facts
@@ -193,10 +193,15 @@ class Integers:
 
     def _is_same_address(self, world: World, comparison: Apply, a: Any, b: Any) -> bool | None:
         """None if that cannot be told, as for pointers that may be at different offsets."""
-        if a == b:
+        if self.identity(a) == self.identity(b):
             return True if all(self._is_whole(each) for each in comparison.operands) else None
         origins = {self._origin(world, a), self._origin(world, b)}
         return None if None in origins or origins == {"null", "parameter"} else False
+
+    def identity(self, address: Any) -> Any:
+        """What tells allocations apart. Each reference to a global is an instance, and they all have one address."""
+        is_reference = isinstance(address, BufferInstance) and is_global(self._facts, address.site)
+        return frozenset(bases) if is_reference and (bases := bases_of(self._facts, address.site)) else address
 
     def _origin(self, world: World, address: Any) -> str | None:
         """Different addresses with known origins are distinct, except that a parameter may be null."""

@@ -21,6 +21,7 @@ from analyses.ownership._variables import (
     computes_with,
     counter_of,
     followed_callee,
+    is_global,
     is_passed_on_edge,
     is_summarized,
     tracked_array,
@@ -220,8 +221,9 @@ class TransferFunctions:
 
     def _unknown(self, state: WorldSet, value: Value) -> WorldSet:
         if is_pointer(value):
-            is_address = value.defining_op and self._explorer.role(value.home) is Role.REFERENCE
-            return self._heap.allocate(state, value, Status.GLOBAL if is_address else Status.BORROWED)
+            return self._heap.allocate(
+                state, value, Status.GLOBAL if is_global(self._facts, value) else Status.BORROWED
+            )
         return state.changed([value], lambda world: [{**world, value: self._integers.unknown(value)}])
 
     def _access(self, state: WorldSet, op: Op, row: Row) -> WorldSet:
@@ -350,10 +352,10 @@ class TransferFunctions:
         worlds = state.worlds(variables)
         for condition in dict.fromkeys(conditions):  # each is split into its two values
             worlds = [case for world in worlds for _, case in self._integers.copies(world, condition)]
-        read = self._integers.read
+        read, identity = self._integers.read, self._integers.identity
         freeing: dict[Value, list[World]] = {buffer: [] for buffer in buffers}
         for world in worlds:
-            kept = [read(world, each) for each in retained]
+            kept = [identity(read(world, each)) for each in retained]
             owned = {
                 read(world, each): each for each, flag in zip(buffers, conditions, strict=True) if read(world, flag)
             }
@@ -361,9 +363,11 @@ class TransferFunctions:
                 self.log += (UntrackedUse(op, each) for each in owned.values())
                 world.update({each: UNTRACKED for each in (*owned, *op.results) if each is not UNTRACKED})
                 continue
-            world.update((result, -(each in owned)) for result, each in zip(op.results, kept, strict=True))
+            world.update(
+                (result, -(each in map(identity, owned))) for result, each in zip(op.results, kept, strict=True)
+            )
             for instance, buffer in owned.items():
-                if instance not in kept:
+                if identity(instance) not in kept:
                     freeing[buffer].append(world)
         for buffer, cases in freeing.items():
             self._heap.check(state, cases, len(worlds), op, buffer)

@@ -53,6 +53,10 @@ class _Variables(dict[Value, Value | None]):
         return self.setdefault(value, value if varies else None)
 
 
+def is_global(facts: Facts, pointer: Value) -> bool:
+    return pointer.defining_op is not None and facts.explorer.role(pointer.home) is Role.REFERENCE
+
+
 def followed_callee(facts: Facts, call: Op) -> Op | None:
     """The callee, if it is in sight and takes or gives a pointer."""
     callee = facts.explorer.callee(call)

@@ -154,7 +154,7 @@ class _Caller:
             push = inputs.push_int if isinstance(each, int) else inputs.push_float if isinstance(each, float) else None
             (push or inputs.push_ref)(each)
         fences = [each for each in given if isinstance(each, runtime.HalFence)]
-        for fence in fences[:-1]:
+        for fence in fences[:-1] or fences:  # of several, the last is for the function to signal
             fence.signal()
         self._context.invoke(self._module.lookup_function(call.function), inputs, outputs)
         for fence in fences:

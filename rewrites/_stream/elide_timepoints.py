@@ -97,6 +97,8 @@ class _AwaitPlanner:
         if wait.op.attribute("sync") or not wait.op.results:  # the program asks for the host to wait
             return None
         is_reached = self._facts[Reached, wait.awaited]
+        if not is_reached and _guards_unseen_work(wait):
+            return None
         folded, bypassed, others = list[_Use](), list[_Use](), list[_Use]()
         for use in (use for result in wait.op.results for use in result.uses):
             if use[0].name == wait.name:
@@ -156,6 +158,13 @@ class _AwaitPlanner:
                         pending.append((inner, own))
             else:
                 yield first, uses
+
+
+def _guards_unseen_work(wait: stream.Await) -> bool:
+    """Whether a resource is used by its old name after a wait for other work than its own, such as the caller's."""
+    work = wait.awaited.home
+    others = (each for each in wait.resources if each not in work.operands and each.home is not work)
+    return any(user.index > wait.op.index and user.name != wait.name for each in others for user, _ in each.uses)
 
 
 def _ancestor_in(block: Block | None, op: Op) -> Op | None:

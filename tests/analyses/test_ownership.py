@@ -275,3 +275,41 @@ def test_a_stack_buffer_ends_with_its_scope(opening, closing, is_stale):
     facts = dfx.solve(program)
     found = [(each.op.name, each.is_certain, explain_fault(facts, each).headline) for each in uses_after_free(facts)]
     assert found == ([("memref.load", True, "%r is used after its scope ends")] if is_stale else [])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "certainty"), [("%stack, %stack", [False]), ("%global, %stack", [False]), ("%stack, %other", [True])]
+)
+def test_a_free_that_the_callee_may_skip_for_equal_pointers_is_not_certain(arguments, certainty):
+    program = dfx.parse(f"""llvm.func @free(!llvm.ptr)
+    llvm.mlir.global internal @empty(0 : i8) : i8
+    llvm.func internal @release(%p: !llvm.ptr, %keep: !llvm.ptr) {{
+      %differs = llvm.icmp "ne" %p, %keep : !llvm.ptr
+      llvm.cond_br %differs, ^free, ^end
+    ^free:
+      llvm.call @free(%p) : (!llvm.ptr) -> ()
+      llvm.br ^end
+    ^end:
+      llvm.return
+    }}
+    llvm.func @f(%n: i64) {{
+      %stack = llvm.alloca %n x i8 : (i64) -> !llvm.ptr
+      %other = llvm.alloca %n x i8 : (i64) -> !llvm.ptr
+      %global = llvm.mlir.addressof @empty : !llvm.ptr
+      llvm.call @release({arguments}) : (!llvm.ptr, !llvm.ptr) -> ()
+      llvm.return
+    }}""")
+    assert [each.is_certain for each in invalid_frees(dfx.solve(program))] == certainty
+
+
+@pytest.mark.parametrize(("retained", "count"), [("@a", 0), ("@b", 1)])
+def test_two_references_to_a_global_have_one_address(retained, count):
+    program = dfx.parse(f"""memref.global "private" @a : {M}
+    memref.global "private" @b : {M}
+    func.func @f(%owned: i1) -> i1 {{
+      %x = memref.get_global @a : {M}
+      %y = memref.get_global {retained} : {M}
+      %r = bufferization.dealloc (%x : {M}) if (%owned) retain (%y : {M})
+      return %r : i1
+    }}""")
+    assert len(invalid_frees(dfx.solve(program))) == count

@@ -127,12 +127,14 @@ def test_an_await_that_a_free_relies_on_stays_at_any_budget():
     [
         ("%device", "%host", "%x = stream.resource.load %staging[%c0] : STAGING -> i32"),
         ("%host", "%device", "stream.resource.store %number, %staging[%c0] : i32 -> STAGING"),
+        ("%device", "%host", "%x = stream.tensor.export %staging : tensor<4xi32> in STAGING -> !hal.buffer_view"),
+        ("%host", "%device", "hal.fence.signal<%fence : !hal.fence>"),
     ],
-    ids=["a load", "a store"],
+    ids=["a load", "a store", "an export", "a signal"],
 )
 def test_an_await_stays_if_the_host_relies_on_it(source, target, access):
     types = {"%device": "DEVICE", "%host": "STAGING"}
-    text = f"""util.func public @f(%n: index, %number: i32) {{
+    text = f"""util.func public @f(%n: index, %number: i32, %fence: !hal.fence) {{
       %c0 = arith.constant 0 : index
       %staging = stream.resource.alloc uninitialized : STAGING
       %scratch = stream.resource.alloc uninitialized : DEVICE
@@ -147,3 +149,14 @@ def test_an_await_stays_if_the_host_relies_on_it(source, target, access):
     (remark,) = elide_timepoints(program := dfx.parse(text))
     assert "relies on the host's waits" in remark.message
     assert len(program.ops("stream.timepoint.await")) == 1
+
+
+def test_an_unused_await_of_the_callers_fence_stays_before_a_use_of_the_resource():
+    program = dfx.parse(f"""util.func public @f(%r: {R}, %n: index, %fence: !hal.fence) -> {TP} {{
+      %ready = stream.timepoint.import %fence : (!hal.fence) => {TP}
+      %unused = {AWAIT} %ready => %r : {SIZED}
+      %done = stream.test.timeline_op with(%r) {{id = 1}} : ({SIZED}) -> () => {TP}
+      util.return %done : {TP}
+    }}""")
+    elide_timepoints(program)
+    assert len(program.ops(AWAIT)) == 1
