@@ -22,7 +22,7 @@ from analyses.storage._origins import (
     owner_of,
 )
 from analyses.storage._overwrites import Overwrite, holders, overwrites, shared_results
-from analyses.storage._sharing import Sharing, later_uses, sharers
+from analyses.storage._sharing import Sharing, SharingByPath, later_uses, sharers
 
 __all__ = [
     "WRITE_BACK",
@@ -33,6 +33,7 @@ __all__ = [
     "Origins",
     "Overwrite",
     "Sharing",
+    "SharingByPath",
     "affinity_of",
     "byte_accesses",
     "declared_type",

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from functools import reduce
 from typing import Any
 
 import dfx
-from analyses.ranges import runs_at_least_once
+from analyses.ranges import IntegerRange, Range, range_of, runs_at_least_once, width_of
 from analyses.storage._accesses import ByteAccess, Handles
 from analyses.storage._origins import Arguments, Held, escaping_uses, is_handle, is_state, owner_of
 from dfx import Facts, OpElement
@@ -134,6 +135,39 @@ class Sharing(dfx.Forward[_State]):
 
     def along(self, edge: Edge, state: _State, /) -> _State | None:
         return state if state.default is ANYTHING else _along(self.facts, edge, state)
+
+
+class SharingByPath(Sharing):
+    """As `Sharing`, but a block that only branches passes on just the states with which that branch may be taken.
+
+    So a loop of `cf` branches that must make a trip does not give its initial values. It needs ranges, and is slower.
+    """
+
+    def along(self, edge: Edge, state: _State, /) -> _State | None:
+        head, matter = edge.source, self.shared(_ops_that_matter)
+        is_plain = head.is_first and all(each.kind is EdgeKind.BRANCH for each in (edge, *head.predecessors))
+        if is_plain and head.predecessors and edge.condition is not None and matter.isdisjoint(head.ops):
+            arriving = [each for each in head.predecessors if _may_follow(self.facts, each, edge)]
+            if len(arriving) < len(head.predecessors):
+                along = super().along
+                states = (along(each, self.ask(SharingByPath, each.source.ops[-1])) for each in arriving)
+                state = reduce(self.lattice.join, (each for each in states if each is not None), self.lattice.best)
+        return super().along(edge, state)
+
+
+def _may_follow(facts: Facts, arrival: Edge, departure: Edge) -> bool:
+    """Whether the condition of `departure` may hold for the values that `arrival` passes to its block."""
+    passed = {flow.target: flow.source for flow in arrival.flows}
+
+    def given(value: Value) -> Range:
+        if isinstance(source := passed.get(value), Value):
+            return facts[IntegerRange, source]
+        if value.block is departure.source.block and (expression := facts.explorer.expression(value)) is not None:
+            return range_of(facts, expression, value.home, width=width_of(value), given=given)
+        return facts[IntegerRange, value]
+
+    assert departure.condition is not None
+    return range_of(facts, departure.condition, departure.op, width=1, given=given).constant != 0
 
 
 def sharers(facts: Facts, value: Value, at: Op | Edge) -> frozenset[Holder]:

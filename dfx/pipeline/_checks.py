@@ -7,13 +7,14 @@ import re
 
 from analyses.kernels import misaligned_bindings
 from analyses.miscompiles import unsynchronized_reads, widened_vectors
-from analyses.storage import Arguments, Handles, Held, Sharing, sharers
+from analyses.storage import Arguments, Handles, Held, Sharing, SharingByPath, sharers
 from dfx._errors import InputError, Location
 from dfx._facts import Facts
 from dfx._files import read_bytes
 from dfx.dialects import Role, stream
 from dfx.ir import EditError, parse
 from dfx.pipeline._driver import Module
+from dfx.solver import ANYTHING
 
 
 def check_recursion(facts: Facts) -> None:
@@ -54,7 +55,10 @@ def check_ownership(facts: Facts) -> None:
     foreign = {Held.PARAMETER, *kept.difference(map(handles.root, given))}
     for op, writes in handles.writes.items():
         for write in writes if Sharing.is_reached(facts, op) else ():
-            if not foreign.isdisjoint(sharers(facts, write.value, op)):
+            if foreign.isdisjoint(sharers(facts, write.value, op)):
+                continue
+            root = handles.root(write.value)
+            if (others := facts[SharingByPath, op][root]) is ANYTHING or not foreign.isdisjoint([root, *others]):
                 problem = f"{op.name} would write a buffer that is not the module's own"
                 raise EditError(f"{problem}; please report this, and try --no-plan-memory", op.source)
 

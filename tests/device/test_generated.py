@@ -19,7 +19,7 @@ def faults(seeds, compile=by_dfx, target=None):
 
 
 def test_a_quick_sample():
-    assert not faults([1, 2, 4, 5, 21, 135, 857])
+    assert not faults([1, 2, 4, 5, 21, 135, 857, 100032])
 
 
 ONCE_WRONG = {
@@ -120,14 +120,14 @@ VARIANTS = {
     "drop-copies": ({"rewrites._stream.drop_copies.plan_donations": donate_all}, [4]),
     "separate-reads": ({"analyses.kernels.Kernel.racing_reads": lambda *_: []}, [135]),
     "reuse-buffers": ({"rewrites._stream.reuse_buffers._write_over": lambda plan, old, *_, **__: old}, [4]),
-    "place-copies": ({"analyses.storage._overwrites.sharers": lambda *_: frozenset()}, [4]),
+    "place-copies": ({"analyses.storage._overwrites.sharers": lambda *_: frozenset()}, [2]),
     "coalesce-copies": ({f"{MERGER}._agree_after": lambda *_: True, f"{MERGER}._can_hold": lambda *_: True}, [5]),
     "pack-scratch": (
         {
             "rewrites._stream.first_fit._lowest_offset": lambda *_: 0,
             "rewrites._stream.pack_scratch.first_clash": lambda *_: None,
         },
-        [1],
+        [10],
     ),
     "form-waves": ({"analyses.commands.CommandRegion.waves": lambda region, **_: [region.commands[::-1]]}, [2]),
     "free-buffers": ({"rewrites._stream.free_buffers.holders": lambda *_: []}, [1, 2, 4, 5]),

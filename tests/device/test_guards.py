@@ -291,7 +291,7 @@ def test_dfx_is_right(case):
 
 
 @pytest.mark.peers
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", [case for case in CASES if not case.startswith("a tuple")])  # it gets that one right
 def test_iree_is_not(case):
     try:
         assert fault(case, by_iree)
