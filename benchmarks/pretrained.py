@@ -21,7 +21,7 @@ from dfx.toolchain._tools import tool_path
 from tests.pipeline.models import LOCAL_CPU
 
 _RANDOM = np.random.default_rng(0)
-_ROUNDS = 5
+_ROUNDS = 3
 
 
 def _sentences(count: int, length: int) -> list[np.ndarray]:
