@@ -9,13 +9,14 @@ from functools import partial
 from types import MappingProxyType
 from typing import Any
 
+from dfx._collector import no_garbage_collection
 from dfx._files import STANDARD_STREAM, Path, display_name
 from dfx.datalog._checking.functors import Implementations
 from dfx.datalog._checking.handles import use_handles
 from dfx.datalog._checking.inference import unknown_relation
 from dfx.datalog._checking.program import Program
 from dfx.datalog._checking.relations import Relation
-from dfx.datalog._evaluation.database import Database, no_garbage_collection
+from dfx.datalog._evaluation.database import Database
 from dfx.datalog._evaluation.limits import MAX_WORK, new_limits
 from dfx.datalog._evaluation.runtime import Runtime
 from dfx.datalog._evaluation.stores import Store

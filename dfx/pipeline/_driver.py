@@ -12,6 +12,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from dfx._collector import no_garbage_collection
 from dfx._facts import Facts
 from dfx._files import read_bytes
 from dfx._rewrite import Rewrite
@@ -145,7 +146,7 @@ class Module:
                 self._waiting.append(stage)
                 continue
             facts = self.facts
-            with self.job.progress(stage.doing), _without_collections():
+            with self.job.progress(stage.doing), no_garbage_collection():
                 if isinstance(stage, Look):
                     stage.look(facts)
                 else:
@@ -196,15 +197,3 @@ class Module:
         self._facts = self._facts.refreshed() if self._facts and keeps_program else None
         if gc.get_count()[0] > _WORTH_COLLECTING:
             gc.collect()
-
-
-@contextmanager
-def _without_collections() -> Iterator[None]:
-    """An analysis makes many objects and frees few, so Python's collector would only double its time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import gc
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, TypeVar
 
+from dfx._collector import no_garbage_collection
 from dfx._errors import Location
 from dfx.datalog._checking.clauses import Atom, Variable
 from dfx.datalog._checking.program import Program
@@ -163,15 +163,3 @@ class Database:
         except LimitError as error:
             self._overflows[self.strata[name]] = error.message, error.location
             raise
-
-
-@contextmanager
-def no_garbage_collection() -> Iterator[None]:
-    """Rows hold no cycles, and the collector would walk millions of them again and again."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
