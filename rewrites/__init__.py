@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from rewrites._stream.reuse_buffers import reuse_buffers
     from rewrites._stream.separate_reads import separate_reads
     from rewrites._stream.signal_after_results import signal_after_results
+    from rewrites._tensor.fold_views import fold_views
 
 __all__ = [
     "annotate_affinities",
@@ -37,6 +38,7 @@ __all__ = [
     "drop_copies",
     "elide_timepoints",
     "fold_constants",
+    "fold_views",
     "form_waves",
     "free_buffers",
     "hoist_enzyme_regions",
@@ -55,6 +57,7 @@ __all__ = [
 _FOLDERS = {
     **dict.fromkeys(("hoist_enzyme_regions", "hoist_loop_allocations", "simplify_wrappers"), "_enzyme"),
     "fold_constants": "_scalar",
+    "fold_views": "_tensor",
 }
 """The others are in `_stream`."""
 

@@ -11,7 +11,7 @@ from dfx.dialects import Dialect
 from dfx.ir import Remark
 from dfx.pipeline._compile import compile_through
 from dfx.pipeline._driver import Progress
-from dfx.pipeline._stages import dfx_stages
+from dfx.pipeline._stages import dfx_stages, tensor_stages
 from dfx.toolchain._flags import Flags
 
 
@@ -41,11 +41,12 @@ def compile(
             on_remark(f"{place}: remark: {remark.op.name} {remark.message}{cause}")
 
     stages = dfx_stages(checked, donate=donations(donate), plan_memory=plan_memory)
+    tensors = tensor_stages(plan_memory=plan_memory)
     settings = {"flags": checked, "progress": progress, "dialects": list(dialects), "on_remark": report}
     with as_file(model) as path:
         if validate:
             from dfx.validation._modules import compile_and_validate
 
-            return compile_and_validate(stages, path, output, **settings)
-        compile_through(stages, path, output, **settings)
+            return compile_and_validate(stages, path, output, tensors, **settings)
+        compile_through(stages, path, output, tensors, **settings)
     return None

@@ -24,7 +24,7 @@ from dfx.dialects import Dialect, stream
 from dfx.ir import Op
 from dfx.pipeline._driver import Edit, Look, Module, Progress, Stage, new_job
 from dfx.pipeline._front_end import FrontEnd
-from dfx.pipeline._stages import dfx_stages, iree_stages
+from dfx.pipeline._stages import dfx_stages, iree_stages, tensor_stages
 from dfx.toolchain import _passes as passes
 from dfx.toolchain._flags import FlagError, Flags
 from dfx.toolchain._phases import Phase
@@ -162,7 +162,7 @@ def _has_commands_at_risk(facts: Facts) -> bool:
 
 
 def _by_dfx(front_end: FrontEnd, stages: list[Stage]) -> tuple[Module, _Findings]:
-    findings, module = _Findings(), front_end.mended(needs_devices=False)
+    findings, module = _Findings(), front_end.mended(tensor_stages(), needs_devices=False)
     for place, look in (("values", findings.read_donations), ("regions", findings.read_regions)):
         last = max(index for index, stage in enumerate(stages) if isinstance(stage, Edit) and stage.place == place)
         stages.insert(last + 1, Look("looking for faults", look))

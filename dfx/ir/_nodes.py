@@ -12,7 +12,7 @@ from typing import Any, Literal, Protocol
 
 from dfx._errors import Location, StaleError
 from dfx.ir import _enzyme as enzyme
-from dfx.ir._attributes import Attribute, Symbol, attribute_of, attributes_of, symbols_in_text
+from dfx.ir._attributes import Attribute, Symbol, attribute_of, attributes_of, intern_attribute, symbols_in_text
 from dfx.ir._bindings import address_in, ir, lazy, listed
 from dfx.ir._guards.threads import MLIR_LOCK, with_deep_stack
 from dfx.ir._types import DEFAULT_INDEX_WIDTH, Type, TypeTable, declared_index_width
@@ -272,6 +272,17 @@ class Op:
         with MLIR_LOCK:
             interface = self._interface(ir.ConditionallySpeculatable)
             return interface is not None and interface.getSpeculatability() != ir.Speculatability.NotSpeculatable
+
+    @property
+    def indexing_maps(self) -> Sequence[Attribute]:
+        """The affine maps of a structured op, also where its name implies them, as for a convolution."""
+        from iree.compiler._mlir_libs._mlirDialectsLinalg import get_indexing_maps
+
+        with MLIR_LOCK:
+            maps: Sequence[Attribute] = self.attribute("indexing_maps", ())
+            if not maps and (implied := get_indexing_maps(self._live())) is not None:
+                maps = intern_attribute(implied, self._snapshot.types).value
+        return maps
 
     def _interface(self, kind: Any) -> Any:
         handle = self._live()

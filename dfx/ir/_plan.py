@@ -283,6 +283,24 @@ class Plan:
                 raise EditError("a result cannot be erased; erase its op, or rebuild it", target.location)
         self._edits.append(("erase", target))
 
+    def used_values(self) -> set[Value]:
+        """The values to which the edits so far give a new use. An op that makes one of them is not dead."""
+        used = {
+            operand
+            for _, copies in self._clones
+            for op in copies.values()
+            if isinstance(op, Op)
+            for operand in op.operands
+        }
+        for edit, *arguments in self._edits:
+            if edit in ("create", "rebuild"):
+                used.update(arguments[edit == "rebuild"].operands)
+            elif edit in ("set_operand", "replace_uses"):
+                used.add(arguments[-1])
+            elif edit == "inline":
+                used.update(arguments[-1])
+        return used
+
     def _place(self, before: Op | None, after: Op | None, into: Block | None) -> Insertion:
         if (before is None) + (after is None) + (into is None) != 2:
             raise EditError("give exactly one of `before`, `after` and `into`")

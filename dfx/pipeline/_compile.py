@@ -20,7 +20,7 @@ from dfx.ir import Program
 from dfx.pipeline._checks import check_narrow_kernels
 from dfx.pipeline._driver import Edit, Job, Module, Passes, Progress, Stage, new_job
 from dfx.pipeline._front_end import FrontEnd
-from dfx.pipeline._stages import dfx_stages, iree_stages
+from dfx.pipeline._stages import dfx_stages, iree_stages, tensor_stages
 from dfx.toolchain._flags import FlagError, Flags
 from dfx.toolchain._phases import Phase
 
@@ -84,7 +84,7 @@ def compile_model(
         Edit("refining usage", refine) if isinstance(stage, Edit) and stage.edit is rewrites.refine_usage else stage
         for stage in dfx_stages(checked)
     ]
-    compile_through(stages, model, output, flags=checked, progress=progress)
+    compile_through(stages, model, output, tensor_stages(), flags=checked, progress=progress)
 
 
 def compile_with_edits(
@@ -106,10 +106,12 @@ def compile_with_edits(
     compile_through(stages, model, output, flags=checked, progress=progress)
 
 
-def compile_through(stages: Sequence[Stage], model: _files.Path, output: _files.Path, **settings: Any) -> None:
-    """The front end, `stages`, and code generation. `settings` are those of the Job."""
+def compile_through(
+    stages: Sequence[Stage], model: _files.Path, output: _files.Path, tensors: Sequence[Stage] = (), **settings: Any
+) -> None:
+    """The front end with `tensors`, then `stages`, and code generation. `settings` are those of the Job."""
     with writing(model, output, **settings) as (job, result):
-        module = FrontEnd(job, os.fspath(model)).mended(needs_devices=True)
+        module = FrontEnd(job, os.fspath(model)).mended(tensors, needs_devices=True)
         finish(module, stages, result, _form(job.flags, output))
 
 

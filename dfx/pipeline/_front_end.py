@@ -19,10 +19,11 @@ from analyses.storage import Arguments
 from dfx._errors import InputError, Location
 from dfx._facts import Facts
 from dfx._files import read_bytes
+from dfx._rewrite import Rewrite
 from dfx.dialects import stream
 from dfx.ir import Op, parse
 from dfx.pipeline._checks import check_attributes, check_recursion
-from dfx.pipeline._driver import Edit, Job, Module, Passes
+from dfx.pipeline._driver import Edit, Job, Module, Passes, Stage
 from dfx.pipeline._model import open_model
 from dfx.pipeline._weights import make_mappable
 from dfx.toolchain import _passes as passes
@@ -37,6 +38,8 @@ _MODEL_WORKAROUNDS = (workarounds.wrap_indices, *_GUARDS)
 _OPTIMIZED_WORKAROUNDS = (workarounds.split_initializers, workarounds.separate_reductions)
 _WRITE_PARAMETERS = ("iree-parameter-export", "iree-parameter-splat", "iree-opt-export-", "iree-opt-splat-")
 _WITHOUT_EVALUATION = "--iree-opt-const-eval=false"
+_BEFORE_TENSORS = (None, "start", "input", "abi", "preprocessing")
+_FROM_TENSORS = "--compile-from=preprocessing"
 
 
 class Lowered(NamedTuple):
@@ -64,8 +67,11 @@ class FrontEnd:
             module.run([Passes("lowering to streams", passes.to_values(self._job.flags))])
         return Lowered(module)
 
-    def mended(self, *, needs_devices: bool) -> Module:
-        """With the workarounds. `needs_devices` takes stream IR through the front end too, if it names no device."""
+    def mended(self, tensor_stages: Sequence[Stage] = (), *, needs_devices: bool) -> Module:
+        """With the workarounds, and with `tensor_stages` run on the way if the model is early enough for them.
+
+        `needs_devices` takes stream IR through the front end too, if it names no device.
+        """
         outline, start = self.model.outline, self._job.flags.only("compile-from")
         if outline.program.ops(stream.AsyncExecute.name, stream.CmdExecute.name):
             problem = "IREE has placed the copies of this IR already, by passes that can get them wrong"
@@ -75,25 +81,55 @@ class FrontEnd:
             module = self.by_iree.module.fork()
             _refuse_misfused(module, "give the model itself")
             return module
-        source = self._unread()
-        needed = [workaround for workaround in _MODEL_WORKAROUNDS if workaround.plan(outline)]
-        is_guarded = any(workaround in _GUARDS for workaround in needed)
-        if needed:
-            source = Module(self._job, self.model.path, self.model.load(self._job))
-            source.run(Edit("guarding the model", workaround) for workaround in needed)
+        source, needed = self._guarded
+        ipo = not any(workaround in _GUARDS for workaround in needed)
+        if rewritten := self._rewritten(tensor_stages):
+            source, start = rewritten, [_FROM_TENSORS]
         try:
-            is_shared = self.phase is Phase.MODEL and not needed
-            lowered = self.by_iree if is_shared else self._lowered(source, start, ipo=not is_guarded)
+            is_shared = self.phase is Phase.MODEL and not needed and not rewritten
+            lowered = self.by_iree if is_shared else self._lowered(source, start, ipo=ipo)
         except _EvaluationError:
-            return self._again(source, ipo=not is_guarded)
+            return self._again(source, start, ipo=ipo)
         module = lowered.module.fork()
         if lowered.evaluation_faults or _misfused(module):
-            return self._again(source, ipo=not is_guarded)
+            return self._again(source, start, ipo=ipo)
         return module
 
-    def _again(self, source: Module, *, ipo: bool) -> Module:
+    @cached_property
+    def _guarded(self) -> tuple[Module, list[Rewrite]]:
+        """The model after the workarounds that it needs, and those workarounds."""
+        needed = [workaround for workaround in _MODEL_WORKAROUNDS if workaround.plan(self.model.outline)]
+        if not needed:
+            return self._unread(), []
+        source = Module(self._job, self.model.path, self.model.load(self._job))
+        source.run(Edit("guarding the model", workaround) for workaround in needed)
+        return source, needed
+
+    @cached_property
+    def _tensors(self) -> Module:
+        """The model as linalg ops on tensors, before IREE optimizes it, and without its weights."""
+        job = self._job
+        stop = [*job.flags.only("compile-from"), "--compile-to=preprocessing", "--emit-mlir-bytecode"]
+        self._guarded[0].compile("converting the model", path := job.new_path(), *stop, without=_is_for_dumps)
+        make_mappable(path)
+        module = Module(job, path)
+        module.weights.take(path)
+        return module
+
+    def _rewritten(self, stages: Sequence[Stage]) -> Module | None:
+        """The model on tensors after `stages`, with its weights. None if they leave it as it is."""
+        if not stages or self.phase is not Phase.MODEL or self._job.flags.get("compile-from") not in _BEFORE_TENSORS:
+            return None
+        module = self._tensors.fork()
+        module.run(stages)
+        if module.path == self._tensors.path:
+            return None
+        module.weights.copy().put_back(Path(module.path), self._job.flags, flatten=False)
+        return Module(self._job, module.path)
+
+    def _again(self, source: Module, start: Sequence[str], *, ipo: bool) -> Module:
         """Stop just before the evaluation, mend what went wrong after that point, and go through that phase again."""
-        job, start = self._job, self._job.flags.only("compile-from")
+        job = self._job
         stop = [*start, _WITHOUT_EVALUATION, "--compile-to=global-optimization", "--emit-mlir-bytecode"]
         source.compile(
             "optimizing", path := job.new_path(), *stop, without=lambda name: name.startswith(_WRITE_PARAMETERS)
@@ -101,7 +137,7 @@ class FrontEnd:
         make_mappable(path)
         tensors = Module(job, path)
         tensors.run(Edit("guarding the model", each) for each in _OPTIMIZED_WORKAROUNDS)
-        start = ["--compile-from=preprocessing"]
+        start = [_FROM_TENSORS]
         lowered = self._lowered(tensors, start, ipo=ipo)
         if lowered.evaluation_faults:  # in what could not be split; the module then computes its constants as it loads
             lowered = self._lowered(tensors, [*start, _WITHOUT_EVALUATION], ipo=ipo)
@@ -139,13 +175,17 @@ def _to_flow(source: Module, start: Sequence[str]) -> tuple[Path, list[Miscompil
         source.compile("forming dispatches", flow, *own)
     own += [f"--mlir-print-ir-before={passes.ALLOCATE}", f"--mlir-print-ir-tree-dir={dumps}", "--mlir-print-debuginfo"]
     try:
-        source.compile("forming dispatches", flow, *own, without=lambda name: name.startswith("mlir-print-"))
+        source.compile("forming dispatches", flow, *own, without=_is_for_dumps)
     except CompileError as error:
         if _evaluation_faults(dumps):
             raise _EvaluationError(error.message, error.location, error.diagnostics) from None
         raise
     make_mappable(flow)
     return flow, _evaluation_faults(dumps)
+
+
+def _is_for_dumps(flag: str) -> bool:
+    return flag.startswith("mlir-print-")
 
 
 def _evaluation_faults(dumps: Path) -> list[Miscompile]:

@@ -1,6 +1,7 @@
-"""The stages of the stream phase, from the top: as iree-compile has them, and as dfx has them.
+"""The stages of a compile, from the top: as iree-compile has them, and as dfx has them.
 
-Both start from `stream.async` ops that still have value semantics, which is where the front end leaves a model.
+The front end runs `tensor_stages` on its way. All the others belong to the stream phase, and start from `stream.async`
+ops that still have value semantics, which is where the front end leaves a model.
 """
 
 from __future__ import annotations
@@ -19,6 +20,14 @@ from dfx.toolchain._phases import Phase
 from rewrites import _workarounds as workarounds
 from rewrites._stream.place_copies import copy_every_write, tidy_copies
 from rewrites._stream.settings import record_target
+
+
+def tensor_stages(*, plan_memory: bool = True) -> list[Stage]:
+    """On linalg ops, before IREE optimizes them and forms dispatches."""
+    if not plan_memory:
+        return []
+    shrinking = partial(Edit, "shrinking tensors")
+    return [shrinking(rewrites.fold_views)]
 
 
 def iree_stages(flags: Flags, optimize: Callable[[Flags], list[str]] = passes.optimize) -> list[Passes]:

@@ -54,6 +54,12 @@ class Weights:
     def __bool__(self) -> bool:
         return bool(self._data)
 
+    def copy(self) -> Weights:
+        """For one of several files that need the same weights, since `put_back` lets go of them."""
+        other = Weights()
+        other._data, other._were_dense = dict(self._data), set(self._were_dense)
+        return other
+
     def take(self, path: Path) -> None:
         """Leave a file without the data of its resources and of its large `dense<...>` constants."""
         from dfx.ir._document.blobs import Resource

@@ -54,14 +54,15 @@ class Build:
         return self._interfaces[0]
 
 
-def compile_and_validate(stages: Sequence[Stage], model: _files.Path, output: _files.Path, **settings: Any) -> str:
+def compile_and_validate(
+    stages: Sequence[Stage], model: _files.Path, output: _files.Path, tensors: Sequence[Stage] = (), **settings: Any
+) -> str:
     """As `compile_through`, but `output` is written only if the module does what a build with all copies does."""
     if refused := settings["flags"].only("compile-to", "output-format"):
         raise FlagError(f"{refused[0]} cannot be honoured: --validate needs a module that it can run")
     with writing(model, output, **settings) as (job, result):
         front_end, coverage = FrontEnd(job, os.fspath(model)), Coverage()
-        module = front_end.mended(needs_devices=True)
-        other = module.fork()
+        module, other = (front_end.mended(each, needs_devices=True) for each in (tensors, ()))
         other.job = replace(job, on_remark=None)
         built, reference = Build(module, stages, result), Build(other, copying_stages(job.flags), job.new_path(".vmfb"))
         with job.progress("validating"):

@@ -1,0 +1,24 @@
+"""Facts about linalg on tensors, before IREE forms dispatches: shapes, loop nests and views.
+
+shape_of(facts, tensor)  # (8, Formula(%length), 384)
+view_of(facts, mask).repeats
+"""
+
+from analyses.tensors._loops import ATTENTION, LoopNest, is_tensor, loop_nest
+from analyses.tensors._shapes import Dimension, Size, largest, largest_bytes, shape_of
+from analyses.tensors._views import View, rearranges, view_of
+
+__all__ = [
+    "ATTENTION",
+    "Dimension",
+    "LoopNest",
+    "Size",
+    "View",
+    "is_tensor",
+    "largest",
+    "largest_bytes",
+    "loop_nest",
+    "rearranges",
+    "shape_of",
+    "view_of",
+]
