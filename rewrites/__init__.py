@@ -30,10 +30,12 @@ if TYPE_CHECKING:
     from rewrites._stream.reuse_buffers import reuse_buffers
     from rewrites._stream.separate_reads import separate_reads
     from rewrites._stream.signal_after_results import signal_after_results
+    from rewrites._tensor.chunk_tensors import chunk_tensors
     from rewrites._tensor.fold_views import fold_views
 
 __all__ = [
     "annotate_affinities",
+    "chunk_tensors",
     "coalesce_copies",
     "drop_copies",
     "elide_timepoints",
@@ -58,6 +60,7 @@ _FOLDERS = {
     **dict.fromkeys(("hoist_enzyme_regions", "hoist_loop_allocations", "simplify_wrappers"), "_enzyme"),
     "fold_constants": "_scalar",
     "fold_views": "_tensor",
+    "chunk_tensors": "_tensor",
 }
 """The others are in `_stream`."""
 

@@ -37,6 +37,11 @@ def shape_of(facts: Facts, tensor: Value) -> tuple[Size, ...]:
     return facts.shared(_Shapes).of(tensor) if None in shape else shape
 
 
+def size_of_integer(facts: Facts, integer: Value) -> Formula:
+    """In the terms that shapes have, so that the two can be compared."""
+    return facts.shared(_Shapes)._size(integer)
+
+
 def product(sizes: Iterable[Size]) -> Size:
     found: Size = prod(sizes)
     return found

@@ -24,6 +24,7 @@ BUILT_IN_ANALYSES = {
     "affinity": "analyses.affinity:Affinity",
     "alias": "analyses.alias:PointsTo",
     "alignment": "analyses.alignment:Alignment",
+    "axes": "analyses.tensors:Independence",
     "buffer_liveness": "analyses.liveness:LiveBuffers",
     "constants": "analyses.constants:Constant",
     "covered": "analyses.timepoints:Covered",

@@ -108,6 +108,9 @@ class Plan:
         listed = _list_of(Value, values if isinstance(values, Iterable) else [values])
         _expect(Type, type)
         self._edits.append(("retype", listed, type))
+        for value in listed:
+            if value._capsule is None:  # one that the plan has yet to make; a snapshot's values change with the edit
+                value.type = type
 
     def set_attribute(self, op: Op, name: str, value: object) -> None:
         """Set an attribute to an Attribute or a Python value, or with None remove it or restore its default."""
@@ -285,21 +288,19 @@ class Plan:
 
     def used_values(self) -> set[Value]:
         """The values to which the edits so far give a new use. An op that makes one of them is not dead."""
-        used = {
-            operand
-            for _, copies in self._clones
-            for op in copies.values()
-            if isinstance(op, Op)
-            for operand in op.operands
-        }
+        copied = (op for _, copies in self._clones for op in copies.values() if isinstance(op, Op))
+        operands = {(op, index): value for op in copied for index, value in enumerate(op.operands)}
+        used: set[Value] = set()
         for edit, *arguments in self._edits:
             if edit in ("create", "rebuild"):
                 used.update(arguments[edit == "rebuild"].operands)
-            elif edit in ("set_operand", "replace_uses"):
+            elif edit == "set_operand":
+                operands[arguments[0], arguments[1]] = arguments[2]
+            elif edit == "replace_uses":
                 used.add(arguments[-1])
             elif edit == "inline":
                 used.update(arguments[-1])
-        return used
+        return used.union(operands.values())
 
     def _place(self, before: Op | None, after: Op | None, into: Block | None) -> Insertion:
         if (before is None) + (after is None) + (into is None) != 2:

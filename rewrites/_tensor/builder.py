@@ -22,7 +22,7 @@ class Builder:
 
     def __init__(self, facts: Facts, plan: Plan, place: Op | Block, like: Op) -> None:
         self.facts, self.plan, self.like = facts, plan, like
-        self.before, self.into = (place, None) if isinstance(place, Op) else (None, place)
+        self.before, self.into = place if isinstance(place, Op) else None, place if isinstance(place, Block) else None
         self.index = facts.program.type("index")
         self._sizes: dict[Size, Value] = {}
 
@@ -81,7 +81,7 @@ class Builder:
         return self.facts.program.type(f"tensor<{dims}{element}>")
 
     def empty(self, shape: Sequence[Size], element: Type | None) -> Value:
-        return self.create("tensor.empty", self._mixed(shape)[1], [self.tensor_type(shape, element)]).result
+        return self.create("tensor.empty", self.mixed(shape)[1], [self.tensor_type(shape, element)]).result
 
     def cast(self, tensor: Value, shape: Sequence[Size | None]) -> Value:
         """The tensor with a type that states the static sizes of `shape`, and no others."""
@@ -97,7 +97,7 @@ class Builder:
         return self.expand_groups(tensor, _consecutive(map(len, shapes)), shape)
 
     def expand_groups(self, tensor: Value, groups: Sequence[Sequence[int]], shape: Sequence[Size]) -> Value:
-        static, dynamic = self._mixed(shape)
+        static, dynamic = self.mixed(shape)
         attributes = {"reassociation": groups, "static_output_shape": static}
         type = self.tensor_type(shape, tensor.type.element)
         return self.create("tensor.expand_shape", [tensor, *dynamic], [type], attributes).result
@@ -123,11 +123,12 @@ class Builder:
         ).result
 
     def _slice(self, offsets: Sequence[Size], shape: Sequence[Size]) -> tuple[list[list[Value]], dict[str, object]]:
-        (static_offsets, dynamic_offsets), (static_sizes, dynamic_sizes) = self._mixed(offsets), self._mixed(shape)
+        (static_offsets, dynamic_offsets), (static_sizes, dynamic_sizes) = self.mixed(offsets), self.mixed(shape)
         attributes: dict[str, object] = {"static_offsets": static_offsets, "static_sizes": static_sizes}
         return [dynamic_offsets, dynamic_sizes, []], attributes | {"static_strides": [1] * len(shape)}
 
-    def _mixed(self, sizes: Sequence[Size]) -> tuple[list[int], list[Value]]:
+    def mixed(self, sizes: Sequence[Size]) -> tuple[list[int], list[Value]]:
+        """The sizes as an op takes them: a list of the static ones, and operands for the others."""
         static = [size if isinstance(size, int) else DYNAMIC for size in sizes]
         return static, [self.size(size) for size in sizes if not isinstance(size, int)]
 
@@ -165,11 +166,12 @@ def erase_with_inputs(plan: Plan, ops: Iterable[Op]) -> None:
             plan.erase(op)
     while pending:
         for maker in (value.defining_op for value in pending.pop().operands):
-            if maker and maker not in gone and maker.dialect in _WITHOUT_EFFECTS and is_tensor(maker.result):
-                if all(value not in used and all(user in gone for user, _ in value.uses) for value in maker.results):
-                    plan.erase(maker)
-                    gone.update(maker.walk())
-                    pending += maker.walk()
+            if not maker or maker in gone or maker.dialect not in _WITHOUT_EFFECTS or not is_tensor(maker.result):
+                continue
+            if all(value not in used and all(user in gone for user, _ in value.uses) for value in maker.results):
+                plan.erase(maker)
+                gone.update(maker.walk())
+                pending += maker.walk()
 
 
 def _consecutive(counts: Iterable[int]) -> list[list[int]]:

@@ -14,7 +14,7 @@ from itertools import accumulate, chain
 from math import prod
 from typing import NamedTuple
 
-from analyses.tensors import ATTENTION, LoopNest, Size, View, is_tensor, loop_nest, rearranges, shape_of, view_of
+from analyses.tensors import ATTENTION, LoopNest, Size, View, is_splat, is_tensor, loop_nest, rearranges, shape_of, view_of
 from dfx import Facts, Plan, rewrite
 from dfx.dialects import Role
 from dfx.graphs import reachable
@@ -64,7 +64,7 @@ def _worth_folding(facts: Facts, nest: LoopNest) -> Iterator[tuple[int, View]]:
         if not (is_tensor(operand) and operand.defining_op and rearranges(facts, operand.defining_op)):
             continue
         view = view_of(facts, operand)
-        if not (copy := _copy(facts, view)) or _is_splat(view.source):
+        if not (copy := _copy(facts, view)) or is_splat(view.source.home):
             continue
         if _is_weight(facts, view.source):
             # IREE fuses a broadcast with an elementwise user, and keeps no copy of it.
@@ -78,12 +78,6 @@ def _worth_folding(facts: Facts, nest: LoopNest) -> Iterator[tuple[int, View]]:
 def _copy(facts: Facts, view: View) -> Op | None:
     """The first op of the view that moves data."""
     return next((op for op in view.ops if loop_nest(facts, op)), None)
-
-
-def _is_splat(source: Value) -> bool:
-    op = source.home
-    is_constant = op.name == "arith.constant" and getattr(op.attribute("value"), "is_splat", False)
-    return is_constant or op.name in ("linalg.fill", "tensor.splat", "tensor.empty")
 
 
 def _is_weight(facts: Facts, source: Value) -> bool:
@@ -154,16 +148,13 @@ def _keeps_its_kind(nest: LoopNest, folded: _Folded) -> bool:
     """Whether a contraction is still one that IREE has kernels for, and every loop still has a tensor for its size."""
     old = [set(_split_map(folded, each)) for each in nest.maps]
     new = [set(_new_map(nest, folded, index)) for index in range(len(nest.maps))]
-    dropped = [{loop for loop in a - b if isinstance(loop, int) and _size(folded, loop) != 1} for a, b in zip(old, new)]
+    long_loops = {loop for loop, size in enumerate(chain(*folded.splits)) if size != 1}
+    dropped = [(before - after) & long_loops for before, after in zip(old, new, strict=True)]
     if nest.op.name == ATTENTION:
         return not dropped[0] and dropped[_KEY] == dropped[_VALUE] and dropped[_KEY] <= old[0] & old[-1]
     read, written = set(chain(*new[: nest.inputs])), set(chain(*new[nest.inputs :]))
     every = {loop for each in (*old, *new) for loop in each if isinstance(loop, int)}
     return every <= read | written and (not nest.is_contraction or set(chain(*dropped)) <= read & written)
-
-
-def _size(folded: _Folded, loop: int) -> Size:
-    return list(chain(*folded.splits))[loop]
 
 
 def _split_map(folded: _Folded, indices: Sequence[int | str]) -> list[int | str]:
@@ -173,7 +164,7 @@ def _split_map(folded: _Folded, indices: Sequence[int | str]) -> list[int | str]
 
 
 def _stored_dims(nest: LoopNest, folded: _Folded, index: int) -> list[tuple[int | str, int]]:
-    """For the dimensions of a view that its source has too, in the source's order: the loop and the count of factors."""
+    """The loop and the count of factors of each dimension that the view's source has too, in the source's order."""
     view = folded.views[index]
     order = list(chain(*view.source_dims))
     dims = zip(view.dims, _split_map(folded, nest.maps[index]), strict=True)
