@@ -1,8 +1,8 @@
 """Facts about linalg on tensors, before IREE forms dispatches: shapes, loop nests, views and axes.
 
-    shape_of(facts, tensor)                   # (8, Formula(%length), 384)
-    view_of(facts, mask).repeats              # whether it is a broadcast of something smaller
-    facts[Independence, Axis(tensor, 0, 8)]   # the op that ends the batch axis
+shape_of(facts, tensor)                   # (8, Formula(%length), 384)
+view_of(facts, mask).repeats              # whether it is a broadcast of something smaller
+facts[Independence, Axis(tensor, 0, 8)]   # the op that ends the batch axis
 """
 
 from analyses.tensors._axes import Axis, Kind, Split, axes_of, slice_sizes, split_along
@@ -12,4 +12,26 @@ from analyses.tensors._recompute import is_cheap, is_splat
 from analyses.tensors._shapes import Dimension, Size, largest, largest_bytes, shape_of
 from analyses.tensors._views import View, rearranges, view_of
 
-__all__ = ['ATTENTION', 'Axis', 'Dimension', 'Independence', 'Kind', 'LoopNest', 'Size', 'Split', 'View', 'axes_of', 'is_cheap', 'is_splat', 'is_tensor', 'largest', 'largest_bytes', 'loop_nest', 'rearranges', 'shape_of', 'slice_sizes', 'split_along', 'view_of']
+__all__ = [
+    "ATTENTION",
+    "Axis",
+    "Dimension",
+    "Independence",
+    "Kind",
+    "LoopNest",
+    "Size",
+    "Split",
+    "View",
+    "axes_of",
+    "is_cheap",
+    "is_splat",
+    "is_tensor",
+    "largest",
+    "largest_bytes",
+    "loop_nest",
+    "rearranges",
+    "shape_of",
+    "slice_sizes",
+    "split_along",
+    "view_of",
+]

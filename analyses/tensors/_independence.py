@@ -51,7 +51,7 @@ class Independence(ValueElement[Any]):
                 self.inherit(Independence, result, at=user)
 
     @property
-    def answer(self) -> Op | None:
+    def answer(self) -> Op | None:  # type: ignore[override]
         return None if self.assumed == inf else self.shared(_ops)[self.assumed]
 
     def __str__(self) -> str:

@@ -8,6 +8,7 @@ import sys
 from dfx.cli._models import add_donate_argument, add_model_argument, add_plugin_argument, parse, running_tools
 from dfx.cli._progress import progress
 from dfx.cli._registry import Registry
+from dfx.cli._sizes import parse_size
 from dfx.cli._table import printable
 
 __all__ = ["configure", "parse", "run"]
@@ -18,6 +19,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_model_argument(parser)
     parser.add_argument("-o", "--output", required=True, metavar="OUT", help="replaced only on success")
     add_donate_argument(parser)
+    summary = "compute in chunks, so that no call needs more than SIZE, such as 64MiB; or else exit with 1"
+    parser.add_argument("--max-peak", type=parse_size, metavar="SIZE", help=summary)
     parser.add_argument("--no-plan-memory", action="store_true", help="do only what correctness needs")
     parser.add_argument("--remarks", action="store_true", help="say what each step did or left alone, and why")
     parser.add_argument("--validate", action="store_true", help="run it against a build that copies for every write")
@@ -37,6 +40,7 @@ def run(args: argparse.Namespace) -> int:
                 flags=args.flags,
                 donate=args.donate,
                 plan_memory=not args.no_plan_memory,
+                max_peak=args.max_peak,
                 validate=args.validate,
                 dialects=Registry(args.plugin).dialects,
                 on_remark=remarks.append if args.remarks else None,

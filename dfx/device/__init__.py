@@ -10,8 +10,9 @@ from dfx._siblings import refuse_a_clash
 
 refuse_a_clash()
 
+from dfx.device._budget import BudgetError  # noqa: E402
 from dfx.device._compile import compile  # noqa: E402
 from dfx.device._memory import memory  # noqa: E402
 from dfx.device._report import MemoryReport  # noqa: E402
 
-__all__ = ["MemoryReport", "compile", "memory"]
+__all__ = ["BudgetError", "MemoryReport", "compile", "memory"]

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import rewrites
 from analyses import miscompiles
@@ -54,7 +54,7 @@ def lower(
     checked = Flags(flags)
     if refused := checked.only("compile-to", "output-format"):
         raise FlagError(f"{refused[0]} cannot be honoured: lowering stops just before usage is refined")
-    form = _form(checked, output)
+    form = output_form(checked, output)
     if not form and not checked.only("mlir-print-debuginfo"):
         form = ["--mlir-print-debuginfo"]
     with writing(model, output, flags=checked, progress=progress) as (job, result):
@@ -112,13 +112,30 @@ def compile_through(
     """The front end with `tensors`, then `stages`, and code generation. `settings` are those of the Job."""
     with writing(model, output, **settings) as (job, result):
         module = FrontEnd(job, os.fspath(model)).mended(tensors, needs_devices=True)
-        finish(module, stages, result, _form(job.flags, output))
+        finish(module, stages, result, output_form(job.flags, output))
 
 
 def finish(module: Module, stages: Sequence[Stage], result: Path, form: Sequence[str] = ()) -> None:
     """Through `stages`, and from the end of the stream phase to as far as the flags ask."""
-    flags, is_emulated = module.job.flags, any(miscompiles.emulated_bindings(module.facts.with_executables()))
+    generate(schedule(module, stages), result, form)
+
+
+class Scheduled(NamedTuple):
+    """A module at the end of the stream phase."""
+
+    module: Module
+    is_emulated: bool
+    """Whether a kernel takes elements that are narrower than the target can load."""
+
+
+def schedule(module: Module, stages: Sequence[Stage]) -> Scheduled:
+    is_emulated = any(miscompiles.emulated_bindings(module.facts.with_executables()))
     module.run(stages)
+    return Scheduled(module, is_emulated)
+
+
+def generate(scheduled: Scheduled, result: Path, form: Sequence[str]) -> None:
+    (module, is_emulated), flags = scheduled, scheduled.module.job.flags
     if flags.get("compile-to") == "stream":
         _write_ir(module, result, form)
         return
@@ -135,7 +152,7 @@ def _write_ir(module: Module, result: Path, form: Sequence[str]) -> None:
     module.write(result, *form)
 
 
-def _form(flags: Flags, output: _files.Path) -> list[str]:
+def output_form(flags: Flags, output: _files.Path) -> list[str]:
     """iree-opt's flags for writing the IR that the user gets."""
     if not (flags.is_on("emit-mlir-bytecode") or os.fspath(output).endswith(".mlirbc")):
         return []

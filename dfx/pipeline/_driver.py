@@ -51,6 +51,8 @@ class Edit:
     place: str = ""
     """The field of `Edits` that stands in for it, if one does."""
     when: Callable[[Facts], bool] | None = None
+    on_remark: Callable[[Remark], object] | None = None
+    """Gets the remarks of this stage, as the job's gets those of all."""
 
 
 @dataclass(frozen=True)
@@ -187,8 +189,8 @@ class Module:
     def _edit(self, stage: Edit, facts: Facts) -> None:
         if isinstance(stage.edit, Rewrite):
             for remark in stage.edit(facts.program, facts, **stage.options):
-                if self.job.on_remark:
-                    self.job.on_remark(remark)
+                for listener in filter(None, (stage.on_remark, self.job.on_remark)):
+                    listener(remark)
         else:
             stage.edit(facts.program)
         self._is_edited = self._is_edited or facts.program._document.is_edited

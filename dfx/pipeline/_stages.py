@@ -12,6 +12,7 @@ from functools import partial
 import rewrites
 from dfx._facts import Facts
 from dfx.dialects import Role
+from dfx.ir import Remark
 from dfx.pipeline._checks import check_bindings, check_ownership
 from dfx.pipeline._driver import Edit, Look, Passes, Stage
 from dfx.toolchain import _passes as passes
@@ -28,6 +29,15 @@ def tensor_stages(*, plan_memory: bool = True) -> list[Stage]:
         return []
     shrinking = partial(Edit, "shrinking tensors")
     return [shrinking(rewrites.fold_views)]
+
+
+def chunking_stages(aim: int, on_remark: Callable[[Remark], object]) -> list[Stage]:
+    """They follow `tensor_stages`, and bring the estimated peak down to `aim` bytes."""
+    return [
+        # An op that asks a tensor for its size would need that tensor whole.
+        Passes("chunking", passes.RESOLVE_DIMENSIONS, when=lambda facts: "tensor.dim" in facts.program.op_names()),
+        Edit("chunking", rewrites.chunk_tensors, {"max_peak": aim}, on_remark=on_remark),
+    ]
 
 
 def iree_stages(flags: Flags, optimize: Callable[[Flags], list[str]] = passes.optimize) -> list[Passes]:

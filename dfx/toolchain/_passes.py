@@ -22,6 +22,7 @@ def _per_function(*passes: str) -> str:
 
 CLEANUP = "iree-stream-cleanup-pipeline"
 CANONICALIZE = _per_function("canonicalize")
+RESOLVE_DIMENSIONS = (_per_function("resolve-ranked-shaped-type-result-dims", "canonicalize", "cse"),)
 COPY_ON_WRITE = (
     _per_function("iree-stream-materialize-copy-on-write", "canonicalize"),
     "iree-stream-elide-async-copies",

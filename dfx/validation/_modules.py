@@ -9,18 +9,16 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-from dfx import _files
 from dfx._errors import DfxError, Location
 from dfx._facts import Facts
 from dfx.pipeline._checks import check_recursion
-from dfx.pipeline._compile import finish, writing
+from dfx.pipeline._compile import finish
 from dfx.pipeline._driver import Edit, Job, Look, Module, Stage, new_job
 from dfx.pipeline._front_end import FrontEnd
 from dfx.pipeline._stages import copying_stages, literal_stages
 from dfx.toolchain._elision import time_limit
-from dfx.toolchain._flags import FlagError, Flags
+from dfx.toolchain._flags import Flags
 from dfx.toolchain._phases import Phase, is_placed, phase_of
 from dfx.toolchain._runtime import Call, LoadError, Return, Session, execute
 from dfx.validation._coverage import Coverage, ValidationError
@@ -54,22 +52,17 @@ class Build:
         return self._interfaces[0]
 
 
-def compile_and_validate(
-    stages: Sequence[Stage], model: _files.Path, output: _files.Path, tensors: Sequence[Stage] = (), **settings: Any
-) -> str:
-    """As `compile_through`, but `output` is written only if the module does what a build with all copies does."""
-    if refused := settings["flags"].only("compile-to", "output-format"):
-        raise FlagError(f"{refused[0]} cannot be honoured: --validate needs a module that it can run")
-    with writing(model, output, **settings) as (job, result):
-        front_end, coverage = FrontEnd(job, os.fspath(model)), Coverage()
-        module, other = (front_end.mended(each, needs_devices=True) for each in (tensors, ()))
-        other.job = replace(job, on_remark=None)
-        built, reference = Build(module, stages, result), Build(other, copying_stages(job.flags), job.new_path(".vmfb"))
-        with job.progress("validating"):
-            fault = _first_fault(reference, built, reference.interface.functions, front_end.model.outline, coverage)
-        if fault:
-            raise ValidationError(f"the module differs from one that copies for every write{fault}", Location(job.name))
-        coverage.require_some("the module", Location(job.name))
+def compile_and_validate(front_end: FrontEnd, tensors: Sequence[Stage], stages: Sequence[Stage], result: Path) -> str:
+    """Write the module to `result`, and raise unless it does what a build with whole tensors and all copies does."""
+    module, other = (front_end.mended(each, needs_devices=True) for each in (tensors, ()))
+    job, coverage = module.job, Coverage()
+    other.job = replace(job, on_remark=None)
+    built, reference = Build(module, stages, result), Build(other, copying_stages(job.flags), job.new_path(".vmfb"))
+    with job.progress("validating"):
+        fault = _first_fault(reference, built, reference.interface.functions, front_end.model.outline, coverage)
+    if fault:
+        raise ValidationError(f"the module differs from one that copies for every write{fault}", Location(job.name))
+    coverage.require_some("the module", Location(job.name))
     return str(coverage)
 
 

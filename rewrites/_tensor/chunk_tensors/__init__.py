@@ -20,7 +20,18 @@ from collections.abc import Iterator
 from math import ceil, inf
 from typing import NamedTuple
 
-from analyses.tensors import Axis, Independence, Kind, Split, axes_of, is_cheap, is_tensor, largest, largest_bytes, split_along
+from analyses.tensors import (
+    Axis,
+    Independence,
+    Kind,
+    Split,
+    axes_of,
+    is_cheap,
+    is_tensor,
+    largest,
+    largest_bytes,
+    split_along,
+)
 from dfx import Facts, Plan, rewrite
 from dfx.dialects import Role
 from dfx.graphs import reachable
@@ -34,7 +45,7 @@ _SEEDS = 3
 """How many of the largest tensors at a peak are tried."""
 _LEAST_GAIN = 0.02
 _ABOVE_THE_FLOOR = 1.05
-"""Where the budget is out of reach, a chunk may take this much beside what must be whole. Less is not worth the time."""
+"""Where the budget is out of reach, the peak may be so far above what must be whole. Less is not worth the time."""
 _VECTOR = 16
 """IREE's kernels are quickest on a multiple of this."""
 
@@ -65,11 +76,13 @@ def chunk_tensors(facts: Facts, *, max_peak: int = 0) -> Plan:
 
 
 def _unbounded_tensors(facts: Facts, function: Op) -> Iterator[Value]:
-    return (each for op in function.walk() for each in op.results if is_tensor(each) and largest_bytes(facts, each) == inf)
+    return (
+        each for op in function.walk() for each in op.results if is_tensor(each) and largest_bytes(facts, each) == inf
+    )
 
 
 def _chunk_block(facts: Facts, plan: Plan, block: Block, room: float, replaced: dict[Value, Value]) -> list[Op]:
-    """Plan the loops of a block that may hold `room` bytes, or else of those in it. Returns the ops that they replace."""
+    """Plan the loops of a block that may hold `room` bytes, or else of those in it. Returns the ops that go."""
     schedule, room = _with_regions(plan, Schedule.of(facts, block), room)
     regions = [node for node in schedule.nodes if isinstance(node, Region)]
     if not regions:
@@ -101,36 +114,45 @@ def _with_regions(plan: Plan, schedule: Schedule, room: float) -> tuple[Schedule
         place = max(open_places, key=schedule.held.__getitem__, default=None)
         if place is None or (held := schedule.held[place]) <= room:
             return schedule, room
-        seeds = sorted(schedule.live_at(place), key=lambda each: -each.size)[:_SEEDS]
-        choices = sorted(_choices(schedule, seeds), key=lambda each: _rank(each, room))
-        node = schedule.nodes[place]
-        for choice in (each for each in choices if each.least < held * (1 - _LEAST_GAIN)):
-            changed = with_region(schedule, choice.region)
-            if node not in changed.places or changed.held[changed.places[node]] < held:
-                schedule = changed
-                break
+        live = sorted(schedule.live_at(place), key=lambda each: -each.size)
+        choice = min(_choices(schedule, place, live), key=lambda each: _rank(each, room), default=None)
+        if choice and choice.least < held * (1 - _LEAST_GAIN):
+            schedule = with_region(schedule, choice.region)
         else:
-            settled.add(node)
+            settled.add(schedule.nodes[place])
             room = max(room, _above(held, 0))
-            _explain(plan, schedule.facts, seeds[0])
+            _explain(plan, schedule.facts, live[0])
 
 
-def _choices(schedule: Schedule, seeds: list[Buffer]) -> Iterator[_Choice]:
+def _choices(schedule: Schedule, place: int, live: list[Buffer]) -> Iterator[_Choice]:
+    """The regions that do away with one of the largest of the buffers that are `live` at `place`."""
     facts, tried = schedule.facts, set[Axis]()
-    for split, axis in (each for buffer in seeds for each in _seeds(schedule, buffer.tensor)):
-        if axis in tried:
+    for split, axis in (each for buffer in live[:_SEEDS] for each in _seeds(schedule, buffer.tensor)):
+        if axis in tried or (size := largest(facts, axis.size)) < 2:
             continue
         region = region_around(schedule, split, axis)
         tried.update(axis for each in region.splits for axis in each.results)
-        ops = {each.op for each in region.splits}
+        ops, results = {each.op for each in region.splits}, set(map(storage_of, region.results))
         passing = (each.tensor for each in schedule.live_at(schedule.places[region.splits[-1].op]))
         outside = {storage_of(each) for each in (*region.inputs, *passing) if each.defining_op not in ops}
         # A cheap tensor goes once all its users are in loops, which compute it for themselves.
-        kept = [each for each in outside if each.home in schedule.places or each in schedule.users]
-        whole = sum(own_bytes(facts, each) for each in kept if not is_cheap(facts, each) and each.block is split.op.block)
-        whole += sum(largest_bytes(facts, each) for each in region.results)
-        if region.results and largest(facts, axis.size) > 1:
-            yield _Choice(region, whole, whole + region.temporaries / largest(facts, axis.size))
+        kept = (each for each in outside if each.block is split.op.block and not is_cheap(facts, each))
+        whole = sum(own_bytes(facts, each) for each in kept) + sum(
+            largest_bytes(facts, each) for each in region.results
+        )
+        least = whole + region.temporaries / size
+        if schedule.nodes[place] not in ops:
+            gone = (each for each in live if each.tensor not in results)
+            least = max(
+                least, schedule.held[place] - sum(each.size for each in gone if _goes(schedule, each.tensor, ops))
+            )
+        if region.results:
+            yield _Choice(region, whole, least)
+
+
+def _goes(schedule: Schedule, tensor: Value, ops: set[Op]) -> bool:
+    """Whether a loop over `ops` makes the tensor, or brings it nearer to having no user."""
+    return tensor.home in ops or (is_cheap(schedule.facts, tensor) and not ops.isdisjoint(schedule.readers(tensor)))
 
 
 def _seeds(schedule: Schedule, tensor: Value) -> Iterator[tuple[Split, Axis]]:
@@ -194,4 +216,6 @@ def _explain(plan: Plan, facts: Facts, buffer: Buffer) -> None:
         return
     end, axis = max(ends, key=lambda each: each[0].index)
     reason = facts.why(Independence, axis).steps[-1].text.removeprefix("this op ")
-    plan.declined(tensor.home, f"gives a {tensor.type} that stays whole; its axis {axis.dim} ends at an op that {reason}", end)
+    plan.declined(
+        tensor.home, f"gives a {tensor.type} that stays whole; its axis {axis.dim} ends at an op that {reason}", end
+    )

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 from analyses.formulas import Formula
-from analyses.tensors import Axis, Kind, Size, Split, shape_of, slice_sizes
+from analyses.tensors import Axis, Kind, Size, Split, is_splat, shape_of, slice_sizes
 from dfx import Facts, Plan
 from dfx.ir import Op, Value
 from rewrites._tensor.builder import Builder
@@ -60,7 +61,9 @@ class _Chunk:
             op = split.op
             if split.results:
                 self._pieces.update(zip(split.results, self._compute(split), strict=True))
-                wholes |= {each.tensor: self._put(each, wholes[each.tensor]) for each in split.results if each.tensor in wholes}
+                wholes |= {
+                    each.tensor: self._put(each, wholes[each.tensor]) for each in split.results if each.tensor in wholes
+                }
             elif op.result in wholes:
                 wholes[op.result] = self._compute(split, wholes[op.result])[0]
         return list(wholes.values())
@@ -116,6 +119,8 @@ class _Chunk:
     def _compute(self, split: Split, so_far: Value | None = None) -> Sequence[Value]:
         """The chunks of its results; or with `so_far`, the whole result after this chunk."""
         build, op = self._build, split.op
+        if split.kind is Kind.SCATTER:
+            return [self._scatter(split)]
         pieces = {use: self._piece(axis) for use, axis in split.operands.items()}
         build.like, shapes = op, [self._shape(axis) for axis in split.results]
         if op.name == "tensor.empty":
@@ -124,8 +129,6 @@ class _Chunk:
             return [self._reshape(op, pieces[op, 0], shapes[0])]
         if op.name in ("tensor.extract_slice", "tensor.insert_slice"):
             return [self._slice(split, [pieces.get((op, n), each) for n, each in enumerate(op.operands)], shapes[0])]
-        if split.kind is Kind.SCATTER:
-            return [self._scatter(split, pieces[op, 2], shapes[0])]
         copies = self._clone(op)
         for (user, index), piece in pieces.items():
             self._plan.set_operand(copies[user], index, piece)
@@ -163,12 +166,17 @@ class _Chunk:
         groups = [[operands[index] for index in op.segment(group)] for group in range(tensors + 3)]
         static, groups[tensors + 1] = self._build.mixed(sizes)
         type = self._build.tensor_type(shape, op.result.type.element)
-        return self._build.create(op.name, groups, [type], {**op.attributes, "static_sizes": static, "operandSegmentSizes": list(map(len, groups))}).result
+        return self._build.create(
+            op.name,
+            groups,
+            [type],
+            {**op.attributes, "static_sizes": static, "operandSegmentSizes": list(map(len, groups))},
+        ).result
 
     def _shift_indices(self, split: Split, copies: Any) -> None:
         """Give the body the indices that it had before, as a mask or a random number depends on them."""
         axis, ops = [*split.operands.values(), *split.results][0], split.op.walk()
-        for op, following in zip(ops, ops[1:], strict=False):
+        for op, following in pairwise(ops):
             if not op.name.endswith(".index") or op.attribute("dim") != split.loop:
                 continue
             build, local = Builder(self._facts, self._plan, copies[following], op), copies[op].result
@@ -191,17 +199,28 @@ class _Chunk:
     def _gather(self, split: Split, copies: Any) -> None:
         (((extract, _), axis),) = split.operands.items()
         read, body = copies[extract], copies[split.op.regions[0][0]]
-        is_inside, index = self._within(Builder(self._facts, self._plan, read, extract), axis, read.operand(1 + axis.dim), 0)
+        is_inside, index = self._within(
+            Builder(self._facts, self._plan, read, extract), axis, read.operand(1 + axis.dim), 0
+        )
         self._plan.set_operand(read, 1 + axis.dim, index)
         last = body.ops[-1]
-        kept = Builder(self._facts, self._plan, last, extract).arith("select", is_inside, read.result, body.arguments[-1])
+        kept = Builder(self._facts, self._plan, last, extract).arith(
+            "select", is_inside, read.result, body.arguments[-1]
+        )
         self._plan.set_operand(last, 0, kept)
 
-    def _scatter(self, split: Split, piece: Value, shape: Sequence[Size]) -> Value:
+    def _scatter(self, split: Split) -> Value:
         """The chunk gets one spare row, which takes the updates that belong to other chunks."""
         build, op, axis = self._build, split.op, split.results[0]
+        original, shape = split.operands[op, 2], self._shape(axis)
         zeros, padded = [0] * len(shape), [size + 1 if dim == axis.dim else size for dim, size in enumerate(shape)]
-        target = build.insert_slice(piece, build.empty(padded, piece.type.element), zeros, shape)
+        if is_splat(original.tensor.home):  # IREE would make a padded splat a constant of the module
+            target = self._splat(original.tensor, padded)
+        else:
+            target = build.insert_slice(
+                self._piece(original), build.empty(padded, op.result.type.element), zeros, shape
+            )
+        build.like = op
         indices = self._redirected(op, axis, spare=shape[axis.dim])
         scatter = self._clone(op)[op]
         self._plan.set_operand(scatter, 1, indices)
@@ -209,6 +228,15 @@ class _Chunk:
         self._plan.set_attribute(scatter, "unique_indices", False)
         self._plan.retype(scatter.result, target.type)
         return build.extract_slice(scatter.result, zeros, shape)
+
+    def _splat(self, tensor: Value, shape: Sequence[Size]) -> Value:
+        if tensor.home.name != "linalg.fill":
+            return self._build.extract_slice(tensor, [0] * len(shape), shape)
+        empty = self._build.empty(shape, tensor.type.element)
+        fill: Op = self._clone(tensor.home)[tensor.home]
+        self._plan.set_operand(fill, 1, empty)
+        self._plan.retype(fill.result, empty.type)
+        return fill.result
 
     def _redirected(self, scatter: Op, axis: Axis, spare: Size) -> Value:
         old, columns = scatter.operand(1), scatter.attribute("dimension_map")

@@ -28,13 +28,17 @@ _PASSABLE = (
     "util.optimization_barrier",
 )
 """These keep their place. Work on tensors may be put off until after them, since tensors are values."""
+_NEGLIGIBLE = 1 / 256
+"""A tensor this much smaller than the seed leaves the loop, and is summed afterwards in its usual order."""
 _Demand = tuple[Value, Axis | None]
 """A value, and the axis along which a chunk of it is enough."""
 
 
 def region_around(schedule: Schedule, seed: Split, axis: Axis) -> Region:
-    facts = schedule.facts
-    splits = _with_producers(schedule, _with_users(schedule, seed))
+    facts, splits = schedule.facts, {seed.op: seed}
+    negligible = largest_bytes(facts, axis.tensor) * _NEGLIGIBLE
+    for _ in range(2):  # the producers have other users, as logits have the loss beside its gradient
+        splits = _with_producers(schedule, _with_users(schedule, splits, negligible))
     ordered = _trimmed(schedule, sorted(splits.values(), key=lambda each: schedule.places[each.op]), seed)
     ops = [each.op for each in ordered]
     members, inputs, recomputed = set(ops), dict[Value, None](), dict[Op, None]()
@@ -100,20 +104,24 @@ def _is_passable(node: Node) -> bool:
     return (isinstance(node, Op) and node.name in _PASSABLE) or _is_pure(node)
 
 
-def _with_users(schedule: Schedule, seed: Split) -> dict[Op, Split]:
-    facts, splits = schedule.facts, dict[Op, Split]()
+def _with_users(schedule: Schedule, splits: dict[Op, Split], negligible: float) -> dict[Op, Split]:
+    facts, splits = schedule.facts, dict(splits)
     chunked: dict[Value, Axis] = {}
     late: set[Value] = set()
     """The values that exist only after the loop."""
-    place = end = schedule.places[seed.op]
+    place, end = (pick(schedule.places[op] for op in splits) for pick in (min, max))
     while place <= end:
         node, place = schedule.nodes[place], place + 1
         inputs = inputs_of(facts, node)
         is_late, axis = not late.isdisjoint(inputs), next((chunked[each] for each in inputs if each in chunked), None)
-        split: Split | str | None = seed if node is seed.op else None
-        if axis and not is_late and isinstance(node, Op):
-            split = split_along(facts, node, axis)
-        if isinstance(split, Split) and all(chunked.get(value, along) == along for value, along in demands_of(facts, split)):
+        split: Split | str | None = None
+        if isinstance(node, Op) and not is_late:
+            split = splits.get(node) or (axis and split_along(facts, node, axis))
+        if isinstance(split, Split) and not split.results and node not in splits and axis:
+            split = split if largest_bytes(facts, axis.tensor) > negligible else None
+        if isinstance(split, Split) and all(
+            chunked.get(value, along) == along for value, along in demands_of(facts, split)
+        ):
             splits[split.op] = split
             chunked.update((each.tensor, each) for each in split.results)
             late.update(() if split.results else node.results)
@@ -188,6 +196,7 @@ def _trimmed(schedule: Schedule, splits: Sequence[Split], seed: Split) -> Sequen
         leaving = ((made, last, largest_bytes(facts, each)) for each, (made, last) in spans.items() if made >= start)
         stop = least(range(count - 1, middle - 1, -1), leaving)
         start = least(
-            range(middle + 1), ((made + 1, last + 1, entering[each]) for each, (made, last) in spans.items() if last <= stop)
+            range(middle + 1),
+            ((made + 1, last + 1, entering[each]) for each, (made, last) in spans.items() if last <= stop),
         )
     return splits[start : stop + 1]

@@ -78,7 +78,7 @@ def storage_of(tensor: Value) -> Value:
 
 
 def own_bytes(facts: Facts, tensor: Value) -> float:
-    """What a call allocates to hold it. That is nothing for an argument, a weight, or a result that the caller holds."""
+    """What a call allocates for it. That is nothing for an argument, a weight, or a result that the caller holds."""
     op = tensor.defining_op
     if op is None or not is_tensor(tensor) or op.name in _NOT_THE_CALLS or facts.explorer.role(op) is Role.LOAD:
         return 0
@@ -149,12 +149,12 @@ class Schedule:
         nest = loop_nest(self.facts, tensor.home)
         if tensor.home.name != "tensor.empty" and not (nest and nest.is_elementwise):
             return False
-        readers = list(self._readers(tensor))
+        readers = list(self.readers(tensor))
         if is_cheap(self.facts, tensor):
             return all(each and (self._fuses(each) or self._starts_from(each, tensor)) for each in readers)
         return len(readers) == 1 and readers[0] is not None and self._fuses(readers[0])
 
-    def _readers(self, tensor: Value) -> Iterable[Node | None]:
+    def readers(self, tensor: Value) -> Iterable[Node | None]:
         """The users of it and of its reshapes. None stands for one after the last node."""
         pending = [tensor]
         for value in pending:
