@@ -1,3 +1,3 @@
-"""The built-in analyses: usage, alias, escape, effects, activity, ranges and dominance, and their relations."""
+"""The built-in analyses, one to a module or package, and the relations that offer their answers to Datalog."""
 
 __all__: list[str] = []

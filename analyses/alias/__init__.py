@@ -9,6 +9,11 @@ named by its base, such as an allocation site, and a window gives the bytes with
 not tracked: a loaded pointer may point into anything that was captured.
 
 `bases_of` leaves out the windows, which is much cheaper. Effects and activity are built on it.
+
+The results of `memref.distinct_objects` share no memory, and a `byval` parameter is the callee's own copy. A memref
+that is made from a pointer has dynamic sizes that depend only on the address and the type. If that pointer comes
+straight from a memref of the same type, the new memref is a cast of that one, as in Enzyme. The width of an index, a
+vector or a struct is left to the target.
 """
 
 from analyses._pointers import is_pointer

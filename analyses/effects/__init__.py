@@ -8,6 +8,10 @@
 
 This is mod/ref analysis. An op's own effects come from its row. A function is summarised once, in terms of its
 parameters, results and globals, and each call translates that. The order of an op's effects is not kept.
+
+An automatic allocation is listed only while the scope that releases it is outside the op. An access through a
+duplicated argument of an AD region also reads and writes its shadow, except that a read in forward mode does not write
+it. An `autodiff_region` itself writes its shadows too, because its reverse sweep comes after the whole body.
 """
 
 from analyses.effects._conflicts import EffectIndex, accesses_within, conflicts, effects_on

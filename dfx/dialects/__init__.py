@@ -1,10 +1,12 @@
 """What each op does: one table for each dialect, and in it one Row for each op.
 
-The explorer and the analyses read these rows, so a row for an op of your own teaches all of them:
+The explorer and the general analyses read these rows, so a row for an op of your own teaches all of them:
 
     Dialect("my", {"my.peek": Row(effects=[reads(0)], captures=()), "my.halve": Row(effects=())})
 
 Nothing is harmless by default. A row that does not list an op's effects says that it may do anything.
+
+Rows do not cover everything: some analyses, such as that of float ranges, also have a table of op names of their own.
 """
 
 from dfx.dialects._control import Counter, RegionEdge

@@ -7,6 +7,9 @@ that needs a shadow.
 One walk through a nest, in the order in which its ops run, gives each op its final place: just before the outermost
 region that it may leave. The ops that leave a region keep their order, so an op passes exactly those that run
 before it and stay.
+
+An op that is not pure is checked once for each region that it leaves. The interpreter does not check reverse mode with
+duplicated buffers; only `make test-peers` does, by comparing Enzyme's gradients.
 """
 
 from __future__ import annotations
