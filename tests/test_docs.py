@@ -15,8 +15,12 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r'^```(\w*)(?: title="([^"]+)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
+
+
+def name_of(page):
+    return page.relative_to(ROOT).as_posix()
 
 
 def check_console(block):
@@ -32,14 +36,13 @@ def check_console(block):
         assert bool(done.returncode) == ("error:" in expected and "$?" not in command), f"$ {command}\n{done}"
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples_and_links(page, tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_examples(page, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     namespace = {"__name__": "__docs__"}
-    text = page.read_text()
-    for language, title, block in BLOCK.findall(text):
+    for language, title, block in BLOCK.findall(page.read_text()):
         if title:
             Path(title).parent.mkdir(parents=True, exist_ok=True)
             Path(title).write_text(block)
@@ -47,5 +50,16 @@ def test_examples_and_links(page, tmp_path, monkeypatch):
             exec(compile(block, page.name, "exec"), namespace)
         elif language == "console":
             check_console(block)
-    for link in re.findall(r"\]\((?!https?:|#)([^)#]+)", BLOCK.sub("", text)):
-        assert (page.parent / link).exists(), link
+
+
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", BLOCK.sub("", page.read_text()))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_links(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", BLOCK.sub("", page.read_text())):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"

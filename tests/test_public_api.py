@@ -109,7 +109,7 @@ def undocumented():
 
     An enum's member may be shown as it is printed, and a rewrite as its flag.
     """
-    manual = "".join(page.read_text() for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")])
+    manual = "".join(page.read_text() for page in [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")])
     code = " ".join(re.findall(r"(?s)```.*?```|`[^`]+`", manual))
     shown = {*re.findall(r"\w+", code), *re.findall(r"-[\w-]+", code), "__init__", "_fields", "-h", "--help"}
     shown |= {word.upper() for word in shown} | {word.strip("-").replace("-", "_") for word in shown}

@@ -1,4 +1,4 @@
-"""Users' rows: they reach every analysis, and their mistakes are reported. The tutorial has a whole dialect."""
+"""Users' rows: they reach every analysis, and their mistakes are reported. The manual has whole tables."""
 
 import pytest
 
