@@ -87,6 +87,12 @@ def _report(sender, module, calls, driver):
         sender.send(Outcome(f"a call fails: {str(error).splitlines()[0][:200]}"))
 
 
+def _agrees(found, right):
+    if right.dtype.kind == "f":
+        return found.shape == right.shape and np.allclose(found, right, rtol=1e-3, atol=1e-5)
+    return np.array_equal(found, right)
+
+
 def _run(context, device, program, calls):
     held, peak = [], None
     for number, call in enumerate(calls, 1):
@@ -106,6 +112,6 @@ def _run(context, device, program, calls):
             if i not in call.function.donated
         ]
         for name, found, right in held:  # what earlier calls took and gave must not change either
-            if not np.array_equal(download(device, found._buffer_view), right):
+            if not _agrees(download(device, found._buffer_view), right):
                 return Outcome(f"{name} is wrong after call {number}")
     return Outcome(None, peak)

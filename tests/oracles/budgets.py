@@ -1,0 +1,38 @@
+"""Compiles a generated program under a random budget, and checks its results and its real peak."""
+
+import random
+
+import dfx.device
+from dfx.pipeline import CompileError
+from tests.oracles.axis_programs import BOUND, AxisProgram
+from tests.oracles.execution import execute
+from tests.oracles.trials import NOT_COMPILED, TARGETS, by_dfx
+
+
+def budget_trial(seed, target="vmvx"):
+    """What goes wrong, or None; and the number of loops that the budget took.
+
+    A budget that is refused is raised to the least peak that the refusal names, which must then be kept.
+    """
+    program, (flags, drivers), remarks = AxisProgram(seed), TARGETS[target], []
+    largest = max(each.array.nbytes for each in program.earlier)
+    budget = int(largest * random.Random(seed).uniform(0.1, 1.5))
+    try:
+        try:
+            module = by_dfx(program.text, flags, max_peak=budget, on_remark=remarks.append)
+        except dfx.device.BudgetError as error:
+            if error.least is None:
+                raise
+            remarks.clear()
+            module = by_dfx(program.text, flags, max_peak=(budget := error.least), on_remark=remarks.append)
+    except CompileError as error:
+        return f"{NOT_COMPILED}: {error}", 0
+    loops = sum(" is computed in " in each and "chunks" in each for each in remarks)
+    calls = [AxisProgram(seed, extent).call for extent in ((BOUND, 1, 7) if program.is_dynamic else (BOUND,))]
+    for driver in drivers:
+        outcome = execute(module, calls, driver)
+        if outcome.fault:
+            return f"on {driver}, {outcome.fault}", loops
+        if driver == "local-sync" and outcome.peak > budget:
+            return f"the peak is {outcome.peak:,}, and the budget {budget:,}", loops
+    return None, loops
