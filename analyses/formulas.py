@@ -9,6 +9,7 @@ other value is its number if it is a constant, and otherwise a variable of its o
 from __future__ import annotations
 
 import operator
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import partial
 from math import inf, prod
@@ -198,6 +199,23 @@ class Formula:
 
     def __repr__(self) -> str:
         return f"<Formula {self}>"
+
+
+def quotient(size: Formula | int, divisor: Formula | int) -> Formula | int | None:
+    """None unless `divisor` divides `size` whatever values their variables have."""
+    if isinstance(size, int) and isinstance(divisor, int):
+        return size // divisor if divisor and size % divisor == 0 else None
+    if size == divisor != 0:
+        return 1
+    terms, divisor_terms = (Formula(0) + size).terms, (Formula(0) + divisor).terms
+    if len(divisor_terms) != 1:
+        return None
+    (by, removed), found = divisor_terms[0], Formula(0)
+    for factor, variables in terms:
+        if factor % by or Counter(removed) - Counter(variables):
+            return None
+        found += prod(map(Formula, (Counter(variables) - Counter(removed)).elements()), start=Formula(factor // by))
+    return found if found.number is None else found.number
 
 
 def _is_natural(formula: Formula) -> bool:

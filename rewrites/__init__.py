@@ -30,13 +30,16 @@ if TYPE_CHECKING:
     from rewrites._stream.reuse_buffers import reuse_buffers
     from rewrites._stream.separate_reads import separate_reads
     from rewrites._stream.signal_after_results import signal_after_results
+    from rewrites._tensor.fix_shapes import fix_shapes
     from rewrites._tensor.fold_views import fold_views
+    from rewrites._tensor.simplify_shapes import simplify_shapes
 
 __all__ = [
     "annotate_affinities",
     "coalesce_copies",
     "drop_copies",
     "elide_timepoints",
+    "fix_shapes",
     "fold_constants",
     "fold_views",
     "form_waves",
@@ -51,6 +54,7 @@ __all__ = [
     "reuse_buffers",
     "separate_reads",
     "signal_after_results",
+    "simplify_shapes",
     "simplify_wrappers",
 ]
 
@@ -58,6 +62,7 @@ _FOLDERS = {
     **dict.fromkeys(("hoist_enzyme_regions", "hoist_loop_allocations", "simplify_wrappers"), "_enzyme"),
     "fold_constants": "_scalar",
     "fold_views": "_tensor",
+    **dict.fromkeys(("fix_shapes", "simplify_shapes"), "_tensor"),
 }
 """The others are in `_stream`."""
 

@@ -2,24 +2,41 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from math import inf, prod
 from typing import Any, NamedTuple
 
-from analyses.formulas import Formula, expanded
+from analyses.formulas import Formula
 from analyses.ranges import range_of
+from analyses.tensors._integers import Integers
 from analyses.tensors._loops import is_tensor, loop_nest
 from dfx import Facts
-from dfx.ir import Op, Value
+from dfx.ir import DenseElements, Op, Value
 
 Size = int | Formula
 """A number where the type states one. Otherwise a polynomial in integer values and in `Dimension`s."""
 EXPAND, COLLAPSE, CAST = "tensor.expand_shape", "tensor.collapse_shape", "tensor.cast"
 RESHAPES = (EXPAND, COLLAPSE, CAST)
+PASSING_ON = (
+    "hal.tensor.alias",
+    "hal.tensor.barrier",
+    "hal.tensor.transients",
+    "flow.tensor.barrier",
+    "flow.tensor.transfer",
+)
+"""Each result is the operand of its index. The dynamic dimensions of a single such operand follow it."""
 _NO_BOUND = (1 << 31) - 1
 """A range that reaches this far only says how wide a number is."""
-_LIKE_LAST_OPERAND = ("iree_linalg_ext.scatter", "linalg.softmax")
+DYNAMIC = -(1 << 63)
+"""How an op's list of static sizes marks one that is an operand."""
+_ARGUMENT_DIMENSION = "hal.buffer_view.dim"
+_INTEGER = re.compile(r"i\d+")
+_LIKE_OUTPUTS = (
+    "linalg.softmax",
+    *(f"iree_linalg_ext.{name}" for name in ("arg_compare", "gather", "online_attention", "scan", "scatter", "topk")),
+)
+"""Ops that are no loop nests, and whose last operands give the results their shapes."""
 
 
 class Dimension(NamedTuple):
@@ -37,26 +54,43 @@ def shape_of(facts: Facts, tensor: Value) -> tuple[Size, ...]:
     return facts.shared(_Shapes).of(tensor) if None in shape else shape
 
 
+def size_of(facts: Facts, integer: Value) -> Formula:
+    """The formula of an integer, in the same variables as shapes."""
+    return facts.shared(_Shapes).integers.of(integer)
+
+
+def number_of(size: Size) -> int | None:
+    return size if isinstance(size, int) else size.number
+
+
+def equal_sizes(facts: Facts, op: Op) -> list[tuple[Size, Size]]:
+    """Pairs of sizes that must be equal for `op` to be defined."""
+    return list(facts.shared(_Shapes).equal_sizes(op))
+
+
+def slice_ends(facts: Facts, op: Op) -> list[Size]:
+    """For each dimension of the source of a `tensor.extract_slice`, the index after the last one that it reads."""
+    offsets, sizes, strides = (
+        facts.shared(_Shapes).listed(op.attribute(f"static_{name}"), map(op.operand, op.segment(group)))
+        for group, name in enumerate(("offsets", "sizes", "strides"), 1)
+    )
+    return [0 if n == 0 else first + (n - 1) * step + 1 for first, n, step in zip(offsets, sizes, strides, strict=True)]
+
+
+def always_runs(op: Op) -> bool:
+    """Whether each call of its function runs it, unless the call fails before."""
+    return op.parent is op.function and op.block is not None and op.block.index == 0
+
+
+def declared_bounds(facts: Facts, assumed: Value) -> tuple[int, int] | None:
+    """For a result of `util.assume.int`, the least and the most that it is as an unsigned number."""
+    expression: Any = facts.explorer.expression(assumed)
+    return expression and expression.operands[1:]  # type: ignore[no-any-return]
+
+
 def product(sizes: Iterable[Size]) -> Size:
     found: Size = prod(sizes)
     return found
-
-
-def quotient(size: Size, divisor: Size) -> Size | None:
-    """None unless `divisor` divides `size` whatever values their variables have."""
-    if isinstance(size, int) and isinstance(divisor, int):
-        return size // divisor if divisor and size % divisor == 0 else None
-    if size == divisor:
-        return 1
-    terms, divisor_terms = (Formula(0) + size).terms, (Formula(0) + divisor).terms
-    if len(divisor_terms) != 1:
-        return None
-    (by, removed), found = divisor_terms[0], Formula(0)
-    for factor, variables in terms:
-        if factor % by or Counter(removed) - Counter(variables):
-            return None
-        found += product(map(Formula, (Counter(variables) - Counter(removed)).elements())) * (factor // by)
-    return found if found.number is None else found.number
 
 
 def largest(facts: Facts, size: Size) -> float:
@@ -83,91 +117,134 @@ class _Shapes:
     """The dynamic shapes of one program. They are found in text order, so that no chain of ops needs recursion."""
 
     def __init__(self, facts: Facts) -> None:
-        self._facts = facts
+        self._facts, self.integers = facts, Integers(facts)
         self._known: dict[Value, tuple[Size, ...]] = {}
-        self._bounds: dict[Formula, float] = {}
         for op in facts.program.ops():
-            if op.name == "util.assume.int" and op.parent is op.function and op.block and op.block.index == 0:
-                for result in op.results:
-                    size, most = self._size(result), self._range(result)[1]
-                    self._bounds[size] = min(most, self._bounds.get(size, inf))
             for result in op.results:
-                if (
-                    is_tensor(result)
-                    and None in (shape := result.type.shape or ())
-                    and (found := self._derived(result))
-                ):
-                    self._known[result] = tuple(
-                        Formula(0) + size if static is None else static
-                        for static, size in zip(shape, found, strict=True)
-                    )
+                if is_tensor(result):
+                    self._define_tensor(result)
+                elif result.type.text == "index" or _INTEGER.fullmatch(result.type.text):
+                    self._define_integer(result)
+            if always_runs(op):
+                self._learn(op)
 
     def of(self, tensor: Value) -> tuple[Size, ...]:
-        stated = enumerate(tensor.type.shape or ())
-        return self._known.get(tensor) or tuple(Formula(Dimension(tensor, n)) if s is None else s for n, s in stated)
+        if tensor not in self._known:
+            stated = enumerate(tensor.type.shape or ())
+            self._known[tensor] = tuple(
+                self.integers.dimension(Dimension(tensor, dim)) if size is None else size for dim, size in stated
+            )
+        return self._known[tensor]
 
     def interval(self, variable: object) -> tuple[float, float]:
-        least, most = self._range(variable) if isinstance(variable, Value) else (0, inf)
-        if (declared := self._bounds.get(Formula(variable))) is not None:
-            return max(least, 0), min(most, declared)
-        return (least, most) if most < inf else (0, self._bound_of_minimum(variable))
-
-    def _bound_of_minimum(self, variable: object) -> float:
-        op = variable.defining_op if isinstance(variable, Value) else None
-        if op is None or op.name not in ("arith.minui", "arith.minsi"):
-            return inf
-        return min(self._size(each).interval(self.interval)[1] for each in op.operands)
-
-    def _range(self, value: Value) -> tuple[float, float]:
-        least, most = range_of(self._facts, value, value.home).signed or (0, 0)
+        """Of a variable in a size."""
+        least, most = self.integers.bounds(variable)
+        if most == inf and isinstance(variable, Value) and variable.home.name != _ARGUMENT_DIMENSION:
+            least, most = range_of(self._facts, variable, variable.home).signed or (0, 0)
         return least if least > -_NO_BOUND else 0, most if most < _NO_BOUND else inf
 
-    def _size(self, value: Value) -> Formula:
-        """The formula of an integer, or the integer as a variable if its formula is no polynomial."""
-        formula = expanded(self._facts, value)
-        variables = {variable for _, each in formula.terms for variable in each}
-        if not all(isinstance(each, Value) for each in variables):
-            return Formula(value)
-        return formula.substitute({each: dim for each in variables if (dim := self._dimension_read(each))})
+    def equal_sizes(self, op: Op) -> Iterator[tuple[Size, Size]]:
+        if nest := loop_nest(self._facts, op):
+            loops: dict[int, Size] = {}
+            for operand, indices in zip(op.operands, nest.maps, strict=True):
+                for index, size in zip(indices, self.of(operand), strict=True):
+                    if isinstance(index, int):
+                        yield loops.setdefault(index, size), size
+        elif op.results and op.operands and is_tensor(op.result) and is_tensor(op.operand(0)):
+            source, result = self.of(op.operand(0)), self.of(op.result)
+            if op.name in (CAST, "flow.tensor.tie_shape"):
+                yield from zip(source, result, strict=True)
+            elif op.name == EXPAND and source:
+                yield from zip(source, (product(result[dim] for dim in group) for group in groups_of(op)), strict=True)
+            elif op.name == "tensor.reshape":
+                yield product(source), product(result)
+            elif op.name == "tensor.concat":
+                for part in map(self.of, op.operands):
+                    yield from (
+                        each for dim, each in enumerate(zip(result, part, strict=True)) if dim != op.attribute("dim")
+                    )
+            elif op.name == "tensor.insert_slice" and len(source) == len(result):
+                sizes = self.listed(op.attribute("static_sizes"), map(op.operand, op.segment(3)))
+                yield from zip(source, sizes, strict=True)
 
-    def _dimension_read(self, value: Value) -> Formula | None:
-        if (op := value.defining_op) is None or op.name != "tensor.dim" or not is_tensor(op.operand(0)):
-            return None
-        shape, dim = self.of(op.operand(0)), self._facts.explorer.expression(op.operand(1))
-        return Formula(0) + shape[dim] if isinstance(dim, int) and 0 <= dim < len(shape) else None
+    def _define_integer(self, value: Value) -> None:
+        op = value.home
+        if op.name == _ARGUMENT_DIMENSION:
+            self.integers.dimension(value)
+        elif op.name == "tensor.dim":
+            shape, dim = self.of(op.operand(0)), self.integers.of(op.operand(1)).number
+            if is_tensor(op.operand(0)) and dim is not None and 0 <= dim < len(shape):
+                self.integers.set(value, Formula(0) + shape[dim])
+        elif (expression := self._facts.explorer.expression(value)) is not None:
+            self.integers.define(value, expression)
+
+    def _define_tensor(self, tensor: Value) -> None:
+        if None in (stated := tensor.type.shape or ()) and (found := self._derived(tensor)):
+            self._known[tensor] = tuple(
+                Formula(0) + size if static is None else static for static, size in zip(stated, found, strict=True)
+            )
+
+    def _learn(self, op: Op) -> None:
+        """What holds after an op that every call runs, since the call would otherwise fail or be undefined."""
+        if op.name == "util.assume.int":
+            for result in op.results:
+                size, (least, most) = self.integers.of(result), declared_bounds(self._facts, result) or (0, inf)
+                # The bounds are unsigned, so without an upper one they say nothing of a number that may be negative.
+                if most < 1 << (result.type.bit_width or 64) - 1 or self.integers.interval(size)[0] >= 0:
+                    self.integers.narrow(size, least, most if most < _NO_BOUND else inf)
 
     def _with_operands(self, result: Value, operands: Iterable[Value]) -> list[Size]:
-        given = map(self._size, operands)
+        given = map(self.integers.of, operands)
         return [next(given) if size is None else size for size in result.type.shape or ()]
+
+    def listed(self, static: Iterable[int], operands: Iterable[Value]) -> list[Size]:
+        """From a list of numbers in which some stand for operands."""
+        given = map(self.integers.of, operands)
+        return [next(given) if size == DYNAMIC else size for size in static]
 
     def _derived(self, result: Value) -> Sequence[Size] | None:
         op = result.home
         if nest := loop_nest(self._facts, op):
             has_outputs = nest.inputs < len(op.operands)
             return self.of(op.operand(nest.inputs + result.index) if has_outputs else op.operands[-1])
-        if op.name in _LIKE_LAST_OPERAND:
-            return self.of(op.operands[-1])
+        if op.dialect in ("linalg", "iree_linalg_ext") and len(op.operands) > len(op.results):
+            output = op.operands[result.index - len(op.results)]
+            return self.of(output) if op.name in _LIKE_OUTPUTS and output.type is result.type else None
         match op.name:
-            case "tensor.empty":
+            case "tensor.empty" | "tensor.generate":
                 return self._with_operands(result, op.operands)
-            case "tensor.splat" | "tensor.expand_shape":
+            case "tensor.splat" | "flow.tensor.tie_shape":
                 return self._with_operands(result, op.operands[1:])
+            case "tensor.expand_shape":
+                return self.listed(op.attribute("static_output_shape"), op.operands[1:])
             case "hal.tensor.import":
                 return self._with_operands(result, map(op.operand, op.segment(1)))
             case "tensor.extract_slice":
                 return self._with_operands(result, map(op.operand, op.segment(2)))
-            case "tensor.insert_slice":
+            case "tensor.insert_slice" | "tensor.insert":
                 return self.of(op.operand(1))
-            case "tensor.cast" if is_tensor(op.operand(0)):
-                return self.of(op.operand(0))
+            case name if name in (CAST, *PASSING_ON) and is_tensor(op.operand(result.index)):
+                return self.of(op.operand(result.index))
             case "tensor.collapse_shape":
                 return [product(self.of(op.operand(0))[dim] for dim in group) for group in groups_of(op)]
+            case "tensor.reshape":
+                return self._elements(op.operand(1))
             case "tensor.concat":
                 joined, parts = op.attribute("dim"), list(map(self.of, op.operands))
                 return [sum(each) if dim == joined else each[0] for dim, each in enumerate(zip(*parts, strict=True))]
-            case "tensor.pad" if len(op.operands) == 1:
-                sides = zip(
-                    self.of(op.operand(0)), op.attribute("static_low"), op.attribute("static_high"), strict=True
-                )
-                return [size + low + high for size, low, high in sides]
+            case "tensor.pad":
+                low = self.listed(op.attribute("static_low"), map(op.operand, op.segment(1)))
+                high = self.listed(op.attribute("static_high"), map(op.operand, op.segment(2)))
+                return [sum(each) for each in zip(self.of(op.operand(0)), low, high, strict=True)]
         return None
+
+    def _elements(self, shape: Value) -> Sequence[Size] | None:
+        """Those of a tensor that lists dimensions."""
+        op = shape.home
+        if op.name == "tensor.from_elements":
+            return list(map(self.integers.of, op.operands))
+        return (
+            list(value)
+            if op.name == "arith.constant" and isinstance(value := op.attribute("value"), DenseElements)
+            else None
+        )

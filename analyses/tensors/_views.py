@@ -11,8 +11,9 @@ from dataclasses import dataclass
 from itertools import chain, pairwise
 from typing import NamedTuple
 
+from analyses.formulas import quotient
 from analyses.tensors._loops import is_tensor, loop_nest
-from analyses.tensors._shapes import CAST, COLLAPSE, EXPAND, RESHAPES, Size, groups_of, quotient, shape_of
+from analyses.tensors._shapes import CAST, COLLAPSE, EXPAND, RESHAPES, Size, groups_of, shape_of
 from dfx import Facts
 from dfx.ir import Op, Value
 

@@ -5,7 +5,14 @@ from __future__ import annotations
 import argparse
 import sys
 
-from dfx.cli._models import add_donate_argument, add_model_argument, add_plugin_argument, parse, running_tools
+from dfx.cli._models import (
+    add_donate_argument,
+    add_model_argument,
+    add_plugin_argument,
+    add_shape_argument,
+    parse,
+    running_tools,
+)
 from dfx.cli._progress import progress
 from dfx.cli._registry import Registry
 from dfx.cli._table import printable
@@ -17,6 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "dfx compile MODEL -o OUT.vmfb [options] [IREE-COMPILE FLAGS]"
     add_model_argument(parser)
     parser.add_argument("-o", "--output", required=True, metavar="OUT", help="replaced only on success")
+    add_shape_argument(parser)
     add_donate_argument(parser)
     parser.add_argument("--no-plan-memory", action="store_true", help="do only what correctness needs")
     parser.add_argument("--remarks", action="store_true", help="say what each step did or left alone, and why")
@@ -36,6 +44,7 @@ def run(args: argparse.Namespace) -> int:
                 args.output,
                 flags=args.flags,
                 donate=args.donate,
+                shapes=dict(args.shape),
                 plan_memory=not args.no_plan_memory,
                 validate=args.validate,
                 dialects=Registry(args.plugin).dialects,

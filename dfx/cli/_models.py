@@ -30,9 +30,13 @@ def add_plugin_argument(parser: argparse.ArgumentParser) -> None:
 
 def add_memory_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--compiler", choices=("iree", "dfx"), default="iree", help="whose module to describe")
+    add_shape_argument(parser)
+    add_donate_argument(parser)
+
+
+def add_shape_argument(parser: argparse.ArgumentParser) -> None:
     summary = "give an argument's dynamic dimensions their values, as in 0=8x128"
     parser.add_argument("--shape", type=_shape, action="append", default=[], metavar="ARG=DIMS", help=summary)
-    add_donate_argument(parser)
 
 
 def _shape(text: str) -> tuple[int, list[int]]:

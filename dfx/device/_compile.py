@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 
 from dfx._files import Path
@@ -21,6 +21,7 @@ def compile(
     *,
     flags: Iterable[str] = (),
     donate: Iterable[int | str] = (),
+    shapes: Mapping[int, Sequence[int]] | None = None,
     plan_memory: bool = True,
     validate: bool = False,
     dialects: Iterable[Dialect] = (),
@@ -30,6 +31,7 @@ def compile(
     """Do what `dfx compile` does. `flags` are iree-compile's, and `output` is replaced only on success.
 
     `donate` lists the arguments that a call may overwrite: an index for all public functions, or `@function:index`.
+    `shapes` fixes the dimensions of arguments, by their index. A call with others then fails.
     With `validate`, it returns how much was tried, or raises `ValidationError`.
     """
     checked = Flags(flags)
@@ -43,6 +45,7 @@ def compile(
     stages = dfx_stages(checked, donate=donations(donate), plan_memory=plan_memory)
     tensors = tensor_stages(plan_memory=plan_memory)
     settings = {"flags": checked, "progress": progress, "dialects": list(dialects), "on_remark": report}
+    settings["shapes"] = shapes or {}
     with as_file(model) as path:
         if validate:
             from dfx.validation._modules import compile_and_validate

@@ -8,6 +8,7 @@ import re
 from analyses.kernels import misaligned_bindings
 from analyses.miscompiles import unsynchronized_reads, widened_vectors
 from analyses.storage import Arguments, Handles, Held, Sharing, SharingByPath, sharers
+from analyses.tensors import shape_conflicts
 from dfx._errors import InputError, Location
 from dfx._facts import Facts
 from dfx._files import read_bytes
@@ -79,3 +80,13 @@ def check_narrow_kernels(module: Module) -> None:
             problem = "this target has no 8-bit or 16-bit storage, and IREE gets vectors of such elements wrong there"
             advice = "name a GPU that has it, as in --iree-vulkan-target=rdna2, or use 32-bit elements"
             raise InputError(f"{problem}; {advice}", op.source or Location(module.job.name))
+
+
+def check_shapes(facts: Facts) -> None:
+    """Refuse shapes of arguments with which no call can work."""
+    entries = {op.function for op in facts.program.ops("hal.tensor.import")}
+    for op, problem in shape_conflicts(facts):
+        if op.function not in entries:
+            continue
+        place = op.source or Location(facts.program.name.removesuffix(" (lowered)"))
+        raise InputError(f"the model cannot take these shapes: {op.name} {problem}", place)

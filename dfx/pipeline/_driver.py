@@ -77,6 +77,8 @@ class Job:
     progress: Progress = nullcontext
     dialects: Sequence[Dialect] = ()
     on_remark: Callable[[Remark], object] | None = None
+    shapes: Mapping[int, Sequence[int]] = field(default_factory=dict)
+    """The only shapes that the module is to take, by the index of the argument."""
     cpu_seconds: int | None = None
     """A limit for each of IREE's tools, if the user did not ask for them to run. Their warnings are then dropped."""
     numbers: Iterator[int] = field(default_factory=count)

@@ -8,6 +8,7 @@ has one goes through again, with a stop just before the evaluation.
 from __future__ import annotations
 
 import os
+import shutil
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -25,6 +26,7 @@ from dfx.ir import Op, parse
 from dfx.pipeline._checks import check_attributes, check_recursion
 from dfx.pipeline._driver import Edit, Job, Module, Passes, Stage
 from dfx.pipeline._model import open_model
+from dfx.pipeline._stages import shape_stages
 from dfx.pipeline._weights import make_mappable
 from dfx.toolchain import _passes as passes
 from dfx.toolchain._phases import Phase, is_placed, phase_of, refuse_unusable
@@ -56,6 +58,8 @@ class FrontEnd:
         check_attributes(self.model.outline)
         if self.phase is Phase.MODEL:
             check_recursion(self.model.outline)
+        if job.shapes and not self._has_tensors_ahead:
+            raise InputError("it is too late to fix a shape in this IR; give the model itself", Location(job.name))
 
     @cached_property
     def by_iree(self) -> Lowered:
@@ -114,17 +118,24 @@ class FrontEnd:
         make_mappable(path)
         module = Module(job, path)
         module.weights.take(path)
+        module.run(shape_stages(job.shapes))
         return module
+
+    @property
+    def _has_tensors_ahead(self) -> bool:
+        return self.phase is Phase.MODEL and self._job.flags.get("compile-from") in _BEFORE_TENSORS
 
     def _rewritten(self, stages: Sequence[Stage]) -> Module | None:
         """The model on tensors after `stages`, with its weights. None if they leave it as it is."""
-        if not stages or self.phase is not Phase.MODEL or self._job.flags.get("compile-from") not in _BEFORE_TENSORS:
+        if not (stages or self._job.shapes) or not self._has_tensors_ahead:
             return None
         module = self._tensors.fork()
         module.run(stages)
         if module.path == self._tensors.path:
-            return None
-        module.weights.copy().put_back(Path(module.path), self._job.flags, flatten=False)
+            if not self._job.shapes:
+                return None
+            module = Module(self._job, shutil.copyfile(module.path, self._job.new_path()))  # to get the weights
+        self._tensors.weights.copy().put_back(Path(module.path), self._job.flags, flatten=False)
         return Module(self._job, module.path)
 
     def _again(self, source: Module, start: Sequence[str], *, ipo: bool) -> Module:

@@ -6,13 +6,13 @@ ops that still have value semantics, which is where the front end leaves a model
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import rewrites
 from dfx._facts import Facts
 from dfx.dialects import Role
-from dfx.pipeline._checks import check_bindings, check_ownership
+from dfx.pipeline._checks import check_bindings, check_ownership, check_shapes
 from dfx.pipeline._driver import Edit, Look, Passes, Stage
 from dfx.toolchain import _passes as passes
 from dfx.toolchain._flags import TARGET_SETTINGS, Flags
@@ -20,6 +20,18 @@ from dfx.toolchain._phases import Phase
 from rewrites import _workarounds as workarounds
 from rewrites._stream.place_copies import copy_every_write, tidy_copies
 from rewrites._stream.settings import record_target
+
+
+def shape_stages(shapes: Mapping[int, Sequence[int]]) -> list[Stage]:
+    """On linalg ops, before `tensor_stages`: the model with these shapes for its arguments, and all that follow."""
+    if not shapes:
+        return []
+    propagation: list[Stage] = [
+        Look("fixing shapes", check_shapes),
+        Edit("fixing shapes", rewrites.simplify_shapes),
+        Passes("fixing shapes", [passes.CANONICALIZE, "cse"]),
+    ]
+    return [Edit("fixing shapes", rewrites.fix_shapes, {"shapes": shapes}), *propagation]
 
 
 def tensor_stages(*, plan_memory: bool = True) -> list[Stage]:

@@ -63,19 +63,27 @@ def plan_donations(facts: Facts, plan: Plan, donate: Iterable[int | str], *, str
 def bind_shapes(facts: Facts, *, shapes: Mapping[int, Sequence[int]] | None = None) -> Plan:
     """Make the dimensions of arguments constants, in each function whose argument of that index can have the shape."""
     plan = Plan(facts.program)
-    for index, shape in (shapes or {}).items():
-        if not all(isinstance(each, int) and 0 <= each < 1 << 62 for each in shape):
-            raise InputError(f"the dimensions of argument {index} must be whole numbers that are not negative")
-        declared = {view: found for view in _views(facts, index) if (found := _declared_shape(view)) is not None}
-        if not declared:
-            raise InputError(f"argument {index} is no tensor of a public function")
-        if not (fitting := [view for view, known in declared.items() if _fits(known, shape)]):
-            known = " or ".join(sorted({_text(each) for each in declared.values()}))
-            raise InputError(f"argument {index} has the shape {known}, and cannot be {_text(shape)}")
-        for dim in filter(None, (stream.Dim.match(op) for view in fitting for op, _ in view.uses)):
+    for view, shape in arguments_with(facts, shapes or {}).items():
+        for dim in filter(None, (stream.Dim.match(op) for op, _ in view.uses)):
             plan.replace_uses(dim.result, plan.constant(shape[dim.axis], dim.result.type, before=dim.op))
             plan.did(dim.op, f"becomes the constant {shape[dim.axis]}")
     return plan
+
+
+def arguments_with(facts: Facts, shapes: Mapping[int, Sequence[int]]) -> dict[Value, Sequence[int]]:
+    """The buffer views that can have the shape that is given for their index. It is an error if an index has none."""
+    found: dict[Value, Sequence[int]] = {}
+    for index, shape in shapes.items():
+        if not all(isinstance(each, int) and 0 <= each < 1 << 62 for each in shape):
+            raise InputError(f"the dimensions of argument {index} must be whole numbers that are not negative")
+        declared = {view: known for view in _views(facts, index) if (known := _declared_shape(view)) is not None}
+        if not declared:
+            raise InputError(f"argument {index} is no tensor of a public function")
+        if not (fitting := [view for view, known in declared.items() if _fits(known, shape)]):
+            stated = " or ".join(sorted({_text(each) for each in declared.values()}))
+            raise InputError(f"argument {index} has the shape {stated}, and cannot be {_text(shape)}")
+        found |= dict.fromkeys(fitting, shape)
+    return found
 
 
 def _views(facts: Facts, index: int) -> list[Value]:
@@ -87,6 +95,9 @@ def _declared_shape(view: Value) -> Sequence[int | None] | None:
     users: list[Op] = [op for op, _ in view.uses]
     for imported in filter(None, map(stream.Import.match, users)):
         return imported.tensor_type.shape
+    for op in users:
+        if op.name == "hal.tensor.import":
+            return op.attribute("target_encoding").shape  # type: ignore[no-any-return]
     # The check takes the view, its element type and its encoding, and then its dimensions.
     return next(([None] * len(op.operands[3:]) for op in users if op.name == _SHAPE_CHECK), None)
 
