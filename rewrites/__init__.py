@@ -31,7 +31,9 @@ if TYPE_CHECKING:
     from rewrites._stream.separate_reads import separate_reads
     from rewrites._stream.signal_after_results import signal_after_results
     from rewrites._tensor.chunk_tensors import chunk_tensors
+    from rewrites._tensor.fix_shapes import fix_shapes
     from rewrites._tensor.fold_views import fold_views
+    from rewrites._tensor.simplify_shapes import simplify_shapes
 
 __all__ = [
     "annotate_affinities",
@@ -39,6 +41,7 @@ __all__ = [
     "coalesce_copies",
     "drop_copies",
     "elide_timepoints",
+    "fix_shapes",
     "fold_constants",
     "fold_views",
     "form_waves",
@@ -53,14 +56,14 @@ __all__ = [
     "reuse_buffers",
     "separate_reads",
     "signal_after_results",
+    "simplify_shapes",
     "simplify_wrappers",
 ]
 
 _FOLDERS = {
     **dict.fromkeys(("hoist_enzyme_regions", "hoist_loop_allocations", "simplify_wrappers"), "_enzyme"),
     "fold_constants": "_scalar",
-    "fold_views": "_tensor",
-    "chunk_tensors": "_tensor",
+    **dict.fromkeys(("chunk_tensors", "fix_shapes", "fold_views", "simplify_shapes"), "_tensor"),
 }
 """The others are in `_stream`."""
 

@@ -25,7 +25,7 @@ from analyses.tensors._shapes import (
     product,
     quotient,
     shape_of,
-    size_of_integer,
+    size_of,
 )
 from dfx import Facts
 from dfx.ir import Op, Value
@@ -286,7 +286,7 @@ def slice_sizes(op: Op) -> list[int | Value]:
 def _space_of_slice(facts: Facts, op: Op) -> _Space:
     extracts = op.name == "tensor.extract_slice"
     whole, part = (op.operand(0), op.result) if extracts else (op.operand(1), op.operand(0))
-    sizes = [size_of_integer(facts, each) if isinstance(each, Value) else each for each in slice_sizes(op)]
+    sizes = [size_of(facts, each) if isinstance(each, Value) else each for each in slice_sizes(op)]
     ranges = zip(op.attribute("static_offsets"), sizes, op.attribute("static_strides"), strict=True)
     outer = tuple(
         dim if each == (0, size, 1) else f"{'takes' if extracts else 'replaces'} a part of it"

@@ -5,7 +5,14 @@ from __future__ import annotations
 import argparse
 import sys
 
-from dfx.cli._models import add_donate_argument, add_model_argument, add_plugin_argument, parse, running_tools
+from dfx.cli._models import (
+    add_donate_argument,
+    add_model_argument,
+    add_plugin_argument,
+    add_shape_argument,
+    parse,
+    running_tools,
+)
 from dfx.cli._progress import progress
 from dfx.cli._registry import Registry
 from dfx.cli._sizes import parse_size
@@ -18,6 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "dfx compile MODEL -o OUT.vmfb [options] [IREE-COMPILE FLAGS]"
     add_model_argument(parser)
     parser.add_argument("-o", "--output", required=True, metavar="OUT", help="replaced only on success")
+    add_shape_argument(parser)
     add_donate_argument(parser)
     summary = "compute in chunks, so that no call needs more than SIZE, such as 64MiB; or else exit with 1"
     parser.add_argument("--max-peak", type=parse_size, metavar="SIZE", help=summary)
@@ -39,6 +47,7 @@ def run(args: argparse.Namespace) -> int:
                 args.output,
                 flags=args.flags,
                 donate=args.donate,
+                shapes=dict(args.shape),
                 plan_memory=not args.no_plan_memory,
                 max_peak=args.max_peak,
                 validate=args.validate,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from functools import partial
 from typing import NamedTuple
@@ -26,6 +26,7 @@ def compile(
     *,
     flags: Iterable[str] = (),
     donate: Iterable[int | str] = (),
+    shapes: Mapping[int, Sequence[int]] | None = None,
     plan_memory: bool = True,
     max_peak: int | None = None,
     validate: bool = False,
@@ -36,6 +37,7 @@ def compile(
     """Do what `dfx compile` does. `flags` are iree-compile's, and `output` is replaced only on success.
 
     `donate` lists the arguments that a call may overwrite: an index for all public functions, or `@function:index`.
+    `shapes` fixes the dimensions of arguments, by their index. A call with others then fails.
     `max_peak` is a budget in bytes for the peak of each call; if it cannot be kept, `BudgetError` is raised.
     With `validate`, it returns how much was tried, or raises `ValidationError`.
     """
@@ -46,6 +48,7 @@ def compile(
     remarks: list[str] = []
     report = (lambda remark: remarks.append(_remark_text(remark))) if on_remark else None
     settings = {"flags": checked, "progress": progress, "dialects": list(dialects), "on_remark": report}
+    settings["shapes"] = shapes or {}
     if validate and (refused := checked.only("compile-to", "output-format")):
         raise FlagError(f"{refused[0]} cannot be honoured: --validate needs a module that it can run")
     try:
