@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import shutil
 import subprocess
 import sys
 import threading
@@ -24,6 +23,27 @@ if sys.platform == "linux":
 
 _WALL_SECONDS_PER_CPU_SECOND = 10
 _WARNING_FILTERS = threading.Lock()
+
+_WAYS_ROUND = {
+    r"torch\.aten\.diff\b|'torch\.vtensor\.literal'.*!torch\.vtensor<\[\],i1>": (
+        "if transformers made this op for its mask, pass the model an attention_mask with four dimensions"
+    ),
+    r"torch\.aten\.(_unsafe_masked_index_put_accumulate|embedding_dense_backward)\b": (
+        "IREE lacks the gradient of an embedding; look rows up with weight[ids], or freeze the embedding"
+    ),
+    r"torch\.aten\._weight_norm": (
+        "IREE lacks weight normalisation; fold it before the export, "
+        "with torch.nn.utils.parametrize.remove_parametrizations"
+    ),
+}
+"""The known failures of IREE's front end: what it says that it cannot legalize, and what the user can do."""
+_QUOTED_LINE = r"(?:.*\n[ \t]*\^\r?\n)?"
+_UNDECLARED_DEVICE = re.compile(
+    rf"^.*error: .* a promised device that was not declared: #hal\.device\.promise<@([^,>]+).*\n{_QUOTED_LINE}"
+    rf"(?:.*: note: .*\n{_QUOTED_LINE})*",
+    re.MULTILINE,
+)
+"""An error with its notes. IREE gives one for each op on such a device, and yet goes on until it generates code."""
 
 
 class CompileError(DfxError):
@@ -74,11 +94,28 @@ def run_tool(
     """
     with open(path := folder / "messages", "wb") as log:
         status = run(command, log, None if keeps_files else folder, cpu_seconds)
-    with open(path, encoding="utf-8", errors="backslashreplace", newline="") as messages:
-        if status:
-            raise CompileError(f"{tool} {outcome(status)} while {doing}", Location(model), messages.read())
-        if cpu_seconds is None:
-            shutil.copyfileobj(messages, sys.stderr)
+    messages = path.read_bytes().decode(errors="backslashreplace")
+    undeclared = _undeclared_devices(messages)
+    if status:
+        problem = "; ".join(filter(None, (f"{tool} {outcome(status)} while {doing}", undeclared, _way_round(messages))))
+        raise CompileError(problem, Location(model), messages)
+    if cpu_seconds is None:
+        if undeclared:
+            messages = f"{_UNDECLARED_DEVICE.sub('', messages)}{model}: warning: {undeclared}\n"
+        sys.stderr.write(messages)
+
+
+def _way_round(messages: str) -> str | None:
+    failures = "\n".join(re.findall(r"error: failed to legalize .*", messages))
+    return next((advice for pattern, advice in _WAYS_ROUND.items() if re.search(pattern, failures)), None)
+
+
+def _undeclared_devices(messages: str) -> str | None:
+    """What to do about devices that the model names, and that no flag declares."""
+    if "a promised device" not in messages or not (names := sorted(set(_UNDECLARED_DEVICE.findall(messages)))):
+        return None
+    flags = " ".join(f"--iree-hal-target-device={name}=local[{index}]" for index, name in enumerate(names))
+    return f"no code can be generated until the model's devices are declared, as with {flags}"
 
 
 def run(command: Sequence[str], log: BinaryIO, temporary_folder: Path | None, cpu_seconds: int | None = None) -> int:
