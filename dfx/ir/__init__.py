@@ -13,6 +13,7 @@ It knows nothing of what ops mean, which is the job of `dfx.dialects`, and it le
 
 from dfx._errors import EditError, StaleError
 from dfx.ir._attributes import Attribute, DenseElements, Symbol
+from dfx.ir._diagnostics import Provenance
 from dfx.ir._nodes import Block, Op, Value
 from dfx.ir._plan import Plan, Remark
 from dfx.ir._program import Program, load, load_chunks, parse
@@ -26,6 +27,7 @@ __all__ = [
     "Op",
     "Plan",
     "Program",
+    "Provenance",
     "Remark",
     "StaleError",
     "Symbol",

@@ -6,13 +6,15 @@ import enum
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
-from typing import Any
+from itertools import takewhile
+from typing import Any, NamedTuple
 
 from dfx._errors import InputError, Location
 from dfx.ir._bindings import ir
 from dfx.ir._guards.disguise import PREFIX, real_name
 
 _LONGEST_MESSAGE = 2_000  # MLIR quotes attributes whole, weights too
+_MOST_LOCATION_PARTS = 1_000
 _GENERIC_FORM = "print the file in generic form (--mlir-print-op-generic) with the tool that wrote it"
 
 
@@ -126,6 +128,17 @@ _ORIGINS = (
 )
 
 
+class Provenance(NamedTuple):
+    """All that an op's `loc(...)` says about where it came from."""
+
+    frames: tuple[Location, ...] = ()
+    """The stack of calls that made it, innermost first."""
+    library: Location | None = None
+    """The innermost frame in an installed package, such as transformers, if the user's own code called that."""
+    name: str | None = None
+    """Such as the scope that JAX gives, as in `loc("jit(f)/Encoder/add"(...))`."""
+
+
 def source_of(location: Any, own_file: str) -> Location | None:
     """The innermost position in the user's own code; failing that, the best there is outside the IR file itself."""
     best: tuple[_Origin, Location] | None = None
@@ -136,6 +149,45 @@ def source_of(location: Any, own_file: str) -> Location | None:
             if best is None or origin < best[0]:
                 best = origin, position
     return best[1] if best else None
+
+
+def provenance_of(location: Any, own_file: str) -> Provenance:
+    frames = tuple(each for each in _frames(location) if each.file != own_file and each.line)
+    called = list(takewhile(lambda frame: _origin(frame.file) is not _Origin.USER, frames))
+    in_packages = (frame for frame in called if _origin(frame.file) is _Origin.PACKAGE)
+    return Provenance(frames, next(in_packages, None) if len(called) < len(frames) else None, _name(location))
+
+
+def _name(location: Any) -> str | None:
+    location = _downcast(location)
+    while isinstance(location, ir.CallSiteLoc) or (isinstance(location, ir.FusedLoc) and location.locations):
+        location = _downcast(location.callee if isinstance(location, ir.CallSiteLoc) else location.locations[0])
+    return location.name_str if isinstance(location, ir.NameLoc) else None
+
+
+def _frames(location: Any) -> Iterator[Location]:
+    """Callees before their callers, and of ops that were fused only the first.
+
+    A wrapper's line can be on a stack many times, so shared parts are entered again, up to a limit.
+    """
+    pending = [location]
+    for _ in range(_MOST_LOCATION_PARTS):
+        if not pending:
+            return
+        location = _downcast(pending.pop())
+        if isinstance(location, ir.FileLineColLoc):
+            yield Location(location.filename, location.start_line, location.start_col)
+        elif isinstance(location, ir.NameLoc):
+            pending.append(location.child_loc)
+        elif isinstance(location, ir.CallSiteLoc):
+            pending += (location.caller, location.callee)
+        elif isinstance(location, ir.FusedLoc):
+            pending += location.locations[:1]
+
+
+def _downcast(location: Any) -> Any:
+    """The bindings do not downcast the location of a diagnostic."""
+    return ir.Location.from_attr(location.attr, location.context) if type(location) is ir.Location else location
 
 
 @lru_cache(maxsize=1024)
@@ -157,8 +209,7 @@ def _positions(location: Any) -> Iterator[Location]:
         if (key := hash(location.attr)) in seen:
             continue
         seen.add(key)
-        if type(location) is ir.Location:  # the bindings do not downcast the location of a diagnostic
-            location = ir.Location.from_attr(location.attr, location.context)
+        location = _downcast(location)
         if isinstance(location, ir.FileLineColLoc):
             yield Location(location.filename, location.start_line, location.start_col)
         elif isinstance(location, ir.NameLoc):

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from dfx._errors import Location, StaleError
 from dfx.ir._bindings import address_in, ir, lazy
-from dfx.ir._diagnostics import source_of
+from dfx.ir._diagnostics import Provenance, provenance_of, source_of
 from dfx.ir._document import Document
 from dfx.ir._document.source_map import PLACED_LATE, VALUE_NAME
 from dfx.ir._guards.threads import MLIR_LOCK
@@ -67,6 +67,8 @@ class Originals:
         self._erased_locations: dict[int, Any] = {}
         """The `loc(...)` of each op that an edit has erased, by its address, if the file has any."""
         self._result_names: dict[Op, list[str]] = {}
+        self._provenances: dict[int, Provenance] = {}
+        """By the address of a location. The layers of a model share theirs."""
 
     @lazy
     def by_address(self) -> dict[int, Op | Value]:
@@ -106,9 +108,19 @@ class Originals:
     def source(self, op: Op) -> Location | None:
         if not self.document.has_locations:
             return None
+        return source_of(self._location(op), self.document.name)
+
+    def provenance(self, op: Op) -> Provenance:
+        if not self.document.has_locations:
+            return Provenance()
+        location = self._location(op)
+        if (found := self._provenances.get(key := hash(location.attr))) is None:
+            found = self._provenances[key] = provenance_of(location, self.document.name)
+        return found
+
+    def _location(self, op: Op) -> Any:
         with MLIR_LOCK:
-            location = self._erased_locations.get(address_in(op._capsule)) or op._handle.location
-        return source_of(location, self.document.name)
+            return self._erased_locations.get(address_in(op._capsule)) or op._handle.location
 
 
 class NameTracker:
@@ -164,6 +176,10 @@ class NameTracker:
     def op_source(self, op: Op) -> Location | None:
         original = self.original(op)
         return self.originals.source(original) if original else None
+
+    def op_provenance(self, op: Op) -> Provenance:
+        original = self.original(op)
+        return self.originals.provenance(original) if original else Provenance()
 
     def op_symbol(self, op: Op) -> str | None:
         current = self._reparsed(op) if op._snapshot.stale else op

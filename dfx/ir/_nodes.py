@@ -14,6 +14,7 @@ from dfx._errors import Location, StaleError
 from dfx.ir import _enzyme as enzyme
 from dfx.ir._attributes import Attribute, Symbol, attribute_of, attributes_of, symbols_in_text
 from dfx.ir._bindings import address_in, ir, lazy, listed
+from dfx.ir._diagnostics import Provenance
 from dfx.ir._guards.threads import MLIR_LOCK, with_deep_stack
 from dfx.ir._types import DEFAULT_INDEX_WIDTH, Type, TypeTable, declared_index_width
 
@@ -291,6 +292,11 @@ class Op:
         return self._snapshot.names.op_source(self)
 
     @property
+    def provenance(self) -> Provenance:
+        """The rest of what its `loc(...)` says: the stack of calls, the library's line, and its name."""
+        return self._snapshot.names.op_provenance(self)
+
+    @property
     def _handle(self) -> Any:
         return ir.Operation._CAPICreate(self._capsule)
 
@@ -327,6 +333,7 @@ class Naming(Protocol):
     def value_name(self, value: Value) -> str: ...
     def location(self, node: Op | Value) -> Location: ...
     def op_source(self, op: Op) -> Location | None: ...
+    def op_provenance(self, op: Op) -> Provenance: ...
     def op_symbol(self, op: Op) -> str | None: ...
     def spelling(self, node: Op | Value, snapshot: Snapshot) -> str: ...
 

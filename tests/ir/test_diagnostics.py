@@ -36,3 +36,18 @@ def test_shared_parts_are_entered_once():
     aliases = [f"#l{depth + 1} = loc(callsite(#l{depth} at #l{depth}))" for depth in range(60)]
     text = "\n".join(['#l0 = loc("export.mlir":3:1)', *aliases, "%0 = arith.constant 1 : i32 loc(#l60)"])
     assert str(dfx.parse(text).ops("arith.constant")[0].source) == "export.mlir:3:1"
+
+
+@pytest.mark.parametrize(
+    ("location", "lines", "has_library", "name"),
+    [
+        (f'"jit(f)/add"(callsite({JAX} at callsite({FLAX} at {MODEL})))', [JAX, FLAX, MODEL], True, "jit(f)/add"),
+        (f"callsite({FLAX} at callsite({MODEL} at {FLAX}))", [FLAX, MODEL, FLAX], True, None),
+        (f"callsite({MODEL} at {FLAX})", [MODEL, FLAX], False, None),
+        (f"fused[{FLAX}, {MODEL}]", [FLAX], False, None),
+    ],
+)
+def test_the_provenance_has_every_frame_and_the_library_that_the_user_called(location, lines, has_library, name):
+    found = dfx.parse(f"%0 = arith.constant 1 : i32 loc({location})").ops("arith.constant")[0].provenance
+    assert list(map(str, found.frames)) == [each.replace('"', "").removesuffix(" to :20") for each in lines]
+    assert (str(found.library), found.name) == (FLAX.replace('"', "") if has_library else "None", name)
