@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from analyses.storage import Origins
+from analyses.storage import Origins, declared_type
 from analyses.target import TARGET_FLAGS
 from dfx import Facts, InputError, Location, Plan, rewrite
 from dfx.dialects import Role, stream
@@ -66,7 +66,7 @@ def bind_shapes(facts: Facts, *, shapes: Mapping[int, Sequence[int]] | None = No
     for index, shape in (shapes or {}).items():
         if not all(isinstance(each, int) and 0 <= each < 1 << 62 for each in shape):
             raise InputError(f"the dimensions of argument {index} must be whole numbers that are not negative")
-        declared = {view: found for view in _views(facts, index) if (found := _declared_shape(view)) is not None}
+        declared = {view: found for view in _views(facts, index) if (found := _declared_shape(facts, view)) is not None}
         if not declared:
             raise InputError(f"argument {index} is no tensor of a public function")
         if not (fitting := [view for view, known in declared.items() if _fits(known, shape)]):
@@ -83,10 +83,12 @@ def _views(facts: Facts, index: int) -> list[Value]:
     return [each[index] for each in entries if 0 <= index < len(each) and each[index].type.text == "!hal.buffer_view"]
 
 
-def _declared_shape(view: Value) -> Sequence[int | None] | None:
+def _declared_shape(facts: Facts, view: Value) -> Sequence[int | None] | None:
     users: list[Op] = [op for op, _ in view.uses]
     for imported in filter(None, map(stream.Import.match, users)):
         return imported.tensor_type.shape
+    if declared := declared_type(facts, view.home, view.index, is_result=False):  # one that is never read
+        return declared.shape
     # The check takes the view, its element type and its encoding, and then its dimensions.
     return next(([None] * len(op.operands[3:]) for op in users if op.name == _SHAPE_CHECK), None)
 
