@@ -17,6 +17,7 @@ from analyses.footprint._amounts import Stack, device_name, greatest, in_terms_o
 from analyses.formulas import Formula
 from analyses.liveness import LiveValues
 from analyses.ranges import range_of
+from analyses.storage import Handles
 from dfx import Facts
 from dfx.dialects import Flow, FlowKind, Node, stream
 from dfx.explorer import Edge, EdgeKind, Point
@@ -148,12 +149,14 @@ class Holding(dfx.Forward[Any]):
         is_call = edge.kind is EdgeKind.CALL
         live = self.final(LiveValues, Point.after(op) if is_call else Point.before(edge.target.ops[0]))
         functions = (op.function, self.explorer.callee(op) if edge.kind is EdgeKind.RETURN else None)
+        kept = set() if edge.kind is EdgeKind.RETURN else self.shared(_returned) - {flow.source for flow in edge.flows}
         found = []
         for path in state:
             if is_call and op in path.stack:
                 return ANYTHING
             path = _assigned(path, sources)
-            values = (holder for each in path.held for holder in each.holders if isinstance(holder, Value))
+            holders = (holder for each in path.held for holder in each.holders)
+            values = (holder for holder in holders if isinstance(holder, Value) and holder not in kept)
             dead = [value for value in values if (value.function in functions and value not in live) or not value.uses]
             found.append(replace(_without(path, dead), stack=(*path.stack, op) if is_call else path.stack))
         return frozenset(found)
@@ -217,6 +220,13 @@ def _without(path: Path, dead: list[Value]) -> Path:
     changed = [each for each in path.held if not gone.isdisjoint(each.holders)]
     rest = (replace(each, holders=each.holders - gone) for each in changed if not each.holders <= gone)
     return replace(path, held=path.held.difference(changed).union(rest)) if changed else path
+
+
+def _returned(facts: Facts) -> set[Value]:
+    """The buffers that their function may return. IREE's VM does not release one when a branch makes it dead."""
+    bodies = (function for function in facts.program.functions() if function.has_body)
+    ends = (end.ops[-1] for function in bodies for end in facts.explorer.control_flow.exits(function))
+    return {facts.shared(Handles).root(value) for op in ends for value in op.operands if is_device_buffer(value)}
 
 
 def _ops_on_buffers(facts: Facts) -> dict[Op, list[Flow]]:
