@@ -46,6 +46,8 @@ class PlacedAccess(ByteAccess):
     bounds: tuple[int, int] | None
     """Its start and end at typical dimensions; None if they depend on data."""
     shape: str | None = None
+    subspan: Op | None = None
+    """The op by which a kernel makes a tensor of these bytes."""
 
     @property
     def captured(self) -> Value:
@@ -110,7 +112,7 @@ def _tensors_within(facts: Facts, whole: PlacedAccess, kernel: Kernel, stack: St
     dispatch = stream.CmdDispatch(whole.op)
     subspans = [op for op, _ in kernel.bindings[dispatch.indices("arguments").index(whole.operand)].uses]
     if len(subspans) == 1 and not _is_a_part(facts, whole, subspans[0]):
-        return [replace(whole, shape=shape_of(tensor_in(facts, subspans[0])))]
+        return [replace(whole, shape=shape_of(tensor_in(facts, subspans[0])), subspan=subspans[0])]
     parameters = (each for each in kernel.function.regions[0][0].arguments if each not in kernel.bindings)
     uniforms = (in_terms_of_arguments(facts, each, stack) for each in dispatch.uniforms)
     given, found = dict(zip(parameters, uniforms, strict=False)), []
@@ -120,8 +122,8 @@ def _tensors_within(facts: Facts, whole: PlacedAccess, kernel: Kernel, stack: St
         offset, *dimensions = (expanded(facts, _unwrapped(each)).substitute(given) for each in subspan.operands[1:])
         start, length = (whole.start or Formula()) + offset, size_of_type(type, dimensions) or UNKNOWN
         reads, writes = (word not in subspan.result.type.text for word in ("<writeonly:", "<readonly:"))
-        bounds, shape = _bounds(start, length), shape_of(type)
-        found.append(replace(whole, start=start, length=length, reads=reads, writes=writes, bounds=bounds, shape=shape))
+        part = replace(whole, start=start, length=length, reads=reads, writes=writes, bounds=_bounds(start, length))
+        found.append(replace(part, shape=shape_of(type), subspan=subspan))
     return found
 
 
@@ -150,6 +152,10 @@ class Tensor:
     is_read: bool = False
     last_change: int = -1
     """The last step at which another command writes into it, if there is one."""
+    subspan: Op | None = None
+    """The op by which the kernel that makes it finds it."""
+    views: list[str] = field(default_factory=list)
+    """The shapes by which kernels read or write all of it."""
     layer: str | None = None
     parameter: str | None = None
     """The key of the parameter that it is most directly computed from."""
@@ -189,17 +195,17 @@ class Contents:
         hit = current[place := _overlapped(current, access)]
         start, end = access.bounds or (0, typical_size(access.length))
         if access.writes and not (hit and self._changes(access, hit)):
-            step = access.step
-            hit = current[place] = [
-                Tensor(access.op, access.storage, start, end, access.length, access.shape, step, step)
-            ]
+            new = Tensor(access.op, access.storage, start, end, access.length, access.shape, access.step, access.step)
+            new.subspan = access.subspan
+            hit = current[place] = [new]
             self.tensors += hit
         for tensor in hit:
             tensor.last, tensor.is_read = access.step, tensor.is_read or access.reads
             if access.writes and tensor.op is not access.op:
                 tensor.last_change = access.step
-            if access.bounds and tensor.start == start and tensor.size == access.length:
+            if access.shape and access.bounds and tensor.start == start and tensor.size == access.length:
                 tensor.shape = tensor.shape or access.shape
+                tensor.views.append(access.shape)
         if hit:
             self.found[access] = next((each for each in hit if each.size == access.length), hit[0])
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from analyses._copy_causes import Copying, Side, affinity_text, cause_of, is_carried
 from analyses.commands import typical_size
@@ -12,10 +14,21 @@ from analyses.footprint._contents import Contents, PlacedAccess, Site, Tensor
 from analyses.footprint._held import STAGING, is_device_buffer
 from analyses.footprint._layers import layer_of
 from analyses.footprint._loading import Loading, named_parameters
-from analyses.footprint._records import Amount, Argument, CopyCommand, DeviceFootprint, Footprint, Process, Weight
-from analyses.footprint._residents import Resident, arguments_of, scratch_of
+from analyses.footprint._model_shapes import ModelShapes
+from analyses.footprint._records import (
+    Amount,
+    Argument,
+    CopyCommand,
+    DeviceFootprint,
+    Footprint,
+    Layer,
+    Process,
+    Share,
+    Weight,
+)
+from analyses.footprint._residents import Resident, Shapes, arguments_of, scratch_of
 from analyses.footprint._runs import Run, RunCounts, runs_of
-from analyses.footprint._timeline import Timeline, on_devices, peak_of, total
+from analyses.footprint._timeline import Placed, Timeline, on_devices, peak_of, total
 from analyses.formulas import Formula
 from analyses.sizes import size_of_type
 from analyses.storage import Arguments, Handles, Origins, device_of, is_state
@@ -26,38 +39,56 @@ from dfx.ir import Op, Value
 _NOT_FINAL = ("stream.async.", stream.Pack.name, stream.Constants.name)
 
 
-def footprints(facts: Facts, *, model: Facts | None = None, bound: int | None = None) -> list[Footprint]:
+def footprints(
+    facts: Facts, *, model: Facts | None = None, shapes: Shapes | None = None, bound: int | None = None
+) -> list[Footprint]:
     """One for each public function of a program that is at the end of IREE's stream phase.
 
-    `model` is about the program that it was made from, which also names the parameters that are not used. `bound` is
-    the most that any dimension of an argument, and any number that depends on data, can be.
+    `model` is about the program that it was made from, which has the tensors' own shapes, and also names the parameters
+    that are not used. `bound` is the most that a dimension of an argument, or a number that depends on data, can be.
+    `shapes` has the dimensions of arguments that the program never reads, by their index.
     """
-    program, explorer = facts.program, facts.explorer
+    program = facts.program
     if early := next((name for name in program.op_names() if name.startswith(_NOT_FINAL)), None):
         advice = "dfx.device.memory takes it through the rest of IREE's passes"
         raise InputError(
             f"a footprint is read from scheduled IR, and this has {early}; {advice}", Location(program.name)
         )
-    functions = [op for op in explorer.with_role(Role.FUNCTION) if op.has_body and op.symbol and explorer.is_open(op)]
     sizes = dict(facts.shared(Loading).parameters)
     for name, type in named_parameters(model).items() if model else ():
         sizes[name] = greatest([sizes.get(name, Formula()), size_of_type(type) or Formula()])
-    parameters = sum(sizes.values(), Formula())
+    in_model = ModelShapes(facts, model)
+    return [_footprint(facts, op, sizes, in_model, shapes or {}, bound) for op in facts.shared(_public_functions)]
+
+
+def _public_functions(facts: Facts) -> list[Op]:
+    functions = (op for op in facts.explorer.with_role(Role.FUNCTION) if op.has_body and op.symbol)
     return [
-        _footprint(facts, op, parameters, bound)
+        op
         for op in functions
-        if not any(outer.name.endswith("executable") for outer in op.ancestors)
+        if facts.explorer.is_open(op) and not any(outer.name.endswith("executable") for outer in op.ancestors)
     ]
 
 
-def _footprint(facts: Facts, function: Op, parameters: Formula, bound: int | None) -> Footprint:
-    runs, arguments, loading = runs_of(facts, function), arguments_of(facts, function), facts.shared(Loading)
+def _footprint(
+    facts: Facts,
+    function: Op,
+    named: Mapping[tuple[str, str], Formula],
+    in_model: ModelShapes,
+    shapes: Shapes,
+    bound: int | None,
+) -> Footprint:
+    """`named` has the size of each parameter, by its scope and key."""
+    parameters = sum(named.values(), Formula())
+    runs, arguments, loading = runs_of(facts, function), arguments_of(facts, function, shapes), facts.shared(Loading)
     weights, bounds = loading.weights, Bounds(facts, runs.ops, bound)
     timeline = Timeline(facts, function, runs, arguments, loading.key_in_call)
+    timeline.placed = [_in_model_terms(each, in_model) for each in timeline.placed]
     peak_step, live = peak_of(timeline)
-    copies, written_back = _copies(facts, runs, timeline, arguments)
+    copies, written_back = _copies(facts, runs, timeline, arguments, in_model)
     unseen = [op for op, _ in runs.ops if _is_unseen(facts, op)]
     is_known = timeline.is_known and not runs.is_recursive and not unseen
+    retained = loading.retained(function, facts.shared(_public_functions))
     is_merged = any(path.is_merged for path, _ in timeline.highs)
 
     def most_held(place: str | None = None) -> Formula:
@@ -72,7 +103,7 @@ def _footprint(facts: Facts, function: Op, parameters: Formula, bound: int | Non
 
     def process() -> Process:
         scratch = scratch_of(facts, function)
-        in_call = sum((each.size for each in arguments.values()), loading.kept + scratch + most_held())
+        in_call = sum((each.size for each in arguments.values()), loading.kept + retained + scratch + most_held())
         allocated = in_call if loading.peak == loading.kept else Formula.call("max", loading.peak, in_call)
         sizes = {each.size for path, _ in timeline.highs for each in on_devices(path)}.union(loading.allocations)
         return Process(
@@ -80,6 +111,7 @@ def _footprint(facts: Facts, function: Op, parameters: Formula, bound: int | Non
             constants=amount(loading.constants),
             parameters=amount(parameters),
             derived=amount(loading.kept),
+            retained=bounds.amount(retained),
             load_peak=amount(loading.peak),
             scratch=bounds.amount(scratch),
             largest_allocation=bounds.amount(greatest(sizes) if is_known else UNKNOWN),
@@ -115,6 +147,7 @@ def _footprint(facts: Facts, function: Op, parameters: Formula, bound: int | Non
             )
             for each in weights
         ),
+        layers=_layers(named, weights, live if is_known else None),
         devices=tuple(
             DeviceFootprint(
                 name=name,
@@ -125,11 +158,43 @@ def _footprint(facts: Facts, function: Op, parameters: Formula, bound: int | Non
             for name in sorted(name for name in names if name and name != STAGING)
         ),
         warnings=None,
-        unknowns=tuple(dict.fromkeys(_unknowns(runs, timeline, unseen, bounds))),
+        unknowns=tuple(dict.fromkeys(_unknowns(runs, timeline, unseen, bounds, retained))),
         steps=tuple(timeline.steps()),
         peak_step=peak_step,
         allocations=tuple(timeline.allocations()),
         buffers=tuple(buffer for buffer, _, _ in timeline.placed),
+    )
+
+
+def _in_model_terms(placed: Placed, in_model: ModelShapes) -> Placed:
+    shape, note = in_model.describe(placed.tensor)
+    library = placed.tensor.op.provenance.library
+    return placed._replace(buffer=replace(placed.buffer, model_shape=shape, note=note, library_source=library))
+
+
+def _layers(
+    named: Mapping[tuple[str, str], Formula], weights: Iterable[Resident], live: Iterable[Share] | None
+) -> tuple[Layer, ...]:
+    """`live` is None if the peak is unknown."""
+    parameters, derived, in_use = (defaultdict[str | None, Formula](Formula) for _ in range(3))
+    for (_, key), size in named.items():
+        parameters[layer_of(key)] += size
+    for weight in weights:
+        if weight.is_derived and weight.key:
+            derived[layer_of(weight.key)] += weight.size
+    for share in live or ():
+        if share.is_in_use:
+            in_use[share.buffer.layer] += UNKNOWN if share.size.number is None else Formula(share.size.number)
+    names = [name for name in {**parameters, **derived, **in_use} if name]
+    names.sort(key=lambda name: -(parameters[name] + derived[name] + in_use[name]).constant)
+    return tuple(
+        Layer(
+            name=name,
+            parameters=amount(parameters[name]),
+            derived=amount(derived[name]),
+            live=amount(UNKNOWN if live is None else in_use[name]),
+        )
+        for name in names
     )
 
 
@@ -144,7 +209,9 @@ def _is_unseen(facts: Facts, op: Op) -> bool:
     return is_call and not (callee and callee.has_body) and any(map(is_device_buffer, (*op.operands, *op.results)))
 
 
-def _unknowns(runs: RunCounts, timeline: Timeline, unseen: Sequence[Op], bounds: Bounds) -> Iterator[str]:
+def _unknowns(
+    runs: RunCounts, timeline: Timeline, unseen: Sequence[Op], bounds: Bounds, retained: Formula
+) -> Iterator[str]:
     def at(op: Op) -> str:
         return f" at {source}" if (source := source_of(op)) else ""
 
@@ -160,6 +227,8 @@ def _unknowns(runs: RunCounts, timeline: Timeline, unseen: Sequence[Op], bounds:
     def is_unknown(size: Formula) -> bool:
         return str(amount(size)) == "unknown" and bounds.amount(size).most is None
 
+    if is_unknown(retained):
+        yield "the size of the state depends on earlier calls"
     # An allocation has the line of the first tensor in it, which need not be the one to blame.
     sites = {each.site: None for path, _ in timeline.highs for each in path.held if is_unknown(each.size)}
     for site in sites:
@@ -168,7 +237,7 @@ def _unknowns(runs: RunCounts, timeline: Timeline, unseen: Sequence[Op], bounds:
 
 
 def _copies(
-    facts: Facts, runs: RunCounts, timeline: Timeline, arguments: Mapping[Value, Resident]
+    facts: Facts, runs: RunCounts, timeline: Timeline, arguments: Mapping[Value, Resident], in_model: ModelShapes
 ) -> tuple[list[tuple[Run, Formula, CopyCommand]], set[Value | None]]:
     """Each copy with its size, and the arguments that whole results are copied into."""
     reader = _CopyReader(facts, timeline.contents, arguments)
@@ -187,16 +256,20 @@ def _copies(
         tensors = [each for access in (source, target) if (each := timeline.contents.found.get(access))]
         given = (arguments[side.argument] for side in (copying.source, copying.target) if side.argument)
         named: list[Tensor | Resident] = [*tensors, *given]
+        whole = next((each for each in named if each.shape and each.size == source.length), None)
+        # A write-back has no line of its own, and takes that of the result.
+        blamed = next((each for each in (op, *(tensor.op for tensor in tensors)) if each.source), op)
         copy = CopyCommand(
             size=amount(source.length),
             times=amount(runs.counted.get(run, runs.most[run]), is_upper_bound=run in runs.bounded),
             is_counted=run in runs.counted,
-            shape=next((each.shape for each in named if each.shape and each.size == source.length), None),
+            shape=whole.shape if whole else None,
+            model_shape=in_model.describe(whole)[0] if isinstance(whole, Tensor) else whole.shape if whole else None,
             cause=cause.text,
             remedy=cause.remedy,
             op=op,
-            # A write-back has no line of its own, and takes that of the result.
-            source=op.source or next((each.op.source for each in tensors if each.op.source), source_of(op)),
+            source=source_of(blamed),
+            library_source=blamed.provenance.library,
             layer=next((each.layer for each in tensors if each.layer), None),
             device=device_name(op),
             step=source.step,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sized
+from collections.abc import Iterable, Iterator, Sized
 
 from analyses.footprint._amounts import UNKNOWN, device_name, greatest, in_terms_of_arguments
 from analyses.footprint._contents import PlacedAccess, Site, Tensor
@@ -49,6 +49,8 @@ class Loading:
         self.peak, self.kept = Formula(), Formula()
         """The most bytes that are allocated at a time, and those that stay so."""
         self.allocations: list[Formula] = []
+        self._in_globals: dict[frozenset[Slot], Formula] = {}
+        """The allocations that loading leaves, by the globals that hold each."""
         self._derived: dict[Op, list[Tensor]] = defaultdict(list)
         for function in explorer.with_role(Role.FUNCTION):
             if function.symbol is None and function.has_body:
@@ -68,6 +70,34 @@ class Loading:
     def key_in_call(self, access: PlacedAccess) -> str | None:
         weight = self.weight_at(access)
         return weight.key if weight else None
+
+    def retained(self, function: Op, public: Iterable[Op]) -> Formula:
+        """The most that earlier calls add to `kept`, by storing buffers of their own in globals.
+
+        An earlier call of `function` is taken to have had the same dimensions; those of the others are unknown.
+        """
+        stores = [(other, _in_globals(path)) for other in public for path in self._exit_paths(other)]
+        sizes: dict[frozenset[Slot], list[Formula]] = defaultdict(list)
+        own = {(slots, size) for other, stored in stores if other is function for slots, size in stored.items()}
+        for _, stored in stores:
+            for slots, size in stored.items():
+                sizes[slots].append(size if size.number is not None or (slots, size) in own else UNKNOWN)
+        added = sum(map(greatest, sizes.values()), Formula())
+        # What loading left is freed in exchange, if every call that replaces one of its globals replaces them all.
+        replaced = [frozenset[Slot]().union(*stored) for _, stored in stores]
+        for slots, size in self._in_globals.items():
+            touching = [each for each in replaced if each & slots]
+            if touching and all(slots <= each for each in touching):
+                exchanged = sum((greatest(each) for held, each in sizes.items() if held <= slots), Formula())
+                added -= (
+                    size if exchanged.is_at_least(size) else exchanged if size.is_at_least(exchanged) else Formula()
+                )
+        return added
+
+    def _exit_paths(self, function: Op) -> Iterator[Path]:
+        for end in self._facts.explorer.control_flow.exits(function):
+            if (paths := self._facts[Holding, end.ops[-1]]) is not ANYTHING:
+                yield from (path for path in paths if path.function is function)
 
     def _size(self, value: Value) -> Formula:
         return in_terms_of_arguments(self._facts, value, ())
@@ -107,6 +137,8 @@ class Loading:
         self.allocations += {each.size for held in highs for each in held}
         self.peak = greatest([self.peak, self.kept + greatest(map(total, highs))])
         self.kept += greatest(total(_allocated(path)) for paths in ends for path in paths)
+        if len(left := list(self._exit_paths(initializer))) == 1:
+            self._in_globals |= _in_globals(left[0])
 
     def _key_at(self, access: PlacedAccess) -> str | None:
         parts = (part for origin in self._facts[Origins, access.captured] for part in self._parts.get(origin, ()))
@@ -145,6 +177,11 @@ class Loading:
 
 def _allocated(path: Path) -> list[HeldAllocation]:
     return [each for each in on_devices(path) if each.site.name != stream.CmdParameterLoad.name]
+
+
+def _in_globals(path: Path) -> dict[frozenset[Slot], Formula]:
+    found = ((frozenset(slot for slot in each.holders if isinstance(slot, Slot)), each) for each in _allocated(path))
+    return {slots: each.size for slots, each in found if slots}
 
 
 def _derived_weight(tensor: Tensor) -> Resident:

@@ -30,13 +30,19 @@ class TimelineBuffer:
 
     size: Amount
     shape: str | None
-    """With its element type: `128x64xf32`."""
+    """As the kernel that writes it has it, with its element type: `8192xf32`."""
+    model_shape: str | None = None
+    """As the model has it: `2x64x64xf32`."""
+    note: str | None = None
+    """If it is only a rearrangement of another tensor: `broadcast of 1x64x64`, `repeat of ...`, `transpose of ...`."""
     op: Op
     """The command that first writes it; for bytes that none writes, the allocation."""
     source: Location | None
-    """The line of the model that `op` comes from."""
+    """The user's line that `op` comes from."""
+    library_source: Location | None = None
+    """The line in a library, such as transformers, that the user's line leads to."""
     layer: str | None = None
-    """Such as `layers.1.mlp.up_proj`, from the parameters that feed it."""
+    """Such as `layers.1.mlp.up_proj`. It has a star for the number if several blocks share the tensor."""
     device: str | None
     first: int
     last: int
@@ -80,10 +86,12 @@ class CopyCommand:
     is_counted: bool
     """Whether it is on the path that copies most, which is the one that the total is of."""
     shape: str | None
+    model_shape: str | None
     cause: str
     remedy: str | None
     op: Op
     source: Location | None
+    library_source: Location | None
     layer: str | None
     device: str | None
     step: int
@@ -112,6 +120,18 @@ class Weight:
     is_state: bool
     """Whether calls may change it."""
     device: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layer:
+    """What one module of the model adds to the total, without the modules within it."""
+
+    name: str
+    parameters: Amount
+    derived: Amount
+    """The copies of its parameters that loading makes and keeps."""
+    live: Amount
+    """Its tensors that are in use at the peak of the call."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -144,6 +164,8 @@ class Process:
     """These two are mapped. Each parameter that the model names counts, whether or not it is used."""
     derived: Amount
     """What loading allocates and keeps: copies of weights, and state."""
+    retained: Amount
+    """What earlier calls add to that, by storing buffers in globals. The first call finds none of it."""
     load_peak: Amount
     scratch: Amount
     """What the caller must provide as `iree.abi.transients`."""
@@ -167,6 +189,8 @@ class Footprint:
     copies: tuple[CopyCommand, ...]
     arguments: tuple[Argument, ...]
     weights: tuple[Weight, ...]
+    layers: tuple[Layer, ...]
+    """The costliest first."""
     devices: tuple[DeviceFootprint, ...]
     warnings: tuple[OverwriteWarning, ...] | None
     """None if the IR is too late in the pipeline to tell."""

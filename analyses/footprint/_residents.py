@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from analyses.commands import typical_size
@@ -14,6 +15,9 @@ from analyses.storage import declared_type
 from dfx import Facts
 from dfx.dialects import Slot, stream
 from dfx.ir import Op, Value
+
+Shapes = Mapping[int, Sequence[int]]
+"""The dimensions of arguments, by their index."""
 
 
 class Resident(NamedTuple):
@@ -36,10 +40,13 @@ class Resident(NamedTuple):
         return self.offset <= access.bounds[0] < self.offset + typical_size(self.size)
 
 
-def arguments_of(facts: Facts, function: Op) -> dict[Value, Resident]:
+def arguments_of(facts: Facts, function: Op, shapes: Shapes) -> dict[Value, Resident]:
     """Each parameter that is a buffer, but for storage that is given as scratch."""
     parameters = [each for each in function.regions[0][0].arguments if is_device_buffer(each) and not is_scratch(each)]
-    return {each: _as_used(facts, each, each, ()) or _as_declared(facts, each) for each in parameters}
+    return {
+        each: _as_used(facts, each, each, ()) or _as_declared(facts, each, shapes.get(each.index))
+        for each in parameters
+    }
 
 
 def is_scratch(parameter: Value) -> bool:
@@ -74,11 +81,14 @@ def _as_used(facts: Facts, parameter: Value, value: Value, stack: tuple[Op, ...]
     return None
 
 
-def _as_declared(facts: Facts, parameter: Value) -> Resident:
+def _as_declared(facts: Facts, parameter: Value, given: Sequence[int] | None) -> Resident:
     """An argument that the function never reads."""
     name, type = f"argument {parameter.index}", declared_type(facts, parameter.home, parameter.index, is_result=False)
     if type is None:
         return Resident(name, UNKNOWN)
-    axes = (axis for axis, size in enumerate(type.shape or ()) if size is None)
-    size = size_of_type(type, (Formula(f"arg{parameter.index}[{axis}]") for axis in axes))
+    axes = [axis for axis, size in enumerate(type.shape or ()) if size is None]
+    if given is not None and len(given) == len(type.shape or ()):
+        size = size_of_type(type, (Formula(given[axis]) for axis in axes))
+    else:
+        size = size_of_type(type, (Formula(f"arg{parameter.index}[{axis}]") for axis in axes))
     return Resident(name, size or UNKNOWN, shape_of(type))

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 __all__ = ["configure", "parse", "run"]
 
-_MOST_LINES = 12
+_MOST_LINES, _LONGEST_LAYER = 12, 72
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -105,7 +105,7 @@ def _text(
 
 def _section(title: str, rows: Sequence[dict[str, str]]) -> Iterator[str]:
     yield f"  {title}:" if rows else f"  {title}"
-    yield from (f"    {line}" for line in format_table(rows).splitlines())
+    yield from (f"    {line}" for line in format_table(rows, _LONGEST_LAYER).splitlines())
 
 
 def _changes(now: dict[str, Any]) -> Iterator[str]:

@@ -14,10 +14,10 @@ def printable(text: str) -> str:
     return text if text.isprintable() else "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
-def format_table(rows: Sequence[Mapping[str, Any]]) -> str:
+def format_table(rows: Sequence[Mapping[str, Any]], widest: int = _WIDEST) -> str:
     columns = [[name, *_cells([row.get(name) for row in rows])] for name in dict.fromkeys(chain.from_iterable(rows))]
     # One very long cell should not push its whole column off the screen.
-    line = "  ".join(f"%-{min(max(map(len, cells)), _WIDEST)}s" for cells in columns)
+    line = "  ".join(f"%-{min(max(map(len, cells)), widest)}s" for cells in columns)
     return "\n".join([(line % cells).rstrip() for cells in zip(*columns, strict=True)])
 
 

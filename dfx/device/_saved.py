@@ -37,6 +37,7 @@ def to_object(footprint: Footprint, compiler: str) -> dict[str, Any]:
         **_amount("constant_", process.constants),
         **_amount("parameter_", process.parameters),
         **_amount("derived_", process.derived),
+        **_amount("retained_", process.retained),
         **_amount("load_peak_", process.load_peak),
         **_amount("scratch_", process.scratch),
         **_amount("largest_allocation_", process.largest_allocation),
@@ -44,6 +45,8 @@ def to_object(footprint: Footprint, compiler: str) -> dict[str, Any]:
             _amount("", each.size)
             | {"shape": each.buffer.shape, "source": _place(each.buffer.source), "op": each.buffer.op.name}
             | {"layer": each.buffer.layer, "device": each.buffer.device, "in_use": each.is_in_use}
+            | {"model_shape": each.buffer.model_shape, "note": each.buffer.note}
+            | {"library_source": _place(each.buffer.library_source)}
             for each in footprint.live
         ],
         "copies": [
@@ -51,6 +54,7 @@ def to_object(footprint: Footprint, compiler: str) -> dict[str, Any]:
             | _amount("times_", each.times, "times")
             | {"counted": each.is_counted, "shape": each.shape, "source": _place(each.source), "device": each.device}
             | {"layer": each.layer, "cause": each.cause, "remedy": each.remedy}
+            | {"model_shape": each.model_shape, "library_source": _place(each.library_source)}
             for each in footprint.copies
         ],
         "overwritten_arguments": footprint.overwritten_arguments,
@@ -62,6 +66,13 @@ def to_object(footprint: Footprint, compiler: str) -> dict[str, Any]:
             {"name": each.name, **_amount("", each.size), "mutable": each.is_state, "device": each.device}
             | {"layer": each.layer, "derived": each.is_derived}
             for each in footprint.weights
+        ],
+        "layers": [
+            {"layer": each.name}
+            | _amount("parameter_", each.parameters)
+            | _amount("derived_", each.derived)
+            | _amount("live_", each.live)
+            for each in footprint.layers
         ],
         "devices": [
             {"device": each.name}

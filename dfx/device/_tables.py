@@ -5,13 +5,19 @@ from __future__ import annotations
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from itertools import groupby
+from pathlib import PureWindowsPath
+from typing import TypeVar
 
-from analyses.footprint import Amount, CopyCommand, DeviceFootprint, Footprint, Share, Weight
+from analyses.footprint import Amount, CopyCommand, DeviceFootprint, Footprint, Layer, Share, TimelineBuffer, Weight
+from analyses.footprint._layers import folded, without_numbers
 from dfx._errors import Location
 
 Rows = list[dict[str, str]]
-_MOST_ROWS, _LONGEST_FORMULA = 12, 120
+T = TypeVar("T")
+_MOST_ROWS, _MOST_WEIGHT_ROWS, _LONGEST_FORMULA = 12, 8, 120
+_ARGUMENT = re.compile(r"\bargument (\d+)")
 _UNITS = ("B", "KiB", "MiB", "GiB", "TiB")
 
 
@@ -64,6 +70,8 @@ def sections(footprint: Footprint) -> Iterator[tuple[str, Rows]]:
         yield "argN[i] is dimension i of argument N; --shape N=DIMS gives them values.", []
     if len(footprint.devices) > 1:
         yield "Devices", list(map(_device, footprint.devices))
+    if any(each.parameters.number != 0 for each in footprint.layers):
+        yield "Layers that cost most", _layers(footprint.layers)
     if footprint.live:
         yield "Live at the peak", _live(footprint.live, several_devices=len(footprint.devices) > 1)
     if footprint.copies:
@@ -72,10 +80,6 @@ def sections(footprint: Footprint) -> Iterator[tuple[str, Rows]]:
             yield f"To remove {count} of them: {remedy}.", []
     if derived := _derived(footprint.weights):
         yield "Copies of parameters, made while loading", derived
-    parameters = [each for each in footprint.weights if each.name.startswith("parameter ")]
-    if largest := sorted(parameters, key=lambda each: -(each.size.number or 0))[:3]:
-        rows = [{"size": size_text(each.size), "name": each.name.removeprefix("parameter ")} for each in largest]
-        yield "Largest parameters", rows
     yield from ((sentence, []) for sentence in _arguments(footprint))
     if footprint.warnings is None:
         yield "Whether a write destroys a value cannot be told from scheduled IR; give the model.", []
@@ -90,6 +94,7 @@ def _whole(footprint: Footprint) -> Iterator[str]:
         "constants": process.constants,
         "parameters": process.parameters,
         "derived weights and state": process.derived,
+        "state from earlier calls": process.retained,
         "arguments": footprint.argument_size,
         "the caller's scratch": process.scratch,
         "the call": footprint.peak,
@@ -106,16 +111,51 @@ def _brief(size: Amount) -> str:
     return size_text(size) if size.most is None else f"at most {byte_text(size.most)}"
 
 
-def _folded(name: str | None) -> str:
-    """With a star for the number of its block, so that equal layers make one row."""
-    return re.sub(r"(?<=\.)\d+(?=\.|$)", "*", name) if name else "-"
+def _grouped(items: Iterable[T], key: Callable[[T], Hashable], weight: Callable[[T], int]) -> list[list[T]]:
+    """The items of each row, with the heaviest row first."""
+    groups: dict[Hashable, list[T]] = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return sorted(groups.values(), key=lambda group: -sum(map(weight, group)))
+
+
+def _without_empty_columns(rows: Rows, *optional: str) -> Rows:
+    empty = [column for column in optional if all(row.get(column, "") in ("", "-") for row in rows)]
+    return [{column: row.get(column, "") for column in rows[0] if column not in empty} for row in rows]
+
+
+def _layers(layers: Iterable[Layer]) -> Rows:
+    def parts(layer: Layer) -> tuple[Amount, ...]:
+        return layer.parameters, layer.derived, layer.live
+
+    def row(group: Sequence[Layer], name: str) -> dict[str, str]:
+        sums = map(_total, zip(*map(parts, group), strict=True))
+        sizes = [size for layer in group for size in parts(layer)]
+        known = [size for size in sizes if size.number is not None]
+        total = _total(known) if len(known) == len(sizes) else f"at least {_total(known)}"
+        return {"total": total, **dict(zip(("parameters", "derived", "at peak"), sums, strict=True)), "layer": name}
+
+    ranked = _grouped(
+        layers, lambda each: without_numbers(each.name), lambda each: sum(size.number or 0 for size in parts(each))
+    )
+    rows = []
+    for group in ranked[:_MOST_WEIGHT_ROWS]:
+        count = sum("*" not in each.name for each in group)  # a star marks a tensor that several of them share
+        rows.append(row(group, folded([each.name for each in group]) + (f" ({count} layers)" if count > 1 else "")))
+    if rest := [layer for group in ranked[_MOST_WEIGHT_ROWS:] for layer in group]:
+        rows.append(row(rest, f"{len(rest)} more"))
+    return rows
 
 
 def _derived(weights: Iterable[Weight]) -> Rows:
-    alike = Counter((each.size, _folded(each.name)) for each in weights if each.is_derived)
-    ranked = sorted(alike.items(), key=lambda item: -(item[0][0].number or 0) * item[1])
-    rows = [{"size": _repeated(size, count), "name": name} for (size, name), count in ranked[:_MOST_ROWS]]
-    if rest := [size for (size, _), count in ranked[_MOST_ROWS:] for _ in range(count)]:
+    derived = (each for each in weights if each.is_derived)
+    ranked = _grouped(derived, lambda each: without_numbers(each.name), lambda each: each.size.number or 0)
+    rows = []
+    for group in ranked[:_MOST_WEIGHT_ROWS]:
+        sizes = [each.size for each in group]
+        size = _repeated(sizes[0], len(sizes)) if len(set(sizes)) == 1 else f"{_total(sizes)} in {len(sizes)}"
+        rows.append({"size": size, "name": folded([each.name for each in group])})
+    if rest := [each.size for group in ranked[_MOST_WEIGHT_ROWS:] for each in group]:
         rows.append({"size": _total(rest), "name": f"{len(rest)} more"})
     return rows
 
@@ -125,31 +165,40 @@ def _device(device: DeviceFootprint) -> dict[str, str]:
     return {"device": device.name} | {name: size_text(size) for name, size in sizes.items()}
 
 
+def _blame(alike: Sequence[TimelineBuffer | CopyCommand]) -> dict[str, str]:
+    """The cells that say where tensors or copies come from. They differ at most in the numbers of their layers."""
+    first, library = alike[0], alike[0].library_source
+    return {
+        "tensor": first.model_shape or first.shape or "-",
+        "layer": folded([each.layer or "-" for each in alike]),
+        "library": f"{PureWindowsPath(library.file).name}:{library.line}" if library else "-",  # either kind of slash
+        "line": line_text(first.source),
+    }
+
+
+def _blame_key(each: TimelineBuffer | CopyCommand) -> tuple[str, ...]:
+    cells = _blame([each])
+    return tuple((cells | {"layer": without_numbers(cells["layer"])}).values())
+
+
 def _live(shares: Sequence[Share], *, several_devices: bool) -> Rows:
-    alike: dict[tuple[Amount, str | None, str, str, str | None], list[str | None]] = defaultdict(list)
-    for share in (each for each in shares if each.is_in_use):
-        buffer = share.buffer
-        alike[share.size, buffer.shape, _folded(buffer.layer), line_text(buffer.source), buffer.device].append(
-            buffer.layer
-        )
-    ranked = sorted(alike.items(), key=lambda item: -(item[0][0].number or 0) * len(item[1]))
+    ranked = _grouped(
+        (each for each in shares if each.is_in_use),
+        lambda each: (each.size, _blame_key(each.buffer), each.buffer.device, each.buffer.note),
+        lambda each: each.size.number or 0,
+    )
     rows = [
-        {
-            "size": _repeated(size, len(layers)),
-            "tensor": shape or "-",
-            "layer": layers[0] or "-" if len(set(layers)) == 1 else folded,
-            "line": line,
-            "device": device or "-",
-        }
-        for (size, shape, folded, line, device), layers in ranked[:_MOST_ROWS]
+        {"size": _repeated(group[0].size, len(group))}
+        | _blame([each.buffer for each in group])
+        | {"device": (several_devices and group[0].buffer.device) or "-", "note": group[0].buffer.note or ""}
+        for group in ranked[:_MOST_ROWS]
     ]
-    rest = [size for (size, *_), layers in ranked[_MOST_ROWS:] for _ in layers]
+    rest = [share.size for group in ranked[_MOST_ROWS:] for share in group]
     idle = [share.size for share in shares if not share.is_in_use]
     for sizes, text in ((rest, f"{len(rest)} more"), (idle, "not in use")):
         if sizes:
-            rows.append({"size": _total(sizes), "tensor": text, "layer": "", "line": "", "device": ""})
-    is_shown = {"layer": any(share.buffer.layer for share in shares), "device": several_devices}
-    return [{column: cell for column, cell in row.items() if is_shown.get(column, True)} for row in rows]
+            rows.append({"size": _total(sizes), "tensor": text})
+    return _without_empty_columns(rows, "layer", "library", "device", "note")
 
 
 def _total(sizes: Iterable[Amount]) -> str:
@@ -160,28 +209,41 @@ def _total(sizes: Iterable[Amount]) -> str:
 
 
 def _copies(copies: Sequence[CopyCommand]) -> Rows:
-    alike = Counter(
-        (copy.size, copy.times, copy.shape, line_text(copy.source), copy.cause, copy.is_counted) for copy in copies
+    def key(copy: CopyCommand) -> Hashable:
+        return copy.size, copy.times, _blame_key(copy), _ARGUMENT.sub("", copy.cause, count=1), copy.is_counted
+
+    def argument(copy: CopyCommand) -> int | None:
+        return int(found[1]) if (found := _ARGUMENT.search(copy.cause)) else None
+
+    # A model has a cache in each layer. Where there are more than two, they share a row.
+    arguments: dict[Hashable, set[int | None]] = defaultdict(set)
+    for copy in copies:
+        arguments[key(copy)].add(argument(copy))
+    ranked = _grouped(
+        copies,
+        lambda copy: (key(copy), argument(copy) if len(arguments[key(copy)]) <= 2 else None),
+        lambda copy: (copy.size.number or 1 << 40) * (copy.times.number or 1 << 10),
     )
+    rows = []
+    for group in ranked[:_MOST_ROWS]:
+        first, cause = group[0], group[0].cause
+        if len(indices := {index for index in map(argument, group) if index is not None}) > 1:
+            cause = _ARGUMENT.sub(f"each of arguments {_listed(indices)}", cause, count=1)
+        rows.append(
+            {"size": _repeated(first.size, len(group)), "times": str(first.times)}
+            | _blame(group)
+            | {"cause": cause + ("" if first.is_counted else " (on another path)")}
+        )
+    if rest := sum(map(len, ranked[_MOST_ROWS:])):
+        rows.append({"tensor": f"{rest} more", "cause": "--json lists them all"})
+    return _without_empty_columns(rows, "layer", "library")
 
-    def rank(item: tuple[tuple[Amount, Amount, str | None, str, str, bool], int]) -> float:
-        (size, times, *_), count = item
-        return -(size.number or 1 << 40) * (times.number or 1 << 10) * count
 
-    ranked = sorted(alike.items(), key=rank)
-    rows = [
-        {
-            "size": _repeated(size, count),
-            "times": str(times),
-            "tensor": shape or "-",
-            "line": line,
-        }
-        | {"cause": cause + ("" if is_counted else " (on another path)")}
-        for (size, times, shape, line, cause, is_counted), count in ranked[:_MOST_ROWS]
-    ]
-    if rest := sum(count for _, count in ranked[_MOST_ROWS:]):
-        rows.append({"size": "", "times": "", "tensor": f"{rest} more", "line": "", "cause": "--json lists them all"})
-    return rows
+def _listed(indices: Iterable[int]) -> str:
+    """Such as `0, 1, 4 to 9`."""
+    runs = groupby(enumerate(sorted(indices)), key=lambda pair: pair[1] - pair[0])
+    numbers = ([str(index) for _, index in run] for _, run in runs)
+    return ", ".join(f"{run[0]} to {run[-1]}" if len(run) > 3 else ", ".join(run) for run in numbers)
 
 
 def _arguments(footprint: Footprint) -> Iterator[str]:
@@ -198,6 +260,6 @@ def _arguments(footprint: Footprint) -> Iterator[str]:
             if each.donation == donation and (donation or each.is_overwritten)
         ]
         if found:
-            yield f"{'Arguments' if len(found) > 1 else 'Argument'} {', '.join(map(str, found))}: {outcome}."
+            yield f"{'Arguments' if len(found) > 1 else 'Argument'} {_listed(found)}: {outcome}."
     if not footprint.overwritten_arguments:
         yield "No argument is overwritten."

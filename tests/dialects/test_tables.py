@@ -113,6 +113,7 @@ OWN_TABLES = {
     "analyses/alignment.py": "what is promised to be aligned",
     "analyses/dispatch_arguments.py": "the dispatches",
     "analyses/float_ranges.py": "floating-point arithmetic",
+    "analyses/footprint/_rearranging.py": "the ops of device code that transpose and broadcast",
     "analyses/globals.py": "accesses that have no role",
     "analyses/kernels.py": "the ops of device code",
     "analyses/load_time.py": "the ops that need no operand, and those that write parameters",
