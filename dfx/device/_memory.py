@@ -176,7 +176,7 @@ def _report(
     facts = module.facts
     with module.job.progress("reading the footprint"):
         bind_shapes(facts.program, facts, shapes=shapes)
-        read = footprints(findings.with_donations(facts), model=model.refreshed(), bound=bound)
+        read = footprints(findings.with_donations(facts), model=model.refreshed(), shapes=shapes, bound=bound)
     if not read:
         raise InputError("there is no public function to ask about")
     warned = [replace(each, warnings=findings.of(each.function)) for each in read]
