@@ -1,6 +1,7 @@
-"""The stages of the stream phase, from the top: as iree-compile has them, and as dfx has them.
+"""The stages of a compile, from the top: as iree-compile has them, and as dfx has them.
 
-Both start from `stream.async` ops that still have value semantics, which is where the front end leaves a model.
+The front end runs `tensor_stages` on its way. All the others belong to the stream phase, and start from `stream.async`
+ops that still have value semantics, which is where the front end leaves a model.
 """
 
 from __future__ import annotations
@@ -11,6 +12,7 @@ from functools import partial
 import rewrites
 from dfx._facts import Facts
 from dfx.dialects import Role
+from dfx.ir import Remark
 from dfx.pipeline._checks import check_bindings, check_ownership
 from dfx.pipeline._driver import Edit, Look, Passes, Stage
 from dfx.toolchain import _passes as passes
@@ -19,6 +21,23 @@ from dfx.toolchain._phases import Phase
 from rewrites import _workarounds as workarounds
 from rewrites._stream.place_copies import copy_every_write, tidy_copies
 from rewrites._stream.settings import record_target
+
+
+def tensor_stages(*, plan_memory: bool = True) -> list[Stage]:
+    """On linalg ops, before IREE optimizes them and forms dispatches."""
+    if not plan_memory:
+        return []
+    shrinking = partial(Edit, "shrinking tensors")
+    return [shrinking(rewrites.fold_views)]
+
+
+def chunking_stages(aim: int, on_remark: Callable[[Remark], object]) -> list[Stage]:
+    """They follow `tensor_stages`, and bring the estimated peak down to `aim` bytes."""
+    return [
+        # An op that asks a tensor for its size would need that tensor whole.
+        Passes("chunking", passes.RESOLVE_DIMENSIONS, when=lambda facts: "tensor.dim" in facts.program.op_names()),
+        Edit("chunking", rewrites.chunk_tensors, {"max_peak": aim}, on_remark=on_remark),
+    ]
 
 
 def iree_stages(flags: Flags, optimize: Callable[[Flags], list[str]] = passes.optimize) -> list[Passes]:
