@@ -14,7 +14,7 @@ import enum
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from analyses.formulas import Formula
+from analyses.formulas import Formula, quotient
 from analyses.tensors._loops import ATTENTION, IndexingMap, LoopNest, is_tensor, loop_nest, loops_in
 from analyses.tensors._shapes import (
     COLLAPSE,
@@ -23,7 +23,6 @@ from analyses.tensors._shapes import (
     Size,
     groups_of,
     product,
-    quotient,
     shape_of,
     size_of,
 )

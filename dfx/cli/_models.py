@@ -9,6 +9,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from dfx.cli._sizes import parse_size
 from dfx.toolchain._flags import FlagError, Flags, expand_files, flag_name, takes_next
 
 
@@ -30,6 +31,8 @@ def add_plugin_argument(parser: argparse.ArgumentParser) -> None:
 
 def add_memory_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--compiler", choices=("iree", "dfx"), default="iree", help="whose module to describe")
+    summary = "describe the module that `dfx compile --max-peak=SIZE` makes"
+    parser.add_argument("--budget-peak", type=parse_size, metavar="SIZE", help=summary)
     add_shape_argument(parser)
     add_donate_argument(parser)
 

@@ -7,16 +7,16 @@ from contextlib import nullcontext
 from functools import partial
 from typing import NamedTuple
 
-from analyses.footprint import footprints
+from analyses.footprint import Footprint, footprints
 from dfx._files import Path
-from dfx.device._budget import Attempt, fit
+from dfx.device._budget import fit
 from dfx.device._models import Model, as_file, donations
 from dfx.dialects import Dialect
 from dfx.ir import Remark
 from dfx.pipeline._compile import Scheduled, generate, output_form, schedule, writing
 from dfx.pipeline._driver import Progress, Stage
 from dfx.pipeline._front_end import FrontEnd
-from dfx.pipeline._stages import chunking_stages, dfx_stages, tensor_stages
+from dfx.pipeline._stages import dfx_stages, tensor_stages
 from dfx.toolchain._flags import FlagError, Flags
 
 
@@ -55,9 +55,8 @@ def compile(
         with as_file(model) as path, writing(path, output, **settings) as (job, result):
             front_end, scheduled = FrontEnd(job, path), None
             if max_peak is not None:
-                tensors, scheduled, said = fit(
-                    max_peak, partial(_attempt, front_end, tensors, stages, remarks), job.name
-                ).module
+                build = partial(_build, front_end, tensors, stages, remarks)
+                tensors, scheduled, said = fit(max_peak, build, job.name)
                 remarks[:] = [] if validate else said
             if validate:
                 from dfx.validation._modules import compile_and_validate
@@ -78,16 +77,14 @@ class _Chunked(NamedTuple):
     remarks: list[str]
 
 
-def _attempt(
-    front_end: FrontEnd, tensors: list[Stage], stages: list[Stage], remarks: list[str], aim: int | None
-) -> Attempt[_Chunked]:
+def _build(
+    front_end: FrontEnd, tensors: list[Stage], stages: list[Stage], remarks: list[str], chunking: list[Stage]
+) -> tuple[_Chunked, list[Footprint]]:
     remarks.clear()
-    chunking: list[Remark] = []
-    tensors = tensors if aim is None else [*tensors, *chunking_stages(aim, chunking.append)]
-    scheduled = schedule(front_end.mended(tensors, needs_devices=True), stages)
+    scheduled = schedule(front_end.mended([*tensors, *chunking], needs_devices=True), stages)
     with scheduled.module.job.progress("reading the footprint"):
         read = footprints(scheduled.module.facts.with_executables())
-    return Attempt(_Chunked(tensors, scheduled, list(remarks)), read, [each for each in chunking if not each.applied])
+    return _Chunked([*tensors, *chunking], scheduled, list(remarks)), read
 
 
 def _remark_text(remark: Remark) -> str:
