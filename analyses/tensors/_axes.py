@@ -33,6 +33,7 @@ Use = tuple[Op, int]
 """An operand of an op, or of one in its body."""
 _SCALAR_DIALECTS = ("affine", "arith", "complex", "index", "math", "scf")
 _BODY_OPS = ("cf.assert", "tensor.dim", "tensor.extract", "tensor.yield")
+_RETURNING = ("func.return", "hal.tensor.alias", "hal.tensor.barrier", "hal.tensor.export", "util.return")
 _INDEX_OPS = ("linalg.index", "iree_linalg_ext.index")
 _COMBINERS = [
     "addf",
@@ -110,6 +111,8 @@ def _known_splits(_: Facts) -> dict[tuple[Op, Axis], Split | str]:
 
 
 def _split(facts: Facts, op: Op, axis: Axis) -> Split | str:
+    if op.name in _RETURNING:
+        return "hands it to the caller, whole"
     if not all(is_tensor(each) and not _has_own_dimension(facts, each) for each in op.results) or not op.results:
         return "takes it whole"
     if op.name in RESHAPES and is_tensor(op.operand(0)):

@@ -50,9 +50,14 @@ def run(args: argparse.Namespace) -> int:
 
     def analyse(path: str, *, wants_saving: bool = False) -> tuple[MemoryReport, MemoryReport | DfxError | None]:
         settings = args.compiler, args.flags, dict(args.shape), args.donate, progress
-        wanted = {"wants_saving": wants_saving, "wants_least": wants_saving}
         return with_saving(
-            Named(path), *settings, dialects=dialects, bound=args.bound, budget_peak=args.budget_peak, **wanted
+            Named(path),
+            *settings,
+            dialects=dialects,
+            bound=args.bound,
+            budget_peak=args.budget_peak,
+            wants_saving=wants_saving,
+            wants_least=wants_saving,
         )
 
     with running_tools(args):

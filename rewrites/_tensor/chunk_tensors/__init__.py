@@ -61,17 +61,16 @@ class _Choice(NamedTuple):
 @rewrite
 def chunk_tensors(facts: Facts, *, max_peak: int = 0) -> Plan:
     """Compute the ops around each peak in chunks, as few as keep the estimated peak within `max-peak` bytes."""
-    plan, replaced = Plan(facts.program), dict[Value, Value]()
-    chunked = list[Op]()
+    plan = Plan(facts.program)
+    chunker = _Chunker(facts, plan)
     for function in facts.explorer.with_role(Role.FUNCTION):
         if unbounded := next(_unbounded_tensors(facts, function), None):
             plan.declined(function, "is not chunked, as a tensor has a dynamic size without a bound", unbounded.home)
         elif function.symbol and function.has_body:
-            for block in function.regions[0]:
-                chunked += _chunk_block(facts, plan, block, max_peak, replaced)
-    for old, new in replaced.items():
+            chunker.chunk_function(function, max_peak)
+    for old, new in chunker.replaced.items():
         plan.replace_uses(old, new)
-    erase_with_inputs(plan, chunked)
+    erase_with_inputs(plan, chunker.chunked)
     return plan
 
 
@@ -81,47 +80,57 @@ def _unbounded_tensors(facts: Facts, function: Op) -> Iterator[Value]:
     )
 
 
-def _chunk_block(facts: Facts, plan: Plan, block: Block, room: float, replaced: dict[Value, Value]) -> list[Op]:
-    """Plan the loops of a block that may hold `room` bytes, or else of those in it. Returns the ops that go."""
-    schedule, room = _with_regions(plan, Schedule.of(facts, block), room)
-    regions = [node for node in schedule.nodes if isinstance(node, Region)]
-    if not regions:
-        return [
-            op
-            for node, held in zip(schedule.nodes, schedule.held, strict=True)
-            for inner in inner_blocks(node)
-            for op in _chunk_block(facts, plan, inner, _above(held, room) - held, replaced)
+class _Chunker:
+    def __init__(self, facts: Facts, plan: Plan) -> None:
+        self._facts, self._plan = facts, plan
+        self.replaced: dict[Value, Value] = {}
+        self.chunked: list[Op] = []
+        self._stuck: list[tuple[float, Value]] = []
+        """The peaks that no region lowers, each with its largest tensor."""
+
+    def chunk_function(self, function: Op, budget: float) -> None:
+        self._stuck.clear()
+        for block in function.regions[0]:
+            self._chunk_block(block, 0, budget)
+        if self._stuck:
+            _explain(self._plan, self._facts, max(self._stuck, key=lambda each: each[0])[1])
+
+    def _chunk_block(self, block: Block, outside: float, budget: float) -> None:
+        """Plan its loops; or if it needs none, those of the blocks in it. `outside` bytes are live around it."""
+        schedule, room = self._with_regions(Schedule.of(self._facts, block), outside, budget - outside)
+        rooms = [
+            (room if held < room else (outside + held) * _ABOVE_THE_FLOOR - outside) - held for held in schedule.held
         ]
-    for node, held in zip(schedule.nodes[:-1], schedule.held, strict=False):
-        if isinstance(node, Op):
-            plan.move(node, before=block.ops[-1])
-        else:
-            length = _chunk_length(facts, node, _above(held, room) - held)
-            replaced |= write_loop(facts, plan, node, length, before=block.ops[-1])
-            _remark(plan, node, length)
-    return [each.op for region in regions for each in region.splits]
+        if not any(isinstance(node, Region) for node in schedule.nodes):
+            for node, held, left in zip(schedule.nodes, schedule.held, rooms, strict=True):
+                for inner in inner_blocks(node):
+                    self._chunk_block(inner, outside + held, outside + held + left)
+            return
+        for node, left in zip(schedule.nodes[:-1], rooms, strict=False):
+            if isinstance(node, Op):
+                self._plan.move(node, before=block.ops[-1])
+                continue
+            length = _chunk_length(self._facts, node, left)
+            self.replaced |= write_loop(self._facts, self._plan, node, length, before=block.ops[-1])
+            self.chunked += [each.op for each in node.splits]
+            _remark(self._plan, node, length)
 
-
-def _above(floor: float, room: float) -> float:
-    return room if floor < room else floor * _ABOVE_THE_FLOOR
-
-
-def _with_regions(plan: Plan, schedule: Schedule, room: float) -> tuple[Schedule, float]:
-    """Add a region at the highest peak, until all fit. Where one cannot, the room grows to what it needs."""
-    settled: set[Node] = set()
-    while True:
-        open_places = (place for place, node in enumerate(schedule.nodes) if node not in settled)
-        place = max(open_places, key=schedule.held.__getitem__, default=None)
-        if place is None or (held := schedule.held[place]) <= room:
-            return schedule, room
-        live = sorted(schedule.live_at(place), key=lambda each: -each.size)
-        choice = min(_choices(schedule, place, live), key=lambda each: _rank(each, room), default=None)
-        if choice and choice.least < held * (1 - _LEAST_GAIN):
-            schedule = with_region(schedule, choice.region)
-        else:
-            settled.add(schedule.nodes[place])
-            room = max(room, _above(held, 0))
-            _explain(plan, schedule.facts, live[0])
+    def _with_regions(self, schedule: Schedule, outside: float, room: float) -> tuple[Schedule, float]:
+        """Add a region at the highest peak, until all fit. Where one cannot, the room grows to what it needs."""
+        settled: set[Node] = set()
+        while True:
+            open_places = (place for place, node in enumerate(schedule.nodes) if node not in settled)
+            place = max(open_places, key=schedule.held.__getitem__, default=None)
+            if place is None or (held := schedule.held[place]) <= max(room, 0):
+                return schedule, room
+            live = sorted(schedule.live_at(place), key=lambda each: -each.size)
+            choice = min(_choices(schedule, place, live), key=lambda each: _rank(each, room), default=None)
+            if choice and held - choice.least > (outside + held) * _LEAST_GAIN:
+                schedule = with_region(schedule, choice.region)
+            else:
+                settled.add(schedule.nodes[place])
+                self._stuck.append((outside + held, live[0].tensor))
+                room = (outside + held) * _ABOVE_THE_FLOOR - outside
 
 
 def _choices(schedule: Schedule, place: int, live: list[Buffer]) -> Iterator[_Choice]:
@@ -207,15 +216,13 @@ def _remark(plan: Plan, region: Region, length: int) -> None:
         plan.did(split.op, "now adds up one chunk after another, so the order of its floating-point sum changes")
 
 
-def _explain(plan: Plan, facts: Facts, buffer: Buffer) -> None:
+def _explain(plan: Plan, facts: Facts, tensor: Value) -> None:
     """Name the op that ends the axis which lasts longest."""
-    tensor = buffer.tensor
     ends = [(end, axis) for axis in axes_of(facts, tensor) if (end := facts[Independence, axis])]
+    subject = f"gives the largest tensor at the peak, a {tensor.type}"
     if not ends:
-        plan.declined(tensor.home, f"stays whole, as no chunk of {tensor.type} would lower the peak")
+        plan.declined(tensor.home, f"{subject}, and no chunk of it would lower the peak")
         return
     end, axis = max(ends, key=lambda each: each[0].index)
     reason = facts.why(Independence, axis).steps[-1].text.removeprefix("this op ")
-    plan.declined(
-        tensor.home, f"gives a {tensor.type} that stays whole; its axis {axis.dim} ends at an op that {reason}", end
-    )
+    plan.declined(tensor.home, f"{subject}, whose axis {axis.dim} lasts only until an op that {reason}", end)

@@ -82,7 +82,15 @@ def own_bytes(facts: Facts, tensor: Value) -> float:
     op = tensor.defining_op
     if op is None or not is_tensor(tensor) or op.name in _NOT_THE_CALLS or facts.explorer.role(op) is Role.LOAD:
         return 0
-    return 0 if any(user.name == "hal.tensor.alias" for user, _ in tensor.uses) else largest_bytes(facts, tensor)
+    is_given = any(user.name == "hal.tensor.alias" for user, _ in tensor.uses) or _updates_carried_tensor(tensor)
+    return 0 if is_given else largest_bytes(facts, tensor)
+
+
+def _updates_carried_tensor(tensor: Value) -> bool:
+    """Whether it is a loop's own tensor with a part replaced, which takes the buffer that the loop holds anyway."""
+    while (op := storage_of(tensor).defining_op) and op.name == "tensor.insert_slice":
+        tensor = op.operand(1)
+    return op is None and storage_of(tensor).home.dialect == "scf"
 
 
 class Schedule:
