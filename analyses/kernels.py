@@ -21,7 +21,7 @@ from dfx.ir import Op, Type, Value
 __all__ = ["Kernel", "kernel_of", "misaligned_bindings", "misfused_reductions", "needed_alignment", "tensor_in"]
 
 _EXECUTABLE, _ENTRY_POINT, _SUBSPAN = "stream.executable", "stream.executable.export", "stream.binding.subspan"
-_LOAD, _STORE = "iree_tensor_ext.dispatch.tensor.load", "iree_tensor_ext.dispatch.tensor.store"
+LOAD, STORE = "iree_tensor_ext.dispatch.tensor.load", "iree_tensor_ext.dispatch.tensor.store"
 _GENERIC, _FILL, _SOFTMAX = "linalg.generic", "linalg.fill", "linalg.softmax"
 _SCATTER, _SORT, _INSERT = "iree_linalg_ext.scatter", "iree_linalg_ext.sort", "tensor.insert_slice"
 _RESHAPES = ("tensor.cast", "tensor.collapse_shape", "tensor.expand_shape")
@@ -45,14 +45,19 @@ class Kernel:
 
     def only_writes(self, binding: int) -> bool:
         """Whether it stores a whole tensor there, and loads nothing."""
-        return (store := self._only_access(binding, _STORE)) is not None and _is_whole(store.operand(0), store)
+        return (store := self._only_access(binding, STORE)) is not None and _is_whole(store.operand(0), store)
+
+    def partial_load(self, binding: int) -> Op | None:
+        """The load of a slice, if that is its only access to the binding."""
+        load = self._only_access(binding, LOAD)
+        return load if load and not _is_whole(load.result, load) else None
 
     def can_write_over(self, read: int, written: int, *, within_rows: bool = False) -> bool:
         """Whether the two bindings may be one, as each element is read only by the work that stores in its place.
 
         `within_rows` also accepts a reduction of the same tensor, which is right only as IREE happens to tile it.
         """
-        load, store = self._only_access(read, _LOAD), self._only_access(written, _STORE)
+        load, store = self._only_access(read, LOAD), self._only_access(written, STORE)
         if not (load and store and _is_whole(load.result, load) and _is_whole(store.operand(0), store)):
             return False
         old, new = load.result, store.operand(0)
@@ -72,8 +77,8 @@ class Kernel:
         stored, or if each element that it reads goes nowhere but into its own place.
         """
         users = [op for op, _ in subspan.result.uses] if (subspan := self.subspan(binding)) else []
-        stores, found = [op for op in users if op.name == _STORE], []
-        for load in (op for op in users if op.name == _LOAD):
+        stores, found = [op for op in users if op.name == STORE], []
+        for load in (op for op in users if op.name == LOAD):
             if rivals := [store for store in stores if not any(map(_are_apart, _axes(load), _axes(store)))]:
                 is_aligned = all(all(map(_are_same_or_apart, _axes(load), _axes(store))) for store in rivals)
                 found += [use for use in load.result.uses if not (is_aligned and _stays_in_place(use))]
@@ -82,13 +87,13 @@ class Kernel:
     def replaced_layer(self) -> int | None:
         """The `i` of `whole[i] = part`, if that is all that it does, with `part` and `whole` as its two bindings."""
         ops = [op for op in self.function.regions[0][0].ops[:-1] if op.name != _SUBSPAN and op.operands]
-        if [op.name for op in ops] != [_LOAD, _LOAD, _SCATTER, _STORE] or len(ops[2].operands) != 3:
+        if [op.name for op in ops] != [LOAD, LOAD, _SCATTER, STORE] or len(ops[2].operands) != 3:
             return None
         scatter, store = ops[2:]
         (part, indices, whole), body = scatter.operands, scatter.regions[0][0]
         overwrites = len(body.ops) == 1 and body.ops[0].operand(0) is body.arguments[0]
         is_one_layer = tuple(part.type.shape or ()) == (1, *(whole.type.shape or ())[1:])
-        loaded = [each for each in (part, whole) if each.home.name == _LOAD and _is_whole(each, each.home)]
+        loaded = [each for each in (part, whole) if each.home.name == LOAD and _is_whole(each, each.home)]
         places = [each.home.operand(0).home for each in loaded]
         if not (overwrites and is_one_layer and places == [self.subspan(0), self.subspan(1)]):
             return None
@@ -129,7 +134,7 @@ def tensor_in(facts: Facts, subspan: Op | None) -> Type | None:
 
 def _is_whole(tensor: Value, access: Op) -> bool:
     """Whether a load or a store of `tensor` covers all of its binding."""
-    binding = access.operand(1 if access.name == _STORE else 0)
+    binding = access.operand(1 if access.name == STORE else 0)
     if not binding.type.text.endswith(f":{tensor.type.text}>"):
         return False
     axes = list(_axes(access))
@@ -194,7 +199,7 @@ def _keeps_places(op: Op, index: int) -> bool:
     if op.name == _GENERIC and not _is_destination(op, index):
         return all(_maps_in_place(op, index, result) for result in op.results)
     is_elementwise = op.dialect == "arith"  # such as the casts around a tensor of booleans
-    return is_elementwise or op.name in (_STORE, *_RESHAPES) or _is_destination(op, index)
+    return is_elementwise or op.name in (STORE, *_RESHAPES) or _is_destination(op, index)
 
 
 def _is_destination(op: Op, index: int) -> bool:

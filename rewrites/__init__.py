@@ -23,12 +23,14 @@ if TYPE_CHECKING:
     from rewrites._stream.form_waves import form_waves
     from rewrites._stream.free_buffers import free_buffers
     from rewrites._stream.hoist_reads import hoist_reads
+    from rewrites._stream.merge_initializers import merge_initializers
     from rewrites._stream.order_overwrites import order_overwrites
     from rewrites._stream.pack_scratch import pack_scratch
     from rewrites._stream.place_copies import place_copies
     from rewrites._stream.refine_usage import refine_usage
     from rewrites._stream.reuse_buffers import reuse_buffers
     from rewrites._stream.separate_reads import separate_reads
+    from rewrites._stream.set_aside_reads import set_aside_reads
     from rewrites._stream.signal_after_results import signal_after_results
     from rewrites._tensor.chunk_tensors import chunk_tensors
     from rewrites._tensor.fold_views import fold_views
@@ -46,12 +48,14 @@ __all__ = [
     "hoist_enzyme_regions",
     "hoist_loop_allocations",
     "hoist_reads",
+    "merge_initializers",
     "order_overwrites",
     "pack_scratch",
     "place_copies",
     "refine_usage",
     "reuse_buffers",
     "separate_reads",
+    "set_aside_reads",
     "signal_after_results",
     "simplify_wrappers",
 ]

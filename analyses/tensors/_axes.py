@@ -35,7 +35,23 @@ Use = tuple[Op, int]
 _SCALAR_DIALECTS = ("affine", "arith", "complex", "index", "math", "scf")
 _BODY_OPS = ("cf.assert", "tensor.dim", "tensor.extract", "tensor.yield")
 _INDEX_OPS = ("linalg.index", "iree_linalg_ext.index")
-_COMBINERS = """addf addi andi maximumf maxnumf maxsi maxui minimumf minnumf minsi minui mulf muli ori xori""".split()
+_COMBINERS = [
+    "addf",
+    "addi",
+    "andi",
+    "maximumf",
+    "maxnumf",
+    "maxsi",
+    "maxui",
+    "minimumf",
+    "minnumf",
+    "minsi",
+    "minui",
+    "mulf",
+    "muli",
+    "ori",
+    "xori",
+]
 _LEAST_GATHER_RATIO = 8
 """A gather or a scatter goes through all its indices for each chunk, so they must be few beside the tensor."""
 _DYNAMIC = -(1 << 63)
@@ -214,7 +230,10 @@ def _space_of(facts: Facts, op: Op) -> _Space | None:
         case "iree_linalg_ext.scan" if len(op.operands) == 3:
             indices = tuple("scans along it" if dim == op.attribute("dimension") else dim for dim in range(rank))
             total = tuple(each for each in indices if isinstance(each, int))
-            return _Space({(op, 0): indices, (op, 1): indices, (op, 2): total}, dict(zip(op.results, (indices, total), strict=True)))
+            return _Space(
+                {(op, 0): indices, (op, 1): indices, (op, 2): total},
+                dict(zip(op.results, (indices, total), strict=True)),
+            )
         case "tensor.extract_slice" | "tensor.insert_slice" if is_tensor(op.operand(0)):
             return _space_of_slice(facts, op)
         case "iree_linalg_ext.scatter" if len(op.operands) == 3:

@@ -16,6 +16,7 @@ from analyses.kernels import Kernel, kernel_of, needed_alignment
 from dfx import Facts, Plan, rewrite
 from dfx.dialects import stream
 from dfx.ir import Op, Symbol, Value
+from rewrites._stream.kernel_copies import KernelCopier
 from rewrites._stream.regions import Arithmetic, bypass, captured_size, regions, renumber, reorder, restate_lifetimes
 
 _Pairs = Sequence[tuple[int, int]]
@@ -279,7 +280,7 @@ class _Variants:
     def __init__(self, facts: Facts, plan: Plan) -> None:
         self._facts, self._plan = facts, plan
         self._made: dict[tuple[Kernel, _Pairs], Symbol] = {}
-        self._names = {op.symbol for op in facts.program.module.regions[0][0].ops}
+        self._copier = KernelCopier(facts, plan)
 
     def merge(self, dispatch: stream.CmdDispatch, pairs: _Pairs, moved: dict[tuple[Op, int], dict[str, Value]]) -> None:
         """Of each pair of bindings, drop the one that is read. `moved` has the bindings that the plan has changed."""
@@ -307,15 +308,7 @@ class _Variants:
 
     def _variant(self, kernel: Kernel, pairs: _Pairs) -> Symbol:
         plan, program = self._plan, self._facts.program
-        suffix = "_in_place"
-        while f"{kernel.executable.symbol}{suffix}" in self._names:
-            suffix += "_"
-        path = tuple(f"{op.symbol}{suffix}" for op in (kernel.executable, kernel.export))
-        self._names.add(path[0])
-        copies = plan.clone(kernel.executable)
-        for op, name in zip((kernel.executable, kernel.export, kernel.function), (*path, path[1]), strict=True):
-            plan.set_attribute(copies[op], "sym_name", name)
-        plan.set_attribute(copies[kernel.export], "function_ref", Symbol(path[1:]))
+        entry_point, copies = self._copier.copy(kernel, "_in_place")
         for read, written in pairs:
             first, second = sorted(filter(None, map(kernel.subspan, (read, written))), key=lambda op: op.index)
             tensor = first.result.type.text.partition(":")[2]
@@ -327,4 +320,4 @@ class _Variants:
         gone = {kernel.bindings[read] for read, _ in pairs}
         kept = [each.type for each in kernel.function.regions[0][0].arguments if each not in gone]
         plan.set_attribute(copies[kernel.function], "function_type", program.function_type(kept, []))
-        return Symbol(path)
+        return entry_point

@@ -14,7 +14,18 @@ from itertools import accumulate, chain
 from math import prod
 from typing import NamedTuple
 
-from analyses.tensors import ATTENTION, LoopNest, Size, View, is_splat, is_tensor, loop_nest, rearranges, shape_of, view_of
+from analyses.tensors import (
+    ATTENTION,
+    LoopNest,
+    Size,
+    View,
+    is_splat,
+    is_tensor,
+    loop_nest,
+    rearranges,
+    shape_of,
+    view_of,
+)
 from dfx import Facts, Plan, rewrite
 from dfx.dialects import Role
 from dfx.graphs import reachable

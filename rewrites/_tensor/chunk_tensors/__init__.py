@@ -20,7 +20,18 @@ from collections.abc import Iterator
 from math import ceil, inf
 from typing import NamedTuple
 
-from analyses.tensors import Axis, Independence, Kind, Split, axes_of, is_cheap, is_tensor, largest, largest_bytes, split_along
+from analyses.tensors import (
+    Axis,
+    Independence,
+    Kind,
+    Split,
+    axes_of,
+    is_cheap,
+    is_tensor,
+    largest,
+    largest_bytes,
+    split_along,
+)
 from dfx import Facts, Plan, rewrite
 from dfx.dialects import Role
 from dfx.graphs import reachable
@@ -65,7 +76,9 @@ def chunk_tensors(facts: Facts, *, max_peak: int = 0) -> Plan:
 
 
 def _unbounded_tensors(facts: Facts, function: Op) -> Iterator[Value]:
-    return (each for op in function.walk() for each in op.results if is_tensor(each) and largest_bytes(facts, each) == inf)
+    return (
+        each for op in function.walk() for each in op.results if is_tensor(each) and largest_bytes(facts, each) == inf
+    )
 
 
 def _chunk_block(facts: Facts, plan: Plan, block: Block, room: float, replaced: dict[Value, Value]) -> list[Op]:
@@ -127,7 +140,9 @@ def _choices(schedule: Schedule, seeds: list[Buffer]) -> Iterator[_Choice]:
         outside = {storage_of(each) for each in (*region.inputs, *passing) if each.defining_op not in ops}
         # A cheap tensor goes once all its users are in loops, which compute it for themselves.
         kept = [each for each in outside if each.home in schedule.places or each in schedule.users]
-        whole = sum(own_bytes(facts, each) for each in kept if not is_cheap(facts, each) and each.block is split.op.block)
+        whole = sum(
+            own_bytes(facts, each) for each in kept if not is_cheap(facts, each) and each.block is split.op.block
+        )
         whole += sum(largest_bytes(facts, each) for each in region.results)
         if region.results and largest(facts, axis.size) > 1:
             yield _Choice(region, whole, whole + region.temporaries / largest(facts, axis.size))
@@ -194,4 +209,6 @@ def _explain(plan: Plan, facts: Facts, buffer: Buffer) -> None:
         return
     end, axis = max(ends, key=lambda each: each[0].index)
     reason = facts.why(Independence, axis).steps[-1].text.removeprefix("this op ")
-    plan.declined(tensor.home, f"gives a {tensor.type} that stays whole; its axis {axis.dim} ends at an op that {reason}", end)
+    plan.declined(
+        tensor.home, f"gives a {tensor.type} that stays whole; its axis {axis.dim} ends at an op that {reason}", end
+    )

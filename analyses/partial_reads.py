@@ -1,0 +1,89 @@
+"""The part of a buffer that a copy or a dispatch reads, where that is less than all. Ask with `facts.with_executables()`.
+
+    part_read(facts, op, operand).size  # 32 bytes of a queue of 16,384
+
+A part is a range that the op binds, or the slice that its kernel loads, whose rows need not be next to each other.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+
+from analyses.formulas import Formula, formula_of
+from analyses.kernels import Kernel, kernel_of
+from analyses.target import target_of
+from dfx import Facts
+from dfx.dialects import FlowKind, stream
+from dfx.graphs import reachable
+from dfx.ir import Op, Value
+
+__all__ = ["KernelSlice", "Part", "part_read"]
+
+_RENAMES = ("iree_tensor_ext.dispatch.workload.ordinal", "util.assume.int")
+_COUNT_FROM_TILES = "iree_tensor_ext.dispatch.workgroup_count_from_slice"
+
+
+@dataclass(frozen=True)
+class KernelSlice:
+    kernel: Kernel
+    load: Op
+    """The kernel's one access to the binding."""
+    needs: Sequence[Op]
+    """The ops of the kernel that the load depends on. They use no other binding."""
+
+
+@dataclass(frozen=True)
+class Part:
+    binding: stream.Binding
+    size: Formula
+    """In bytes, in terms of values that the op takes."""
+    slice: KernelSlice | None = None
+    """None if the part is the range of the binding."""
+
+
+def part_read(facts: Facts, op: Op, operand: int) -> Part | None:
+    """None if `op` may read all of that operand, or writes it."""
+    value = op.operand(operand)
+    if op.name not in (stream.Copy.name, stream.Dispatch.name) or stream.lifetime_of(value) == "staging":
+        return None
+    flows = facts.explorer.flows_from(value)
+    if any(flow.kind is FlowKind.TIE and (flow.op, flow.operand) == (op, operand) for flow in flows):
+        return None
+    binding = stream.bindings_of(op)[operand]
+    if op.name == stream.Dispatch.name and (part := _loaded_slice(facts, stream.Dispatch(op), binding)):
+        return part
+    length = formula_of(facts, binding["length"])
+    return None if length == formula_of(facts, binding["size"]) else Part(binding, length)
+
+
+def _loaded_slice(facts: Facts, dispatch: stream.Dispatch, binding: stream.Binding) -> Part | None:
+    kernel = kernel_of(facts, dispatch.op)
+    if not (kernel and (load := kernel.partial_load(binding.number))):
+        return None
+    # Only a kernel whose number of workgroups follows from its code stays right when that code changes.
+    if load.parent is not kernel.function or not any(op.name == _COUNT_FROM_TILES for op in kernel.export.walk()):
+        return None
+    type = load.result.type
+    element = type.element
+    if not (element and element.bit_width in (8, 16, 32, 64) and element.byte_size) or "," in type.text:
+        return None
+    if element.byte_size < target_of(facts, dispatch.op).least_access:
+        return None
+    needs = list(reachable([load], lambda op: [value.home for value in op.operands if value.defining_op]))
+    others = set(kernel.bindings) - {kernel.bindings[binding.number]}
+    if any(op.regions or others.intersection(op.operands) for op in needs):
+        return None
+    size = Formula(element.byte_size * prod(each for each in type.shape or () if each is not None))
+    for extent in map(load.operand, load.segment(3)):
+        while extent.defining_op and extent.home.name in _RENAMES:
+            extent = extent.home.operand(extent.index)
+        if not (given := _argument_for(dispatch, extent)):
+            return None
+        size *= formula_of(facts, given)
+    return Part(binding, size, KernelSlice(kernel, load, needs))
+
+
+def _argument_for(dispatch: stream.Dispatch, parameter: Value) -> Value | None:
+    return None if parameter.defining_op else dispatch.arguments[parameter.index]
