@@ -2,8 +2,9 @@
 
     number_of(facts, a) == number_of(facts, b)
 
-This is value numbering. Two results get one number if their ops have the same name, attributes and regions, and operands
-with the same numbers. A copy has the number of its source, and a load that of the only value its global ever gets.
+This is value numbering. Two results get one number if their ops have the same name, attributes and regions, and
+operands with the same numbers. A copy has the number of its source, and a load that of the only value its global ever
+gets.
 """
 
 from __future__ import annotations

@@ -1,4 +1,5 @@
-"""The part of a buffer that a copy or a dispatch reads, where that is less than all. Ask with `facts.with_executables()`.
+"""The part of a buffer that a copy or a dispatch reads, where that is less than all. Ask with
+`facts.with_executables()`.
 
     part_read(facts, op, operand).size  # 32 bytes of a queue of 16,384
 

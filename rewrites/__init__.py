@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from rewrites._stream.separate_reads import separate_reads
     from rewrites._stream.set_aside_reads import set_aside_reads
     from rewrites._stream.signal_after_results import signal_after_results
+    from rewrites._stream.sink_allocations import sink_allocations
     from rewrites._tensor.chunk_tensors import chunk_tensors
     from rewrites._tensor.fix_shapes import fix_shapes
     from rewrites._tensor.fold_views import fold_views
@@ -62,6 +63,7 @@ __all__ = [
     "signal_after_results",
     "simplify_shapes",
     "simplify_wrappers",
+    "sink_allocations",
 ]
 
 _FOLDERS = {

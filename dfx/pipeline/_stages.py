@@ -100,6 +100,7 @@ def dfx_stages(
         copies(workarounds.widen_arithmetic),
         copies(rewrites.drop_copies, {"donate": "+".join(map(str, donate))}, "values"),
         copies(rewrites.merge_initializers, place="values", when=plans),
+        copies(rewrites.sink_allocations, place="values", when=plans),
         copies(rewrites.separate_reads, place="values"),
         copies(rewrites.reuse_buffers, kernels, "values", when=plans),
         copies(rewrites.set_aside_reads, {"new_kernels": kernels["in_place"]}, "values", when=plans),

@@ -48,7 +48,8 @@ def hoist_reads(facts: Facts) -> Plan:
 
 
 def late_reads(facts: Facts, write: Op, holders: Iterable[object]) -> list[tuple[ByteAccess, Op]] | None:
-    """Each use of the holders after `write`, with the op to put it before: the write, or the loop or branch around that.
+    """Each use of the holders after `write`, with the op to put it before: the write, or the loop or branch around
+    that.
 
     None if the copy would be needed anyway.
     """

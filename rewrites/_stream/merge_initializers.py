@@ -1,8 +1,8 @@
 """Keep one of several immutable globals that the initializers give equal values.
 
 IREE finds such values once it has removed its copies, by a pass that is not safe among writes in place and that
-`dfx compile` leaves out. While the IR has value semantics, equal ops on equal operands give equal contents. Nothing ever
-writes an immutable global, so the loads of a later one may read an earlier one, which is stored by then.
+`dfx compile` leaves out. While the IR has value semantics, equal ops on equal operands give equal contents. Nothing
+ever writes an immutable global, so the loads of a later one may read an earlier one, which is stored by then.
 
 Only the work that nothing else needs is erased, so no buffer lives longer than it did.
 """

@@ -43,7 +43,7 @@ from rewrites._tensor.chunk_tensors._schedule import Buffer, Node, Region, Sched
 
 _SEEDS = 3
 """How many of the largest tensors at a peak are tried."""
-_LEAST_GAIN = 0.02
+_LEAST_GAIN = 0.04
 _ABOVE_THE_FLOOR = 1.05
 """Where the budget is out of reach, the peak may be so far above what must be whole. Less is not worth the time."""
 _VECTOR = 16
@@ -97,7 +97,12 @@ class _Chunker:
 
     def _chunk_block(self, block: Block, outside: float, budget: float) -> None:
         """Plan its loops; or if it needs none, those of the blocks in it. `outside` bytes are live around it."""
-        schedule, room = self._with_regions(Schedule.of(self._facts, block), outside, budget - outside)
+        given = Schedule.of(self._facts, block)
+        schedule, room = self._with_regions(given, outside, budget - outside)
+        if room > budget - outside and schedule is not given:
+            # Some of those regions aimed below what can be reached. With that known, fewer may do.
+            again, needed = self._with_regions(given, outside, room)
+            schedule = again if needed == room else schedule
         rooms = [
             (room if held < room else (outside + held) * _ABOVE_THE_FLOOR - outside) - held for held in schedule.held
         ]
