@@ -3,7 +3,7 @@
     facts[Independence, Axis(scores, 1, 512)]  # the first op that mixes the rows, or None
 
 It follows an axis forwards through the ops that use it. Up to the op that ends it, those ops can be computed one chunk
-at a time. An axis is not followed into a call or a region, nor out of its block.
+at a time. An axis is not followed through a call, a branch, or the end of a loop's body.
 """
 
 from __future__ import annotations
@@ -14,10 +14,11 @@ from typing import Any
 
 from analyses.tensors._axes import Axis, Kind, Split, axes_of, split_along
 from analyses.tensors._loops import is_tensor
-from dfx import Facts, ValueElement
-from dfx.ir import Op, Value
+from dfx import Facts, InputError, Location, ValueElement
+from dfx.ir import Op, Program, Value
 from dfx.solver import Explanation, IncreasingInteger, Step
 
+_FRONT_ENDS = ("stablehlo", "torch", "tosa")
 _STILL_SPLITS = {
     Kind.SUM: "sums over it, which can be done one chunk at a time",
     Kind.GATHER: "gathers from it, which can be done one chunk at a time",
@@ -29,6 +30,14 @@ class Independence(ValueElement[Any]):
 
     name = "axes"
     lattice = IncreasingInteger()
+
+    @classmethod
+    def precondition(cls, program: Program) -> None:
+        if dialect := next(
+            (each for each in _FRONT_ENDS if any(op.startswith(f"{each}.") for op in program.op_names())), None
+        ):
+            advice = f"first run: iree-compile {program.name} --compile-to=preprocessing -o tensors.mlir"
+            raise InputError(f"axes are found in linalg, and this has {dialect} ops; {advice}", Location(program.name))
 
     @classmethod
     def applies_to(cls, value: Value) -> bool:
@@ -81,9 +90,11 @@ def _ops(facts: Facts) -> list[Op]:
     return list(facts.program.ops())
 
 
-def user_in_block(user: Op, value: Value) -> Op:
-    """The op in the block of `value` that is `user`, or holds it. For a use in another block, `user` itself."""
-    return next((op for op in (user, *user.ancestors) if op.block is value.block), user)
+def _holder(user: Op) -> Op:
+    """The op on tensors that is `user`, or that has it in its body."""
+    return next(
+        op for op in (user, *user.ancestors) if op.parent is op.function or not op.parent or op.parent.dialect == "scf"
+    )
 
 
 def _steps(facts: Facts, axis: Axis) -> list[tuple[Op, Split | str]]:
@@ -92,7 +103,7 @@ def _steps(facts: Facts, axis: Axis) -> list[tuple[Op, Split | str]]:
     for use in axis.tensor.uses:
         if use[0].name == "tensor.dim":
             continue
-        user = user_in_block(use[0], axis.tensor)
+        user = _holder(use[0])
         step = split_along(facts, user, axis)
         if isinstance(step, Split) and step.operands.get(use) != axis:
             step = "takes it a second time, whole"

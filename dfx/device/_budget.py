@@ -122,7 +122,7 @@ def _out_of_reach(least: Attempt[T], budget: int) -> Iterator[str]:
         yield f"live then: {size_text(share.size)}, {buffer.shape or 'a buffer'}{layer} at {_line(buffer.source)}"
     if len(shares) > _MOST_NAMED:
         yield f"live then: {len(shares) - _MOST_NAMED} smaller buffers"
-    for remark in least.obstacles[-_MOST_NAMED:]:
+    for remark in least.obstacles[:_MOST_NAMED]:
         cause = f": {remark.cause.name} at {_line(remark.cause.source)}" if remark.cause else ""
         yield f"{remark.op.name} at {_line(remark.op.source)} {remark.message}{cause}"
 

@@ -100,7 +100,6 @@ def dfx_stages(
         copies(workarounds.widen_arithmetic),
         copies(rewrites.drop_copies, {"donate": "+".join(map(str, donate))}, "values"),
         copies(rewrites.merge_initializers, place="values", when=plans),
-        copies(rewrites.sink_allocations, place="values", when=plans),
         copies(rewrites.separate_reads, place="values"),
         copies(rewrites.reuse_buffers, kernels, "values", when=plans),
         copies(rewrites.set_aside_reads, {"new_kernels": kernels["in_place"]}, "values", when=plans),
@@ -111,6 +110,7 @@ def dfx_stages(
         copies(rewrites.signal_after_results, place="values"),
         copies(workarounds.number_accesses, place="values"),
         copies(workarounds.guard_stores),
+        memory(rewrites.sink_allocations, when=plans),
         Passes("scheduling", passes.FORM_REGIONS),
         # The same ops in execution regions, which may have changed their order
         copies(workarounds.restore_order, place="regions"),

@@ -8,7 +8,7 @@ from analyses.sizes import size_operand
 from analyses.storage import Handles, device_of
 from dfx import Facts, Plan
 from dfx.dialects import stream
-from dfx.ir import Op, Type, Value
+from dfx.ir import Block, Op, Type, Value
 from rewrites._stream.regions import Arithmetic
 
 _LENGTH = "hal.buffer.length"
@@ -100,17 +100,23 @@ class Copier:
         return imported
 
     def _copy_in_region(self, value: Value, size: Value, type: Type, device: object, before: Op) -> Value:
-        plan, timepoint = self.plan, self._facts.program.type(stream.TIMEPOINT)
-        operands: list[list[Value]] = [[value], [size], [size], []]
-        region = plan.create(
-            stream.AsyncExecute.name, operands, [type, timepoint], {"affinity": device}, before=before, regions=1
-        )
-        body = plan.add_block(region, [value.type])
+        body, result = add_region(self._facts, self.plan, [value], type, size, device, before)
         name = stream.Transfer.name if "staging" in type.text else stream.Clone.name
-        copy = plan.create(name, [body.arguments[0], size, size], [type], into=body)
-        plan.create(stream.Yield.name, [copy.result, size], into=body)
-        waited = [[region.result], [size], [region.results[1]]]
-        return plan.create(stream.Await.name, waited, [type], before=before).result
+        copy = self.plan.create(name, [body.arguments[0], size, size], [type], into=body)
+        self.plan.create(stream.Yield.name, [copy.result, size], into=body)
+        return result
+
+
+def add_region(
+    facts: Facts, plan: Plan, captures: list[Value], type: Type, size: Value, device: object, before: Op
+) -> tuple[Block, Value]:
+    """The empty body of a new execution region, and its one result when ready. All its resources have `size`."""
+    types = [type, facts.program.type(stream.TIMEPOINT)]
+    operands: list[list[Value]] = [captures, [size] * len(captures), [size], []]
+    region = plan.create(stream.AsyncExecute.name, operands, types, {"affinity": device}, before=before, regions=1)
+    body = plan.add_block(region, [each.type for each in captures])
+    waited = [[region.result], [size], [region.results[1]]]
+    return body, plan.create(stream.Await.name, waited, [type], before=before).result
 
 
 def size_before(facts: Facts, plan: Plan, resource: Value, op: Op) -> Value:

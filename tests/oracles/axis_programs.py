@@ -63,7 +63,7 @@ class AxisProgram:
         self.random, self.numbers, self.extent = random.Random(seed), np.random.default_rng(seed), extent
         self.lines, self.arguments, self.results, self.steps, self.donated = [], [], [], [], {}
         self.is_dynamic = self.random.random() < 0.25
-        dims = [Dim(self.random.choice([2, 3, 4, 7])), Dim(self.random.choice([6, 8, 13, 16])), Dim(4)]
+        dims = [Dim(self.random.choice([2, 3, 4, 7])), Dim(self.random.choice([6, 8, 37, 16])), Dim(4)]
         if self.is_dynamic:
             dims[place := self.random.randrange(2)] = Dim(1, True)
             self.emit(f"%zero = arith.constant {place} : index", "%given = tensor.dim %arg0, %zero : {type}")

@@ -43,6 +43,7 @@ from rewrites._tensor.chunk_tensors._schedule import Buffer, Node, Region, Sched
 
 _SEEDS = 3
 """How many of the largest tensors at a peak are tried."""
+_EXPLAINED, _WORTH_EXPLAINING = 4, 1 / 8
 _LEAST_GAIN = 0.04
 _ABOVE_THE_FLOOR = 1.05
 """Where the budget is out of reach, the peak may be so far above what must be whole. Less is not worth the time."""
@@ -85,23 +86,23 @@ class _Chunker:
         self._facts, self._plan = facts, plan
         self.replaced: dict[Value, Value] = {}
         self.chunked: list[Op] = []
-        self._stuck: list[tuple[float, Value]] = []
-        """The peaks that no region lowers, each with its largest tensor."""
+        self._stuck: list[tuple[float, list[Buffer]]] = []
+        """The peaks that no region lowers, each with what is live there."""
 
     def chunk_function(self, function: Op, budget: float) -> None:
         self._stuck.clear()
         for block in function.regions[0]:
-            self._chunk_block(block, 0, budget)
+            self._chunk_block(block, [], 0, budget)
         if self._stuck:
             _explain(self._plan, self._facts, max(self._stuck, key=lambda each: each[0])[1])
 
-    def _chunk_block(self, block: Block, outside: float, budget: float) -> None:
-        """Plan its loops; or if it needs none, those of the blocks in it. `outside` bytes are live around it."""
+    def _chunk_block(self, block: Block, around: list[Buffer], outside: float, budget: float) -> None:
+        """Plan its loops; or if it needs none, those in it. The buffers `around` it take `outside` bytes."""
         given = Schedule.of(self._facts, block)
-        schedule, room = self._with_regions(given, outside, budget - outside)
+        schedule, room = self._with_regions(given, around, outside, budget - outside)
         if room > budget - outside and schedule is not given:
             # Some of those regions aimed below what can be reached. With that known, fewer may do.
-            again, needed = self._with_regions(given, outside, room)
+            again, needed = self._with_regions(given, around, outside, room)
             schedule = again if needed == room else schedule
         rooms = [
             (room if held < room else (outside + held) * _ABOVE_THE_FLOOR - outside) - held for held in schedule.held
@@ -109,7 +110,8 @@ class _Chunker:
         if not any(isinstance(node, Region) for node in schedule.nodes):
             for node, held, left in zip(schedule.nodes, schedule.held, rooms, strict=True):
                 for inner in inner_blocks(node):
-                    self._chunk_block(inner, outside + held, outside + held + left)
+                    live = [*around, *schedule.live_at(schedule.places[node])]
+                    self._chunk_block(inner, live, outside + held, outside + held + left)
             return
         for node, left in zip(schedule.nodes[:-1], rooms, strict=False):
             if isinstance(node, Op):
@@ -120,7 +122,9 @@ class _Chunker:
             self.chunked += [each.op for each in node.splits]
             _remark(self._plan, node, length)
 
-    def _with_regions(self, schedule: Schedule, outside: float, room: float) -> tuple[Schedule, float]:
+    def _with_regions(
+        self, schedule: Schedule, around: list[Buffer], outside: float, room: float
+    ) -> tuple[Schedule, float]:
         """Add a region at the highest peak, until all fit. Where one cannot, the room grows to what it needs."""
         settled: set[Node] = set()
         while True:
@@ -134,7 +138,7 @@ class _Chunker:
                 schedule = with_region(schedule, choice.region)
             else:
                 settled.add(schedule.nodes[place])
-                self._stuck.append((outside + held, live[0].tensor))
+                self._stuck.append((outside + held, [*around, *live]))
                 room = (outside + held) * _ABOVE_THE_FLOOR - outside
 
 
@@ -199,16 +203,13 @@ def _reorders(split: Split) -> bool:
 
 
 def _chunk_length(facts: Facts, region: Region, room: float) -> int:
-    """The longest that fits, made even: the same number of chunks can often be shorter, and all equally long."""
+    """Near the longest that fits. One that divides the axis is preferred, as it needs no code for a last chunk."""
     size = int(largest(facts, region.axis.size))
     longest = max(1, min(int(size * room / region.temporaries) if region.temporaries else size, ceil(size / 2)))
-    even = ceil(size / ceil(size / longest))
+    even = ceil(size / ceil(size / longest))  # as many chunks, and all about as long
     unit = _VECTOR if even >= 4 * _VECTOR or (even >= _VECTOR and size % _VECTOR == 0) else 1
-    lengths = range(longest // unit * unit, 0, -unit)
-    divisor = next((each for each in lengths if size % each == 0 or 4 * each < 3 * even), 0)
-    if divisor and size % divisor == 0 and 4 * divisor >= 3 * even:
-        return divisor
-    return min(ceil(even / unit) * unit, lengths[0])
+    lengths = range(longest // unit * unit, ceil(even * 2 / 3) - 1, -unit)
+    return next((each for each in lengths if size % each == 0), min(ceil(even / unit), longest // unit) * unit)
 
 
 def _remark(plan: Plan, region: Region, length: int) -> None:
@@ -221,13 +222,16 @@ def _remark(plan: Plan, region: Region, length: int) -> None:
         plan.did(split.op, "now adds up one chunk after another, so the order of its floating-point sum changes")
 
 
-def _explain(plan: Plan, facts: Facts, tensor: Value) -> None:
-    """Name the op that ends the axis which lasts longest."""
-    ends = [(end, axis) for axis in axes_of(facts, tensor) if (end := facts[Independence, axis])]
-    subject = f"gives the largest tensor at the peak, a {tensor.type}"
-    if not ends:
-        plan.declined(tensor.home, f"{subject}, and no chunk of it would lower the peak")
-        return
-    end, axis = max(ends, key=lambda each: each[0].index)
-    reason = facts.why(Independence, axis).steps[-1].text.removeprefix("this op ")
-    plan.declined(tensor.home, f"{subject}, whose axis {axis.dim} lasts only until an op that {reason}", end)
+def _explain(plan: Plan, facts: Facts, live: list[Buffer]) -> None:
+    """For each of the largest tensors at the peak, name the op that ends the axis which lasts longest."""
+    largest_ones = sorted(live, key=lambda each: -each.size)[:_EXPLAINED]
+    for tensor in (each.tensor for each in largest_ones if each.size >= largest_ones[0].size * _WORTH_EXPLAINING):
+        ends = [(end, axis) for axis in axes_of(facts, tensor) if (end := facts[Independence, axis])]
+        if not ends:
+            plan.declined(tensor.home, f"gives a {tensor.type} of which no chunk would lower the peak")
+            continue
+        end, axis = max(ends, key=lambda each: each[0].index)
+        reason = facts.why(Independence, axis).steps[-1].text.removeprefix("this op ")
+        plan.declined(
+            tensor.home, f"gives a {tensor.type} that stays whole; its axis {axis.dim} ends at an op that {reason}", end
+        )

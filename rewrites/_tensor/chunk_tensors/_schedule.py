@@ -131,15 +131,15 @@ class Schedule:
     def held(self) -> list[float]:
         """At each node, the bytes outside of it: without what a loop or a branch holds inside."""
         changes = [0.0] * (len(self.nodes) + 2)
-        dying: dict[int, list[float]] = defaultdict(list)
+        dying: dict[int, list[Buffer]] = defaultdict(list)
         for buffer in self.buffers:
             if buffer.last > buffer.first:
-                dying[buffer.last].append(buffer.size)
+                dying[buffer.last].append(buffer)
         for buffer in self.buffers:
-            reuses = buffer.size in dying[buffer.first] and self._works_in_place(self.nodes[buffer.first])
-            if reuses:
-                dying[buffer.first].remove(buffer.size)
-            changes[buffer.first + reuses] += buffer.size
+            reused = next((each for each in dying[buffer.first] if self._takes_over(buffer, each)), None)
+            if reused:
+                dying[buffer.first].remove(reused)
+            changes[buffer.first + bool(reused)] += buffer.size
             changes[buffer.last + 1] -= buffer.size
         return list(accumulate(changes))[: len(self.nodes)]
 
@@ -186,9 +186,14 @@ class Schedule:
         inputs = user.operands[: nest.inputs] if nest else ()
         return tensor not in map(storage_of, inputs) if nest else user.name in _IN_PLACE
 
-    def _works_in_place(self, node: Node) -> bool:
-        nest = loop_nest(self.facts, node) if isinstance(node, Op) else None
-        return nest.is_elementwise and not nest.is_copy if nest else isinstance(node, Op) and node.name in _IN_PLACE
+    def _takes_over(self, result: Buffer, dead: Buffer) -> bool:
+        """Whether a result is written over a buffer that its op is the last to read."""
+        op = self.nodes[result.first]
+        if result.size != dead.size or isinstance(op, Region):
+            return False
+        if nest := loop_nest(self.facts, op):
+            return nest.is_elementwise and not nest.is_copy
+        return op.name in _IN_PLACE and dead.tensor in map(storage_of, op.operands)
 
 
 def peak_of(facts: Facts, block: Block) -> float:
