@@ -212,14 +212,17 @@ def _is_destination(op: Op, index: int) -> bool:
 # Fusion
 
 
-def misfused_reductions(ops: Iterable[Op]) -> Iterator[Op]:
+def misfused_reductions(ops: Iterable[Op], *, on_vulkan: bool = False) -> Iterator[Op]:
     """The reductions of a kernel that IREE gets wrong. Among ops that it has yet to fuse, those that it may.
 
     The workgroups of a dispatch each compute one tile of a reduction, and then the same tile of its readers. A reader
     that takes the result through two indexing maps, as `s[:, None] + s[None, :]` does, also needs the tiles of other
     workgroups. IREE fuses such a reader all the same.
+
+    On Vulkan the readers get the tile sizes of the reduction by position. So a reader is also wrong if it broadcasts
+    the result along any but its last axes, as `x - x.mean(0)` does.
     """
-    return (op for op in ops if _is_reduction(op) and any(map(_is_read_in_two_ways, op.results)))
+    return (op for op in ops if _is_reduction(op) and any(_is_misread(each, on_vulkan) for each in op.results))
 
 
 def _is_reduction(op: Op) -> bool:
@@ -229,7 +232,7 @@ def _is_reduction(op: Op) -> bool:
     return op.dialect in _STRUCTURED and op.name != _FILL and any(result.type.shape for result in op.results)
 
 
-def _is_read_in_two_ways(source: Value) -> bool:
+def _is_misread(source: Value, on_vulkan: bool) -> bool:
     def readers(op: Op) -> list[Op]:
         """The ops that can be fused after it. A further reduction is the last of them."""
         results = op.results if op is source.home or not _is_reduction(op) else ()
@@ -254,6 +257,8 @@ def _is_read_in_two_ways(source: Value) -> bool:
         (loops,) = readings
         for result, indices in zip(() if _is_reduction(op) else op.results, maps[len(op.segment(0)) :], strict=False):
             axes[result] = tuple(indices.index(loop) if loop in indices else loop for loop in loops)
+            if on_vulkan and 0 < len(loops) < len(indices) and axes[result] != axes[source]:
+                return True
     return False
 
 

@@ -277,7 +277,7 @@ def wrong_in_place(facts: Facts) -> Iterator[Miscompile]:
         op, kernel = dispatch.op, kernel_of(facts, dispatch.op)
         if kernel and any(map(kernel.racing_reads, range(len(dispatch.argument_sizes)))):
             yield Miscompile(op, "this is computed in place, and may overwrite elements that it has yet to read")
-        if kernel and any(misfused_reductions(kernel.function.walk())):
+        if kernel and any(misfused_reductions(kernel.function.walk(), on_vulkan=target_of(facts, op).is_vulkan)):
             problem = "this is fused with a reduction, but needs more of its result than each workgroup computes"
             yield Miscompile(op, problem)
 

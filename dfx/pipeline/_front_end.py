@@ -17,6 +17,7 @@ from typing import NamedTuple
 from analyses.kernels import kernel_of, misfused_reductions
 from analyses.miscompiles import Miscompile, wrong_in_place
 from analyses.storage import Arguments
+from analyses.target import target_of
 from dfx._errors import InputError, Location
 from dfx._facts import Facts
 from dfx._files import read_bytes
@@ -214,7 +215,8 @@ def _misfused(module: Module) -> Op | None:
     facts = module.facts.with_executables()
     dispatches = reversed(facts.explorer.ops(stream.Dispatch.name))
     kernels = {kernel.function: op for op in dispatches if (kernel := kernel_of(facts, op))}
-    return next((op for function, op in kernels.items() if any(misfused_reductions(function.walk()))), None)
+    on_vulkan = target_of(facts, facts.program.module).is_vulkan
+    return next((op for code, op in kernels.items() if any(misfused_reductions(code.walk(), on_vulkan=on_vulkan))), None)
 
 
 def _refuse_misfused(module: Module, advice: str) -> None:

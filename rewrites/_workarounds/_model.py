@@ -7,6 +7,7 @@ import re
 from analyses.kernels import misfused_reductions
 from analyses.miscompiles import unwrapped_index_tensors, unwrapped_indices, written_arguments
 from analyses.storage import Handles, device_of
+from analyses.target import target_of
 from dfx import Facts, Plan, rewrite
 from dfx.dialects import stream
 from dfx.ir import Op, Value
@@ -101,7 +102,7 @@ def copy_outputs(facts: Facts) -> Plan:
 def separate_reductions(facts: Facts) -> Plan:
     """End the dispatch after each reduction that IREE would fuse with a reader that needs all of its result."""
     plan, ops = Plan(facts.program), facts.program.ops()
-    for op in misfused_reductions(ops):
+    for op in misfused_reductions(ops, on_vulkan=target_of(facts, facts.program.module).is_vulkan):
         for result in op.results:
             guarded = hidden(facts.program, plan, result, before=ops[op.walk()[-1].index + 1])
             for user, index in result.uses:

@@ -209,6 +209,18 @@ PARTIAL_WORD = on_vulkan(
     }""",
     ([_BYTES], [_BYTES * _BYTES]),
 )
+_COLUMNS = np.arange(37 * 48, dtype=np.int32).reshape(37, 48)
+CENTRED_COLUMNS = on_vulkan(
+    """func.func @main(%x: tensor<37x48xi32>) -> tensor<37x48xi32> {
+      %zero = stablehlo.constant dense<0> : tensor<i32>
+      %sums = stablehlo.reduce(%x init: %zero) applies stablehlo.add across dimensions = [0]
+        : (tensor<37x48xi32>, tensor<i32>) -> tensor<48xi32>
+      %wide = stablehlo.broadcast_in_dim %sums, dims = [1] : (tensor<48xi32>) -> tensor<37x48xi32>
+      %y = stablehlo.subtract %x, %wide : tensor<37x48xi32>
+      return %y : tensor<37x48xi32>
+    }""",
+    ([_COLUMNS], [_COLUMNS - _COLUMNS.sum(0, dtype=np.int32)]),
+)
 _LARGE_BYTES = np.arange(60, 68, dtype=np.int8)
 WRAPPED_BYTES = on_vulkan(
     """func.func @main(%x: tensor<8xi8>) -> tensor<8xi8> {

@@ -49,6 +49,9 @@ WORKAROUNDS = {
     "a reduction that is needed whole": Workaround(
         "separate_reductions", faults.OUTER_SUM, "needs all of its result", flags=LLVM_CPU, has_fallback=True
     ),
+    "a sum of columns that is broadcast on Vulkan": Workaround(
+        "separate_reductions", faults.CENTRED_COLUMNS, "needs all of its result", flags=VULKAN, has_fallback=True
+    ),
     "transients in a loop": Workaround(
         "allocate_carried_transients", faults.TRANSIENTS_IN_A_LOOP, "is not in the caller's transient storage"
     ),

@@ -27,8 +27,7 @@ def write_loop(facts: Facts, plan: Plan, region: Region, length: int, *, before:
         for each in region.results
     ]
     rest = size % length if isinstance(size, int) else 0
-    adds_up = any(each.kind is Kind.SUM for each in region.splits)
-    overlaps = isinstance(size, int) and rest and not adds_up and length - rest <= size * _MOST_OVERLAP
+    overlaps = isinstance(size, int) and rest > 0 and _may_overlap(region, (length - rest) / size)
     bounds = map(outside.size, (0, size if overlaps else size - rest, length))
     types = [each.type for each in region.results]
     loop = outside.create("scf.for", [*bounds, *first], types, regions=1)
@@ -44,6 +43,11 @@ def write_loop(facts: Facts, plan: Plan, region: Region, length: int, *, before:
     if rest and not overlaps:
         results = _Chunk(outside, size - rest, rest).compute(region, results)
     return dict(zip(region.results, results, strict=True))
+
+
+def _may_overlap(region: Region, share: float) -> bool:
+    """Whether that share of the axis may be computed twice. A sum would then count it twice."""
+    return share <= _MOST_OVERLAP and not any(each.kind is Kind.SUM for each in region.splits)
 
 
 class _Chunk:
