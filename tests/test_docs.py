@@ -16,6 +16,8 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
+DEPLOY = ROOT / "docs" / "guide" / "deploy.md"
+"""It downloads a model, so test_deploy_guide.py runs its examples."""
 BLOCK = re.compile(r'^```(\w*)(?: title="([^"]+)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
 
 
@@ -36,7 +38,7 @@ def check_console(block):
         assert bool(done.returncode) == ("error:" in expected and "$?" not in command), f"$ {command}\n{done}"
 
 
-@pytest.mark.parametrize("page", PAGES, ids=name_of)
+@pytest.mark.parametrize("page", [page for page in PAGES if page != DEPLOY], ids=name_of)
 def test_examples(page, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
