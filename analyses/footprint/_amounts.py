@@ -12,7 +12,7 @@ from analyses.footprint._records import Amount
 from analyses.formulas import Formula, expanded
 from analyses.storage import affinity_of
 from dfx import Facts, Location
-from dfx.dialects import Expression, stream
+from dfx.dialects import Expression, may_be_replaced, stream
 from dfx.ir import Op, Type, Value
 
 Stack = tuple[Op, ...]
@@ -32,8 +32,28 @@ def in_terms_of_arguments(facts: Facts, expression: Expression, stack: Stack) ->
                 depth and is_parameter(facts.explorer, value) and value.home is facts.explorer.callee(stack[depth - 1])
             ):
                 known[value] = expanded(facts, stack[depth - 1].operand(value.index))
+            elif returned := _returned(facts, value, stack[:depth]):
+                known[value] = in_terms_of_arguments(facts, returned, (*stack[:depth], value.home))
         formula = formula.substitute(known)
     return formula
+
+
+def _returned(facts: Facts, value: Value, stack: Stack) -> Value | None:
+    """What the callee returns for `value`, if that is the result of a call, and the callee has one way to return."""
+    call, flows_to = value.defining_op, facts.explorer.flows_to
+    if not (call and (callee := facts.explorer.callee(call)) and _is_reached_by(facts, value, stack)):
+        return None
+    sources = [inner.source for flow in flows_to(value) for inner in flows_to(flow.source)]  # by way of a slot
+    if len(sources) != 1 or may_be_replaced(callee) or any(each.function is callee for each in (*stack, call)):
+        return None
+    return sources[0] if isinstance(sources[0], Value) and sources[0].function is callee else None
+
+
+def _is_reached_by(facts: Facts, value: Value, stack: Stack) -> bool:
+    """Whether `value` is in the function that `stack` leads to."""
+    if stack:
+        return facts.explorer.callee(stack[-1]) is value.function
+    return value.function is not None and facts.explorer.is_open(value.function)
 
 
 def _dimension(facts: Facts, value: Value, stack: Stack) -> str | None:

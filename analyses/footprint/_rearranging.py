@@ -49,7 +49,7 @@ def rearrangement(facts: Facts, subspan: Op) -> Rearrangement | None:
         stored = stored.home.operand(0)
     if (op := stored.home).name != _GENERIC:
         return None
-    maps = [_loops_in(each) for each in op.attributes["indexing_maps"].parts or ()]
+    maps = [_loops_in(each) for each in op.indexing_maps]
     if not is_whole or "reduction" in str(op.attributes["iterator_types"]):
         return None
     plain = [loops for loops in maps if loops is not None]

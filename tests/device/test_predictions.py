@@ -104,6 +104,16 @@ def test_state_whose_size_another_function_chose_is_unknown():
     assert "the size of the state depends on earlier calls" in report["@read"].unknowns
 
 
+def test_globals_that_loading_packed_together_stay_allocated_until_all_are_replaced():
+    real, said = real_and_predicted(FREE_STATE + 39)
+    assert real <= said
+
+
+def test_a_size_that_a_callee_returns_is_known():
+    real, said = real_and_predicted(166)
+    assert real <= said
+
+
 @peers
 def test_no_calls_with_mutable_globals_need_more_than_the_total_and_many_need_just_that():
     """The others miss the path that needs most, or free the old state early."""
