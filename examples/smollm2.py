@@ -38,3 +38,4 @@ def export(module, tokens):
 if __name__ == "__main__":
     length = int(sys.argv[1]) if sys.argv[1:] else 1024
     export(Prefill().eval(), torch.zeros(1, length, dtype=torch.int64))
+    print("Wrote model.mlir and model.irpa.")
