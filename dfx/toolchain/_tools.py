@@ -100,9 +100,10 @@ def run_tool(
         problem = "; ".join(filter(None, (f"{tool} {outcome(status)} while {doing}", undeclared, _way_round(messages))))
         raise CompileError(problem, Location(model), messages)
     if cpu_seconds is None:
-        if undeclared:
-            messages = f"{_UNDECLARED_DEVICE.sub('', messages)}{model}: warning: {undeclared}\n"
-        sys.stderr.write(messages)
+        sys.stderr.write(_UNDECLARED_DEVICE.sub("", messages) if undeclared else messages)
+        if undeclared and not (mark := folder / "warned-of-devices").exists():  # a model may go through twice
+            mark.touch()
+            print(f"{model}: warning: {undeclared}", file=sys.stderr)
 
 
 def _way_round(messages: str) -> str | None:
