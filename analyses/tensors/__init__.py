@@ -6,14 +6,16 @@ facts[Independence, Axis(tensor, 0, 8)]   # the op that ends the batch axis
 """
 
 from analyses.tensors._axes import Axis, Kind, Split, axes_of, slice_sizes, split_along
+from analyses.tensors._conflicts import shape_conflicts
 from analyses.tensors._independence import Independence
 from analyses.tensors._loops import ATTENTION, LoopNest, is_tensor, loop_nest
 from analyses.tensors._recompute import is_cheap, is_splat
-from analyses.tensors._shapes import Dimension, Size, largest, largest_bytes, shape_of
+from analyses.tensors._shapes import PASSING_ON, Dimension, Size, largest, largest_bytes, number_of, shape_of, size_of
 from analyses.tensors._views import View, rearranges, view_of
 
 __all__ = [
     "ATTENTION",
+    "PASSING_ON",
     "Axis",
     "Dimension",
     "Independence",
@@ -29,8 +31,11 @@ __all__ = [
     "largest",
     "largest_bytes",
     "loop_nest",
+    "number_of",
     "rearranges",
+    "shape_conflicts",
     "shape_of",
+    "size_of",
     "slice_sizes",
     "split_along",
     "view_of",

@@ -14,7 +14,7 @@ import enum
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from analyses.formulas import Formula
+from analyses.formulas import Formula, quotient
 from analyses.tensors._loops import ATTENTION, IndexingMap, LoopNest, is_tensor, loop_nest, loops_in
 from analyses.tensors._shapes import (
     COLLAPSE,
@@ -23,9 +23,8 @@ from analyses.tensors._shapes import (
     Size,
     groups_of,
     product,
-    quotient,
     shape_of,
-    size_of_integer,
+    size_of,
 )
 from dfx import Facts
 from dfx.ir import Op, Value
@@ -34,6 +33,7 @@ Use = tuple[Op, int]
 """An operand of an op, or of one in its body."""
 _SCALAR_DIALECTS = ("affine", "arith", "complex", "index", "math", "scf")
 _BODY_OPS = ("cf.assert", "tensor.dim", "tensor.extract", "tensor.yield")
+_RETURNING = ("func.return", "hal.tensor.alias", "hal.tensor.barrier", "hal.tensor.export", "util.return")
 _INDEX_OPS = ("linalg.index", "iree_linalg_ext.index")
 _COMBINERS = [
     "addf",
@@ -111,6 +111,8 @@ def _known_splits(_: Facts) -> dict[tuple[Op, Axis], Split | str]:
 
 
 def _split(facts: Facts, op: Op, axis: Axis) -> Split | str:
+    if op.name in _RETURNING:
+        return "hands it to the caller, whole"
     if not all(is_tensor(each) and not _has_own_dimension(facts, each) for each in op.results) or not op.results:
         return "takes it whole"
     if op.name in RESHAPES and is_tensor(op.operand(0)):
@@ -286,7 +288,7 @@ def slice_sizes(op: Op) -> list[int | Value]:
 def _space_of_slice(facts: Facts, op: Op) -> _Space:
     extracts = op.name == "tensor.extract_slice"
     whole, part = (op.operand(0), op.result) if extracts else (op.operand(1), op.operand(0))
-    sizes = [size_of_integer(facts, each) if isinstance(each, Value) else each for each in slice_sizes(op)]
+    sizes = [size_of(facts, each) if isinstance(each, Value) else each for each in slice_sizes(op)]
     ranges = zip(op.attribute("static_offsets"), sizes, op.attribute("static_strides"), strict=True)
     outer = tuple(
         dim if each == (0, size, 1) else f"{'takes' if extracts else 'replaces'} a part of it"

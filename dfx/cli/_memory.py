@@ -50,7 +50,15 @@ def run(args: argparse.Namespace) -> int:
 
     def analyse(path: str, *, wants_saving: bool = False) -> tuple[MemoryReport, MemoryReport | DfxError | None]:
         settings = args.compiler, args.flags, dict(args.shape), args.donate, progress
-        return with_saving(Named(path), *settings, dialects=dialects, bound=args.bound, wants_saving=wants_saving)
+        return with_saving(
+            Named(path),
+            *settings,
+            dialects=dialects,
+            bound=args.bound,
+            budget_peak=args.budget_peak,
+            wants_saving=wants_saving,
+            wants_least=wants_saving,
+        )
 
     with running_tools(args):
         earlier: dict[str, Figures] | None = None
@@ -101,6 +109,7 @@ def _text(
         yield f"What `dfx compile` would save is unknown: {planned.message}"
     elif planned:
         yield from _savings(report, planned)
+    yield from _budget(planned if planned and not isinstance(planned, DfxError) else report)
 
 
 def _section(title: str, rows: Sequence[dict[str, str]]) -> Iterator[str]:
@@ -154,6 +163,26 @@ def _savings(report: MemoryReport, planned: MemoryReport) -> Iterator[str]:
             listed = ",".join(map(str, destroyed))
             copied, them = (f"arguments {listed}", "them") if len(destroyed) > 1 else (f"argument {listed}", "it")
             yield f"dfx compile copies {copied} to preserve {them}. Pass --donate={listed} to update {them} in place."
+
+
+def _budget(report: MemoryReport) -> Iterator[str]:
+    from dfx.device._budget import highest_peak
+    from dfx.device._tables import byte_text
+
+    if report.budget is not None:
+        yield f"This is the module of `dfx compile --max-peak={_as_flag(report.budget)}`."
+    elif report.least_peak is not None and report.least_peak < highest_peak(report):
+        flag = f"--max-peak={_as_flag(report.least_peak, rounds_up=True)}"
+        yield f"In chunks, the peak can come down to {byte_text(report.least_peak)}: `dfx compile {flag}`."
+    elif report.least_peak is not None:
+        yield "No chunks were found that lower the peak, so `dfx compile --max-peak` cannot reach less."
+
+
+def _as_flag(size: int, *, rounds_up: bool = False) -> str:
+    for unit, name in ((1 << 20, "MiB"), (1 << 10, "KiB")):
+        if size and (size % unit == 0 or (rounds_up and size >= 8 * unit)):
+            return f"{-(-size // unit)}{name}"
+    return str(size)
 
 
 def _ratio(old: int | None, new: int | None) -> str:

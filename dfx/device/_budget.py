@@ -6,7 +6,7 @@ attempt goes to the end of the stream phase, where the peak is exact, and the ne
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from math import inf
 from typing import Generic, TypeVar
@@ -15,8 +15,12 @@ from analyses.footprint import Footprint
 from dfx._errors import DfxError, Location
 from dfx.device._tables import byte_text, line_text, shown, size_text
 from dfx.ir import Remark
+from dfx.pipeline._driver import Stage
+from dfx.pipeline._stages import chunking_stages
 
 T = TypeVar("T")
+Build = Callable[[list[Stage]], tuple[T, Sequence[Footprint]]]
+"""Takes a model to the end of the stream phase, with further stages on its tensors."""
 _CORRECTIONS = 2
 _REFINEMENTS = 2
 _MARGIN = 0.03
@@ -44,27 +48,39 @@ class Attempt(Generic[T]):
 
     @property
     def peak(self) -> float:
-        return max(map(_peak_of, self.footprints), default=0)
+        return highest_peak(self.footprints)
+
+
+def highest_peak(footprints: Iterable[Footprint]) -> float:
+    """The most bytes that a call of any function can need. It is infinite if that is not known."""
+    return max(map(_peak_of, footprints), default=0)
 
 
 def _peak_of(footprint: Footprint) -> float:
     return next((each for each in (footprint.peak.number, footprint.peak.most) if each is not None), inf)
 
 
-def fit(budget: int, attempt: Callable[[int | None], Attempt[T]], name: str) -> Attempt[T]:
-    """`attempt` builds the module with chunks for an estimated peak, or for None without any."""
+def attempt(build: Build[T], aim: int | None) -> Attempt[T]:
+    """With chunks for an estimated peak of `aim` bytes. With 0 they are the smallest that help, with None none."""
+    remarks: list[Remark] = []
+    module, footprints = build([] if aim is None else chunking_stages(aim, remarks.append))
+    return Attempt(module, footprints, [each for each in remarks if not each.applied])
+
+
+def fit(budget: int, build: Build[T], name: str) -> T:
+    """The module with the fewest chunks found whose functions all keep the budget."""
     if isinstance(budget, bool) or not isinstance(budget, int) or budget < 0:
         raise ValueError(f"a budget is a number of bytes, and not {budget!r}")
-    least = attempt(None)
+    least = attempt(build, None)
     if least.peak <= budget:
-        return least
+        return least.module
     if least.peak == inf:
         raise BudgetError(_unknown(least.highest), Location(name))
     aim, too_high = budget, inf
     for correction in range(_CORRECTIONS + 2):
-        found = attempt(aim)
+        found = attempt(build, aim)
         if found.peak <= budget:
-            return _coarser(budget, attempt, found, aim, too_high)
+            return _coarser(budget, build, found, aim, too_high).module
         least = found if found.peak <= least.peak else least
         if aim == 0:
             break
@@ -76,15 +92,13 @@ def fit(budget: int, attempt: Callable[[int | None], Attempt[T]], name: str) -> 
     raise error
 
 
-def _coarser(
-    budget: int, attempt: Callable[[int | None], Attempt[T]], best: Attempt[T], aim: int, too_high: float
-) -> Attempt[T]:
+def _coarser(budget: int, build: Build[T], best: Attempt[T], aim: int, too_high: float) -> Attempt[T]:
     """Aim higher while much of the budget is unused, as fewer chunks are quicker."""
     for _ in range(_REFINEMENTS):
         if aim and best.peak >= _CLOSE_ENOUGH * budget:
             break
         higher = int(min(max(aim, best.peak / 2) * budget / max(best.peak, 1), (aim + too_high) / 2))
-        if (found := attempt(higher)).peak > budget:
+        if (found := attempt(build, higher)).peak > budget:
             too_high = higher
         else:
             best, aim = found, higher
@@ -108,7 +122,7 @@ def _out_of_reach(least: Attempt[T], budget: int) -> Iterator[str]:
         yield f"live then: {size_text(share.size)}, {buffer.shape or 'a buffer'}{layer} at {_line(buffer.source)}"
     if len(shares) > _MOST_NAMED:
         yield f"live then: {len(shares) - _MOST_NAMED} smaller buffers"
-    for remark in least.obstacles[-_MOST_NAMED:]:
+    for remark in least.obstacles[:_MOST_NAMED]:
         cause = f": {remark.cause.name} at {_line(remark.cause.source)}" if remark.cause else ""
         yield f"{remark.op.name} at {_line(remark.op.source)} {remark.message}{cause}"
 

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from functools import partial
 from typing import NamedTuple
 
-from analyses.footprint import footprints
+from analyses.footprint import Footprint, footprints
 from dfx._files import Path
-from dfx.device._budget import Attempt, fit
+from dfx.device._budget import fit
 from dfx.device._models import Model, as_file, donations
 from dfx.dialects import Dialect
 from dfx.ir import Remark
 from dfx.pipeline._compile import Scheduled, generate, output_form, schedule, writing
 from dfx.pipeline._driver import Progress, Stage
 from dfx.pipeline._front_end import FrontEnd
-from dfx.pipeline._stages import chunking_stages, dfx_stages, tensor_stages
+from dfx.pipeline._stages import dfx_stages, tensor_stages
 from dfx.toolchain._flags import FlagError, Flags
 
 
@@ -26,6 +26,7 @@ def compile(
     *,
     flags: Iterable[str] = (),
     donate: Iterable[int | str] = (),
+    shapes: Mapping[int, Sequence[int]] | None = None,
     plan_memory: bool = True,
     max_peak: int | None = None,
     validate: bool = False,
@@ -36,6 +37,7 @@ def compile(
     """Do what `dfx compile` does. `flags` are iree-compile's, and `output` is replaced only on success.
 
     `donate` lists the arguments that a call may overwrite: an index for all public functions, or `@function:index`.
+    `shapes` fixes the dimensions of arguments, by their index. A call with others then fails.
     `max_peak` is a budget in bytes for the peak of each call; if it cannot be kept, `BudgetError` is raised.
     With `validate`, it returns how much was tried, or raises `ValidationError`.
     """
@@ -46,15 +48,15 @@ def compile(
     remarks: list[str] = []
     report = (lambda remark: remarks.append(_remark_text(remark))) if on_remark else None
     settings = {"flags": checked, "progress": progress, "dialects": list(dialects), "on_remark": report}
+    settings["shapes"] = shapes or {}
     if validate and (refused := checked.only("compile-to", "output-format")):
         raise FlagError(f"{refused[0]} cannot be honoured: --validate needs a module that it can run")
     try:
         with as_file(model) as path, writing(path, output, **settings) as (job, result):
             front_end, scheduled = FrontEnd(job, path), None
             if max_peak is not None:
-                tensors, scheduled, said = fit(
-                    max_peak, partial(_attempt, front_end, tensors, stages, remarks), job.name
-                ).module
+                build = partial(_build, front_end, tensors, stages, remarks)
+                tensors, scheduled, said = fit(max_peak, build, job.name)
                 remarks[:] = [] if validate else said
             if validate:
                 from dfx.validation._modules import compile_and_validate
@@ -75,16 +77,14 @@ class _Chunked(NamedTuple):
     remarks: list[str]
 
 
-def _attempt(
-    front_end: FrontEnd, tensors: list[Stage], stages: list[Stage], remarks: list[str], aim: int | None
-) -> Attempt[_Chunked]:
+def _build(
+    front_end: FrontEnd, tensors: list[Stage], stages: list[Stage], remarks: list[str], chunking: list[Stage]
+) -> tuple[_Chunked, list[Footprint]]:
     remarks.clear()
-    chunking: list[Remark] = []
-    tensors = tensors if aim is None else [*tensors, *chunking_stages(aim, chunking.append)]
-    scheduled = schedule(front_end.mended(tensors, needs_devices=True), stages)
+    scheduled = schedule(front_end.mended([*tensors, *chunking], needs_devices=True), stages)
     with scheduled.module.job.progress("reading the footprint"):
         read = footprints(scheduled.module.facts.with_executables())
-    return Attempt(_Chunked(tensors, scheduled, list(remarks)), read, [each for each in chunking if not each.applied])
+    return _Chunked([*tensors, *chunking], scheduled, list(remarks)), read
 
 
 def _remark_text(remark: Remark) -> str:

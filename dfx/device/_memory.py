@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+import os
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
+from math import inf
 from typing import Literal
 
 from analyses import miscompiles
 from analyses._copy_causes import USE_DFX
-from analyses.footprint import CopyCommand, OverwriteWarning, footprints
+from analyses.footprint import CopyCommand, Footprint, OverwriteWarning, footprints
 from analyses.miscompiles import Miscompile
 from analyses.storage import Arguments
 from analyses.target import target_of
 from dfx._errors import DfxError, InputError, Location
 from dfx._facts import Facts
 from dfx._files import display_name
+from dfx.device._budget import attempt, fit, highest_peak
 from dfx.device._models import Model, as_file, donations
 from dfx.device._report import MemoryReport
 from dfx.dialects import Dialect, stream
@@ -31,6 +34,8 @@ from dfx.toolchain._phases import Phase
 from rewrites._stream.settings import bind_shapes, mark_donations
 
 Shapes = Mapping[int, Sequence[int]]
+_WORTH_CHUNKING = 1 << 20
+"""Below this peak, no time is spent on finding what a budget could reach."""
 _EVERY_FUNCTION = "@<initializer>"
 """What goes wrong while a module is compiled or loaded concerns each of its functions."""
 
@@ -42,6 +47,7 @@ def memory(
     flags: Iterable[str] = (),
     shapes: Shapes | None = None,
     bound: int | None = None,
+    budget_peak: int | None = None,
     donate: Iterable[int | str] = (),
     dialects: Iterable[Dialect] = (),
     progress: Progress = nullcontext,
@@ -51,8 +57,10 @@ def memory(
     `shapes` gives the dimensions of arguments by their index, and `bound` the most that any other dimension, or any
     number that depends on data, can be. `flags`, `donate` and `dialects` are as for `compile`.
     Donating changes nothing in IREE's module, but it is then no fault that it overwrites those arguments.
+    With `budget_peak`, the report is on the module that `compile` makes with that `max_peak` and these `shapes`.
     """
-    return with_saving(model, compiler, flags, shapes or {}, donate, progress, dialects=dialects, bound=bound)[0]
+    settings = compiler, flags, shapes or {}, donate, progress
+    return with_saving(model, *settings, dialects=dialects, bound=bound, budget_peak=budget_peak)[0]
 
 
 def with_saving(
@@ -65,10 +73,15 @@ def with_saving(
     *,
     dialects: Iterable[Dialect] = (),
     bound: int | None = None,
+    budget_peak: int | None = None,
     wants_saving: bool = False,
+    wants_least: bool = False,
     cpu_seconds: int | None = None,
 ) -> tuple[MemoryReport, MemoryReport | DfxError | None]:
-    """The report; and if wanted and possible the one with dfx's compiler, or why there is none."""
+    """The report; and if wanted and possible the one with dfx's compiler, or why there is none.
+
+    With `wants_least`, the report on dfx's module also has its `least_peak`.
+    """
     if compiler not in ("iree", "dfx"):
         raise ValueError(f"the compiler is 'iree' or 'dfx', and not {compiler!r}")
     given, donate = Flags(flags), donations(donate)
@@ -78,15 +91,34 @@ def with_saving(
     unfused = Flags([*given.given(), "--iree-scheduling-optimize-bindings=false"])
     settings = {"flags": unfused, "progress": progress, "dialects": list(dialects), "cpu_seconds": cpu_seconds}
     with as_file(model) as path, new_job(name=display_name(path), **settings) as job:
+        read = partial(_report, shapes=shapes, bound=bound)
+
+        def build(front_end: FrontEnd, chunking: list[Stage]) -> tuple[MemoryReport, Sequence[Footprint]]:
+            stages = dfx_stages(unfused, donate=donate, target_flags=given)
+            found = read(
+                "dfx", *_by_dfx(front_end, [*tensor_stages(), *chunking], stages), model=front_end.model.outline
+            )
+            return found, found.footprints
+
+        if budget_peak is not None:
+            budgeted = fit(budget_peak, partial(build, FrontEnd(replace(job, shapes=shapes), path)), job.name)
+            return replace(budgeted, budget=budget_peak), None
         front_end = FrontEnd(job, path)
-        read = partial(_report, model=front_end.model.outline, shapes=shapes, bound=bound)
 
         def by_dfx() -> MemoryReport:
-            return read("dfx", *_by_dfx(front_end, dfx_stages(unfused, donate=donate, target_flags=given)))
+            found = build(front_end, [])[0]
+            if wants_least and front_end.phase is Phase.MODEL and _WORTH_CHUNKING <= highest_peak(found) < inf:
+                with suppress(DfxError):  # the rest of the report holds without it
+                    fixed = (
+                        FrontEnd(replace(job, shapes=shapes), os.fspath(front_end.model.path)) if shapes else front_end
+                    )
+                    least = min(highest_peak(found), attempt(partial(build, fixed), 0).peak)
+                    return replace(found, least_peak=int(least))
+            return found
 
         if compiler == "dfx":
             return by_dfx(), None
-        report = read("iree", *_by_iree(front_end, donate))
+        report = read("iree", *_by_iree(front_end, donate), model=front_end.model.outline)
         try:
             return report, by_dfx() if wants_saving and front_end.phase <= Phase.LOWERED else None
         except DfxError as error:
@@ -161,8 +193,8 @@ def _has_commands_at_risk(facts: Facts) -> bool:
     return bool(at_risk) or target_of(facts, facts.program.module).is_vulkan
 
 
-def _by_dfx(front_end: FrontEnd, stages: list[Stage]) -> tuple[Module, _Findings]:
-    findings, module = _Findings(), front_end.mended(tensor_stages(), needs_devices=False)
+def _by_dfx(front_end: FrontEnd, tensors: list[Stage], stages: list[Stage]) -> tuple[Module, _Findings]:
+    findings, module = _Findings(), front_end.mended(tensors, needs_devices=False)
     for place, look in (("values", findings.read_donations), ("regions", findings.read_regions)):
         last = max(index for index, stage in enumerate(stages) if isinstance(stage, Edit) and stage.place == place)
         stages.insert(last + 1, Look("looking for faults", look))
