@@ -8,14 +8,13 @@ models, so `make bench` leaves it out.
 from __future__ import annotations
 
 import json
-import multiprocessing
 import subprocess
 import sys
 from pathlib import Path
 
-import iree.runtime as runtime
 import numpy as np
 
+from benchmarks.calls import call
 from benchmarks.measuring import DFX, measure
 from dfx.toolchain._tools import tool_path
 from tests.pipeline.models import LOCAL_CPU
@@ -72,24 +71,6 @@ def export(name: str, path: Path) -> None:
     aot.export(Logits(model).eval(), args=(example,), dynamic_shapes=shapes).save_mlir(path)
 
 
-def call(module: Path, function: str, inputs: list[np.ndarray]) -> tuple[np.ndarray, int]:
-    """The result and the peak. A process has one allocator, which never forgets its peak, so each call gets its own."""
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return pool.apply(_call, (module, function, inputs))
-
-
-def _call(module: Path, function: str, inputs: list[np.ndarray]) -> tuple[np.ndarray, int]:
-    instance, device = runtime.VmInstance(), runtime.get_driver("local-sync").create_default_device()
-    program = runtime.VmModule.mmap(instance, str(module))
-    context = runtime.VmContext(instance, modules=[runtime.create_hal_module(instance, device), program])
-    arguments = [runtime.asdevicearray(device, each) for each in inputs]
-    before = device.allocator.statistics
-    result = runtime.FunctionInvoker(context, device, program.lookup_function(function))(*arguments)
-    in_use = before["device_bytes_allocated"] - before["device_bytes_freed"]
-    peak = device.allocator.statistics["device_bytes_peak"] - in_use
-    return np.array(result.to_host()), peak
-
-
 def predicted(model: Path, compiler: str, function: str, inputs: list[np.ndarray]) -> int:
     shapes = [f"--shape={index}={'x'.join(map(str, each.shape))}" for index, each in enumerate(inputs)]
     printed = subprocess.check_output([DFX, "memory", model, f"--compiler={compiler}", "--json", *shapes])
@@ -126,9 +107,9 @@ def main(folder: str, *names: str) -> None:
             results = {compiler: call(module, function, inputs) for compiler, module in modules.items()}
             distance = np.abs(results["iree"][0] - results["dfx"][0]).max()
             print(f"  {inputs[0].shape}: results differ by {distance}")
-            for compiler, (_, peak) in results.items():
+            for compiler, (_, cost) in results.items():
                 said = predicted(model, compiler, function, inputs)
-                print(f"    {compiler}: peak {peak:,}, predicted {said:,}", flush=True)
+                print(f"    {compiler}: peak {cost.peak:,}, predicted {said:,}", flush=True)
 
 
 if __name__ == "__main__":

@@ -216,7 +216,9 @@ def _misfused(module: Module) -> Op | None:
     dispatches = reversed(facts.explorer.ops(stream.Dispatch.name))
     kernels = {kernel.function: op for op in dispatches if (kernel := kernel_of(facts, op))}
     on_vulkan = target_of(facts, facts.program.module).is_vulkan
-    return next((op for code, op in kernels.items() if any(misfused_reductions(code.walk(), on_vulkan=on_vulkan))), None)
+    return next(
+        (op for code, op in kernels.items() if any(misfused_reductions(code.walk(), on_vulkan=on_vulkan))), None
+    )
 
 
 def _refuse_misfused(module: Module, advice: str) -> None:

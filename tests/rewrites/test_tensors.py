@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 import dfx
-from analyses.tensors import Kind
+from analyses.tensors import Kind, _axes
+from analyses.tensors._shapes import groups_of
+from dfx.ir import EditError
 from rewrites import chunk_tensors, fold_views
 from rewrites._tensor.chunk_tensors import _loop
 from tests.oracles.budgets import rewrite_trial
@@ -126,6 +128,14 @@ def forgets_the_sum(self, split, so_far=None):
     return original_compute(self, split, None if split.kind is Kind.SUM else so_far)
 
 
+def ignores_the_softmax(facts, op):
+    if op.name != "linalg.softmax":
+        return original_space(facts, op)
+    loops = tuple(range(len(op.result.type.shape)))
+    return _axes._Space({(op, 0): loops, (op, 1): loops}, {op.result: loops})
+
+
+original_space = _axes._space_of
 original_within, original_compute = _loop._Chunk._within, _loop._Chunk._compute
 CHUNK = "rewrites._tensor.chunk_tensors._loop"
 VARIANTS = {
@@ -133,14 +143,10 @@ VARIANTS = {
     "a sum starts anew": ({f"{CHUNK}._Chunk._compute": forgets_the_sum}, [0, 4, 9]),
     "an overlap is added twice": ({f"{CHUNK}._may_overlap": lambda *_: True}, [0, 21, 35, 63, 81]),
     "a gather or scatter ignores the offset": ({f"{CHUNK}._Chunk._within": first_chunk_only}, [19, 10, 11]),
-    "a factor is taken for the outermost": ({"analyses.tensors._axes.product": lambda _: 1}, [14, 17, 36, 38]),
+    "a softmax is split within its rows": ({"analyses.tensors._axes._space_of": ignores_the_softmax}, []),
     "a repeat is taken for a tiling": (
-        {
-            "analyses.tensors._views._flat": lambda dims: tuple(
-                sorted((f for d in dims for f in d), key=lambda f: str(f.size))
-            )
-        },
-        [2, 10, 16, 17, 22, 23],
+        {"analyses.tensors._views.groups_of": lambda op: [each[::-1] for each in groups_of(op)]},
+        [17, 22, 23, 38],
     ),
 }
 
@@ -155,7 +161,7 @@ def test_a_wrong_variant_is_caught(name, monkeypatch):
     def is_wrong(seed):
         try:
             fault, _ = rewrite_trial(seed)
-        except dfx.EditError:  # the verifier caught it, and that is not what is tested here
+        except EditError:  # the verifier caught it, and that is not what is tested here
             return False
         return fault is not None and not fault.startswith(NOT_COMPILED)
 
