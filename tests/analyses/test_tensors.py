@@ -13,7 +13,8 @@ CHAIN = """
 func.func @main(%x: tensor<2x6x4xf32>, %w: tensor<4x4xf32>, %k: tensor<3x4xf32>) -> tensor<4xf32> {
   %rows = tensor.collapse_shape %x [[0, 1], [2]] : tensor<2x6x4xf32> into tensor<12x4xf32>
   %empty = tensor.empty() : tensor<12x4xf32>
-  %product = linalg.matmul ins(%rows, %w : tensor<12x4xf32>, tensor<4x4xf32>) outs(%empty : tensor<12x4xf32>) -> tensor<12x4xf32>
+  %product = linalg.matmul ins(%rows, %w : tensor<12x4xf32>, tensor<4x4xf32>)
+                           outs(%empty : tensor<12x4xf32>) -> tensor<12x4xf32>
   %other = tensor.expand_shape %product [[0, 1], [2]] output_shape [4, 3, 4] : tensor<12x4xf32> into tensor<4x3x4xf32>
   %zero = arith.constant dense<0.0> : tensor<4xf32>
   %sum = linalg.reduce { arith.addf } ins(%other : tensor<4x3x4xf32>) outs(%zero : tensor<4xf32>) dimensions = [0, 1]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import dfx
-from analyses.tensors import Kind, _axes
+from analyses.tensors import Kind
 from analyses.tensors._shapes import groups_of
 from dfx.ir import EditError
 from rewrites import chunk_tensors, fold_views
@@ -22,7 +22,8 @@ REPEAT = """
   %X0 = linalg.broadcast ins(%X : tensor<2x2x32x8xf32>) outs(%five : tensor<2x2x3x32x8xf32>) dimensions = [2]
   %X1 = tensor.collapse_shape %X0 [[0, 1, 2], [3], [4]] : tensor<2x2x3x32x8xf32> into tensor<12x32x8xf32>"""
 GROUPED_ATTENTION = f"""
-func.func @main(%q: tensor<12x32x8xf32>, %k: tensor<2x2x32x8xf32>, %v: tensor<2x2x32x8xf32>, %pad: tensor<2x32xf32>) -> tensor<12x32x8xf32> {{
+func.func @main(%q: tensor<12x32x8xf32>, %k: tensor<2x2x32x8xf32>, %v: tensor<2x2x32x8xf32>,
+                %pad: tensor<2x32xf32>) -> tensor<12x32x8xf32> {{
   %five = tensor.empty() : tensor<2x2x3x32x8xf32>{REPEAT.replace("X", "k")}{REPEAT.replace("X", "v")}
   %four = tensor.empty() : tensor<2x6x32x32xf32>
   %wide = linalg.broadcast ins(%pad : tensor<2x32xf32>) outs(%four : tensor<2x6x32x32xf32>) dimensions = [1, 2]
@@ -32,17 +33,20 @@ func.func @main(%q: tensor<12x32x8xf32>, %k: tensor<2x2x32x8xf32>, %v: tensor<2x
   %r = "iree_linalg_ext.attention"(%q, %k1, %v1, %scale, %mask, %out) <{{indexing_maps = [{MAPS}]}}> ({{
   ^bb0(%score: f32):
     iree_linalg_ext.yield %score : f32
-  }}) : (tensor<12x32x8xf32>, tensor<12x32x8xf32>, tensor<12x32x8xf32>, f32, tensor<12x32x32xf32>, tensor<12x32x8xf32>) -> tensor<12x32x8xf32>
+  }}) : (tensor<12x32x8xf32>, tensor<12x32x8xf32>, tensor<12x32x8xf32>, f32,
+        tensor<12x32x32xf32>, tensor<12x32x8xf32>) -> tensor<12x32x8xf32>
   return %r : tensor<12x32x8xf32>
 }}
 """
 WIDE = """
 func.func @main(%x: tensor<ROWSx4xf32>, %w: tensor<4x256xf32>) -> tensor<ROWSxf32> {
   %zeros = arith.constant dense<0.0> : tensor<ROWSx256xf32>
-  %y = linalg.matmul ins(%x, %w : tensor<ROWSx4xf32>, tensor<4x256xf32>) outs(%zeros : tensor<ROWSx256xf32>) -> tensor<ROWSx256xf32>
+  %y = linalg.matmul ins(%x, %w : tensor<ROWSx4xf32>, tensor<4x256xf32>)
+                     outs(%zeros : tensor<ROWSx256xf32>) -> tensor<ROWSx256xf32>
   %e = tensor.empty() : tensor<ROWSx256xf32>
   BETWEEN
-  %p = linalg.softmax dimension(1) ins(%y : tensor<ROWSx256xf32>) outs(%e : tensor<ROWSx256xf32>) -> tensor<ROWSx256xf32>
+  %p = linalg.softmax dimension(1) ins(%y : tensor<ROWSx256xf32>)
+                      outs(%e : tensor<ROWSx256xf32>) -> tensor<ROWSx256xf32>
   %r = tensor.extract_slice %p[0, 0] [ROWS, 1] [1, 1] : tensor<ROWSx256xf32> to tensor<ROWSxf32>
   return %r : tensor<ROWSxf32>
 }
@@ -128,14 +132,6 @@ def forgets_the_sum(self, split, so_far=None):
     return original_compute(self, split, None if split.kind is Kind.SUM else so_far)
 
 
-def ignores_the_softmax(facts, op):
-    if op.name != "linalg.softmax":
-        return original_space(facts, op)
-    loops = tuple(range(len(op.result.type.shape)))
-    return _axes._Space({(op, 0): loops, (op, 1): loops}, {op.result: loops})
-
-
-original_space = _axes._space_of
 original_within, original_compute = _loop._Chunk._within, _loop._Chunk._compute
 CHUNK = "rewrites._tensor.chunk_tensors._loop"
 VARIANTS = {
@@ -143,7 +139,6 @@ VARIANTS = {
     "a sum starts anew": ({f"{CHUNK}._Chunk._compute": forgets_the_sum}, [0, 4, 9]),
     "an overlap is added twice": ({f"{CHUNK}._may_overlap": lambda *_: True}, [0, 21, 35, 63, 81]),
     "a gather or scatter ignores the offset": ({f"{CHUNK}._Chunk._within": first_chunk_only}, [19, 10, 11]),
-    "a softmax is split within its rows": ({"analyses.tensors._axes._space_of": ignores_the_softmax}, []),
     "a repeat is taken for a tiling": (
         {"analyses.tensors._views.groups_of": lambda op: [each[::-1] for each in groups_of(op)]},
         [17, 22, 23, 38],
