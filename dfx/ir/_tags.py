@@ -1,0 +1,60 @@
+"""Following ops through passes that run in another process.
+
+Passes carry along the location of each op, but many ops can have the same one. So each op's location is wrapped in a
+name that holds the op's number. What the location says about the model's lines stays as it is.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from dfx.ir._bindings import ir
+from dfx.ir._document.writing import elided_text
+from dfx.ir._guards.threads import MLIR_LOCK, with_deep_stack
+from dfx.ir._nodes import Op
+from dfx.ir._program import Program, parse
+
+_PREFIX = "dfx.op."
+
+
+def host_ops(program: Program) -> list[Op]:
+    """The ops outside the bodies of executables, whether or not the program has entered those."""
+    return [op for op in program.ops() if not any(outer.name.endswith(".executable") for outer in op.ancestors)]
+
+
+def tagged_text(program: Program) -> bytes:
+    """The program without the contents of its large constants, and with a tag on each of its `host_ops`."""
+    copy = parse(elided_text(program._document.intact_module(), locations=True), allow_unregistered=True)
+    ops = copy.ops()
+
+    def tag() -> None:
+        for number, op in enumerate(ops):
+            handle = op._handle
+            handle.location = ir.Location.name(f"{_PREFIX}{number}", handle.location, context=handle.context)
+
+    with_deep_stack(tag)
+    return elided_text(copy._document.intact_module(), locations=True)
+
+
+def tags_of(op: Op) -> list[int]:
+    """The places in `host_ops` of the ops that `op` was made from. A callee's op comes before the call."""
+    with MLIR_LOCK:
+        return list(_tags(op._live().location))
+
+
+def _tags(location: ir.Location) -> Iterator[int]:
+    pending, seen = [location], set()
+    while pending:
+        location = pending.pop()
+        if (key := hash(location.attr)) in seen:
+            continue
+        seen.add(key)
+        if isinstance(location, ir.NameLoc):
+            if location.name_str.startswith(_PREFIX):
+                yield int(location.name_str.removeprefix(_PREFIX))
+            else:
+                pending.append(location.child_loc)
+        elif isinstance(location, ir.CallSiteLoc):
+            pending += (location.caller, location.callee)
+        elif isinstance(location, ir.FusedLoc):
+            pending += reversed(location.locations)
