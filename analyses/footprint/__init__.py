@@ -11,6 +11,7 @@ exact for a driver that finishes each command before the host goes on. One that 
 """
 
 from analyses.footprint._footprint import footprints
+from analyses.footprint._load_timeline import LoadTimeline, load_timeline
 from analyses.footprint._loading import named_parameters
 from analyses.footprint._records import (
     Allocation,
@@ -34,6 +35,7 @@ __all__ = [
     "CopyCommand",
     "DeviceFootprint",
     "Footprint",
+    "LoadTimeline",
     "OverwriteWarning",
     "Process",
     "Share",
@@ -41,5 +43,6 @@ __all__ = [
     "TimelineStep",
     "Weight",
     "footprints",
+    "load_timeline",
     "named_parameters",
 ]

@@ -5,12 +5,14 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sized
+from typing import NamedTuple
 
+from analyses.commands import typical_size
 from analyses.footprint._amounts import UNKNOWN, device_name, greatest, in_terms_of_arguments
 from analyses.footprint._contents import PlacedAccess, Site, Tensor
 from analyses.footprint._held import HeldAllocation, Holding, Path
 from analyses.footprint._residents import Resident
-from analyses.footprint._runs import runs_of
+from analyses.footprint._runs import RunCounts, runs_of
 from analyses.footprint._timeline import Timeline, on_devices, total
 from analyses.formulas import Formula
 from analyses.storage import Handles, Origins, is_state
@@ -33,6 +35,14 @@ def named_parameters(facts: Facts) -> dict[tuple[str, str], Type]:
     return found
 
 
+class Initializer(NamedTuple):
+    function: Op
+    runs: RunCounts
+    timeline: Timeline
+    kept: list[HeldAllocation]
+    """What it leaves allocated, on the path that leaves most."""
+
+
 class Loading:
     """Get it with `facts.shared(Loading)`. A constant or a parameter that the device can map is not allocated."""
 
@@ -49,6 +59,7 @@ class Loading:
         self.peak, self.kept = Formula(), Formula()
         """The most bytes that are allocated at a time, and those that stay so."""
         self.allocations: list[Formula] = []
+        self.initializers: list[Initializer] = []
         self._derived: dict[Op, list[Tensor]] = defaultdict(list)
         for function in explorer.with_role(Role.FUNCTION):
             if function.symbol is None and function.has_body:
@@ -107,6 +118,9 @@ class Loading:
         self.allocations += {each.size for held in highs for each in held}
         self.peak = greatest([self.peak, self.kept + greatest(map(total, highs))])
         self.kept += greatest(total(_allocated(path)) for paths in ends for path in paths)
+        left = (_allocated(path) for paths in ends for path in paths)
+        kept = max(left, key=lambda held: typical_size(total(held)), default=[])
+        self.initializers.append(Initializer(initializer, runs, timeline, kept))
 
     def _key_at(self, access: PlacedAccess) -> str | None:
         parts = (part for origin in self._facts[Origins, access.captured] for part in self._parts.get(origin, ()))
