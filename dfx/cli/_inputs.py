@@ -44,17 +44,18 @@ def facts_for(program: Program, args: argparse.Namespace, registry: Registry) ->
     return Facts(program, dialects=registry.dialects, budget=args.budget)
 
 
-def load_facts(args: argparse.Namespace, registry: Registry) -> Facts:
+def load_facts(args: argparse.Namespace, registry: Registry, *, warns: bool = True) -> Facts:
     from dfx.cli._progress import progress
     from dfx.ir import load
 
     with progress(f"reading {args.file}") if args.file != "-" else nullcontext():  # someone may be typing
         facts = facts_for(load(args.file, allow_unregistered=allows_unregistered(args, registry)), args, registry)
-    _warn_of_missing_rows(facts)
+    if warns:
+        warn_of_missing_rows(facts)
     return facts
 
 
-def _warn_of_missing_rows(facts: Facts) -> None:
+def warn_of_missing_rows(facts: Facts) -> None:
     from dfx.cli._table import printable
 
     if names := facts.explorer.names_without_rows:
