@@ -23,7 +23,7 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-# Needs Debian's mlir-22-tools, chromium, mesa-vulkan-drivers and libvulkan1, and downloads a model.
+# Needs Debian's mlir-22-tools, chromium, firefox-esr, mesa-vulkan-drivers and libvulkan1, and downloads a model.
 test-peers: $(VENV)/.dev $(VENV)/.peers .venv-enzyme/.ready
 	DFX_ENZYME_PYTHON=$(CURDIR)/.venv-enzyme/bin/python $(BIN)/pytest -m peers
 

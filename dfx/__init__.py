@@ -16,8 +16,9 @@ from dfx._errors import DfxError, InputError, Location, OutputError
 from dfx._version import __version__
 
 if TYPE_CHECKING:
+    from dfx._annotations import Annotation, ByteSize, Chain, Mark
     from dfx._call_sites import InCall
-    from dfx._elements import Annotation, BlockElement, FunctionElement, OpElement, ProgramElement, ValueElement
+    from dfx._elements import BlockElement, FunctionElement, OpElement, ProgramElement, ValueElement
     from dfx._facts import Facts, solve
     from dfx._rewrite import Rewrite, rewrite
     from dfx.dense import Backward, Forward
@@ -27,6 +28,8 @@ __all__ = [
     "Annotation",
     "Backward",
     "BlockElement",
+    "ByteSize",
+    "Chain",
     "DfxError",
     "Facts",
     "Forward",
@@ -34,6 +37,7 @@ __all__ = [
     "InCall",
     "InputError",
     "Location",
+    "Mark",
     "OpElement",
     "OutputError",
     "Plan",
@@ -52,7 +56,7 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> Any:
         """Load MLIR on first use, so that the solver and Datalog can do without it."""
         if name in __all__:
-            for home in ("dfx.ir", "dfx._facts", "dfx._elements", "dfx._rewrite", "dfx.dense"):
+            for home in ("dfx.ir", "dfx._facts", "dfx._annotations", "dfx._elements", "dfx._rewrite", "dfx.dense"):
                 if name in vars(module := import_module(home)):
                     return getattr(module, name)
         raise AttributeError(f"module 'dfx' has no attribute {name!r}")

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar
 
+from dfx._annotations import Annotation
 from dfx._call_sites import CallSites, InCall
 from dfx._errors import InputError, describe
 from dfx._facts import Facts
@@ -14,19 +14,6 @@ from dfx.dialects import Flow, FlowKind, Node
 from dfx.explorer import Explorer
 from dfx.ir import Block, Op, Program, StaleError, Value
 from dfx.solver import BitInteger, Boolean, Element, ElementError, Explanation
-
-
-@dataclass(frozen=True, kw_only=True)
-class Annotation:
-    """A section in the details of `subject`."""
-
-    subject: Value | Op
-    title: str
-    lines: Sequence[Sequence[object]]
-    """The pieces of each line. A value or an op becomes a link, and anything else text."""
-    mark: tuple[str, str, str] | None = None
-    """A sign, a word and its meaning. The subject carries the sign in the IR, and the legend can filter by it."""
-
 
 T = TypeVar("T")
 

@@ -17,7 +17,7 @@ from analyses.alias._views import own_window, viewed
 from analyses.alias._windows import Window, is_fixed, plain
 from analyses.escape import Escape
 from analyses.formulas import Formula
-from dfx import Annotation, Facts, ValueElement
+from dfx import Annotation, Facts, Mark, ValueElement
 from dfx.dialects import Flow, FlowKind, Node
 from dfx.explorer import Explorer
 from dfx.graphs import reachable
@@ -76,11 +76,11 @@ class _TargetSets(Lattice[Any]):
 
 _MERGES = (FlowKind.BRANCH, FlowKind.REGION)
 _MARKS = {
-    "allocation": ("A", "Points into an allocation"),
-    "argument": ("P", "Points into memory that its function was passed"),
-    "global": ("G", "Points into a global"),
-    "mixed": ("M", "May point into memory of several kinds"),
-    "unknown": ("U", "Points into memory that cannot be named"),
+    "allocation": Mark("A", "allocation", "Points into an allocation", "blue"),
+    "argument": Mark("P", "argument", "Points into memory that its function was passed", "orange"),
+    "global": Mark("G", "global", "Points into a global", "green"),
+    "mixed": Mark("M", "mixed", "May point into memory of several kinds", "pink"),
+    "unknown": Mark("U", "unknown", "Points into memory that cannot be named", "grey"),
 }
 
 
@@ -218,8 +218,7 @@ class PointsTo(ValueElement[Any]):
             unlisted = "Anything." if targets is ANYTHING else "Nothing: no path that can run gives it a value."
             kinds = {str(base.kind) for base, _ in listed}
             word = "mixed" if len(kinds) > 1 else next(iter(kinds), "unknown")
-            mark = (_MARKS[word][0], word, _MARKS[word][1])
-            yield Annotation(subject=value, title="Points into", lines=lines or [[unlisted]], mark=mark)
+            yield Annotation(subject=value, title="Points into", lines=lines or [[unlisted]], mark=_MARKS[word])
 
     @classmethod
     def explain(cls, facts: Facts, key: Any, part: Any = None) -> Explanation:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
@@ -26,7 +26,7 @@ from analyses.ownership._worlds import (
     instances_of,
     passed_in,
 )
-from dfx import Facts, Forward
+from dfx import Annotation, Chain, Facts, Forward, Mark
 from dfx.explorer import Edge, EdgeKind, Point, Segment
 from dfx.graphs import shortest_path
 from dfx.ir import Op, Value
@@ -58,6 +58,10 @@ class Ownership(Forward[WorldSet]):
     def describe(cls, facts: Facts, key: Any) -> dict[str, Any]:
         op = cls.locate(facts, key).op
         return {"pointers": [_described(facts, each, op) for each in dict.fromkeys(filter(is_pointer, op.operands))]}
+
+    @classmethod
+    def annotations(cls, facts: Facts) -> Iterator[Annotation]:
+        return _annotations(facts)
 
     @classmethod
     def key_for(cls, facts: Facts, function: Op | None, value: Value | None) -> Any:
@@ -274,7 +278,7 @@ def explain_fault(facts: Facts, fault: Fault) -> Explanation:
 
 def _choices(facts: Facts, first: Op, last: Op, site: Value, status: object) -> list[Step]:
     """The choices on a shortest path between two ops along which an instance of `site` has `status`."""
-    graph, steps = facts.explorer.control_flow, Transitions(facts)
+    graph, leaving = facts.explorer.control_flow, facts.shared(_states_on_edges)
     if first.function is not last.function or (
         graph.segment(first) is graph.segment(last) and first.index < last.index
     ):
@@ -282,14 +286,25 @@ def _choices(facts: Facts, first: Op, last: Op, site: Value, status: object) -> 
 
     def onward(edge: Edge | None) -> list[Edge]:
         segment = edge.target if edge else graph.segment(first)
-        state = _at_start(facts, segment)
-        for op in segment.ops:
-            state = steps.through(op, state, partial(_summary, facts)).after
-        return [each for each in segment.successors if _may_have(steps.along(each, state).after, site, status)]
+        return [each for each, state in leaving(segment) if _may_have(state, site, status)]
 
     path = shortest_path(None, onward, lambda edge: edge and edge.target is graph.segment(last))
     taken = (edge for _, edge in pairwise(path or ()) if edge and len(edge.source.successors) > 1)
     return [Step(_choice(edge), edge.op) for edge in taken]
+
+
+def _states_on_edges(facts: Facts) -> Callable[[Segment], list[tuple[Edge, WorldSet]]]:
+    """A function that gives the state on each edge out of a segment. The paths of all faults share its results."""
+    steps = Transitions(facts)
+
+    @cache
+    def leaving(segment: Segment) -> list[tuple[Edge, WorldSet]]:
+        state = _at_start(facts, segment)
+        for op in segment.ops:
+            state = steps.through(op, state, partial(_summary, facts)).after
+        return [(edge, steps.along(edge, state).after) for edge in segment.successors]
+
+    return leaving
 
 
 def _may_have(state: WorldSet, site: Value, status: object) -> bool:
@@ -306,3 +321,63 @@ def _choice(edge: Edge) -> str:
     if target.is_first:
         return f"the region at line {target.location.line} is entered{'' if is_entry else ' next'}"
     return "no region is entered" if is_entry else "the loop ends"
+
+
+# What the page of `dfx report` shows
+
+_USE = Mark("!", "use after free", "Uses memory that is freed or out of scope", "red")
+_DOUBLE_FREE = Mark("!", "double free", "Frees memory that is freed already", "red")
+_INVALID_FREE = Mark("!", "invalid free", "Frees a global or a stack buffer", "red")
+_LEAK = Mark("!", "leak", "Allocates memory that some path never frees", "red")
+_UNDECIDED = Mark("?", "undecided", "The analysis lost track of a value here, and may miss a fault", "grey")
+
+
+def _annotations(facts: Facts) -> Iterator[Annotation]:
+    """Each fault with its path, and what the pointers of each op are. A program with no pointer gets none."""
+    if not any(map(is_pointer, facts.program.values())):
+        return
+    rows: list[list[object]] = []
+    faults = [*uses_after_free(facts), *invalid_frees(facts), *leaks(facts)]
+    for fault in sorted(faults, key=lambda each: not each.is_certain):
+        mark, explanation = _mark(facts, fault), explain_fault(facts, fault)
+        op = fault.allocation.home if fault.is_leak else fault.op
+        sentence = [fault.pointer, explanation.headline.removeprefix(str(fault.pointer))]
+        title, path = mark.word.capitalize(), Chain.of(explanation.steps)
+        yield Annotation(subject=op, title=title, lines=[[*sentence, "."]], mark=mark, chain=path)
+        if fault.free and fault.free is not op and not fault.is_leak:
+            yield Annotation(subject=fault.free, title="A fault follows from this op", lines=[[mark, " at ", op]])
+            sentence += [": ", fault.free]
+        rows.append([mark, op, sentence])
+    for op, value, reason in limits_reached(facts):
+        sentence = [value, f" is not followed, as {reason}"]
+        yield Annotation(subject=op, title="Undecided", lines=[[*sentence, "."]], mark=_UNDECIDED)
+        rows.append([_UNDECIDED, op, sentence])
+    yield Annotation(title="Memory faults", columns=["Fault", "At", "What happens"], lines=rows)
+    for op in filter(Ownership.applies_to, facts.explorer.ops()):
+        pointers = dict.fromkeys(filter(is_pointer, op.operands))
+        lines = [line for pointer in pointers for line in _cases(facts, pointer, op)]
+        yield Annotation(subject=op, title="Pointers that the op takes", lines=lines)
+
+
+def _mark(facts: Facts, fault: Fault) -> Mark:
+    if fault.is_leak:
+        mark = _LEAK
+    elif fault.storage:
+        mark = _INVALID_FREE
+    else:
+        frees = accesses_within(facts, fault.op, fault.pointer, AccessKind.FREE)
+        mark = _DOUBLE_FREE if any(op is fault.op for op, _ in frees) else _USE
+    if fault.is_certain:
+        return mark
+    return Mark("?", f"possible {mark.word}", f"{mark.meaning}, on a path that may be infeasible", "yellow")
+
+
+def _cases(facts: Facts, pointer: Value, op: Op) -> Iterator[list[object]]:
+    found = pointees(facts, pointer, op)
+    if not found:
+        yield [pointer, " is not followed." if found is None else " is never a buffer."]
+        return
+    verb = " is " if len(found) == 1 else " may be "
+    for site, free in found:
+        start = [pointer, verb] if site is pointer else [pointer, verb, site, ", which is "]
+        yield [*start, "freed by ", free] if free else [*start, "live."]

@@ -10,12 +10,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
+from analyses.usage._annotations import usage_annotations
 from analyses.usage._bits import EVERY_BIT, EXTERNAL, POSSIBLE, Lifetime, Usage, UsageLattice, is_resource
 from analyses.usage._edges import UsageEdge, UsageEdges
 from analyses.usage._groups import Group
 from analyses.usage._summary import UsageSummary, overview_of, summary_of, why_copy
 from analyses.usage._why import UsageChains, explain_usage
-from dfx import Facts, ProgramElement
+from dfx import Annotation, Facts, ProgramElement
 from dfx.ir import Op, Program, Value
 from dfx.solver import Explanation
 from dfx.toolchain import require_stream_phase
@@ -106,6 +107,12 @@ class ResourceUsage(_GroupUsage):
     @classmethod
     def overview(cls, facts: Facts) -> Mapping[str, Any]:
         return overview_of(summary_of(facts, cls, ResourceUsage), facts.program)
+
+    @classmethod
+    def annotations(cls, facts: Facts) -> Iterator[Annotation]:
+        """A program with no resource gets none."""
+        if any(map(is_resource, facts.program.values())):
+            yield from usage_annotations(facts, cls, summarize(facts, cls))
 
     @classmethod
     def explain_op(cls, facts: Facts, op: Op) -> Explanation | None:
