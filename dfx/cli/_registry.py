@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable
 from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -13,10 +13,14 @@ from dfx._errors import InputError, Location, describe, suggest
 from dfx._files import read_bytes
 
 if TYPE_CHECKING:
+    from dfx._annotations import Annotation
     from dfx._elements import ProgramElement
+    from dfx._facts import Facts
     from dfx._rewrite import Rewrite
     from dfx.dialects import Dialect
     from dfx.query import Relation
+
+    Annotator = Callable[[Facts], Iterable[Annotation]]
 
 ENTRY_POINT_GROUP = "dfx.plugins"
 BUILT_IN_ANALYSES = {
@@ -47,8 +51,7 @@ BUILT_IN_ANALYSES = {
     "usage_favoring_transients": "analyses.usage:ResourceUsageFavoringTransients",
     "used_on": "analyses.affinity:UsedOn",
 }
-ANNOTATING = ("alias", "escape", "effects")
-"""The analyses that the page of `dfx report` shows by default."""
+_ANNOTATING = ("ownership", "usage", "alias", "escape", "effects")
 
 
 class Registry:
@@ -79,6 +82,12 @@ class Registry:
             raise InputError(f"{name} has no lattice; give it one, as in `lattice = Boolean()`", self._incomplete[name])
         names = [*BUILT_IN_ANALYSES, *self.elements]
         raise InputError(f"there is no analysis {name}{suggest(name, names) or '; there are ' + ', '.join(names)}")
+
+    def default_annotators(self) -> list[Annotator]:
+        """What the page of `dfx report` shows unasked. Each says nothing of a program that is not of its kind."""
+        from rewrites._enzyme.hoisting_remarks import hoisting_annotations
+
+        return [*(self.analysis(name).annotations for name in _ANNOTATING), hoisting_annotations]
 
     def rewrite_names(self) -> list[str]:
         import rewrites

@@ -1,11 +1,9 @@
-"""What `dfx report` writes. How the page behaves is in test_report_browser.py."""
+"""What `dfx report` writes. Its charts are in test_report_timeline.py, and its behaviour in test_report_browser.py."""
 
 import base64
 import hashlib
-import json
 import re
 from collections import Counter
-from html.parser import HTMLParser
 from pathlib import Path
 
 import pytest
@@ -14,57 +12,21 @@ import dfx
 from analyses.usage import ResourceUsage, is_resource
 from benchmarks import shapes
 from dfx.cli import main
-from tests.cli.reports import AWKWARD, AWKWARD_NAME, DECODER, KV_DECODE, LOOPS, MARKUP, PLUGIN, write_report
+from tests.cli.reports import (
+    AWKWARD,
+    AWKWARD_NAME,
+    DECODER,
+    FREES,
+    KV_DECODE,
+    LOOPS,
+    MARKUP,
+    PLUGIN,
+    Page,
+    write_report,
+)
 
 CASES = Path(__file__).parents[1] / "cases"
 STREAM_CASES = [path for path in sorted(CASES.glob("refine-usage/*.mlir")) if "// -----" not in path.read_text()]
-
-
-class Page(HTMLParser):
-    def __init__(self, path):
-        super().__init__()
-        self.elements = []
-        self.feed(path.read_text(encoding="utf-8"))
-        self.contents = json.loads(self.find("script", id="contents")["text"])
-        self.values = {value["link"]: value for value in self.contents["values"]}
-
-    def handle_starttag(self, tag, attributes):
-        self.elements.append({"tag": tag, "text": "", **dict(attributes)})
-
-    def handle_data(self, data):
-        if self.elements and not self.elements[-1]["text"]:
-            self.elements[-1]["text"] = data
-
-    def find(self, tag, **attributes):
-        [found] = [each for each in self.elements if each["tag"] == tag and attributes.items() <= each.items()]
-        return found
-
-    def lines(self):
-        def text(piece):
-            return piece if isinstance(piece, str) else "…" if piece[0] == "cut" else piece[1]
-
-        return {line: "".join(map(text, pieces)) for line, *pieces in self.contents["rows"]}
-
-    def marks(self, role):
-        """The line of each mark, and the value that it stands for."""
-        pieces = ((line, piece) for line, *pieces in self.contents["rows"] for piece in pieces)
-        return [(line, self.contents["values"][p[2]]) for line, p in pieces if isinstance(p, list) and p[0] == role]
-
-    def sections(self, entry):
-        def text(piece):
-            if isinstance(piece, int):
-                return self.contents["strings"][piece]
-            values, ops = self.contents["values"], self.contents["ops"]
-            return values[piece["value"]]["name"] if "value" in piece else ops[piece["op"]].get("global", "an op")
-
-        return {text(title): ["".join(map(text, line)) for line in lines] for title, *lines in entry["sections"]}
-
-    def chain(self, value, bit):
-        hop = value["hops"].get(bit)
-        while hop:
-            source, verb, _, op, onward = hop
-            yield self.contents["values"][source]["name"], self.contents["strings"][verb], op
-            hop = onward is not None and self.contents["values"][onward]["hops"][bit]
 
 
 def link_of(program, value):
@@ -79,12 +41,16 @@ def test_the_page_has_the_text_and_the_answers_of_why(path, tmp_path):
     facts = dfx.solve(program)
     for value in filter(is_resource, program.values()):
         shown, state = page.values[link_of(program, value)], facts.state(ResourceUsage, value)
-        assert shown["kind"] == state.lifetime
-        assert page.contents["usage"]["groups"][shown["group"]]["bits"] == state.answer.labels
+        assert page.words(shown) == [state.lifetime]
+        labels = {page.text(section[4]) for section in shown["sections"] if len(section) > 4}
+        assert labels - {""} == set(state.answer.labels)
         for bit in state.answer:
-            steps, chain = facts.why(ResourceUsage, value, bit).steps, list(page.chain(shown, bit.labels[0]))
-            for step, (source, verb, op) in zip(steps, chain, strict=True):
-                assert (step.text.startswith(source), verb in step.text, step.at.index) == (True, True, op)
+            steps, chain = facts.why(ResourceUsage, value, bit).steps, page.chain(shown, bit.labels[0])
+            for step, (text, op) in zip(steps, chain, strict=True):
+                assert (re.sub(r"(%\S+) of @\S+", r"\1", step.text), step.at.index) == (
+                    text,
+                    op,
+                )
 
 
 @pytest.mark.parametrize("generic", [False, True])
@@ -93,10 +59,10 @@ def test_each_name_stands_for_the_value_that_its_op_takes(generic, tmp_path):
     program, page = dfx.parse(text), Page(write_report(tmp_path, text))
     assert generic or Counter(value.name for value in program.values())["%arg9"] == 2
     used = {(op.location.line, link_of(program, value)) for op in program.ops() for value in op.operands}
-    assert {(line, value["link"]) for line, value in page.marks("use")} == used
+    assert {(line, value["link"]) for line, value in page.mentions("use")} == used
     firsts = [value for value in program.values() if not re.search("#[1-9]", value.name)]
     defined = sorted((value.location.line, link_of(program, value)) for value in firsts)
-    assert sorted((line, value["link"]) for line, value in page.marks("def")) == defined
+    assert sorted((line, value["link"]) for line, value in page.mentions("def")) == defined
 
 
 def test_equal_names_on_one_line_and_a_use_before_its_definition(tmp_path):
@@ -110,7 +76,7 @@ def test_equal_names_on_one_line_and_a_use_before_its_definition(tmp_path):
       %late = memref.alloc() : memref<f32>
       cf.br ^first
     }"""
-    uses = [(line, value["link"][3:]) for line, value in Page(write_report(tmp_path, text)).marks("use")]
+    uses = [(line, value["link"][3:]) for line, value in Page(write_report(tmp_path, text)).mentions("use")]
     assert uses == [(4, "c"), (4, "late"), (4, "a:4"), (4, "m"), (5, "m"), (5, "a:5"), (5, "late")]
 
 
@@ -120,7 +86,7 @@ def test_bytecode_is_shown_as_a_printing_with_the_same_marks(tmp_path):
     printed, written = Page(tmp_path / "kv.html"), Page(write_report(tmp_path, KV_DECODE.read_text()))
     assert len(printed.values) == len(printed.contents["values"])
     for role in ("def", "use"):
-        ours, theirs = ([(value["name"], value.get("kind")) for _, value in p.marks(role)] for p in (printed, written))
+        ours, theirs = ([(value["name"], p.words(value)) for _, value in p.mentions(role)] for p in (printed, written))
         assert ours == theirs
 
 
@@ -149,7 +115,7 @@ def test_a_giant_constant_is_cut_and_the_lines_keep_their_numbers(constant, tmp_
     path = write_report(tmp_path, text + "return }")
     page = Page(path)
     assert len(page.find("script", id="contents")["text"]) < 10_000
-    assert [(line, value["name"]) for line, value in page.marks("use")] == [(text.count("\n"), "%m")]
+    assert [(line, value["name"]) for line, value in page.mentions("use")] == [(text.count("\n"), "%m")]
     assert "".join(page.lines().values()).count("…") == 1
     assert "\\x" not in page.lines()[1]
 
@@ -164,16 +130,17 @@ def test_the_page_grows_with_the_length_of_a_chain_not_with_its_square(tmp_path)
 def test_memrefs_have_targets_effects_and_remarks(tmp_path):
     page = Page(write_report(tmp_path, LOOPS))
     ops, strings = page.contents["ops"], page.contents["strings"]
-    kinds = {name: page.values[f"@f/{name}"]["kind"] for name in ("out", "table", "either", "scratch")}
+    kinds = {name: page.words(page.values[f"@f/{name}"])[0] for name in ("out", "table", "either", "scratch")}
     assert kinds == {"out": "argument", "table": "global", "either": "mixed", "scratch": "allocation"}
     either = page.sections(page.values["@f/either"])["Points into"]
     assert sorted(line.split(" at ")[0] for line in either) == ["argument %out", "global @table"]
     assert page.sections(page.values["@f/scratch"])["Escape"] == ["It stays in its region."]
     [copy] = [op for op in ops if op["line"] == 11]
     assert page.sections(copy)["Effects of the op"] == ["read %scratch", "write %kept", "may be undefined"]
-    remarks = {ops[remark["op"]]["line"]: remark for remark in page.contents["remarks"]}
-    assert (remarks[8]["kind"], remarks[10]["kind"]) == ("hoisted", "stays")
-    assert strings[ops[remarks[10]["op"]]["source"]] == "model.py:7:3"
+    assert (page.words(page.op_on(8)), page.words(page.op_on(10))[-1]) == (["hoisted"], "stays")
+    assert strings[page.op_on(10)["source"]] == "model.py:7:3"
+    assert [row[0] for row in page.tables()["Hoisting: 1 to move, 1 to stay"]] == ["hoisted", "stays"]
+    assert page.sections(page.op_on(7))["Hoisting that it decides"][0].startswith("hoisted line 8 of 32 bytes moves")
 
 
 def test_a_plugins_elements_show_even_where_no_built_in_has_anything_to_say(tmp_path):
@@ -195,49 +162,96 @@ def test_an_enzyme_region_without_memrefs_gets_its_remarks(tmp_path):
       return %grad : f32
     }"""
     page = Page(write_report(tmp_path, text))
-    hoisted = [remark for remark in page.contents["remarks"] if remark["kind"] == "hoisted"]
-    assert [page.contents["ops"][remark["op"]]["line"] for remark in hoisted] == [4]
-    assert [value["name"] for line, value in page.marks("use") if line == 2] == ["%x", "%dx"]
+    assert [op["line"] for op in page.contents["ops"] if "hoisted" in page.words(op)] == [4]
+    assert [value["name"] for line, value in page.mentions("use") if line == 2] == ["%x", "%dx"]
 
 
-@pytest.mark.parametrize("compiler", ["iree", "dfx"])
-def test_a_models_timeline_has_the_figures_of_dfx_memory(compiler, tmp_path, capfd):
-    flags = [f"--compiler={compiler}"]
-    page = Page(write_report(tmp_path, DECODER.read_text(), flags=flags, timeline=True))
-    assert main(["memory", str(DECODER), "--json", *flags]) == 0
-    [figures], [timeline] = json.loads(capfd.readouterr().out), page.contents["timelines"]
-    peak = timeline["peak"]
-    assert peak["bytes"] == figures["peak_bytes"] == timeline["steps"][peak["step"]][0]
-    assert sum(copy["bytes"] * copy["count"] for copy in timeline["copies"]) == figures["copied_bytes"]
-    largest = max(timeline["buffers"], key=lambda buffer: buffer["bytes"])
-    assert "decoder.py:" in page.contents["strings"][largest["source"]]
-    assert "stream." in page.lines()[page.contents["ops"][largest["op"]]["line"]]
+def test_a_use_after_free_has_a_mark_a_row_and_a_path(tmp_path):
+    page = Page(write_report(tmp_path, (FREES / "free-if-result-inside-loop.mlir").read_text()))
+    use, ops = page.op_on(18), page.contents["ops"]
+    assert page.words(use) == ["use after free"]
+    assert page.tables()["Memory faults"] == [["use after free", "line 18", "%made is used after it is freed: line 17"]]
+    assert [ops[op]["line"] for _, op in page.chain(use, "Use after free")] == [10, 12, 17, 18]
+    assert page.sections(use)["Pointers that the op takes"] == ["%made is freed by line 17"]
+    assert page.sections(page.op_on(17))["A fault follows from this op"] == ["use after free at line 18"]
 
 
-def test_the_timeline_of_ir_leads_to_the_users_own_ops(tmp_path):
-    page = Page(write_report(tmp_path, KV_DECODE.read_text(), timeline=True))
-    [timeline] = page.contents["timelines"]
-    caches = [copy for copy in timeline["copies"] if copy["bytes"] == 768]
-    assert len(caches) == 2
-    assert all(copy["count"] is None for copy in caches)
-    assert all("stream.async." in page.lines()[page.contents["ops"][copy["op"]]["line"]] for copy in caches)
+@pytest.mark.parametrize(
+    ("case", "faults"),
+    [
+        ("free-twice-through-call", {"double free"}),
+        ("free-of-what-is-not-heap", {"invalid free"}),
+        ("leak-on-every-turn", {"leak"}),
+        ("stack-buffer-outlives-its-scope", {"use after free"}),
+        ("freed-on-the-last-trip", {"possible double free", "possible leak"}),
+        ("free-retained-false-alarm", set()),
+    ],
+)
+def test_each_kind_of_fault_shows_by_default_with_its_path(case, faults, tmp_path):
+    page = Page(write_report(tmp_path, (FREES / f"{case}.mlir").read_text()))
+    assert {row[0] for row in page.tables()["Memory faults"]} == faults
+    for word in faults:
+        marked = next(op for op in page.contents["ops"] if word in page.words(op))
+        assert len(list(page.chain(marked, word.capitalize()))) >= 2
 
 
-def test_dynamic_sizes_are_drawn_with_a_stated_value_unless_given(tmp_path):
-    model = """func.func @f(%x: tensor<?x4xf32>) -> tensor<?x4xf32> {
-      %y = arith.addf %x, %x : tensor<?x4xf32>
-      return %y : tensor<?x4xf32>
-    }"""
-    for flags, rows, notes in (([], 32, 1), (["--shape=0=8x4"], 8, 0)):
-        [timeline] = Page(write_report(tmp_path, model, flags=flags, timeline=True)).contents["timelines"]
-        assert (timeline["peak"]["bytes"], len(timeline["notes"])) == (rows * 16, notes)
+def test_faults_that_a_budget_hides_are_not_shown_as_none(tmp_path):
+    page = Page(write_report(tmp_path, (FREES / "free-twice-through-call.mlir").read_text(), flags=["--budget=0"]))
+    assert "undecided" in {row[0] for row in page.tables()["Memory faults"]}
+
+
+def test_the_summary_of_usage(tmp_path):
+    tables = Page(write_report(tmp_path, KV_DECODE.read_text())).tables()
+    assert tables["Buffers by lifetime"][0] == ["external", "14", "7.4 KiB"]
+    assert tables["Largest buffers"][0] == [
+        "%0",
+        "1.2 KiB",
+        "tensor.import",
+    ]  # 1,280 bytes: a tie goes to the even digit
+    assert ["%16 → %17", "1 B", "the host reads or writes it "] in tables["Copies that will remain"]
+
+
+def test_a_large_storage_group_is_stored_once(tmp_path):
+    page = Page(write_report(tmp_path, shapes.generate("tied", 300)))
+    assert sum(len(line) > 300 for body in page.contents["bodies"] for line in body) == 1
+
+
+def test_the_viewer_names_no_analysis(tmp_path):
+    page = Page(write_report(tmp_path, LOOPS))
+    viewer = page.find("script", type="module")["text"] + page.find("style")["text"]
+    assert not re.search("usage|lifetime|transient|hoist|ownership|leak", viewer, re.IGNORECASE)
+
+
+def test_a_plugin_has_all_that_the_built_in_analyses_have(tmp_path):
+    (plugin := tmp_path / "plugin.py").write_text(PLUGIN)
+    page = Page(write_report(tmp_path, LOOPS, flags=[f"--plugin={plugin}"]))
+    assert page.tables()[f"Frees {MARKUP}"] == [["row current", "line 12", "2.2 MiB", MARKUP]]
+    assert [text for text, _ in page.chain(page.op_on(12), MARKUP)] == ["%scratch is made", MARKUP]
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ("subject=3", "the subject of an Annotation is a value or an op, and not 3"),
+        ("subject=facts.program.module, mark=dfx.Mark('x', 'y', 'z', 'row')", "the colour of a Mark is one of violet"),
+    ],
+)
+def test_a_wrong_annotation_is_blamed_on_its_element(fields, message, tmp_path, capfd):
+    (plugin := tmp_path / "plugin.py").write_text(
+        "import dfx, dfx.solver\n"
+        "class Wrong(dfx.OpElement):\n"
+        "    lattice = dfx.solver.Boolean()\n"
+        f"    annotations = classmethod(lambda cls, facts: [dfx.Annotation(title='t', {fields})])\n"
+    )
+    assert main(["report", str(FREES / "stack-or-heap.mlir"), f"--plugin={plugin}", "-o", "-"]) == 1
+    assert re.search(f"in Wrong: .*{message}", capfd.readouterr().err)
 
 
 def test_a_plugin_leaves_a_model_its_timeline(tmp_path):
     (plugin := tmp_path / "plugin.py").write_text(PLUGIN)
     page = Page(write_report(tmp_path, DECODER.read_text(), flags=[f"--plugin={plugin}"], timeline=True))
-    assert len(page.contents["timelines"]) == 1
-    assert any("sections" in value for value in page.contents["values"])
+    assert list(page.charts()) == ["@main"]
+    assert any("is index" in page.sections(value) for value in page.contents["values"] if "sections" in value)
 
 
 def test_users_text_adds_no_element(tmp_path):
@@ -247,7 +261,10 @@ def test_users_text_adds_no_element(tmp_path):
     assert not re.search("[<\u2028]", page.find("script", id="contents")["text"])
     assert page.find("title")["text"].startswith("<b a='\"'>&amp;$data\\u2028.mlir")
     assert page.lines()[1] == f'// {MARKUP} " \\u2028 \\u202e é \\xff %x }}'
-    assert [(line, value["name"]) for line, value in page.marks("def") + page.marks("use")] == [(3, "%x"), (4, "%x")]
+    assert [(line, value["name"]) for line, value in page.mentions("def") + page.mentions("use")] == [
+        (3, "%x"),
+        (4, "%x"),
+    ]
 
 
 def test_the_policy_allows_the_pages_own_code_and_nothing_else(tmp_path):
@@ -271,7 +288,8 @@ def test_standard_output_gets_the_same_page_and_nothing_else_is_printed(tmp_path
 def test_a_budget_that_runs_out_gives_pessimistic_answers(text, tmp_path):
     (tmp_path / "input.mlir").write_text(text)
     assert main(["report", str(tmp_path / "input.mlir"), "--budget=0", "-o", str(tmp_path / "report.html")]) == 0
-    assert {"unsolved", "unknown"} & {value.get("kind") for value in Page(tmp_path / "report.html").values.values()}
+    page = Page(tmp_path / "report.html")
+    assert {"unsolved", "unknown"} & {word for value in page.values.values() for word in page.words(value)}
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from dfx._errors import Location, OutputError
 from dfx._files import STANDARD_STREAM, replacing
 from dfx.cli._inputs import add_input_arguments
 from dfx.cli._models import add_memory_arguments, parse, running_tools
-from dfx.cli._registry import ANNOTATING, Registry
+from dfx.cli._registry import Registry
 
 __all__ = ["configure", "parse", "run"]
 
@@ -33,9 +33,8 @@ def run(args: argparse.Namespace) -> int:
     if STANDARD_STREAM not in paths and all(map(os.path.isfile, paths)) and os.path.samefile(*paths):
         raise OutputError("the page would replace the program", Location(args.output))
     registry = Registry(args.plugin)
-    analyses = dict.fromkeys(map(registry.analysis, (*ANNOTATING, *args.analysis, *registry.elements)))
     with running_tools(args):
-        page = render(contents(args, registry, list(analyses)))
+        page = render(contents(args, registry))
     with replacing(args.output) as file:
         file.write(page)
     return 0

@@ -8,140 +8,146 @@ import hashlib
 import html
 import json
 import os
-from collections.abc import Iterable, Sequence
+import tempfile
+from collections.abc import Sequence
 from importlib.resources import files
 from string import Template
 from typing import Any
 
-import rewrites
-from analyses.usage import is_resource
-from dfx._elements import ProgramElement
 from dfx._errors import DfxError, blamed
 from dfx._facts import Facts
 from dfx._files import STANDARD_STREAM, display_name
-from dfx._rewrite import Rewrite
 from dfx._version import __version__
-from dfx.cli._inputs import facts_for, load_facts
+from dfx.cli._inputs import facts_for, load_facts, warn_of_missing_rows
 from dfx.cli._progress import progress
-from dfx.cli._registry import ANNOTATING, Registry
+from dfx.cli._registry import Registry
+from dfx.cli._report._annotations import Annotations
 from dfx.cli._report._index import Entry, Index, shown
 from dfx.cli._report._listing import listing
-from dfx.cli._report._timeline import Drawn, by_source, host_code, timelines, with_numbers
-from dfx.cli._report._usage import usage_facts
-from dfx.device._memory import with_saving
+from dfx.cli._report._plans import MemoryPlan, plans_for, reports
+from dfx.cli._report._timeline import Placing, charts
 from dfx.device._models import Named
-from dfx.ir import Op, Program, Value
-from dfx.pipeline import FlagError
+from dfx.dialects import stream
+from dfx.ir import Op, Program, load
+from dfx.ir._tags import host_ops, tagged_text, tags_of
 from dfx.toolchain._elision import time_limit
 
-_Kinds = Sequence[type[ProgramElement[Any]]]
 
+def contents(args: argparse.Namespace, registry: Registry) -> Entry:
+    """IR that the analyses have something to say about is listed as it is. Any other input is compiled as a model.
 
-def contents(args: argparse.Namespace, registry: Registry, analyses: _Kinds) -> dict[str, Any]:
-    """IR with stream resources or annotated memory is listed as it is. Any other input is compiled as a model."""
+    The page has a list of `programs`, and a list of `plans`, each of which names the program that its charts lead to.
+    """
+    for each in args.analysis:
+        registry.analysis(each)  # which refuses a wrong name before any work is done
     name = display_name(args.file)
     model: Named | Program = Named(args.file)
     if not name.lower().endswith(".onnx"):
-        facts = load_facts(args, registry)
-        index, page = _of_ir(facts, analyses, registry)
-        if page["usage"] and not args.no_timeline:
-            page |= _timeline_of_ir(args, facts.program, index)
-        if page["usage"] or page["is_annotated"] or (page["has_sections"] and not _has_tensors(facts.program)):
-            return _completed(name, index, page)
-        model = facts.program if args.file == STANDARD_STREAM or not os.path.isfile(args.file) else model
-    scheduled, drawn = _memory(args, model)
-    program, place = host_code(scheduled, name)
-    index, page = _of_ir(facts_for(program, args, registry), analyses, registry)
-    return _completed(
-        name, index, page | {"timelines": timelines(drawn, index, place, is_model=True), "is_model": True}
-    )
+        facts = load_facts(args, registry, warns=False)  # of a model's ops, it is IREE that must know
+        annotated = _Annotated(facts, args, registry)
+        if annotated.by_default or (annotated.on_request and not _has_tensors(facts.program)):
+            warn_of_missing_rows(facts)
+            has_timeline = not args.no_timeline and any(map(stream.is_resource, facts.program.values()))
+            plans = _plans_of_ir(args, registry, annotated.index) if has_timeline else []
+            return _page(args, [annotated], plans, is_model=False)
+        if args.file == STANDARD_STREAM or not os.path.isfile(args.file):
+            model = facts.program
+    programs: list[_Annotated] = []
+    plans = []
+    for plan, report in reports(args, model, registry.dialects):
+        if isinstance(report, DfxError):
+            plans.append(_failed(plan, report))
+            continue
+        program, place = _host_code(report.program, name)
+        programs.append(_Annotated(facts_for(program, args, registry), args, registry))
+        drawn = charts(report, args, registry.dialects, programs[-1].index, place)
+        plans.append(_named(plan) | {"program": len(programs) - 1, "charts": drawn})
+    return _page(args, programs, plans, is_model=True)
+
+
+class _Annotated:
+    """A program to list, with all that the analyses say about it."""
+
+    def __init__(self, facts: Facts, args: argparse.Namespace, registry: Registry) -> None:
+        defaults = registry.default_annotators()
+        asked_for = [registry.analysis(name).annotations for name in (*args.analysis, *registry.elements)]
+        counts = {}
+        with progress("solving and making the page"):
+            self.index = Index(facts.program)
+            self._annotations = Annotations(self.index)
+            for annotator in dict.fromkeys([*defaults, *asked_for]):
+                with blamed(getattr(annotator, "__self__", annotator).__name__):
+                    counts[annotator] = self._annotations.add(annotator(facts))
+        self.by_default = sum(counts.pop(annotator) for annotator in defaults)
+        self.on_request = sum(counts.values())
+        """How many annotations it has of either kind."""
+
+    def entry(self) -> Entry:
+        index = self.index
+        listed = listing(index)  # which may still add values
+        return (
+            listed | self._annotations.contents() | {"ops": index.ops, "values": index.values, "strings": index.strings}
+        )
 
 
 def _has_tensors(program: Program) -> bool:
     return any(type.text.startswith(("tensor<", "!torch.vtensor<")) for type in program.types())
 
 
-def _of_ir(facts: Facts, analyses: _Kinds, registry: Registry) -> tuple[Index, dict[str, Any]]:
-    with progress("solving and making the page"):
-        program, index = facts.program, Index(facts.program)
-        usage = usage_facts(facts, index) if any(map(is_resource, program.values())) else None
-        counts = {kind: _annotate(facts, index, kind) for kind in analyses}
-        is_annotated = any(counts[registry.analysis(name)] for name in ANNOTATING)
-        hoisting = (rewrites.hoist_loop_allocations, rewrites.hoist_enzyme_regions) if is_annotated else ()
-        page = {"usage": usage, "is_annotated": is_annotated, "has_sections": any(counts.values())}
-        return index, page | {"remarks": _remarks(facts, index, hoisting)}
+def _page(args: argparse.Namespace, programs: Sequence[_Annotated], plans: list[Entry], *, is_model: bool) -> Entry:
+    settings = [f"--donate={','.join(args.donate)}", *args.flags] if args.donate else args.flags
+    return {
+        "name": shown(os.path.basename(display_name(args.file))),
+        "version": __version__,
+        "is_model": is_model,
+        "settings": shown(" ".join(settings)),
+        "programs": [each.entry() for each in programs],
+        "plans": plans,
+        "first_plan": plans_for(args)[1].name,
+    }
 
 
-def _completed(name: str, index: Index, page: dict[str, Any]) -> dict[str, Any]:
-    page |= listing(index)  # which may still add values
-    tables = {"ops": index.ops, "values": index.values, "marks": index.marks, "strings": index.strings}
-    return {"name": shown(os.path.basename(name)), "version": __version__, **page, **tables}
+def _named(plan: MemoryPlan) -> Entry:
+    return {"name": plan.name, "label": plan.label}
 
 
-def _timeline_of_ir(args: argparse.Namespace, program: Program, index: Index) -> dict[str, Any]:
-    """If IREE's passes fail on the IR or take too long, the page has the reason in place of the timeline."""
-    try:
-        _, drawn = _memory(args, _without_weights(program), time_limit(program))
-    except FlagError:
-        raise
-    except DfxError as error:
-        if args.shape or args.donate:  # the user asked for a timeline, and may have made the mistake
-            raise
-        return {"no_timeline": shown(error.message)}
-    return {"timelines": timelines(drawn, index, by_source(program), is_model=False)}
+def _failed(plan: MemoryPlan, error: DfxError) -> Entry:
+    return _named(plan) | {"charts": [], "failure": shown(error.message)}
 
 
-def _without_weights(program: Program) -> bytes:
-    """Text in which each op keeps its `loc(...)`, or else says where it stands in the user's text."""
-    from dfx.ir._document.writing import elided_text
-
-    return elided_text(program._document.intact_module(), locations=True)
-
-
-def _memory(args: argparse.Namespace, model: Any, cpu_seconds: int | None = None) -> tuple[Program, list[Drawn]]:
-    shapes = dict(args.shape)
-    report, _ = with_saving(model, args.compiler, args.flags, shapes, args.donate, progress, cpu_seconds=cpu_seconds)
-    return report.program, with_numbers(report)
-
-
-def _annotate(facts: Facts, index: Index, kind: type[ProgramElement[Any]]) -> int:
-    """Add an analysis's annotations to the entries of their subjects, and count them."""
-    count = 0
-    with blamed(kind.__name__):
-        for annotation in kind.annotations(facts):
-            subject, count = annotation.subject, count + 1
-            if not isinstance(subject, Op | Value):
-                raise TypeError(f"the subject of an Annotation is a value or an op, and not {subject!r}")
-            entry = index.ops[subject.index] if isinstance(subject, Op) else index.entry(subject)
-            lines = [_line(pieces, index) for pieces in annotation.lines]
-            entry.setdefault("sections", []).append([index.string(annotation.title), *lines])
-            if annotation.mark and "kind" not in entry:
-                sign, entry["kind"], meaning = map(shown, annotation.mark)
-                index.marks.setdefault(entry["kind"], {"sign": sign, "meaning": meaning})
-    return count
-
-
-def _line(pieces: Sequence[object], index: Index) -> list[int | Entry]:
-    return [_piece(piece, index) for piece in ([pieces] if isinstance(pieces, str) else pieces)]
-
-
-def _piece(piece: object, index: Index) -> int | Entry:
-    if isinstance(piece, Value):
-        return {"value": index.number(piece)}
-    return {"op": piece.index} if isinstance(piece, Op) else index.string(piece)
-
-
-def _remarks(facts: Facts, index: Index, rewrites: Iterable[Rewrite]) -> list[Entry]:
-    remarks = [
-        {"op": remark.op.index, "kind": "hoisted" if remark.applied else "stays", "rewrite": rewrite.name}
-        | {"message": index.string(remark.message), "cause": remark.cause and remark.cause.index}
-        for rewrite in rewrites
-        for remark in rewrite.plan(facts).remarks
+def _plans_of_ir(args: argparse.Namespace, registry: Registry, index: Index) -> list[Entry]:
+    """If IREE's passes fail on the IR or take too long, the page has the reason in place of the charts."""
+    program = index.program
+    found = reports(args, tagged_text(program), registry.dialects, time_limit(program))
+    place = _by_tag(program)
+    return [
+        _failed(plan, report)
+        if isinstance(report, DfxError)
+        else _named(plan) | {"program": 0, "charts": charts(report, args, registry.dialects, index, place)}
+        for plan, report in found
     ]
-    return sorted(remarks, key=lambda remark: remark["op"])
 
 
-_SCRIPTS = ("parts.js", "listing.js", "panel.js", "summary.js", "timeline.js", "main.js")
+def _by_tag(program: Program) -> Placing:
+    """For IR that the user gave. Of several ops that became one, the first that makes a buffer says most."""
+    ops = host_ops(program)
+
+    def place(op: Op) -> Op | None:
+        origins = [ops[tag] for tag in tags_of(op)]
+        return min(origins, key=lambda each: not any(map(stream.is_resource, each.results)), default=None)
+
+    return place
+
+
+def _host_code(scheduled: Program, name: str) -> tuple[Program, Placing]:
+    """The program to list for a model: a copy of the scheduled one, in which the device code is not entered."""
+    with tempfile.TemporaryDirectory(prefix="dfx-") as folder:
+        scheduled.save(path := os.path.join(folder, os.path.basename(name)), bytecode=True)
+        copy = load(path, allow_unregistered=True)
+    return copy, dict(zip(host_ops(scheduled), copy.ops(), strict=True)).get
+
+
+_SCRIPTS = ("parts.js", "listing.js", "panel.js", "summary.js", "chart.js", "timeline.js", "main.js")
 
 
 def render(contents: dict[str, Any]) -> bytes:

@@ -23,8 +23,6 @@ class Index:
     def __init__(self, program: Program) -> None:
         self.program = program
         self.values: list[Entry] = []
-        self.marks: dict[str, Entry] = {}
-        """The words that annotations mark things with, each with its sign and its meaning."""
         self._strings: dict[str, int] = {}
         self._numbers: dict[Node, int] = {}
         self._links: set[str] = set()

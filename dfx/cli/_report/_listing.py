@@ -12,6 +12,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from dfx.cli._report._index import Index, shown
+from dfx.device._tables import byte_text
 from dfx.ir import Op, Program, Value
 from dfx.ir._document.weights import weights_in
 
@@ -22,7 +23,7 @@ _TOKEN = re.compile(b"|".join((STRING, COMMENT, _NAME, rb"[{}]")))
 _OP_NAME = re.compile(STRING + rb"|[\w$.]++")
 
 
-class Mark(NamedTuple):
+class Mention(NamedTuple):
     """A span of bytes that names an op, uses a value, or defines values: `%a:3` defines three."""
 
     start: int
@@ -42,22 +43,22 @@ class _Open:
         }
 
 
-class Marks:
+class Mentions:
     def __init__(self, program: Program, text: bytes) -> None:
         self._program, self._text = program, text
         self.weights = list(weights_in(text))
         self.line_starts = [0, *(match.end() for match in self.outside_weights(re.compile(rb"\n")))]
         self.executables: list[tuple[int, int]] = []
         """The offsets of the start and of the last brace of each executable. Their bodies are not analysed."""
-        self._marks: list[Mark] = []
+        self._mentions: list[Mention] = []
         self._open: list[_Open] = []
         self._names: list[re.Match[bytes]] = []
         self._depth = 0
         self._arguments = self._by_offset([value for block in program.blocks() for value in block.arguments])
         self._scan()
 
-    def __iter__(self) -> Iterator[Mark]:
-        return iter(sorted(self._marks, key=lambda mark: mark.start))
+    def __iter__(self) -> Iterator[Mention]:
+        return iter(sorted(self._mentions, key=lambda mention: mention.start))
 
     def outside_weights(self, pattern: re.Pattern[bytes]) -> Iterator[re.Match[bytes]]:
         bounds = [0, *(offset for span in self.weights for offset in span), len(self._text)]
@@ -97,7 +98,7 @@ class Marks:
         while self._open and self._open[-1].depth >= self._depth:
             self._open.pop()
         self._open.append(_Open(op, offset, self._depth))
-        self._marks.append(Mark(offset, name.end(), op))
+        self._mentions.append(Mention(offset, name.end(), op))
 
     def _take_results(self, op: Op) -> None:
         """The names just before an op are those of its results, if it gives them any."""
@@ -108,7 +109,7 @@ class Marks:
         if packs and [name[0].decode() for name in names] == list(packs):
             del self._names[-len(packs) :]
             for name, pack in zip(names, packs.values(), strict=True):
-                self._marks.append(Mark(*name.span(), pack[0], len(pack)))
+                self._mentions.append(Mention(*name.span(), pack[0], len(pack)))
 
     def _close_brace(self, offset: int) -> None:
         self._resolve_names()
@@ -125,13 +126,13 @@ class Marks:
             owner, name = self._open[-1], token[0].decode().replace(" ", "")
             argument = self._arguments.get(token.start())
             if isinstance(argument, Value) and argument.name == name:
-                self._marks.append(Mark(*token.span(), argument, 1))
+                self._mentions.append(Mention(*token.span(), argument, 1))
             elif used := next(
                 filter(None, map(owner.operands.get, (name, f"{name}#0", name.removesuffix("#0")))), None
             ):
-                self._marks.append(Mark(*token.span(), used))
+                self._mentions.append(Mention(*token.span(), used))
             elif name in owner.arguments:  # the text of Enzyme's ops is rewritten for the parser, which moves them
-                self._marks.append(Mark(*token.span(), owner.arguments[name], 1))
+                self._mentions.append(Mention(*token.span(), owner.arguments[name], 1))
         self._names.clear()
 
 
@@ -149,30 +150,30 @@ class _Cut(NamedTuple):
 def listing(index: Index) -> dict[str, Any]:
     """`rows`, each a line number and its pieces, and `folds`, each the first and last line of a run to start hidden.
 
-    A piece is text; ["op", text, op]; ["use", text, value]; ["def", text, value, count]; or ["cut", bytes].
+    A piece is text; ["op", text, op]; ["use", text, value]; ["def", text, value, count]; or ["cut", size].
     """
     text = index.program._document.text
-    marks = Marks(index.program, text)
+    mentions = Mentions(index.program, text)
     rows: list[list[Any]] = [[1]]
     done = 0
-    for span in (*sorted((*marks, *_cuts(text, marks)), key=lambda span: span.start), None):
+    for span in (*sorted((*mentions, *_cuts(text, mentions)), key=lambda span: span.start), None):
         if span and span.start < done:
             continue
         first, *others = text[done : span.start if span else len(text) - text.endswith(b"\n")].split(b"\n")
         rows[-1] += _plain(first)
-        line = bisect_right(marks.line_starts, done)
+        line = bisect_right(mentions.line_starts, done)
         rows += ([number, *_plain(other)] for number, other in enumerate(others, line + 1))
         if span:
             rows[-1].append(_piece(span, text, index))
             done = span.end
-    folds = [[bisect_right(marks.line_starts, offset) for offset in span] for span in marks.executables]
-    folds += _alias_runs(text, marks.line_starts)
+    folds = [[bisect_right(mentions.line_starts, offset) for offset in span] for span in mentions.executables]
+    folds += _alias_runs(text, mentions.line_starts)
     return {"rows": rows, "folds": sorted(fold for fold in folds if fold[1] > fold[0] + 1)}
 
 
-def _cuts(text: bytes, marks: Marks) -> Iterator[_Cut]:
-    yield from (_Cut(_character_start(text, start + _KEPT), end - 1) for start, end in marks.weights)
-    for literal in marks.outside_weights(_LITERAL):
+def _cuts(text: bytes, mentions: Mentions) -> Iterator[_Cut]:
+    yield from (_Cut(_character_start(text, start + _KEPT), end - 1) for start, end in mentions.weights)
+    for literal in mentions.outside_weights(_LITERAL):
         start, end = literal.span()
         if end - start > _LONGEST_LITERAL and text.startswith((b'"0x', b"dense", b"sparse", b"array"), start):
             yield _Cut(_character_start(text, start + _KEPT), end - 1)
@@ -182,7 +183,7 @@ def _plain(stretch: bytes) -> list[Any]:
     """Cut the middle out of a very long stretch, so that no attribute or comment can make the page huge."""
     if len(stretch) > _LONGEST_STRETCH:
         start, end = (_character_start(stretch, offset) for offset in (_LONGEST_LITERAL, len(stretch) - _KEPT))
-        return [_decoded(stretch[:start]), ["cut", end - start], _decoded(stretch[end:])]
+        return [_decoded(stretch[:start]), ["cut", byte_text(end - start)], _decoded(stretch[end:])]
     return [_decoded(stretch)] if stretch else []
 
 
@@ -190,9 +191,9 @@ def _character_start(text: bytes, offset: int) -> int:
     return next((place for place in range(offset, offset - 4, -1) if text[place] & 0xC0 != 0x80), offset)
 
 
-def _piece(span: Mark | _Cut, text: bytes, index: Index) -> list[Any]:
+def _piece(span: Mention | _Cut, text: bytes, index: Index) -> list[Any]:
     if isinstance(span, _Cut):
-        return ["cut", span.end - span.start]
+        return ["cut", byte_text(span.end - span.start)]
     written = _decoded(text[span.start : span.end])
     if isinstance(span.subject, Op):
         return ["op", written, span.subject.index]

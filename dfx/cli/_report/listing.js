@@ -3,35 +3,42 @@
 const listing = byId("listing");
 const CHUNK = 40;
 const ROW_HEIGHT = 20;
-const rowOfLine = new Map(rows.map(([line], row) => [line, row]));
-const usesOf = values.map(() => []);
-const definitions = [];
-const kindsOfRow = rows.map(([line, ...pieces]) => {
-  const kinds = new Set(opsOnLine(line).flatMap(marksOn));
-  for (const [role, , number, count] of pieces.filter(Array.isArray)) {
-    if (role === "use" && usesOf[number].at(-1) !== line) usesOf[number].push(line);
-    for (let value = number; role === "def" && value < number + count; value++) {
-      definitions.push(value);
-      kinds.add(values[value].kind);
-    }
-  }
-  return kinds;
-});
+let rowOfLine, usesOf, definitions, isWritten, marksOfRow, foldOfRow;
 
-const isWritten = new Set(definitions);
-
-const foldOfRow = new Map();
-for (const [first, last] of folds) {
-  const fold = { head: rowOfLine.get(first), hidden: last - first, open: false };
-  for (let row = fold.head; rows[row]?.[0] <= last; row++) foldOfRow.set(row, fold);
-}
-
+// The marks whose lines alone are shown, if there are any.
 const filter = new Set();
 let shownRows = [];
 let drawnRows = new Map();
 let drawnValues = new Map();
 let selection = {};
 let pattern = null;
+let searchable;
+
+function readListing() {
+  rowOfLine = new Map(rows.map(([line], row) => [line, row]));
+  usesOf = values.map(() => []);
+  definitions = [];
+  marksOfRow = rows.map(([line, ...pieces]) => {
+    const found = opsOnLine(line).flatMap((op) => marksOf(ops[op]));
+    for (const [role, , number, count] of pieces.filter(Array.isArray)) {
+      if (role === "use" && usesOf[number].at(-1) !== line) usesOf[number].push(line);
+      for (let value = number; role === "def" && value < number + count; value++) {
+        definitions.push(value);
+        found.push(...marksOf(values[value]));
+      }
+    }
+    return found;
+  });
+  isWritten = new Set(definitions);
+  foldOfRow = new Map();
+  for (const [first, last] of folds) {
+    const fold = { head: rowOfLine.get(first), hidden: last - first, open: false };
+    for (let row = fold.head; rows[row]?.[0] <= last; row++) foldOfRow.set(row, fold);
+  }
+  filter.clear();
+  selection = {};
+  searchable = null;
+}
 
 const watcher = new IntersectionObserver(
   (entries) => entries.forEach((entry) => entry.isIntersecting && drawChunk(entry.target)),
@@ -40,7 +47,7 @@ const watcher = new IntersectionObserver(
 
 function passesFilter(row) {
   const isHeading = () => opsOnLine(rows[row][0]).some((op) => ops[op].symbol);
-  return !filter.size || [...filter].some((kind) => kindsOfRow[row].has(kind)) || isHeading();
+  return !filter.size || marksOfRow[row].some((mark) => filter.has(mark)) || isHeading();
 }
 
 function isShown(row) {
@@ -82,13 +89,9 @@ function drawRow(row) {
   text.style.setProperty("--hang", `${Math.min(indent, 24) + 4}ch`);
   const here = opsOnLine(line);
   // A tag leads to its line's details, which open with the reason.
-  const toReason = (label, attributes = {}) =>
-    element("a", { href: address(`L${line}`), tabindex: -1, title: "Show why", ...attributes }, label);
-  const notes = [
-    [...new Set(here.flatMap(marksOn))].map((kind) => toReason(labelled(kind))),
-    here.some((op) => copiesAt(op).length) && toReason("copy", { class: "tag" }),
-    here.map(sourceOf).find(Boolean),
-  ];
+  const toReason = (mark) =>
+    element("a", { href: address(`L${line}`), tabindex: -1, title: "Show why" }, labelled(mark));
+  const notes = [[...new Set(here.flatMap((op) => marksOf(ops[op])))].map(toReason), here.map(sourceOf).find(Boolean)];
   const drawn = element(
     "div",
     { class: row === selection.row ? "row current" : "row", "data-line": line },
@@ -113,7 +116,7 @@ function drawPiece(piece, line) {
     return parts.map((part, place) => (place % 2 ? element("span", { class: "faint" }, part) : part));
   }
   const [role, text, number, count] = piece;
-  if (role === "cut") return element("span", { class: "tag" }, "… ", bytes(text), " left out");
+  if (role === "cut") return element("span", { class: "tag" }, `… ${text} left out`);
   if (role === "op") return element("a", { class: "op", href: address(`L${line}`), tabindex: -1 }, text);
   const link = valueLink(number, text, count);
   link.tabIndex = -1;
@@ -209,7 +212,6 @@ function showMatchOn(row) {
 }
 
 // The rows that hold `query`, in their text or in the model's line. A value's name matches only whole names.
-let searchable;
 function findRows(query) {
   const escaped = query.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
   const isName = values.some((value) => value.name.startsWith("%") && value.name.split("#")[0] === query);

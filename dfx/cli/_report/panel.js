@@ -6,7 +6,6 @@ const CHAIN_ENDS = 5;
 
 const section = (title, ...body) => element("section", {}, element("h3", {}, title), body);
 const paragraph = (...text) => element("p", {}, text);
-const nothing = (text) => element("p", { class: "faint" }, text);
 const list = (kind, items, draw, first = 24) =>
   inBatches(element("ul", { class: kind }), items, (item) => element("li", {}, draw(item)), { first });
 const terms = (facts) =>
@@ -20,7 +19,7 @@ const heading = (...title) =>
     "div",
     { class: "heading" },
     element("h2", {}, title),
-    element("a", { href: "#", class: "close", "aria-label": "Close" }, "✕"),
+    element("a", { href: address(""), class: "close", "aria-label": "Close" }, "✕"),
   );
 
 // `lookAt(line)` is the address that keeps this panel and moves the listing.
@@ -31,17 +30,17 @@ function valuePanel(number, bit, lookAt) {
   const facts = [
     functionOf(value.op) && ["Function", element("code", {}, functionOf(value.op))],
     ["Type", element("code", {}, strings[value.type])],
-    "group" in value && ["Size", value.size ? bytes(value.size) : element("span", { class: "faint" }, "not static")],
     [value.argument ? "Belongs to" : "Made by", site(value.op)],
     !value.argument && siblings.length > 1 && ["Results", list("inline", siblings, (other) => valueLink(other))],
   ];
   const uses = usesOf[number];
+  const own = sectionsOf(value, value.op, value.link, bit, site);
+  const ofOp = () => sectionsOf(ops[value.op], value.op, value.link, bit, site);
   return [
-    heading(element("code", {}, value.name), value.kind && labelled(value.kind)),
+    heading(element("code", {}, value.name), marksOf(value).map(labelled)),
     terms(facts),
-    "group" in value && usageSections(number, bit, site),
-    annotations(value, site),
-    !value.argument && opSections(value.op, site),
+    // What a mark on the op is about comes first, as it is rarer.
+    value.argument ? own : ops[value.op].marks ? [ofOp(), own] : [own, ofOp()],
     uses.length > 0 &&
       section(
         "Used on lines",
@@ -50,41 +49,41 @@ function valuePanel(number, bit, lookAt) {
   ];
 }
 
-function usageSections(number, asked, site) {
-  const value = values[number];
-  const { bits, deciding, reason } = usage.groups[value.group];
-  const bit = bits.includes(asked) ? asked : deciding;
-  const members = membersOf(value.group);
-  const chip = (name) =>
-    element(
-      "a",
-      { class: "bit", href: address(value.link, { bit: name }), "aria-current": name === bit || null },
-      name,
-    );
-  const why = strings[reason][0].toUpperCase() + strings[reason].slice(1) + ".";
-  return [
-    section("Usage bits", bits.length ? list("inline", bits, chip) : nothing("None.")),
-    bit === deciding
-      ? section(`Why ${value.kind}`, paragraph(why), chain(number, bit, site))
-      : section(`Why ${bit}`, chain(number, bit, site)),
-    section(
-      `Storage group of ${members.length.toLocaleString("en")}`,
-      members.length > 1
-        ? list("inline", members, (member) => qualifiedLink(member, value.op))
-        : nothing("No other value must share its lifetime."),
-    ),
-  ];
+// What the analyses say of a value or an op. Of the sections that share a row of buttons, only the `chosen` one shows.
+function sectionsOf({ sections = [] }, op, link, chosen, site) {
+  const line = (pieces) => {
+    const isList = pieces.length > 1 && pieces.every((piece) => piece[0] === "value");
+    if (isList) return list("inline", pieces, (piece) => pieceOf(piece, op));
+    return pieces.map((piece) => pieceOf(piece, op, site, valueLink));
+  };
+  const draw = ([title, body, first]) =>
+    section(strings[title], bodies[body].length > 0 && list("lines", bodies[body], line), chain(first, site));
+  return sections.map((each) => {
+    const row = each[3];
+    if (row == null) return draw(each);
+    const rivals = sections.filter((other) => other[3] === row);
+    if (each !== rivals[0]) return null;
+    const labelOf = (rival) => strings[rival[4]];
+    const current = rivals.find((rival) => labelOf(rival) === chosen) ?? each;
+    const chip = (rival) =>
+      element(
+        "a",
+        { class: "bit", href: address(link, { bit: labelOf(rival) }), "aria-current": rival === current || null },
+        labelOf(rival),
+      );
+    const offered = rivals.filter(labelOf);
+    return [section(strings[row], offered.length ? list("inline", offered, chip) : nothing("None.")), draw(current)];
+  });
 }
 
-// Each value knows only its next hop. The middle of a long chain is drawn on demand.
-function chain(start, bit, site) {
+// Each step knows only the next. The middle of a long chain is drawn on demand.
+function chain(first, site) {
   const hops = [];
-  for (let hop = values[start].hops[bit]; hop; hop = values[hop[4]]?.hops[bit]) hops.push(hop);
+  for (let hop = chainSteps[first]; hop; hop = chainSteps[hop[2]]) hops.push(hop);
   const step = (place) => {
-    const [source, verb, target, op] = hops[place];
-    const named = (value) => qualifiedLink(value, op, valueLink);
-    const sentence = [named(source), ` ${strings[verb]} `, target != null && named(target)];
-    return element("li", { "data-step": place + 1 }, element("div", {}, sentence), site(op));
+    const [pieces, op] = hops[place];
+    const sentence = pieces.map((piece) => pieceOf(piece, op, site, valueLink));
+    return element("li", { "data-step": place + 1 }, element("div", {}, sentence), op != null && site(op));
   };
   const steps = (from, to) => Array.from({ length: to - from }, (_, offset) => step(from + offset));
   const middle = (from, to) => {
@@ -92,7 +91,7 @@ function chain(start, bit, site) {
       const end = Math.min(from + BATCH, to);
       const shown = steps(from, end);
       gap.replaceWith(...shown, ...(end < to ? [middle(end, to)] : []));
-      shown[0].querySelector("a").focus({ preventScroll: true });
+      shown[0].querySelector("a")?.focus({ preventScroll: true });
     };
     const gap = element("li", { class: "more" }, button(plural(to - from, "more step"), open));
     return gap;
@@ -105,46 +104,7 @@ function chain(start, bit, site) {
   return hops.length > 0 && element("ol", { class: "chain" }, drawn);
 }
 
-// What analyses have declared about a value or an op. A piece of a line is a string's number, a value or an op.
-function annotations({ sections = [] }, site) {
-  const piece = (each) => {
-    if (typeof each === "number") return strings[each];
-    if ("value" in each) return valueLink(each.value);
-    const { global, line } = ops[each.op];
-    return global ? element("a", { href: address(`L${line}`) }, element("code", {}, global)) : site(each.op);
-  };
-  return sections.map(([title, ...lines]) =>
-    section(
-      strings[title],
-      list("lines", lines, (line) => line.map(piece)),
-    ),
-  );
-}
-
-function opSections(op, site) {
-  const copy = (number) => {
-    const { source, target, size, cause } = usage.copies[number];
-    return [valueLink(source), " → ", valueLink(target), ", ", bytes(size), `: ${strings[cause]}.`];
-  };
-  const remark = (number) => {
-    const { kind, message, cause, rewrite } = remarks[number];
-    const isOwn = remarks[number].op === op;
-    const about = isOwn ? ["This ", element("code", {}, strings[ops[op].name])] : site(remarks[number].op);
-    return [
-      element("div", {}, labelled(kind), " ", element("code", { class: "faint" }, `--${rewrite}`)),
-      element("div", {}, about, ` ${strings[message]}`, cause != null && cause !== op ? [": ", site(cause)] : "."),
-    ];
-  };
-  const decided = remarksCausedBy(op).filter((number) => remarks[number].op !== op);
-  return [
-    copiesAt(op).length > 0 && section("Copy that will remain", list("lines", copiesAt(op), copy)),
-    remarksOn(op).length > 0 && section("Hoisting", list("lines", remarksOn(op), remark)),
-    annotations(ops[op], site),
-    decided.length > 0 && section("Hoisting that it decides", list("lines", decided, remark)),
-  ];
-}
-
-function linePanel(line, lookAt) {
+function linePanel(line, bit, lookAt) {
   const describe = (op) => {
     // The body of a named op of linalg has arguments that the text does not show.
     const defined = valuesOfOp(op).filter((value) => isWritten.has(value) || !values[value].argument);
@@ -152,7 +112,7 @@ function linePanel(line, lookAt) {
       "article",
       {},
       paragraph(element("code", {}, strings[ops[op].name], ops[op].symbol && ` ${ops[op].symbol}`), " ", sourceOf(op)),
-      opSections(op, (other) => opLink(other, lookAt(ops[other].line))),
+      sectionsOf(ops[op], op, `L${line}`, bit, (other) => opLink(other, lookAt(ops[other].line))),
       defined.length > 0 &&
         section(
           "Defines",
@@ -172,7 +132,7 @@ function choicePanel(link, candidates) {
   const choice = ({ link, line, text }) =>
     element("a", { href: address(link) }, element("code", {}, text), ` line ${line}`);
   return [
-    heading(`This link could mean ${candidates.length.toLocaleString("en")} things`),
+    heading(`This link could mean ${grouped(candidates.length)} things`),
     paragraph(element("code", {}, link)),
     list("lines", candidates, choice),
   ];
@@ -180,12 +140,16 @@ function choicePanel(link, candidates) {
 
 function helpPanel(isStale) {
   const keys = [
-    [["j", "k"], "Next and previous value"],
+    [["j", "k"], "Next and previous marked value or op"],
     [["n", "N"], "Next and previous match"],
     [["/"], "Search, then Enter for the next match"],
     [["1", "9"], "Filter by an entry of the legend", " to "],
     [["d"], "Go to the details, then Tab through their links"],
     [["f"], "Open or close the nearest fold"],
+    contents.plans.length > 0 && [["m"], "Go to the memory chart, or close it"],
+    contents.plans.length > 0 && [["←", "→"], "In the chart: previous and next buffer or copy"],
+    contents.plans.length > 0 && [["+", "-"], "In the chart: zoom"],
+    summaryTables.length > 0 && [["s"], "Go to the summary, or close it"],
     [["Esc"], "Close"],
   ];
   const key = ([names, meaning, between = " "]) => [
@@ -196,16 +160,12 @@ function helpPanel(isStale) {
     ),
     element("dd", {}, meaning),
   ];
-  const meaning = (kind) => [element("dt", {}, labelled(kind)), element("dd", {}, KINDS.get(kind).meaning)];
+  const meaning = (mark) => [element("dt", {}, labelled(mark)), element("dd", {}, marks[mark].meaning)];
   return [
     isStale ? heading("This link names nothing here") : element("h2", {}, "Pick a value"),
-    paragraph(
-      usage
-        ? "Click a value to see how it is used, and why it has its lifetime."
-        : "Click a value to see where it points, or an op for its effects.",
-    ),
-    section("Legend", element("dl", {}, [...kindCounts.keys()].map(meaning))),
-    section("Keys", element("dl", {}, keys.map(key))),
-    nothing(`dfx ${version}`),
+    paragraph("Click a value or the name of an op to see what is known of it, and why."),
+    markCounts.size > 0 && section("Legend", element("dl", {}, [...markCounts.keys()].map(meaning))),
+    section("Keys", element("dl", {}, keys.filter(Boolean).map(key))),
+    nothing(`dfx ${contents.version}`),
   ];
 }

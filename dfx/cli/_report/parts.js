@@ -3,25 +3,18 @@
 
 const byId = (id) => document.getElementById(id);
 const contents = JSON.parse(byId("contents").textContent);
-const { version, rows, folds, ops, values, strings, usage, remarks, marks } = contents;
 
-// Each kind has a sign as well as a colour.
-const KINDS = new Map(
-  Object.entries({
-    external: { sign: "E", meaning: "Shared with code outside the module" },
-    staging: { sign: "S", meaning: "Read or written by the host" },
-    transient: { sign: "T", meaning: "Scratch memory within one call" },
-    variable: { sign: "V", meaning: "Kept in a global that changes" },
-    constant: { sign: "C", meaning: "Never written once it is made" },
-    unsolved: { sign: "?", meaning: "No lifetime was found" },
-    ...marks,
-    hoisted: { sign: "↑", meaning: "An op that hoisting would move" },
-    stays: { sign: "■", meaning: "An op that hoisting would leave, with a reason" },
-  }),
-);
-// The words that the style sheet has a colour for. A plugin's word never becomes a class.
-const COLOURED = "external staging transient variable constant unsolved allocation argument global mixed unknown";
-const colourOf = (kind) => (`${COLOURED} hoisted stays`.split(" ").includes(kind) ? kind : "marked");
+// The program that is listed. A model has one for each memory plan.
+let rows, folds, ops, values, strings, marks, bodies, chainSteps, summaryTables;
+let opsOnLine, valuesOfOp, valueOfLink;
+
+function readProgram(program) {
+  ({ rows, folds, ops, values, strings, marks, bodies, steps: chainSteps, tables: summaryTables } = program);
+  opsOnLine = indexBy(ops, (op) => op.line);
+  valuesOfOp = indexBy(values, (value) => value.op);
+  valueOfLink = new Map(values.map((value, number) => [value.link, number]));
+}
+
 const BATCH = 100;
 
 function element(tag, attributes, ...children) {
@@ -29,7 +22,7 @@ function element(tag, attributes, ...children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (value != null) made.setAttribute(name, value);
   }
-  for (const child of children.flat(3)) {
+  for (const child of children.flat(Infinity)) {
     if (child != null && child !== false) made.append(child);
   }
   return made;
@@ -51,50 +44,67 @@ function indexBy(items, keyOf) {
   return (key) => index.get(key) ?? [];
 }
 
-const opsOnLine = indexBy(ops, (op) => op.line);
-const valuesOfOp = indexBy(values, (value) => value.op);
-const membersOf = indexBy(values, (value) => value.group);
-const remarksOn = indexBy(remarks, (remark) => remark.op);
-const remarksCausedBy = indexBy(remarks, (remark) => remark.cause);
-const marksOn = (op) => [ops[op].kind, ...remarksOn(op).map((remark) => remarks[remark].kind)].filter(Boolean);
-const copiesAt = indexBy(usage?.copies ?? [], (copy) => copy.op);
+const marksOf = (subject) => subject.marks ?? [];
+const grouped = (number) => number.toLocaleString("en");
+const plural = (count, noun) => `${grouped(count)} ${noun}${count === 1 ? "" : "s"}`;
+const faint = (...text) => element("span", { class: "faint" }, text);
+const nothing = (text) => element("p", { class: "faint" }, text);
 
-const plural = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
-
-function bytes(digits) {
-  if (digits == null) return element("span", { class: "faint" }, "dynamic");
-  const units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"];
-  const power = Math.max(
-    0,
-    units.findLastIndex((_, power) => Number(digits) >= 1024 ** power),
-  );
-  const text = `${(Number(digits) / 1024 ** power).toFixed(power ? 1 : 0)} ${units[power]}`;
-  return element("span", { title: `${BigInt(digits).toLocaleString("en")} bytes` }, text);
+// Redraws `holder`, and gives the focus back to the part that had it, or to the new part of the same `data-key`.
+function keepingFocus(holder, redraw) {
+  const key = holder.contains(document.activeElement) && document.activeElement.dataset.key;
+  redraw();
+  const same = key && [...holder.querySelectorAll("[data-key]")].find((each) => each.dataset.key === key);
+  if (same) same.focus({ preventScroll: true });
 }
 
-// The address holds the selection, so that it can be shared and the browser's history steps through it.
-// It reads #@main/47, or #L12 for a line; then perhaps &bit=NAME to explain, and &at=LINE to look at.
+// The address holds all that the reader has chosen, so that it can be shared and the browser's history steps through it.
+// It reads #@main/47, or #L12 for a line; then perhaps &bit=LABEL for a section, and &at=LINE to look at.
+// The `view` is part of every address: &plan=NAME and &chart=NAME, unless they are the page's first.
+const view = { plan: null, chart: null };
+
 function address(link, options = {}) {
-  const escaped = encodeURIComponent(link).replace(/%(40|2F|3A|3D)/g, decodeURIComponent);
-  const given = Object.entries(options).filter(([, value]) => value != null);
-  return ["#" + escaped, ...given.map((option) => option.join("="))].join("&");
+  const escaped = (text) => encodeURIComponent(text).replace(/%(40|2F|3A|24)/g, decodeURIComponent);
+  const given = Object.entries({ bit: null, at: null, ...view, ...options }).filter(([, value]) => value != null);
+  const parts = [
+    escaped(link).replace(/(?<=\/\w+)%3D/, "="),
+    ...given.map(([name, value]) => `${name}=${escaped(value)}`),
+  ];
+  return "#" + parts.filter(Boolean).join("&");
 }
 
-const badge = (kind) =>
-  element("span", { class: `badge ${colourOf(kind)}`, "aria-hidden": "true" }, KINDS.get(kind).sign);
-const labelled = (kind) => element("span", { class: "labelled" }, badge(kind), kind);
+function readAddress(hash = location.hash) {
+  const read = { link: "" };
+  const unescaped = (text) => {
+    try {
+      return decodeURIComponent(text);
+    } catch {
+      return text;
+    }
+  };
+  for (const part of hash.slice(1).split("&")) {
+    const [, name, value] = /^(bit|at|plan|chart)=(.*)$/.exec(part) ?? [];
+    if (name) read[name] = unescaped(value);
+    else read.link ||= unescaped(part);
+  }
+  return read;
+}
+
+const badge = (mark) =>
+  element("span", { class: `badge ${marks[mark].colour}`, "aria-hidden": "true" }, marks[mark].sign);
+const labelled = (mark) => element("span", { class: "labelled" }, badge(mark), marks[mark].word);
 const functionOf = (op) => ops[ops[op].function]?.symbol;
 
 // `count` is for a name that defines several values, as `%a:3` does.
 function valueLink(number, text = values[number].name, count = 1) {
   const pack = values.slice(number, number + count);
-  const lead = pack.find((value) => value.kind) ?? pack[0];
-  const kinds = [...new Set(pack.map((value) => value.kind).filter(Boolean))];
+  const lead = pack.find((value) => value.marks) ?? pack[0];
+  const own = [...new Set(pack.flatMap(marksOf))].map((mark) => marks[mark]);
   const attributes = {
     href: address(lead.link),
-    class: `value ${lead.kind ? colourOf(lead.kind) : "plain"}`,
-    title: kinds.join(", ") || null,
-    "data-sign": kinds.map((kind) => KINDS.get(kind).sign).join("") || null,
+    class: `value ${own[0]?.colour ?? "plain"}`,
+    title: own.map((mark) => mark.word).join(", ") || null,
+    "data-sign": own.map((mark) => mark.sign).join("") || null,
   };
   return element("a", attributes, text);
 }
@@ -109,14 +119,15 @@ function spelledLink(number) {
 function qualifiedLink(number, seenFrom, linkTo = spelledLink) {
   const { name, op } = values[number];
   const elsewhere = name.startsWith("%") && functionOf(op) && ops[op].function !== ops[seenFrom]?.function;
-  return [linkTo(number), elsewhere && element("span", { class: "faint" }, ` of ${functionOf(op)}`)];
+  return [linkTo(number), elsewhere && faint(` of ${functionOf(op)}`)];
 }
 
-function sourceOf(op) {
-  const source = strings[ops[op].source];
-  const short = source?.replace(/^.*[/\\]/, "").replace(/(:\d+):\d+$/, "$1");
-  return source && element("span", { class: "source", title: source }, short);
+function sourceLabel(source) {
+  const short = source.replace(/^.*[/\\]/, "").replace(/(:\d+):\d+$/, "$1");
+  return element("span", { class: "source", title: source }, short);
 }
+
+const sourceOf = (op) => (ops[op].source == null ? null : sourceLabel(strings[ops[op].source]));
 
 function opLink(op, href = address(`L${ops[op].line}`)) {
   const { name, line } = ops[op];
@@ -129,6 +140,29 @@ function opLink(op, href = address(`L${ops[op].line}`)) {
   );
 }
 
+// A piece of an annotation: the number of a string, or a list that starts with its kind. `site` draws an op.
+function pieceOf(piece, seenFrom, site = opLink, linkTo = spelledLink) {
+  if (typeof piece === "number") return strings[piece];
+  const [kind, first, second] = piece;
+  switch (kind) {
+    case "value":
+      return qualifiedLink(first, seenFrom, linkTo);
+    case "op":
+      if (!ops[first].global) return site(first);
+      return element("a", { href: address(`L${ops[first].line}`) }, element("code", {}, ops[first].global));
+    case "mark":
+      return labelled(first);
+    case "size":
+      return first ? element("span", { title: `${grouped(BigInt(second))} bytes` }, first) : faint("dynamic");
+    case "number":
+      return grouped(BigInt(first));
+    case "source":
+      return sourceLabel(strings[first]);
+    default:
+      return piece.slice(1).map((each) => pieceOf(each, seenFrom, site, linkTo));
+  }
+}
+
 // Fills `parent` with the first items, and a button for the next ones: a list may have 100,000.
 function inBatches(
   parent,
@@ -139,7 +173,7 @@ function inBatches(
   const add = (start, end) => {
     parent.append(...items.slice(start, end).map(draw));
     if (end >= items.length) return;
-    const label = `Show more (${(items.length - end).toLocaleString("en")} left)`;
+    const label = `Show more (${grouped(items.length - end)} left)`;
     const more = holder(
       button(label, () => {
         more.remove();

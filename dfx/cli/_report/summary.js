@@ -1,95 +1,62 @@
-// The cards above the IR.
+// The tables that the analyses give for the summary.
 
-// How many values, or remarks, there are of each kind that occurs.
-const kindCounts = (() => {
-  const ofKind = indexBy([...definitions.map((value) => values[value]), ...ops, ...remarks], (item) => item.kind);
-  return new Map([...KINDS.keys()].map((kind) => [kind, ofKind(kind).length]).filter(([, count]) => count));
-})();
+// A last column with more letters than this holds sentences, which wrap.
+const LONGEST_LABEL = 28;
 
-// A column whose name starts with "#" holds numbers.
-function card(title, columns, items, cellsOf, { wide = false } = {}) {
-  const alignment = (place) => ({ class: columns[place].startsWith("#") ? "amount" : null });
-  const head = columns.map((column, place) => element("th", alignment(place), column.replace("#", "")));
-  const row = (item) =>
+// `columns` has a heading for each column. One that starts with "#" is of numbers. `footer` is a row that stays in view.
+function table(columns, items, cellsOf, footer) {
+  const alignment = (place) => ({ class: columns[place]?.startsWith("#") ? "amount" : null });
+  const row = (tag, cells) =>
     element(
       "tr",
       {},
-      cellsOf(item).map((cell, place) => element("td", alignment(place), cell)),
+      cells.map((cell, place) => element(tag, alignment(place), cell)),
     );
+  const headings = columns.map((column) => column.replace(/^#/, "").trim());
   const holder = (more) => element("tr", {}, element("td", { colspan: columns.length }, more));
-  const table = element(
+  return element(
     "table",
     {},
-    element("thead", {}, element("tr", {}, head)),
-    inBatches(element("tbody", {}), items, row, { holder }),
+    headings.some(Boolean) && element("thead", {}, row("th", headings)),
+    inBatches(element("tbody", {}), items, (item) => row("td", cellsOf(item)), { holder }),
+    footer && element("tfoot", {}, row("td", footer)),
   );
-  const body = element("div", { class: "scroller" }, items.length ? table : nothing("None."));
+}
+
+const kindOf = (piece) => (typeof piece === "number" ? "text" : piece?.[0]);
+// The kind of a cell is that of its first piece.
+const leading = (cell) => (kindOf(cell) === "group" ? leading(cell[1]) : cell);
+
+// A table whose rows each have a mark and a size gets a bar for each, in the mark's colour.
+function barsFor(lines) {
+  const find = (line, kind) => line.map(leading).find((cell) => kindOf(cell) === kind);
+  if (!lines.every((line) => find(line, "mark") && find(line, "size"))) return null;
+  const sizeOf = (line) => Number(find(line, "size")[2] ?? 0);
+  const most = lines.reduce((largest, line) => Math.max(largest, sizeOf(line)), 1);
+  return (line) => {
+    const filled = element("span", { class: marks[find(line, "mark")[1]].colour });
+    filled.style.width = `${(100 * sizeOf(line)) / most}%`;
+    return sizeOf(line) > 0 && element("span", { class: "bar" }, filled);
+  };
+}
+
+function summaryCard({ title, columns, rows: lines }) {
+  const heading = element("h2", {}, strings[title], lines.length > 3 && [" ", faint(plural(lines.length, "row"))]);
+  if (!lines.length) return element("section", { class: "card empty" }, heading, nothing("None."));
+  const isAmount = (place) => lines.every((line) => ["size", "number"].includes(kindOf(leading(line[place]))));
+  const width = lines.reduce((most, line) => Math.max(most, line.length), columns.length);
+  const headings = Array.from({ length: width }, (_, at) => (isAmount(at) ? "#" : " ") + (strings[columns[at]] ?? ""));
+  // Values are named with their function, unless all are of one.
+  const named = lines.flat(Infinity).flatMap((each, at, all) => (each === "value" ? [values[all[at + 1]].op] : []));
+  const seenFrom = new Set(named.map(functionOf)).size === 1 ? named[0] : null;
+  const bar = barsFor(lines);
+  const cellsOf = (line) => [...line.map((cell) => pieceOf(cell, seenFrom)), ...(bar ? [bar(line)] : [])];
+  const drawn = table(bar ? [...headings, ""] : headings, lines, cellsOf);
+  const isWide = [...drawn.tBodies[0].rows].some((row) => row.lastChild.textContent.length > LONGEST_LABEL);
   return element(
     "section",
-    { class: !items.length ? "card empty" : wide ? "card wide" : "card" },
-    element("h2", {}, title),
-    body,
+    { class: isWide ? "card wide" : "card" },
+    heading,
+    element("div", { class: "scroller" }, drawn),
   );
-}
-
-function bar(kind, share) {
-  const filled = element("span", { class: colourOf(kind) });
-  filled.style.width = `${100 * share}%`;
-  return element("span", { class: "bar" }, filled);
-}
-
-function usageCards() {
-  const { totals, largest, copies } = usage;
-  const most = Math.max(1, ...totals.map((total) => Number(total.size)));
-  const functions = new Set(values.filter((value) => value.kind).map((value) => ops[value.op].function));
-  const named = (number) => (functions.size > 1 ? qualifiedLink(number) : spelledLink(number));
-  const total = ({ kind, buffers, size, dynamic }) => [
-    labelled(kind),
-    buffers.toLocaleString("en"),
-    [
-      dynamic < buffers && bytes(size),
-      dynamic > 0 && element("span", { class: "faint" }, dynamic < buffers ? ` + ${dynamic} dynamic` : "dynamic"),
-    ],
-    Number(size) > 0 && bar(kind, Number(size) / most),
-  ];
-  const buffer = (number) => {
-    const { size, op } = values[number];
-    return [
-      named(number),
-      bytes(size),
-      sourceOf(op) ?? element("code", {}, strings[ops[op].name].replace(/^stream\./, "")),
-    ];
-  };
-  const copy = ({ op, source, target, size, cause }) => [
-    element("span", { class: "labelled" }, valueLink(source), "→", named(target)),
-    bytes(size),
-    [strings[cause], " ", sourceOf(op)],
-  ];
-  return [
-    card("Buffers by lifetime", ["Lifetime", "#Buffers", "#Static size", ""], totals, total),
-    card("Largest buffers", ["Value", "#Size", "From"], largest, buffer),
-    card(`Copies that will remain: ${copies.length.toLocaleString("en")}`, ["Copy", "#Size", "Cause"], copies, copy, {
-      wide: true,
-    }),
-  ];
-}
-
-function markCard() {
-  const kinds = Object.keys(marks).filter((kind) => kindCounts.has(kind));
-  const most = Math.max(...kinds.map((kind) => kindCounts.get(kind)));
-  const total = (kind) => [
-    labelled(kind),
-    kindCounts.get(kind).toLocaleString("en"),
-    bar(kind, kindCounts.get(kind) / most),
-  ];
-  return kinds.length > 0 && card("Marked in the IR", ["Mark", "#Count", ""], kinds, total);
-}
-
-function remarkCard() {
-  const remark = ({ op, kind, message, cause }) => [
-    labelled(kind),
-    [opLink(op), " ", strings[message], cause != null && [": ", opLink(cause)]],
-  ];
-  const tally = `${kindCounts.get("hoisted") ?? 0} to move, ${kindCounts.get("stays") ?? 0} to stay`;
-  return remarks.length > 0 && card(`Hoisting: ${tally}`, ["Decision", "Remark"], remarks, remark, { wide: true });
 }

@@ -1,215 +1,379 @@
-// The memory timeline: the buffers of one call, stacked over its steps, with its peak and its copies.
+// The memory pane: the switches of plan and chart, the chart with its zoom, the tables beside it, and its items' details.
 
-const timelines = contents.timelines ?? [];
-const MOST_DRAWN = 1500;
-const MARGIN = { left: 62, right: 12, top: 20, bottom: 34 };
-const SHADES = 6;
-const LETTER_WIDTH = 6.4;
-let shownTimeline = 0;
-let redrawChart = () => {};
+const frame = byId("chart");
+const FEWEST_STEPS = 6;
+const LEAST_DRAG = 6;
+// What the pane shows: a plan, one of its charts, and of that a range of steps, a table and a selected item.
+const onView = {};
 
-function shape(tag, attributes, ...children) {
-  const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
-  made.append(...children.flat().filter(Boolean));
-  return made;
-}
+// The address of a buffer or a copy reads #buffer/0/12: its chart's number, and its own.
+// That of the copies under one triangle reads #copies/0/3-5, with their first and last step.
+const ITEM_LINK = /^(buffer|copy|copies)\/(\d+)\/(\d+)(?:-(\d+))?$/;
+const itemLink = (kind, number) => `${kind}/${onView.plan.charts.indexOf(onView.chart)}/${number}`;
+const itemsOf = (kind) => (kind === "buffer" ? onView.chart.buffers : onView.chart.copies);
 
-// The address of a buffer or a copy reads #buffer/0/12: its function's number, and its own.
-const itemLink = (kind, number) => `${kind}/${shownTimeline}/${number}`;
 function itemAt(link) {
-  const [, kind, timeline, number] = /^(buffer|copy)\/(\d+)\/(\d+)$/.exec(link) ?? [];
-  const item = timelines[timeline]?.[kind === "copy" ? "copies" : "buffers"][number];
-  return item && { ...item, kind, timeline: Number(timeline) };
+  const [, kind, chart, first, last = first] = ITEM_LINK.exec(link) ?? [];
+  if (!onView.chart || onView.plan.charts[chart] !== onView.chart) return null;
+  if (kind === "copies") {
+    const { copies } = onView.chart;
+    const numbers = [...copies.keys()].filter((each) => copies[each].step >= +first && copies[each].step <= +last);
+    return numbers.length ? { kind, numbers, op: copies[numbers[0]].op, steps: [+first, +last] } : null;
+  }
+  const item = itemsOf(kind)[first];
+  return item ? { steps: [item.step, item.step], ...item, kind, numbers: [+first] } : null;
 }
 
-const itemText = ({ size, shape }) => strings[size] + (shape == null ? "" : ` · ${strings[shape]}`);
-const placeText = ({ source, op }) => strings[source] ?? (op == null ? "" : `line ${ops[op].line}`);
-const fileAndLine = (item) => placeText(item).replace(/^.*[/\\]/, "");
-const isAtPeak = ({ steps: [first, last] }, { step }) => step != null && first <= step && step <= last;
+// The numbers of the items that differ from this one only in their layer and their steps, and its own.
+const familyOf = ({ kind, family }) =>
+  [...itemsOf(kind).keys()].filter((each) => itemsOf(kind)[each].family === family);
 
-// For each buffer, the runs of steps in which it rests at one height. Those that last longest lie lowest.
-function stack(buffers, count) {
-  const area = (number) => buffers[number].bytes * (buffers[number].steps[1] - buffers[number].steps[0] + 1);
-  const numbers = [...buffers.keys()].filter((number) => buffers[number].bytes > 0);
-  const drawn = numbers.sort((a, b) => area(b) - area(a)).slice(0, MOST_DRAWN);
-  drawn.sort((a, b) => buffers[b].steps[1] - buffers[a].steps[1] || buffers[a].steps[0] - buffers[b].steps[0] || a - b);
-  const heights = new Float64Array(count);
-  const stacked = drawn.map((number) => {
-    const { steps, bytes } = buffers[number];
-    const runs = [];
-    for (let step = steps[0]; step <= steps[1]; step++) {
-      if (runs.at(-1)?.base === heights[step]) runs.at(-1).end++;
-      else runs.push({ start: step, end: step + 1, base: heights[step] });
-      heights[step] += bytes;
-    }
-    return { number, runs };
-  });
-  return { stacked, highest: heights.reduce((a, b) => Math.max(a, b), 0) };
+function showTimeline(plan, chart) {
+  if (plan === onView.plan && chart === onView.chart) return;
+  Object.assign(onView, { plan, chart, item: null, range: { start: 0, end: chart?.steps.length ?? 0 } });
+  onView.shadeOf = chart && shadesOf(chart);
+  const setting = [plan.label, strings[chart?.shapes], contents.settings].filter(Boolean).join(" · ");
+  const headline = chart ? `${strings[chart.name]}: ${strings[chart.headline]}` : "The memory is unknown";
+  byId("headline").textContent = headline;
+  byId("setting").textContent = setting;
+  byId("caption").title = `${headline}\n${setting}`;
+  const warnings = chart?.warnings.length
+    ? [", ", element("span", { class: "warning" }, plural(chart.warnings.length, "warning"))]
+    : [];
+  byId("brief").replaceChildren(chart ? briefPeak(chart, strings) : "unknown", ...warnings);
+  keepingFocus(byId("switches"), showSwitches);
+  byId("tables").hidden = !chart;
+  byId("tables").classList.toggle("layered", Boolean(chart) && hasLayers(chart));
+  if (chart) showTables(chart.warnings.length ? "Notes" : onView.tab);
+  drawChart();
 }
 
-function chart({ steps, buffers, copies, peak }, width, height) {
-  const { stacked, highest } = stack(buffers, steps.length);
-  const top = Math.max(1, peak.bytes ?? 0, highest);
-  const floor = height - MARGIN.bottom;
-  const x = (step) => +(MARGIN.left + ((width - MARGIN.left - MARGIN.right) * step) / steps.length).toFixed(1);
-  const y = (amount) => +(floor - ((floor - MARGIN.top) * amount) / top).toFixed(1);
-  const box = (start, end, low, high) => `M${x(start)} ${y(low)}H${x(end)}V${y(high)}H${x(start)}Z`;
-  const label = (text, attributes) => shape("text", attributes, text);
-  const linked = (link, title, drawing) =>
-    shape("a", { href: address(link), tabindex: -1, "data-link": link }, shape("title", {}, title), drawing);
+const hasLayers = ({ buffers }) => buffers.some((buffer) => buffer.layer != null);
+const briefPeak = ({ peak }, texts) => (peak.bytes == null ? "unknown" : texts[peak.size]);
 
-  const outline = steps.map(([allocated], step) => `V${y(allocated ?? 0)}H${x(step + 1)}`).join("");
-  // The buffers of one line of the model share a shade.
-  const places = new Map();
-  // The longest of a buffer's names that fits into its longest run.
-  const caption = (buffer, runs) => {
-    const { start, end, base } = runs.reduce((a, b) => (b.end - b.start > a.end - a.start ? b : a));
-    const tensor = strings[buffer.shape] ?? strings[buffer.size];
-    const fits = (text) => text.length * LETTER_WIDTH + 12 < x(end) - x(start);
-    const text = y(0) - y(buffer.bytes) >= 15 && [`${tensor} · ${fileAndLine(buffer)}`, tensor].find(fits);
-    return text && label(text, { x: x(start) + 6, y: y(base + buffer.bytes / 2) + 4, class: "caption" });
+function showSwitches() {
+  // An item is one plan's and one chart's. A value or a line is one program's.
+  const switchTo = (options, keepsProgram) => {
+    const { link, bit, at } = readAddress();
+    if (keepsProgram && !ITEM_LINK.test(link)) go(link, { bit, at, ...options });
+    else go("", options);
   };
-  const drawBuffer = ({ number, runs }) => {
-    const buffer = buffers[number];
-    if (!places.has(placeText(buffer))) places.set(placeText(buffer), places.size % SHADES);
-    const lower = runs.map(({ end, base }) => `V${y(base)}H${x(end)}`).join("");
-    const upper = runs.toReversed().map(({ start, base }) => `V${y(base + buffer.bytes)}H${x(start)}`);
-    const d = `M${x(runs[0].start)} ${y(runs[0].base)}${lower}${upper.join("")}Z`;
-    const drawing = shape("path", { d, class: `buffer shade${places.get(placeText(buffer))}` });
-    const title = `${itemText(buffer)}\n${placeText(buffer)}`;
-    return linked(itemLink("buffer", number), title, [drawing, caption(buffer, runs)]);
+  const planButton = (plan) => {
+    const texts = contents.programs[plan.program]?.strings;
+    const same = plan.charts.find((chart) => texts[chart.name] === strings[onView.chart?.name]);
+    const peak = plan.failure ? "unknown" : same && briefPeak(same, texts);
+    const choose = () => switchTo({ plan: plan.name === contents.first_plan ? null : plan.name }, !contents.is_model);
+    const attributes = { "aria-pressed": plan === onView.plan, "data-key": `plan ${plan.name}` };
+    return button([plan.label, peak && [" ", faint(peak)]], choose, attributes);
   };
-  const drawCopy = (copy, number) => {
-    const drawing = shape("path", { d: `M${x(copy.step + 0.5)} ${floor + 3}l5 10h-10Z`, class: "copy" });
-    return linked(itemLink("copy", number), `A copy of ${itemText(copy)}\n${placeText(copy)}`, drawing);
+  const chartButton = (chart, number) => {
+    const name = strings[chart.name];
+    const choose = () => switchTo({ chart: number ? name : null }, true);
+    return button(name, choose, { "aria-pressed": chart === onView.chart, "data-key": `chart ${name}` });
   };
-  const tick = (amount) =>
-    label(bytes(String(Math.round(amount))).textContent, { x: MARGIN.left - 6, y: y(amount) + 4, class: "left" });
-  const isLate = peak.step > steps.length / 2;
-  const peakMark = peak.step != null &&
-    peak.bytes != null && [
-      shape("path", { d: box(peak.step, peak.step + 1, 0, peak.bytes), class: "peak-step" }),
-      shape("path", { d: `M${x(0)} ${y(peak.bytes)}H${x(steps.length)}`, class: "peak" }),
-      label(`peak ${strings[peak.size]}`, {
-        x: x(peak.step + isLate),
-        y: y(peak.bytes) - 6,
-        class: isLate ? "peak-label left" : "peak-label",
-      }),
-    ];
-  return shape(
-    "svg",
-    { width, height, role: "img", "aria-label": "Buffers over the steps of one call. The tables beside it list them." },
-    shape("path", { d: `M${x(0)} ${floor}${outline}V${floor}Z`, class: "allocated" }),
-    stacked.map(drawBuffer),
-    peakMark,
-    copies.slice(0, MOST_DRAWN).map(drawCopy),
-    [0, top / 2, top].map(tick),
-    label(plural(steps.length, "step"), { x: width - MARGIN.right, y: height - 6, class: "left" }),
-    shape("rect", { x: MARGIN.left, y: height - 15, width: 10, height: 10, class: "allocated" }),
-    label("allocated, not in use", { x: MARGIN.left + 14, y: height - 6 }),
-    copies.length > 0 && [
-      shape("path", { d: `M${MARGIN.left + 160} ${height - 15}l5 10h-10Z`, class: "copy" }),
-      label("copy", { x: MARGIN.left + 169, y: height - 6 }),
-    ],
+  const { charts } = onView.plan;
+  const group = (id, label, buttons) => element("div", { id, role: "group", "aria-label": label }, buttons);
+  byId("switches").replaceChildren(
+    group("plan-switch", "Whose plan", contents.plans.map(planButton)),
+    group("chart-switch", "Which call", charts.length > 1 && charts.map(chartButton)),
   );
+  byId("chart-switch").querySelector('[aria-pressed="true"]')?.scrollIntoView({ block: "nearest", inline: "nearest" });
 }
 
-function timelineCards({ buffers, copies, peak }) {
-  const link = (kind, number, item) => element("a", { href: address(itemLink(kind, number)) }, strings[item.size]);
-  const place = (item) => element("span", { class: "source", title: placeText(item) }, fileAndLine(item));
-  const tensor = ({ shape }) => element("code", {}, strings[shape] ?? "");
-  const live = [...buffers.keys()].filter((number) => isAtPeak(buffers[number], peak));
-  const moved = (copy) => (copy.bytes ?? Infinity) * (copy.count ?? 2 ** 10);
-  const bufferRow = (number) => [
-    link("buffer", number, buffers[number]),
-    tensor(buffers[number]),
-    place(buffers[number]),
+// The chart
+
+function drawChart() {
+  const { plan, chart, range } = onView;
+  if (!plan || !frame.clientWidth) return;
+  const problem = plan.failure ?? strings[chart.problem];
+  onView.drawing = problem
+    ? null
+    : chartDrawing(chart, range, onView.shadeOf, itemLink, frame.clientWidth, frame.clientHeight);
+  frame.replaceChildren(onView.drawing?.svg ?? nothing(problem));
+  keepingFocus(byId("chart-foot"), () => byId("chart-foot").replaceChildren(...(problem ? [] : chartFoot())));
+  outlineItem();
+}
+new ResizeObserver(drawChart).observe(frame);
+
+function chartFoot() {
+  const { leftOut, hasUnsized } = onView.drawing;
+  const { start, end } = onView.range;
+  const count = onView.chart.steps.length;
+  const entry = (kind, text) => element("span", {}, element("span", { class: `swatch ${kind}` }), text);
+  const key = [
+    hasUnsized && entry("unsized", "size unknown"),
+    leftOut > 0 && entry("small", `${grouped(leftOut)} smaller buffers`),
+    entry("idle", "not in use"),
+    onView.chart.copies.length > 0 && element("span", {}, element("b", {}, "▲"), " copy"),
   ];
-  const copyRow = (number) => {
-    const copy = copies[number];
-    return [link("copy", number, copy), strings[copy.times], tensor(copy), place(copy)];
-  };
-  live.sort((a, b) => buffers[b].bytes - buffers[a].bytes);
-  const largest = [...copies.keys()].sort((a, b) => moved(copies[b]) - moved(copies[a]));
+  const isWhole = end - start === count;
+  const control = (sign, label, action) =>
+    button(sign, action, { title: label, "aria-label": label, "data-key": label });
+  const controls = [
+    control("‹", "Earlier steps", () => pan(-1)),
+    control("›", "Later steps", () => pan(1)),
+    control("−", "Zoom out", () => zoom(2)),
+    control("+", "Zoom in, or drag across the chart", () => zoom(1 / 2)),
+    control("All", "All steps", () => showRange(0, count)),
+  ];
+  const steps = isWhole ? plural(count, "step") : `steps ${grouped(start + 1)} to ${grouped(end)} of ${grouped(count)}`;
   return [
-    peak.step != null && card("In use at the peak", ["#Size", "Tensor", "Line"], live, bufferRow),
-    card("Copies", ["#Size", "#Times", "Tensor", "Line"], largest, copyRow),
+    element("span", { id: "chart-key" }, key),
+    element("span", { id: "range" }, steps),
+    ...(count > FEWEST_STEPS ? controls : []),
   ];
 }
 
-function showTimeline(number) {
-  shownTimeline = number;
-  const timeline = timelines[number];
-  const notes = timeline.notes.map((note) => nothing(strings[note]));
-  const warnings = timeline.warnings.map((text) => element("p", { class: "warning" }, `Warning: ${strings[text]}`));
-  const tab = (each, other) =>
-    button(strings[each.function], () => showTimeline(other), { "aria-pressed": other === number });
-  const frame = element("div", { id: "chart" });
-  byId("headline").textContent = strings[timeline.headline];
-  byId("charts").replaceChildren(
-    element(
-      "section",
-      { class: "card" },
-      timelines.length > 1 && element("div", { class: "inline" }, timelines.map(tab)),
-      frame,
-      warnings,
-      notes,
-    ),
-    element("div", { class: "tables" }, timelineCards(timeline)),
-  );
-  redrawChart = () => {
-    if (!frame.clientWidth) return;
-    const drawing = timeline.steps.length ? chart(timeline, frame.clientWidth, frame.clientHeight) : null;
-    frame.replaceChildren(drawing ?? nothing("It runs nothing on a device."));
-    markItem(readAddress().link);
-  };
-  redrawChart();
+// Moves or widens the range as far as it must to lie in the chart.
+function showRange(from, to) {
+  const count = onView.chart?.steps.length ?? 0;
+  const length = Math.min(count, Math.max(FEWEST_STEPS, Math.round(to - from)));
+  const start = Math.max(0, Math.min(count - length, Math.round((from + to - length) / 2)));
+  onView.range = { start, end: start + length };
+  drawChart();
 }
 
-function markItem(link) {
-  for (const drawn of byId("charts").querySelectorAll("[data-link]")) {
-    drawn.classList.toggle("selected", drawn.dataset.link === link);
+// Around the selection, or else the peak, or else the middle, whichever is first in the range.
+function zoom(factor) {
+  const { start, end } = onView.range;
+  const wanted = [onView.item?.steps[0], onView.chart?.peak.step].find(
+    (step) => step != null && step >= start && step < end,
+  );
+  const middle = wanted == null ? (start + end) / 2 : wanted + 0.5;
+  const half = ((end - start) * factor) / 2;
+  showRange(middle - half, middle + half);
+}
+
+function pan(direction) {
+  const { start, end } = onView.range;
+  const distance = direction * Math.ceil((end - start) / 2);
+  showRange(start + distance, end + distance);
+}
+
+// A drag across the chart zooms to its steps. The frame takes the focus, because it outlasts each drawing.
+frame.addEventListener("mousedown", (down) => {
+  if (down.button || !onView.drawing) return;
+  down.preventDefault();
+  frame.focus({ preventScroll: true });
+  const edges = (event) =>
+    [down, event].map(({ clientX }) => clientX - frame.getBoundingClientRect().left).sort((a, b) => a - b);
+  const move = (event) => {
+    const [left, right] = edges(event);
+    byId("brush").setAttribute("x", left);
+    byId("brush").setAttribute("width", right - left < LEAST_DRAG ? 0 : right - left);
+  };
+  const finish = (event) => {
+    removeEventListener("mousemove", move);
+    const [left, right] = edges(event);
+    if (right - left >= LEAST_DRAG) showRange(onView.drawing.stepAt(left), onView.drawing.stepAt(right));
+  };
+  addEventListener("mousemove", move);
+  addEventListener("mouseup", finish, { once: true });
+});
+frame.addEventListener("click", ({ target }) => {
+  if (target.matches(".block")) showRange(Number(target.dataset.start) - 1, Number(target.dataset.end) + 1);
+});
+
+// Selects the buffer or copy that is made next after the selected one, or before it.
+function stepInChart(direction) {
+  if (!onView.drawing) return;
+  const { buffers, copies } = onView.chart;
+  const items = [
+    ...copies.map(({ step }, number) => ({ step, link: itemLink("copy", number) })),
+    ...buffers.map(({ steps: [step] }, number) => ({ step, link: itemLink("buffer", number) })),
+  ].sort((a, b) => a.step - b.step);
+  const current = onView.item && itemLink(onView.item.kind === "buffer" ? "buffer" : "copy", onView.item.numbers[0]);
+  const place = items.findIndex(({ link }) => link === current);
+  const { start, end } = onView.range;
+  const nearest = direction > 0 ? items.find(({ step }) => step >= start) : items.findLast(({ step }) => step < end);
+  const next = place < 0 ? nearest : items[place + direction];
+  if (next) go(next.link);
+}
+
+const CHART_KEYS = {
+  ArrowRight: () => stepInChart(1),
+  ArrowLeft: () => stepInChart(-1),
+  "+": () => zoom(1 / 2),
+  "=": () => zoom(1 / 2),
+  "-": () => zoom(2),
+};
+
+function markItem(item) {
+  onView.item = item;
+  const { start, end } = onView.range ?? {};
+  if (item && (item.steps[0] >= end || item.steps[1] < start)) {
+    showRange(item.steps[0] - (end - start) / 2, item.steps[0] + (end - start) / 2);
+  } else outlineItem();
+  markRow();
+}
+
+// The outlines of the selected buffer and of its family lie on top, where no neighbour covers them.
+function outlineItem() {
+  if (!onView.drawing) return;
+  const { kind, numbers = [] } = onView.item ?? {};
+  const family = new Set(kind === "buffer" ? familyOf(onView.item).map((each) => itemLink(kind, each)) : []);
+  const outlines = [];
+  for (const each of frame.querySelectorAll("[data-link]")) {
+    const { link, copies } = each.dataset;
+    const hasCopy = () => copies?.split(" ").some((number) => numbers.includes(Number(number))) ?? false;
+    const isSelected = kind === "buffer" ? link === itemLink(kind, numbers[0]) : hasCopy();
+    each.classList.toggle("selected", isSelected);
+    if (family.has(link)) {
+      outlines.push(
+        shape("path", { d: each.querySelector("path").getAttribute("d"), class: isSelected ? "" : "alike" }),
+      );
+    }
+  }
+  byId("outlines").replaceChildren(...outlines);
+}
+
+// The tables
+
+// The rows of a table, with the largest first. Items of one family and size share a row, as in `dfx memory`.
+function foldedRows(kind, entries, weightOf = ({ bytes }, count) => (bytes ?? Infinity) * count) {
+  const found = new Map();
+  for (const { number, size, bytes } of entries) {
+    const item = itemsOf(kind)[number];
+    const key = `${item.family} ${size}`;
+    if (!found.has(key)) found.set(key, { kind, number, item, size, bytes, members: [] });
+    found.get(key).members.push(item);
+  }
+  const weight = (row) => weightOf(row, row.members.length);
+  return [...found.values()].sort((a, b) => weight(b) - weight(a) || 0);
+}
+
+function rowCells({ kind, number, item, size, members }) {
+  const attributes = { href: address(itemLink(kind, number)), "data-family": `${kind} ${item.family}` };
+  const layer = strings[members.every((each) => each.layer === item.layer) ? item.layer : item.role];
+  const isOneLine = members.every((each) => placeText(each) === placeText(item));
+  const place = isOneLine && element("span", { class: "source", title: placeText(item) }, fileAndLine(item));
+  const swatch = kind === "buffer" && element("span", { class: `swatch ${onView.shadeOf(item)}` });
+  return [
+    element("a", attributes, members.length > 1 && `${grouped(members.length)} x `, strings[size]),
+    ...(kind === "copy" ? [strings[item.times]] : []),
+    [swatch, element("code", {}, strings[item.shape] ?? "-")],
+    [
+      layer && [element("code", {}, withBreaks(layer)), " "],
+      item.device != null && [faint(strings[item.device]), " "],
+      place,
+    ],
+  ];
+}
+
+// A long name may wrap after any of its dots.
+const withBreaks = (name) => name.split(/(?<=\.)/).map((part) => [part, element("wbr", {})]);
+
+// Each has a name, the count of what it lists, and a function that draws it.
+function tabsOf({ buffers, copies, live, idle, whole, notes, warnings, peak }) {
+  const numbered = (items) => items.map(({ size, bytes }, number) => ({ number, size, bytes }));
+  const where = hasLayers({ buffers }) ? "Layer and line" : "Line";
+  const ofBuffers = (found, footer) => table(["#Size", "Tensor", where], found, rowCells, footer);
+  const atPeak = () => {
+    const shares = live.map((share) => ({ ...share, number: share.buffer }));
+    if (!live.length && idle == null) return nothing(peak.bytes === 0 ? "Nothing is allocated." : "Unknown.");
+    return ofBuffers(foldedRows("buffer", shares), idle != null && [strings[idle], "not in use", ""]);
+  };
+  const largest = () => ofBuffers(foldedRows("buffer", numbered(buffers), ({ bytes }) => bytes ?? Infinity));
+  const moved = ({ bytes, item }, count) => (bytes ?? Infinity) * (item.count ?? 2 ** 10) * count;
+  const allCopies = () =>
+    table(["#Size", "#Times", "Tensor", where], foldedRows("copy", numbered(copies), moved), rowCells);
+  const process = () => terms(whole.map((part) => part.map((text) => strings[text])));
+  const remarks = [
+    ...warnings.map((text) => element("span", { class: "warning" }, `Warning: ${strings[text]}`)),
+    ...notes.map((text) => strings[text]),
+  ];
+  return [
+    { name: "At the peak", count: live.length || null, draw: atPeak },
+    buffers.length > 0 && { name: "Buffers", count: buffers.length, draw: largest },
+    copies.length > 0 && { name: "Copies", count: copies.length, draw: allCopies },
+    whole.length > 0 && { name: "Total", draw: process },
+    remarks.length > 0 && { name: "Notes", count: remarks.length, draw: () => list("lines", remarks, (each) => each) },
+  ].filter(Boolean);
+}
+
+function showTables(name) {
+  const tabs = tabsOf(onView.chart);
+  const current = tabs.find((tab) => tab.name === name) ?? tabs[0];
+  const tabButton = (tab) => {
+    const isWarning = tab.name === "Notes" && onView.chart.warnings.length > 0;
+    const attributes = { "aria-pressed": tab === current, "data-key": tab.name, class: isWarning ? "warning" : null };
+    const label = [tab.name, tab.count != null && [" ", faint(grouped(tab.count))]];
+    return button(label, () => showTables((onView.tab = tab.name)), attributes);
+  };
+  keepingFocus(byId("tables"), () =>
+    byId("tables").replaceChildren(
+      element("div", { class: "tabs", role: "group", "aria-label": "Tables" }, tabs.map(tabButton)),
+      element("div", { class: "scroller" }, current.draw()),
+    ),
+  );
+  markRow();
+}
+
+function markRow() {
+  for (const link of byId("tables").querySelectorAll("[data-family]")) {
+    if (link.dataset.family === `${onView.item?.kind} ${onView.item?.family}`)
+      link.setAttribute("aria-current", "true");
+    else link.removeAttribute("aria-current");
   }
 }
 
+// The details
+
 function itemPanel(item, lookAt) {
-  const { kind, op, device, source, shape, size, times, cause, remedy } = item;
-  const { steps, peak } = timelines[item.timeline];
+  if (item.kind === "copies") return copiesPanel(item);
+  const { kind, op, device, source, shape, layer, size, times, cause, remedy } = item;
+  const { steps, live, peak } = onView.chart;
   const site = (op) => opLink(op, lookAt(ops[op].line));
-  const during = (step) => [`step ${step + 1}`, steps[step][1] != null && [", ", site(steps[step][1])]];
+  const during = (step) => [`step ${grouped(step + 1)}`, steps[step][2] != null && [", ", site(steps[step][2])]];
   const findLine = () => searchFor(`${fileAndLine(item)}:`);
+  const isInIr = source != null && ops.some((each) => strings[each.source]?.includes(`${fileAndLine(item)}:`));
+  const isAtPeak = live.some(({ buffer }) => buffer === item.numbers[0]);
   const facts = [
     ["Size", strings[size]],
     shape != null && ["Tensor", element("code", {}, strings[shape])],
+    layer != null && ["Layer", element("code", {}, withBreaks(strings[layer]))],
     device != null && ["Device", element("code", {}, strings[device])],
     kind === "copy" && ["Times", strings[times]],
-    source != null && ["Model", [element("code", {}, strings[source]), " ", button("Find its ops", findLine)]],
+    source != null && [
+      "Model",
+      [element("code", {}, strings[source]), isInIr && [" ", button("Find its ops", findLine)]],
+    ],
     op != null && [kind === "copy" ? "IR" : "Written by", site(op)],
     kind === "buffer" && ["Last used", during(item.steps[1])],
-    kind === "buffer" && ["At the peak", isAtPeak(item, peak) ? "in use" : "not in use"],
+    kind === "buffer" && peak.step != null && live.length > 0 && ["At the peak", isAtPeak ? "in use" : "not in use"],
   ];
   const withCode = (text) => text.split("`").map((part, place) => (place % 2 ? element("code", {}, part) : part));
   const sentence = (text) => paragraph(withCode(text[0].toUpperCase() + text.slice(1) + "."));
+  const stepOf = (number) => itemsOf(kind)[number].step ?? itemsOf(kind)[number].steps[0];
+  const family = familyOf(item).sort((a, b) => stepOf(a) - stepOf(b));
+  const isByLayer = item.role !== layer;
+  const relative = (number) => {
+    const { layer } = itemsOf(kind)[number];
+    const label = isByLayer ? strings[layer].match(/(?<=\.)\d+(?=\.|$)/g).join(".") : grouped(stepOf(number) + 1);
+    const attributes = { href: address(itemLink(kind, number)), "aria-current": number === item.numbers[0] || null };
+    return element("a", { class: "bit", ...attributes }, label);
+  };
   return [
     heading(kind === "copy" ? "A copy" : "A buffer"),
     terms(facts),
     cause != null && section("Cause", sentence(strings[cause])),
     remedy != null && section("Remedy", sentence(strings[remedy])),
+    family.length > 1 &&
+      section(
+        `${grouped(family.length)} alike, by ${isByLayer ? "layer" : "step"}`,
+        list("inline", family, relative, BATCH),
+      ),
   ];
 }
 
-function setUpTimeline() {
-  const holder = byId("timeline");
-  holder.hidden = !timelines.length && !contents.no_timeline;
-  if (contents.no_timeline) {
-    byId("headline").textContent = "unknown";
-    byId("charts").append(nothing(contents.no_timeline));
-  }
-  // For a model the timeline is the point. Beside the summary of IR, it starts open only where both fit.
-  holder.open = timelines.length > 0 && (contents.is_model || innerHeight >= 1000);
-  byId("summary").open = !contents.is_model;
-  if (!timelines.length) return;
-  showTimeline(0);
-  new ResizeObserver(() => redrawChart()).observe(byId("charts"));
+function copiesPanel({ numbers, steps: [first, last] }) {
+  const entry = (number) => {
+    const copy = onView.chart.copies[number];
+    const link = element("a", { href: address(itemLink("copy", number)) }, strings[copy.size]);
+    const tensor = copy.shape != null && [" ", element("code", {}, strings[copy.shape])];
+    return [link, tensor, " ", element("span", { class: "source" }, fileAndLine(copy)), nothing(strings[copy.cause])];
+  };
+  const where = first === last ? `step ${grouped(first + 1)}` : `steps ${grouped(first + 1)} to ${grouped(last + 1)}`;
+  const count = numbers.length === 1 ? "1 copy" : `${grouped(numbers.length)} copies`;
+  return [heading(`${count} at ${where}`), list("lines", numbers, entry)];
 }
