@@ -11,6 +11,7 @@ from analyses.footprint._amounts import amount, greatest, source_of
 from analyses.footprint._footprint import _copies
 from analyses.footprint._held import HeldAllocation
 from analyses.footprint._loading import Initializer, Loading, _allocated
+from analyses.footprint._model_shapes import ModelShapes
 from analyses.footprint._records import Amount, CopyCommand, Share, TimelineBuffer, TimelineStep
 from analyses.footprint._timeline import total
 from analyses.formulas import Formula
@@ -48,7 +49,8 @@ def load_timeline(facts: Facts) -> LoadTimeline:
         allocated += ((op, kept + size) for op, size in _allocated_at_steps(each))
         buffers += _buffers(each, start, end)
         copies += (
-            replace(copy, step=start + copy.step) for _, _, copy in _copies(facts, each.runs, each.timeline, {})[0]
+            replace(copy, step=start + copy.step)
+            for _, _, copy in _copies(facts, each.runs, each.timeline, {}, ModelShapes(facts, None))[0]
         )
         kept += total(each.kept)
     changes = [0] * (len(allocated) + 1)

@@ -9,6 +9,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from dfx.cli._sizes import parse_size
 from dfx.toolchain._flags import FlagError, Flags, expand_files, flag_name, takes_next
 
 
@@ -30,9 +31,15 @@ def add_plugin_argument(parser: argparse.ArgumentParser) -> None:
 
 def add_memory_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--compiler", choices=("iree", "dfx"), default="iree", help="whose module to describe")
+    summary = "describe the module that `dfx compile --max-peak=SIZE` makes"
+    parser.add_argument("--budget-peak", type=parse_size, metavar="SIZE", help=summary)
+    add_shape_argument(parser)
+    add_donate_argument(parser)
+
+
+def add_shape_argument(parser: argparse.ArgumentParser) -> None:
     summary = "give an argument's dynamic dimensions their values, as in 0=8x128"
     parser.add_argument("--shape", type=_shape, action="append", default=[], metavar="ARG=DIMS", help=summary)
-    add_donate_argument(parser)
 
 
 def _shape(text: str) -> tuple[int, list[int]]:

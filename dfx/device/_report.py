@@ -23,6 +23,10 @@ class MemoryReport:
     """One for each public function."""
     program: Program
     """The scheduled IR, whose ops the footprints name."""
+    budget: int | None = None
+    """The `budget_peak` for which the module was chunked."""
+    least_peak: int | None = None
+    """The least that a budget can be, if the command has looked for it."""
 
     def __iter__(self) -> Iterator[Footprint]:
         return iter(self.footprints)

@@ -51,6 +51,8 @@ class Edit:
     place: str = ""
     """The field of `Edits` that stands in for it, if one does."""
     when: Callable[[Facts], bool] | None = None
+    on_remark: Callable[[Remark], object] | None = None
+    """Gets the remarks of this stage, as the job's gets those of all."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,8 @@ class Job:
     progress: Progress = nullcontext
     dialects: Sequence[Dialect] = ()
     on_remark: Callable[[Remark], object] | None = None
+    shapes: Mapping[int, Sequence[int]] = field(default_factory=dict)
+    """The only shapes that the module is to take, by the index of the argument."""
     cpu_seconds: int | None = None
     """A limit for each of IREE's tools, if the user did not ask for them to run. Their warnings are then dropped."""
     numbers: Iterator[int] = field(default_factory=count)
@@ -187,8 +191,8 @@ class Module:
     def _edit(self, stage: Edit, facts: Facts) -> None:
         if isinstance(stage.edit, Rewrite):
             for remark in stage.edit(facts.program, facts, **stage.options):
-                if self.job.on_remark:
-                    self.job.on_remark(remark)
+                for listener in filter(None, (stage.on_remark, self.job.on_remark)):
+                    listener(remark)
         else:
             stage.edit(facts.program)
         self._is_edited = self._is_edited or facts.program._document.is_edited

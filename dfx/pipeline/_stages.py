@@ -1,17 +1,19 @@
-"""The stages of the stream phase, from the top: as iree-compile has them, and as dfx has them.
+"""The stages of a compile, from the top: as iree-compile has them, and as dfx has them.
 
-Both start from `stream.async` ops that still have value semantics, which is where the front end leaves a model.
+The front end runs `tensor_stages` on its way. All the others belong to the stream phase, and start from `stream.async`
+ops that still have value semantics, which is where the front end leaves a model.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import rewrites
 from dfx._facts import Facts
 from dfx.dialects import Role
-from dfx.pipeline._checks import check_bindings, check_ownership
+from dfx.ir import Remark
+from dfx.pipeline._checks import check_bindings, check_ownership, check_shapes
 from dfx.pipeline._driver import Edit, Look, Passes, Stage
 from dfx.toolchain import _passes as passes
 from dfx.toolchain._flags import TARGET_SETTINGS, Flags
@@ -19,6 +21,35 @@ from dfx.toolchain._phases import Phase
 from rewrites import _workarounds as workarounds
 from rewrites._stream.place_copies import copy_every_write, tidy_copies
 from rewrites._stream.settings import record_target
+
+
+def shape_stages(shapes: Mapping[int, Sequence[int]]) -> list[Stage]:
+    """On linalg ops, before `tensor_stages`: the model with these shapes for its arguments, and all that follow."""
+    if not shapes:
+        return []
+    propagation: list[Stage] = [
+        Look("fixing shapes", check_shapes),
+        Edit("fixing shapes", rewrites.simplify_shapes),
+        Passes("fixing shapes", [passes.CANONICALIZE, "cse"]),
+    ]
+    return [Edit("fixing shapes", rewrites.fix_shapes, {"shapes": shapes}), *propagation]
+
+
+def tensor_stages(*, plan_memory: bool = True) -> list[Stage]:
+    """On linalg ops, before IREE optimizes them and forms dispatches."""
+    if not plan_memory:
+        return []
+    shrinking = partial(Edit, "shrinking tensors")
+    return [shrinking(rewrites.fold_views)]
+
+
+def chunking_stages(aim: int, on_remark: Callable[[Remark], object]) -> list[Stage]:
+    """They follow `tensor_stages`, and bring the estimated peak down to `aim` bytes."""
+    return [
+        # An op that asks a tensor for its size would need that tensor whole.
+        Passes("chunking", passes.RESOLVE_DIMENSIONS, when=lambda facts: "tensor.dim" in facts.program.op_names()),
+        Edit("chunking", rewrites.chunk_tensors, {"max_peak": aim}, on_remark=on_remark),
+    ]
 
 
 def iree_stages(flags: Flags, optimize: Callable[[Flags], list[str]] = passes.optimize) -> list[Passes]:
@@ -68,8 +99,11 @@ def dfx_stages(
         copies(workarounds.pad_to_words),
         copies(workarounds.widen_arithmetic),
         copies(rewrites.drop_copies, {"donate": "+".join(map(str, donate))}, "values"),
+        copies(rewrites.merge_initializers, place="values", when=plans),
+        copies(rewrites.sink_allocations, place="values", when=plans),
         copies(rewrites.separate_reads, place="values"),
         copies(rewrites.reuse_buffers, kernels, "values", when=plans),
+        copies(rewrites.set_aside_reads, {"new_kernels": kernels["in_place"]}, "values", when=plans),
         copies(rewrites.hoist_reads, place="values", when=plans),
         copies(rewrites.place_copies, place="values"),
         copies(rewrites.refine_usage, refinement, "values"),
