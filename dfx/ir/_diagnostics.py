@@ -15,6 +15,8 @@ from dfx.ir._guards.disguise import PREFIX, real_name
 
 _LONGEST_MESSAGE = 2_000  # MLIR quotes attributes whole, weights too
 _MOST_LOCATION_PARTS = 1_000
+TAG_PREFIX = "dfx.op."
+"""Starts the names that `_tags` wraps locations in, which say nothing about the model."""
 _GENERIC_FORM = "print the file in generic form (--mlir-print-op-generic) with the tool that wrote it"
 
 
@@ -162,7 +164,9 @@ def _name(location: Any) -> str | None:
     location = _downcast(location)
     while isinstance(location, ir.CallSiteLoc) or (isinstance(location, ir.FusedLoc) and location.locations):
         location = _downcast(location.callee if isinstance(location, ir.CallSiteLoc) else location.locations[0])
-    return location.name_str if isinstance(location, ir.NameLoc) else None
+    if not isinstance(location, ir.NameLoc):
+        return None
+    return _name(location.child_loc) if location.name_str.startswith(TAG_PREFIX) else location.name_str
 
 
 def _frames(location: Any) -> Iterator[Location]:

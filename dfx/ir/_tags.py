@@ -9,12 +9,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from dfx.ir._bindings import ir
+from dfx.ir._diagnostics import TAG_PREFIX
 from dfx.ir._document.writing import elided_text
 from dfx.ir._guards.threads import MLIR_LOCK, with_deep_stack
 from dfx.ir._nodes import Op
 from dfx.ir._program import Program, parse
-
-_PREFIX = "dfx.op."
 
 
 def host_ops(program: Program) -> list[Op]:
@@ -30,7 +29,7 @@ def tagged_text(program: Program) -> bytes:
     def tag() -> None:
         for number, op in enumerate(ops):
             handle = op._handle
-            handle.location = ir.Location.name(f"{_PREFIX}{number}", handle.location, context=handle.context)
+            handle.location = ir.Location.name(f"{TAG_PREFIX}{number}", handle.location, context=handle.context)
 
     with_deep_stack(tag)
     return elided_text(copy._document.intact_module(), locations=True)
@@ -50,8 +49,8 @@ def _tags(location: ir.Location) -> Iterator[int]:
             continue
         seen.add(key)
         if isinstance(location, ir.NameLoc):
-            if location.name_str.startswith(_PREFIX):
-                yield int(location.name_str.removeprefix(_PREFIX))
+            if location.name_str.startswith(TAG_PREFIX):
+                yield int(location.name_str.removeprefix(TAG_PREFIX))
             else:
                 pending.append(location.child_loc)
         elif isinstance(location, ir.CallSiteLoc):

@@ -116,7 +116,7 @@ def test_tags_tell_ops_of_one_location_apart_and_keep_their_sources(tmp_path):
     program = dfx.parse(lowered(tmp_path, DECODER))
     tagged = dfx.parse(tagged_text(program))
     assert [tags_of(op) for op in tagged.ops()] == [[number] for number in range(len(host_ops(program)))]
-    assert [op.source for op in tagged.ops()] == [op.source for op in program.ops()]
+    assert [(op.source, op.provenance) for op in tagged.ops()] == [(op.source, op.provenance) for op in program.ops()]
 
 
 def test_each_dynamic_function_is_drawn_with_a_stated_shape(tmp_path):
