@@ -71,7 +71,7 @@ def sections(footprint: Footprint) -> Iterator[tuple[str, Rows]]:
     if len(footprint.devices) > 1:
         yield "Devices", list(map(_device, footprint.devices))
     if any(each.parameters.number != 0 for each in footprint.layers):
-        yield "Layers that cost most", _layers(footprint.layers)
+        yield "Layers that cost most", layer_rows(footprint.layers)
     if footprint.live:
         yield "Live at the peak", _live(footprint.live, several_devices=len(footprint.devices) > 1)
     if footprint.copies:
@@ -124,7 +124,7 @@ def _without_empty_columns(rows: Rows, *optional: str) -> Rows:
     return [{column: row.get(column, "") for column in rows[0] if column not in empty} for row in rows]
 
 
-def _layers(layers: Iterable[Layer]) -> Rows:
+def layer_rows(layers: Iterable[Layer]) -> Rows:
     def parts(layer: Layer) -> tuple[Amount, ...]:
         return layer.parameters, layer.derived, layer.live
 
