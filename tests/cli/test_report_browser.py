@@ -7,7 +7,9 @@ from pathlib import Path
 
 import pytest
 
+import dfx.device
 from benchmarks import shapes
+from dfx.device._tables import byte_text
 from tests.cli.reports import (
     AWKWARD,
     AWKWARD_NAME,
@@ -133,8 +135,8 @@ def test_each_copy_of_lowered_ir_leads_to_its_own_transfer(visit, expect, tmp_pa
 
 
 def test_the_switch_shows_each_plan_with_its_own_ir(decoder, expect):
-    page = decoder("#copy/0/3")
-    expect(page.locator("#plan-switch button")).to_have_text(["iree-compile 1.3 MiB", "dfx compile 260.5 KiB"])
+    page, ours = decoder("#copy/0/3"), byte_text(dfx.device.memory(DECODER, compiler="dfx")["@main"].peak_bytes)
+    expect(page.locator("#plan-switch button")).to_have_text(["iree-compile 1.3 MiB", f"dfx compile {ours}"])
     expect(page.locator("#setting")).to_have_text("iree-compile · static shapes")
     counts = page.locator("#counts").inner_text()
     press_button(page, "#plan-switch", "dfx compile")
@@ -144,8 +146,8 @@ def test_the_switch_shows_each_plan_with_its_own_ir(decoder, expect):
     page.locator("#tables a").first.click()
     expect(page).to_have_url(re.compile(r"#buffer/0/\d+&plan=dfx$"))
     page.reload()
-    expect(page.locator("#chart .peak-label")).to_have_text("peak 260.5 KiB")
-    expect(page.locator(".row.current")).to_contain_text("transpose")
+    expect(page.locator("#chart .peak-label")).to_have_text(f"peak {ours}")
+    expect(page.locator(".row.current")).to_contain_text("stream.cmd.")
     page.go_back()
     page.go_back()
     expect(page.locator("#counts")).to_have_text(counts)
@@ -153,8 +155,6 @@ def test_the_switch_shows_each_plan_with_its_own_ir(decoder, expect):
 
 
 def test_a_plan_that_cannot_be_made_says_why_and_leads_back(visit, expect):
-    import dfx.device
-
     page = visit(dfx.device.memory(DECODER).program.text(), "#plan=dfx", timeline=True)
     expect(page.locator("#chart")).to_contain_text("IREE has placed the copies of this IR already")
     expect(page.locator("#brief")).to_have_text("unknown")
@@ -237,6 +237,9 @@ def test_thirty_layers_can_be_read_and_zoomed(visit, expect):
     expect(page.locator("#tables tbody a")).to_have_text(["30 x 16.0 KiB", "30 x 4.0 KiB"])
     expect(page.locator("#tables tbody tr").first).to_contain_text("transformer.layers.*.feed_forward.up_projection")
     assert page.locator("#tables .scroller").evaluate("each => each.scrollWidth <= each.clientWidth")
+    press_button(page, "#tables", "Layers")
+    expect(page.locator("#tables tbody tr").first).to_contain_text("_projection (30 layers)")
+    press_button(page, "#tables", "Buffers 60")
     page.locator("#chart .block").nth(17).click()
     expect(page.locator("#range")).to_have_text("steps 33 to 38 of 60")
     page.locator("#tables a").first.click()
@@ -268,6 +271,24 @@ def test_back_from_a_search_returns_to_the_copy(way, decoder, expect):
     expect(page.locator("#panel h2")).not_to_have_text("A copy")
     page.go_back()
     expect(page.locator("#panel h2")).to_have_text("A copy")
+
+
+def test_a_line_of_the_model_is_found_whole_with_or_without_a_column(visit, expect):
+    page = visit(layered(2).replace('":10:1)', '":1:0)'), "#buffer/0/0", timeline=True)
+    press_button(page, "#tables", "Buffers")
+    page.locator("#tables tr", has_text="up_projection").get_by_role("link").click()
+    press_button(page, "#panel", "Find its ops")
+    for _ in range(4):
+        expect(page.locator(".current .source")).to_have_text("a_model_with_a_rather_long_file_name.py:1")
+        page.keyboard.press("n")
+
+
+def test_long_names_are_not_clipped_in_a_small_window(visit):
+    page = visit(layered(30), timeline=True, width=900, height=800)
+    for tab in ("At the peak", "Buffers", "Layers"):
+        press_button(page, "#tables", tab)
+        assert page.locator("#tables .scroller").evaluate("each => each.scrollWidth <= each.clientWidth")
+        assert page.locator("#tables tbody tr").first.bounding_box()["height"] < 75
 
 
 def test_a_shared_address_of_a_buffer_opens_the_chart(visit, expect):

@@ -59,12 +59,12 @@ def test_the_rows_at_the_peak_add_up_to_it(tmp_path):
     assert page.text(chart["idle"]) == f"{chart['peak']['bytes'] - sum(each['bytes'] for each in chart['live'])} B"
 
 
-def test_a_further_plan_needs_only_its_row(tmp_path, monkeypatch):
-    plans_for = _plans.plans_for
-    bounded = _plans.MemoryPlan("bounded", "with a bound", "dfx", {"bound": 4})
-    monkeypatch.setattr(_plans, "plans_for", lambda args: ([*plans_for(args)[0], bounded], plans_for(args)[1]))
-    page = Page(write_report(tmp_path, TWO_DYNAMIC_FUNCTIONS, timeline=True), 2)
-    assert page.charts("bounded")["@narrow"]["peak"]["bytes"] == 4 * 16
+def test_a_budget_is_a_third_plan_and_the_one_that_the_page_opens_with(tmp_path, capfd):
+    page = Page(write_report(tmp_path, DECODER.read_text(), flags=["--budget-peak=1MiB"], timeline=True), 2)
+    assert [plan["label"] for plan in page.whole["plans"]] == ["iree-compile", "dfx compile", "--max-peak=1.0MiB"]
+    assert page.charts(page.whole["first_plan"])["@main"]["peak"]["bytes"] <= 1 << 20
+    assert main(["report", str(DECODER), "--budget-peak=1", "-o", "-"]) == 1
+    assert "@main does not fit in 1 B" in capfd.readouterr().err
 
 
 def test_a_plan_that_cannot_be_made_says_why(tmp_path):
@@ -218,6 +218,7 @@ def test_thirty_layers_fold_into_a_few_rows_in_a_call_and_in_loading(tmp_path, c
     page = page_of(tmp_path, layered(30))
     call, loading = page.charts().values()
     assert [label for _, _, label, _ in call["blocks"]] == [str(number) for number in range(30)]
+    assert page.text(call["layers"][0][-1]).endswith("_projection (30 layers)")
     assert loading["peak"]["bytes"] == 60 * 256 * 64 * 4
     for chart in (call, loading):
         assert (len(chart["buffers"]), len({buffer["family"] for buffer in chart["buffers"]})) == (60, 2)

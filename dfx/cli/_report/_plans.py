@@ -11,6 +11,7 @@ from dfx.cli._progress import progress
 from dfx.device import MemoryReport
 from dfx.device._memory import with_saving
 from dfx.device._models import Model
+from dfx.device._tables import byte_text
 from dfx.dialects import Dialect
 from dfx.pipeline import FlagError
 
@@ -19,7 +20,7 @@ class MemoryPlan(NamedTuple):
     name: str
     """What the page's address calls it."""
     label: str
-    """The command that makes such a module."""
+    """What its button says."""
     compiler: str
     options: Mapping[str, Any] = {}
     """More keywords for `with_saving`."""
@@ -30,6 +31,10 @@ _IREE, _DFX = MemoryPlan("iree", "iree-compile", "iree"), MemoryPlan("dfx", "dfx
 
 def plans_for(args: argparse.Namespace) -> tuple[list[MemoryPlan], MemoryPlan]:
     """The plans in the order of their buttons, and the one that the page opens with."""
+    if args.budget_peak is not None:
+        label = f"--max-peak={byte_text(args.budget_peak).replace(' ', '')}"
+        budgeted = MemoryPlan("budget", label, "dfx", {"budget_peak": args.budget_peak})
+        return [_IREE, _DFX, budgeted], budgeted
     return [_IREE, _DFX], _DFX if args.compiler == "dfx" else _IREE
 
 
@@ -39,10 +44,10 @@ def reports(
     """Each plan with its report, or with why there is none.
 
     `cpu_seconds` is for IR, whose page is of use without a timeline. Otherwise a failure of the plan that the page
-    opens with is raised; and so it is if the user gave shapes or donations, since the mistake may be theirs.
+    opens with is raised; and so it is if the user gave shapes, donations or a budget, since the mistake may be theirs.
     """
     plans, first = plans_for(args)
-    is_needed = cpu_seconds is None or args.shape or args.donate
+    is_needed = cpu_seconds is None or args.shape or args.donate or args.budget_peak is not None
     found: dict[str, MemoryReport | DfxError] = {}
     for plan in plans:
         if plan.name not in found:

@@ -12,19 +12,26 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate, groupby
 
-from analyses.footprint import Amount, CopyCommand, Footprint, LoadTimeline, TimelineBuffer, load_timeline
+from analyses.footprint import (
+    Amount,
+    CopyCommand,
+    Footprint,
+    LoadTimeline,
+    OverwriteWarning,
+    TimelineBuffer,
+    load_timeline,
+)
+from analyses.footprint._layers import without_numbers
 from dfx._facts import Facts
 from dfx.cli._report._index import Entry, Index
 from dfx.cli._report._stand_ins import StandIn, StandIns, dimensions_of, given_shape, has_formula, has_negative_size
 from dfx.device import MemoryReport
-from dfx.device._tables import byte_text, line_text, shown, size_text
+from dfx.device._tables import byte_text, layer_rows, line_text, shown, size_text
 from dfx.dialects import Dialect
 from dfx.ir import Op
 
 Placing = Callable[[Op], Op | None]
 """From an op of the scheduled program to the op of the page that stands for it."""
-_BLOCK_NUMBER = re.compile(r"(?<=\.)\d+(?=\.|$)")
-"""The 1 of `layers.1.mlp`."""
 _MOST_TICKS, _SCALES = 5, 12
 
 
@@ -82,18 +89,30 @@ def _of_call(
         "shapes": index.string(shapes or "static shapes"),
         "problem": problem and index.string(problem),
         "whole": [[index.string(name), index.string(_size_text(size))] for name, size in whole],
+        "layers": [list(map(index.string, row.values())) for row in layer_rows(given.layers)] if whole else [],
         "notes": list(map(index.string, notes)),
-        "warnings": [index.string(f"{line_text(each.source)}: {each.message}") for each in given.warnings or ()],
+        "warnings": [index.string(_warning_text(each)) for each in given.warnings or ()],
     }
 
 
 def _with_words_of(given: Footprint, stand_in: StandIn) -> Footprint:
-    """The stand-in's figures, with the report's remedies, as those depend on the compiler."""
-    remedies = {each.op: each.remedy for each in given.copies}
-    copies = tuple(
-        replace(each, remedy=remedies.get(stand_in.original(each.op) or each.op)) for each in stand_in.footprint.copies
+    """The stand-in's figures, with what only the report knows: the model's own shapes, and the compiler's remedies."""
+    bound, original = stand_in.footprint, stand_in.original
+    by_op: dict[Op | None, list[TimelineBuffer]] = {}
+    for buffer in given.buffers:
+        by_op.setdefault(buffer.op, []).append(buffer)
+    described = {}
+    for buffer in bound.buffers:
+        same = next((each for each in by_op.get(original(buffer.op), ()) if each.shape == buffer.shape), buffer)
+        described[id(buffer)] = replace(buffer, model_shape=same.model_shape, note=same.note)
+    copies: dict[Op | None, CopyCommand] = {each.op: each for each in given.copies}
+    pairs = ((each, copies.get(original(each.op), each)) for each in bound.copies)
+    return replace(
+        bound,
+        buffers=tuple(described.values()),
+        live=tuple(replace(each, buffer=described.get(id(each.buffer), each.buffer)) for each in bound.live),
+        copies=tuple(replace(each, model_shape=same.model_shape, remedy=same.remedy) for each, same in pairs),
     )
-    return replace(stand_in.footprint, copies=copies)
 
 
 def _of_loading(loading: LoadTimeline, index: Index, place: Placing) -> Entry:
@@ -104,9 +123,15 @@ def _of_loading(loading: LoadTimeline, index: Index, place: Placing) -> Entry:
         "shapes": index.string("once, as the module loads"),
         "problem": None if loading.steps else index.string("What loading allocates cannot be told."),
         "whole": [],
+        "layers": [],
         "notes": [index.string(note)],
         "warnings": [],
     }
+
+
+def _warning_text(warning: OverwriteWarning) -> str:
+    needed = f" (read at {line_text(warning.needed_at)})" if warning.needed_at else ""
+    return f"{line_text(warning.source)}: {warning.message}{needed}"
 
 
 def _whole_process(footprint: Footprint) -> list[tuple[str, Amount]]:
@@ -115,6 +140,7 @@ def _whole_process(footprint: Footprint) -> list[tuple[str, Amount]]:
         "Constants": process.constants,
         "Parameters": process.parameters,
         "Derived weights and state": process.derived,
+        "State from earlier calls": process.retained,
         "Arguments": footprint.argument_size,
         "The caller's scratch": process.scratch,
         "The peak of the call": footprint.peak,
@@ -154,11 +180,6 @@ def _scale(top: int) -> Entry:
     return {"top": top, "ticks": [[tick, byte_text(tick)] for tick in ticks]}
 
 
-def _folded(layer: str | None) -> str | None:
-    """With a star for the number of its block, so that equal layers make one row."""
-    return layer and _BLOCK_NUMBER.sub("*", layer)
-
-
 class _Drawing:
     """What the chart of a call and that of loading have in common."""
 
@@ -175,7 +196,7 @@ class _Drawing:
             "scales": [_scale(top >> halvings) for halvings in range(_SCALES)],
             "steps": [[step.allocated.number, step.in_use.number, self._op(step.op)] for step in timeline.steps],
             "blocks": list(self._blocks()),
-            "buffers": [self._item(each) | {"steps": [each.first, each.last]} for each in timeline.buffers],
+            "buffers": list(map(self._buffer, timeline.buffers)),
             "copies": list(map(self._copy, timeline.copies)),
             **self._at_peak(),
         }
@@ -206,14 +227,25 @@ class _Drawing:
         own = self._place(item.op)
         # An op of the user's IR that has no location of its own is its own source, which the page already links to.
         source = line_text(item.source) if item.source and (own is None or own.source) else None
-        device, role = item.device if self._has_devices else None, _folded(item.layer)
-        family = item.size, item.shape, role or source or own, device, *more_to_match
-        texts = {"source": source, "shape": item.shape, "layer": item.layer, "role": role, "device": device}
+        device, role = item.device if self._has_devices else None, item.layer and without_numbers(item.layer)
+        shape, library = item.model_shape or item.shape, item.library_source and line_text(item.library_source)
+        family = item.size, shape, library, role or source or own, device, *more_to_match
+        texts = {
+            "source": source,
+            "library": library,
+            "shape": shape,
+            "layer": item.layer,
+            "role": role,
+            "device": device,
+        }
         return (
             self._size(item.size)
             | {"op": own and own.index, "family": self._families.setdefault(family, len(self._families))}
             | {name: self._text(text) for name, text in texts.items() if text is not None}
         )
+
+    def _buffer(self, buffer: TimelineBuffer) -> Entry:
+        return self._item(buffer, buffer.note) | {"steps": [buffer.first, buffer.last], "note": self._text(buffer.note)}
 
     def _copy(self, copy: CopyCommand) -> Entry:
         cause = copy.cause if copy.is_counted else f"{copy.cause} (on another path)"
@@ -243,8 +275,10 @@ class _Drawing:
         """Runs of steps that work on one numbered block of the model: the first, the end, the number and the name."""
         written: dict[int, Counter[tuple[str, str]]] = {}
         for buffer in self._timeline.buffers:
-            if buffer.layer and (number := _BLOCK_NUMBER.search(buffer.layer)):
-                block = number[0], buffer.layer[: number.end()]
+            layer = buffer.layer or ""
+            outer, star, _ = without_numbers(layer).partition("*")
+            if star and (number := re.match(r"\d+", layer[len(outer) :])):
+                block = number[0], outer + number[0]
                 written.setdefault(buffer.first, Counter())[block] += buffer.size.number or 0
         # A step can work on many blocks at once, and then belongs to one only if most of its bytes do.
         block_at = {

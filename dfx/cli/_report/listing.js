@@ -211,11 +211,16 @@ function showMatchOn(row) {
   }
 }
 
-// The rows that hold `query`, in their text or in the model's line. A value's name matches only whole names.
+// Whether an op comes from this line, such as model.py:14. A source may have a folder before that, and a column after.
+const isSourceLine = (text) =>
+  /:\d+$/.test(text) && ops.some(({ source }) => `${strings[source]}:`.includes(`${text}:`));
+
+// The rows that hold `query`, in their text or in the model's line. A value's name and a line's number match whole.
 function findRows(query) {
   const escaped = query.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
   const isName = values.some((value) => value.name.startsWith("%") && value.name.split("#")[0] === query);
-  pattern = query ? new RegExp(escaped + (isName ? "(?![\\w$.-])" : ""), "gi") : null;
+  const ending = isName ? "(?![\\w$.-])" : isSourceLine(query) ? "(?!\\d)" : "";
+  pattern = query ? new RegExp(escaped + ending, "gi") : null;
   CSS.highlights?.get("match")?.clear();
   drawnRows.forEach((drawn) => highlightMatches(drawn.querySelector(".text")));
   if (!pattern) return [];

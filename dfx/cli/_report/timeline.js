@@ -255,6 +255,8 @@ function rowCells({ kind, number, item, size, members }) {
     [
       layer && [element("code", {}, withBreaks(layer)), " "],
       item.device != null && [faint(strings[item.device]), " "],
+      item.note != null && [faint(strings[item.note]), " "],
+      item.library != null && [sourceLabel(strings[item.library]), " "],
       place,
     ],
   ];
@@ -264,7 +266,7 @@ function rowCells({ kind, number, item, size, members }) {
 const withBreaks = (name) => name.split(/(?<=\.)/).map((part) => [part, element("wbr", {})]);
 
 // Each has a name, the count of what it lists, and a function that draws it.
-function tabsOf({ buffers, copies, live, idle, whole, notes, warnings, peak }) {
+function tabsOf({ buffers, copies, live, idle, whole, layers, notes, warnings, peak }) {
   const numbered = (items) => items.map(({ size, bytes }, number) => ({ number, size, bytes }));
   const where = hasLayers({ buffers }) ? "Layer and line" : "Line";
   const ofBuffers = (found, footer) => table(["#Size", "Tensor", where], found, rowCells, footer);
@@ -278,6 +280,11 @@ function tabsOf({ buffers, copies, live, idle, whole, notes, warnings, peak }) {
   const allCopies = () =>
     table(["#Size", "#Times", "Tensor", where], foldedRows("copy", numbered(copies), moved), rowCells);
   const process = () => terms(whole.map((part) => part.map((text) => strings[text])));
+  const layerCells = (row) => [
+    ...row.slice(0, -1).map((text) => strings[text]),
+    element("code", {}, withBreaks(strings[row.at(-1)])),
+  ];
+  const byLayer = () => table(["#Total", "#Parameters", "#Derived", "#At peak", "Layer"], layers, layerCells);
   const remarks = [
     ...warnings.map((text) => element("span", { class: "warning" }, `Warning: ${strings[text]}`)),
     ...notes.map((text) => strings[text]),
@@ -286,6 +293,7 @@ function tabsOf({ buffers, copies, live, idle, whole, notes, warnings, peak }) {
     { name: "At the peak", count: live.length || null, draw: atPeak },
     buffers.length > 0 && { name: "Buffers", count: buffers.length, draw: largest },
     copies.length > 0 && { name: "Copies", count: copies.length, draw: allCopies },
+    layers.length > 0 && { name: "Layers", draw: byLayer },
     whole.length > 0 && { name: "Total", draw: process },
     remarks.length > 0 && { name: "Notes", count: remarks.length, draw: () => list("lines", remarks, (each) => each) },
   ].filter(Boolean);
@@ -321,16 +329,17 @@ function markRow() {
 
 function itemPanel(item, lookAt) {
   if (item.kind === "copies") return copiesPanel(item);
-  const { kind, op, device, source, shape, layer, size, times, cause, remedy } = item;
+  const { kind, op, device, source, library, shape, note, layer, size, times, cause, remedy } = item;
   const { steps, live, peak } = onView.chart;
   const site = (op) => opLink(op, lookAt(ops[op].line));
   const during = (step) => [`step ${grouped(step + 1)}`, steps[step][2] != null && [", ", site(steps[step][2])]];
-  const findLine = () => searchFor(`${fileAndLine(item)}:`);
-  const isInIr = source != null && ops.some((each) => strings[each.source]?.includes(`${fileAndLine(item)}:`));
+  const findLine = () => searchFor(fileAndLine(item));
+  const isInIr = isSourceLine(fileAndLine(item));
   const isAtPeak = live.some(({ buffer }) => buffer === item.numbers[0]);
   const facts = [
     ["Size", strings[size]],
     shape != null && ["Tensor", element("code", {}, strings[shape])],
+    note != null && ["It is a", strings[note]],
     layer != null && ["Layer", element("code", {}, withBreaks(strings[layer]))],
     device != null && ["Device", element("code", {}, strings[device])],
     kind === "copy" && ["Times", strings[times]],
@@ -338,6 +347,7 @@ function itemPanel(item, lookAt) {
       "Model",
       [element("code", {}, strings[source]), isInIr && [" ", button("Find its ops", findLine)]],
     ],
+    library != null && ["Library", sourceLabel(strings[library])],
     op != null && [kind === "copy" ? "IR" : "Written by", site(op)],
     kind === "buffer" && ["Last used", during(item.steps[1])],
     kind === "buffer" && peak.step != null && live.length > 0 && ["At the peak", isAtPeak ? "in use" : "not in use"],
@@ -346,10 +356,10 @@ function itemPanel(item, lookAt) {
   const sentence = (text) => paragraph(withCode(text[0].toUpperCase() + text.slice(1) + "."));
   const stepOf = (number) => itemsOf(kind)[number].step ?? itemsOf(kind)[number].steps[0];
   const family = familyOf(item).sort((a, b) => stepOf(a) - stepOf(b));
-  const isByLayer = item.role !== layer;
+  const numbersOf = (number) => strings[itemsOf(kind)[number].layer]?.match(/(?<![^./])\d+(?![^./ ])/g);
+  const isByLayer = family.every(numbersOf);
   const relative = (number) => {
-    const { layer } = itemsOf(kind)[number];
-    const label = isByLayer ? strings[layer].match(/(?<=\.)\d+(?=\.|$)/g).join(".") : grouped(stepOf(number) + 1);
+    const label = isByLayer ? numbersOf(number).join(".") : grouped(stepOf(number) + 1);
     const attributes = { href: address(itemLink(kind, number)), "aria-current": number === item.numbers[0] || null };
     return element("a", { class: "bit", ...attributes }, label);
   };
