@@ -52,6 +52,13 @@ def test_each_plan_has_the_figures_of_dfx_memory_and_its_own_ir(first, tmp_path,
         assert "decoder.py:" in page.text(max(chart["buffers"], key=lambda buffer: buffer["bytes"])["source"])
 
 
+def test_the_write_backs_of_all_caches_share_a_row_and_have_the_line_of_their_result(tmp_path):
+    page = page_of(tmp_path, DECODER.read_text())
+    last = page.charts()["@main"]["copies"][-2:]
+    assert last[0]["family"] == last[1]["family"]
+    assert page.text(last[0]["source"]) == "decoder.py:14"
+
+
 def test_the_rows_at_the_peak_add_up_to_it(tmp_path):
     page = page_of(tmp_path, DECODER.read_text())
     chart = page.charts()["@main"]

@@ -226,7 +226,7 @@ class _Drawing:
         """Items of one `family` differ only in the number of their layer and in their steps, and share a row."""
         own = self._place(item.op)
         # An op of the user's IR that has no location of its own is its own source, which the page already links to.
-        source = line_text(item.source) if item.source and (own is None or own.source) else None
+        source = line_text(item.source) if item.source and item.source.file != self._index.program.name else None
         device, role = item.device if self._has_devices else None, item.layer and without_numbers(item.layer)
         shape, library = item.model_shape or item.shape, item.library_source and line_text(item.library_source)
         family = item.size, shape, library, role or source or own, device, *more_to_match
@@ -249,7 +249,8 @@ class _Drawing:
 
     def _copy(self, copy: CopyCommand) -> Entry:
         cause = copy.cause if copy.is_counted else f"{copy.cause} (on another path)"
-        return self._item(copy, copy.times, cause) | {
+        # A model has a cache in each layer, and each is another argument.
+        return self._item(copy, copy.times, re.sub(r"\bargument \d+", "", cause)) | {
             "step": copy.step,
             "times": self._text(str(copy.times)),
             "count": copy.times.number,
