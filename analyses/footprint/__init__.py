@@ -11,6 +11,7 @@ exact for a driver that finishes each command before the host goes on. One that 
 """
 
 from analyses.footprint._footprint import footprints
+from analyses.footprint._load_timeline import LoadTimeline, load_timeline
 from analyses.footprint._loading import named_parameters
 from analyses.footprint._records import (
     Allocation,
@@ -36,6 +37,7 @@ __all__ = [
     "DeviceFootprint",
     "Footprint",
     "Layer",
+    "LoadTimeline",
     "OverwriteWarning",
     "Process",
     "Share",
@@ -43,5 +45,6 @@ __all__ = [
     "TimelineStep",
     "Weight",
     "footprints",
+    "load_timeline",
     "named_parameters",
 ]
