@@ -33,10 +33,14 @@ if TYPE_CHECKING:
     from rewrites._stream.set_aside_reads import set_aside_reads
     from rewrites._stream.signal_after_results import signal_after_results
     from rewrites._stream.sink_allocations import sink_allocations
+    from rewrites._stream.split_allocations import split_allocations
     from rewrites._tensor.chunk_tensors import chunk_tensors
     from rewrites._tensor.fix_shapes import fix_shapes
     from rewrites._tensor.fold_views import fold_views
+    from rewrites._tensor.join_in_place import join_in_place
+    from rewrites._tensor.narrow_selects import narrow_selects
     from rewrites._tensor.simplify_shapes import simplify_shapes
+    from rewrites._tensor.untranspose_scatters import untranspose_scatters
 
 __all__ = [
     "annotate_affinities",
@@ -52,7 +56,9 @@ __all__ = [
     "hoist_enzyme_regions",
     "hoist_loop_allocations",
     "hoist_reads",
+    "join_in_place",
     "merge_initializers",
+    "narrow_selects",
     "order_overwrites",
     "pack_scratch",
     "place_copies",
@@ -64,11 +70,14 @@ __all__ = [
     "simplify_shapes",
     "simplify_wrappers",
     "sink_allocations",
+    "split_allocations",
+    "untranspose_scatters",
 ]
 
 _FOLDERS = {
     **dict.fromkeys(("hoist_enzyme_regions", "hoist_loop_allocations", "simplify_wrappers"), "_enzyme"),
     "fold_constants": "_scalar",
+    **dict.fromkeys(("join_in_place", "narrow_selects", "untranspose_scatters"), "_tensor"),
     **dict.fromkeys(("chunk_tensors", "fix_shapes", "fold_views", "simplify_shapes"), "_tensor"),
 }
 """The others are in `_stream`."""

@@ -35,12 +35,18 @@ def shape_stages(shapes: Mapping[int, Sequence[int]]) -> list[Stage]:
     return [Edit("fixing shapes", rewrites.fix_shapes, {"shapes": shapes}), *propagation]
 
 
-def tensor_stages(*, plan_memory: bool = True) -> list[Stage]:
+def tensor_stages(*, donate: Sequence[int | str] = (), plan_memory: bool = True) -> list[Stage]:
     """On linalg ops, before IREE optimizes them and forms dispatches."""
     if not plan_memory:
         return []
     shrinking = partial(Edit, "shrinking tensors")
-    return [shrinking(rewrites.fold_views)]
+    donated = {"donate": "+".join(map(str, donate))}
+    return [
+        shrinking(rewrites.untranspose_scatters, donated),
+        shrinking(rewrites.narrow_selects, donated),
+        shrinking(rewrites.join_in_place, donated),
+        shrinking(rewrites.fold_views),
+    ]
 
 
 def chunking_stages(aim: int, on_remark: Callable[[Remark], object]) -> list[Stage]:
@@ -119,7 +125,9 @@ def dfx_stages(
         Passes("allocating", [*passes.add_timepoints(flags), passes.VERIFY_ASYNC, passes.ALLOCATE]),
         # `stream.cmd` ops, with scratch memory not yet laid out
         memory(rewrites.coalesce_copies, kernels, "commands", when=plans),
+        memory(rewrites.split_allocations, {"static": False}, "commands", when=plans),
         memory(rewrites.pack_scratch, place="commands", when=plans),
+        memory(rewrites.split_allocations, place="commands"),
         memory(rewrites.form_waves, place="commands"),
         memory(workarounds.allocate_carried_transients),
         memory(workarounds.record_initializers_once),

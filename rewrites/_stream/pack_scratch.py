@@ -20,7 +20,7 @@ from dfx.dialects import stream
 from dfx.ir import EditError, Op, Value
 from rewrites._stream.first_fit import Space, lay_out
 from rewrites._stream.packing_check import Placement, first_clash
-from rewrites._stream.regions import Arithmetic, captured_size, regions, renumber, reorder
+from rewrites._stream.regions import Arithmetic, add_slabs, captured_size, regions, renumber, reorder
 
 
 @dataclass(eq=False)
@@ -192,14 +192,15 @@ def _write(
         host.size = Formula(max((end.constant for end in ends), default=0))
     if clash := first_clash(region, places, {host: host.size for host in hosts} | {None: total}, rounded, alignment):
         raise EditError(f"the check of the packing found that {clash}; please report this, and use --no-plan-memory")
-    further = _add_slabs(facts, plan, region, [host for host in hosts if not host.members])
+    slabs = {host: late.value(host.size) for host in hosts if not host.members}
+    further = dict(zip(slabs, add_slabs(plan, region, list(slabs.values())), strict=True))
     sizes = _allocate(facts, plan, region, hosts, len(further))
     slab_size = early.value(total) if region.pack else None
     for buffer in region.buffers:
         host, offset = places.get(buffer, Placement(None, Formula(0)))
         if host and host in further:
             for touch in buffer.touches:
-                _point(plan, touch, *further[host], late.value(offset + touch.start))
+                _point(plan, touch, further[host], slabs[host], late.value(offset + touch.start))
         elif buffer.kind is BufferKind.SCRATCH or (host and host.replaces):
             first = next(iter(host.members)) if host else buffer
             size = sizes.get(host) or captured_size(region, first) if host else slab_size
@@ -293,24 +294,3 @@ def _allocate(facts: Facts, plan: Plan, region: CommandRegion, hosts: list[_Host
         plan.replace_uses(old.results[1], joined.result)
         plan.erase(old)
     return sizes
-
-
-def _add_slabs(facts: Facts, plan: Plan, region: CommandRegion, hosts: list[_Host]) -> dict[_Host, tuple[Value, Value]]:
-    """Allocate further slabs like the first, and capture them. Returns the region's name and the size of each."""
-    if not hosts:
-        return {}
-    assert region.pack
-    op, body = region.op, region.op.regions[0][0]
-    first = next(user for user, _ in region.pack.result.uses if user.name == stream.Alloca.name)
-    types, arithmetic = [each.type for each in first.results], Arithmetic(facts, plan, op)
-    execute = stream.CmdExecute(op)
-    captured, sizes, awaited = execute.captures, execute.capture_sizes, [*filter(None, [execute.awaited])]
-    added = {}
-    for host in hosts:
-        size = arithmetic.value(host.size)
-        slab = plan.create(stream.Alloca.name, [size, *first.operands[1:]], types, first.attributes, before=op)
-        captured, sizes, awaited = [*captured, slab.result], [*sizes, size], [*awaited, slab.results[1]]
-        added[host] = plan.add_argument(body, types[0]), size
-    ready = plan.create(stream.Join.name, awaited, types[1:], before=op)
-    execute.rebuild(plan, captures=captured, capture_sizes=sizes, awaited=[ready.result])
-    return added

@@ -50,6 +50,9 @@ class Arithmetic:
     def multiply(self, a: Value, b: Value) -> Value:
         return self._apply("arith.muli", a, b)
 
+    def maximum(self, a: Value, b: Value) -> Value:
+        return self._apply("arith.maxui", a, b)
+
     def align(self, size: Value, unit: Value) -> Value:
         return self._apply("util.align", size, unit)
 
@@ -103,3 +106,23 @@ def bypass(plan: Plan, region: Op) -> None:
     """Let those who wait for an empty region wait for what it waits for. IREE would take it to be done at once."""
     if awaited := stream.CmdExecute(region).awaited:
         plan.replace_uses(region.result, awaited)
+
+
+def add_slabs(plan: Plan, region: CommandRegion, sizes: Sequence[Value]) -> list[Value]:
+    """Allocate further slabs like the first, and capture them. Returns the region's name for each."""
+    if not sizes:
+        return []
+    assert region.pack
+    op, execute = region.op, stream.CmdExecute(region.op)
+    first = next(user for user, _ in region.pack.result.uses if user.name == stream.Alloca.name)
+    types = [each.type for each in first.results]
+    slabs = [plan.create(first.name, [size, *first.operands[1:]], types, first.attributes, before=op) for size in sizes]
+    names = [plan.add_argument(op.regions[0][0], types[0]) for _ in slabs]
+    awaited = [*filter(None, [execute.awaited]), *(slab.results[1] for slab in slabs)]
+    execute.rebuild(
+        plan,
+        captures=[*execute.captures, *(slab.result for slab in slabs)],
+        capture_sizes=[*execute.capture_sizes, *sizes],
+        awaited=[plan.create(stream.Join.name, awaited, types[1:], before=op).result],
+    )
+    return names
