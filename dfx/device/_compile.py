@@ -44,7 +44,7 @@ def compile(
     checked = Flags(flags)
 
     stages = dfx_stages(checked, donate=donations(donate), plan_memory=plan_memory)
-    tensors = tensor_stages(plan_memory=plan_memory)
+    tensors = tensor_stages(donate=donations(donate), plan_memory=plan_memory)
     remarks: list[str] = []
     report = (lambda remark: remarks.append(_remark_text(remark))) if on_remark else None
     settings = {"flags": checked, "progress": progress, "dialects": list(dialects), "on_remark": report}

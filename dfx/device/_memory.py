@@ -96,7 +96,9 @@ def with_saving(
         def build(front_end: FrontEnd, chunking: list[Stage]) -> tuple[MemoryReport, Sequence[Footprint]]:
             stages = dfx_stages(unfused, donate=donate, target_flags=given)
             found = read(
-                "dfx", *_by_dfx(front_end, [*tensor_stages(), *chunking], stages), model=front_end.model.outline
+                "dfx",
+                *_by_dfx(front_end, [*tensor_stages(donate=donate), *chunking], stages),
+                model=front_end.model.outline,
             )
             return found, found.footprints
 
