@@ -19,6 +19,7 @@ from analyses.storage._origins import (
     device_of,
     is_handle,
     is_state,
+    origins_of,
     owner_of,
 )
 from analyses.storage._overwrites import Overwrite, holders, overwrites, shared_results
@@ -42,6 +43,7 @@ __all__ = [
     "is_handle",
     "is_state",
     "later_uses",
+    "origins_of",
     "overwrites",
     "owner_of",
     "shared_results",

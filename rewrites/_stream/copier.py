@@ -113,6 +113,15 @@ class Copier:
         return plan.create(stream.Await.name, waited, [type], before=before).result
 
 
+def copy_range(plan: Plan, binding: stream.Binding, length: Value, before: Op) -> Value:
+    """A new buffer with the range of a binding. Unlike a slice, IREE does not fold it into a copy that reads it."""
+    reader, source = binding.op, binding["resource"]
+    device, zero = {"affinity": reader.attribute("affinity")}, plan.constant(0, length.type, before=before)
+    new = plan.create(stream.AsyncAlloca.name, [length], [source.type], device, before=before, like=reader).result
+    operands = [new, length, zero, length, source, binding["size"], binding["offset"], binding["end"], length]
+    return plan.create(stream.Copy.name, operands, [source.type], device, before=before, like=reader).result
+
+
 def size_before(facts: Facts, plan: Plan, resource: Value, op: Op) -> Value:
     """The size of a resource, for a new op just before `op`."""
     index = facts.program.type("index")

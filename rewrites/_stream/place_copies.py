@@ -20,6 +20,7 @@ from analyses.storage import (
     holders,
     is_handle,
     later_uses,
+    origins_of,
     overwrites,
     shared_results,
     sharers,
@@ -29,7 +30,7 @@ from dfx.dialects import FlowKind, Node, Role, Slot, stream
 from dfx.explorer import Edge, EdgeKind, Point
 from dfx.graphs import reachable
 from dfx.ir import Block, Op, Value
-from rewrites._stream.copier import CHEAPER_TO_MAKE, Copier, is_in_region
+from rewrites._stream.copier import CHEAPER_TO_MAKE, Copier, copy_range, is_in_region
 
 _Use = tuple[Op, int]
 _MOST_MERGES = 16
@@ -120,7 +121,7 @@ def _give_results_their_own(facts: Facts, copier: Copier) -> None:
 def _give_globals_their_own(facts: Facts, copier: Copier) -> None:
     """A global that changes shares no buffer with another or with a caller, or each later write would need a copy.
 
-    Each of the three steps may make the next needless, so it gets a round of its own.
+    Each of the steps may make the next needless, so it gets a round of its own.
     """
     if not any(map(_is_mutable, facts.shared(Handles).globals)):
         return
@@ -131,6 +132,21 @@ def _give_globals_their_own(facts: Facts, copier: Copier) -> None:
             copier.plan.did(export, "gets a copy, as a later call may change the global that it is the value of")
     if not copier.plan:
         _copy_stores(facts, copier, also_held=True)
+    if not copier.plan:
+        _copy_exported_slices(facts, copier.plan)
+
+
+def _copy_exported_slices(facts: Facts, plan: Plan) -> None:
+    """A slice passes its lifetime on to its source. All of a global would then be copied, to become external."""
+    origins = (origin for each in stream.Export.all(facts.explorer) for origin in origins_of(facts, each.resource))
+    for origin in dict.fromkeys(each for each in origins if isinstance(each, Value)):
+        part = stream.Slice.match(origin.defining_op)
+        if not (part and stream.lifetime_of(part.source) == stream.lifetime_of(origin) == "*"):
+            continue
+        if any(isinstance(each, Slot) and _is_mutable(each) for each in origins_of(facts, part.source)):
+            plan.replace_uses(origin, copy_range(plan, part.bindings[0], part.result_size, part.op))
+            plan.erase(part.op)
+            plan.did(part.op, "becomes a copy into a new buffer, so that its global can stay where it is")
 
 
 def _copy_stores(facts: Facts, copier: Copier, *, also_held: bool) -> None:

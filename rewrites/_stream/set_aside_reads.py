@@ -25,6 +25,7 @@ from dfx.dialects import Runs, stream
 from dfx.ir import Op, Symbol, Value
 from rewrites._motion import makers_from, passes_an_assertion
 from rewrites._obstacle import Obstacle
+from rewrites._stream.copier import copy_range
 from rewrites._stream.hoist_reads import bytes_made, can_move, late_reads
 from rewrites._stream.kernel_copies import KernelCopier
 from rewrites._stream.regions import Arithmetic
@@ -118,21 +119,12 @@ def _apply(facts: Facts, plan: Plan, kernels: _Kernels, overwrite: Overwrite, re
             slices[reader].append(part.slice)
         else:
             size = part.binding["length"]
-            copy = _copy_range(plan, part.binding, zero, place)
+            copy = copy_range(plan, part.binding, size, place)
         part.binding.set(plan, resource=copy, size=size, offset=zero, end=size, length=size)
         amount = f"the {part.size.number:,} bytes" if part.size.number is not None else "the part"
         plan.did(reader, f"has {amount} that it reads set aside, before the buffer is written in place", overwrite.op)
     for reader, own in slices.items():
         plan.set_attribute(reader, "entry_points", [kernels.reading(own)])
-
-
-def _copy_range(plan: Plan, binding: stream.Binding, zero: Value, place: Op) -> Value:
-    """A new buffer and a copy into it. IREE would fold a slice back into the copy that reads it."""
-    reader, source, length = binding.op, binding["resource"], binding["length"]
-    device = {"affinity": reader.attribute("affinity")}
-    new = plan.create(stream.AsyncAlloca.name, [length], [source.type], device, before=place, like=reader).result
-    operands = [new, length, zero, length, source, binding["size"], binding["offset"], binding["end"], length]
-    return plan.create(stream.Copy.name, operands, [source.type], device, before=place, like=reader).result
 
 
 def _copy_slice(plan: Plan, part: Part, entry_point: Symbol, size: Value, place: Op) -> Value:

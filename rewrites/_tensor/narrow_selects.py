@@ -23,7 +23,15 @@ from dfx.graphs import reachable
 from dfx.ir import Op, Value
 from rewrites._obstacle import Obstacle
 from rewrites._tensor.builder import Builder, erase_with_inputs
-from rewrites._tensor.parts import Elementwise, copied_anyway, element_at, index_list, index_type, scatter_indices
+from rewrites._tensor.parts import (
+    Elementwise,
+    copied_anyway,
+    element_at,
+    index_list,
+    index_type,
+    scatter_indices,
+    selects_of,
+)
 from rewrites._workarounds._barriers import hidden
 
 _SELECT = "arith.select"
@@ -104,7 +112,8 @@ def _obstacle(facts: Facts, where: _Where, donate: str) -> Obstacle | None:
     if 4 * written > elements(shape_of(facts, where.base)):
         return Obstacle("too much of them is updated")
     if where.is_direct:
-        return copied_anyway(facts, where.base, op, donate, [update.op for update in updates])
+        outer = selects_of(op.result)  # as in `where(a, where(b, new, x), x)`, which the next round takes
+        return copied_anyway(facts, where.base, op, donate, [*outer, *(update.op for update in updates)])
     if len({side for _, side in where.updates}) > 1:
         return Obstacle("both sides have updates, and not all of those just overwrite")
     if any(update.op.block is not op.block for update in updates):
@@ -122,10 +131,12 @@ def _select_values(build: Builder, where: _Where) -> Value:
 
 
 def _undo(build: Builder, where: _Where) -> Value:
-    current = where.updates[-1][0].op.result
+    """Barriers keep IREE from reading the old values late, and from folding an update and its undoing into one."""
+    program = build.facts.program
+    current = hidden(program, build.plan, where.updates[-1][0].op.result, where.nest.op)
     for update, side in reversed(where.updates):
         old = _Places(Builder(build.facts, build.plan, update.op, build.like), update).read(update.base)
-        saved = hidden(build.facts.program, build.plan, old, update.op)  # or IREE would read it after the update
+        saved = hidden(program, build.plan, old, update.op)
         places = _Places(build, update)
         current = places.write(_select(places, where, side, places.read(current), saved), current)
     return current

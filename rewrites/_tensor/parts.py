@@ -22,6 +22,10 @@ def copied_anyway(facts: Facts, tensor: Value, write: Op, donate: str, ignoring:
     return None
 
 
+def selects_of(tensor: Value) -> list[Op]:
+    return [user for user, _ in tensor.uses if any(op.name == "arith.select" for op in user.walk())]
+
+
 # Boxes
 
 

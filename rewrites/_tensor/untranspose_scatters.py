@@ -15,7 +15,15 @@ from dfx import Facts, Plan, rewrite
 from dfx.ir import Op, Value
 from rewrites._obstacle import Obstacle
 from rewrites._tensor.builder import Builder, erase_with_inputs
-from rewrites._tensor.parts import Elementwise, copied_anyway, index_list, index_type, insert_box, scatter_indices
+from rewrites._tensor.parts import (
+    Elementwise,
+    copied_anyway,
+    index_list,
+    index_type,
+    insert_box,
+    scatter_indices,
+    selects_of,
+)
 
 
 @rewrite(repeat=False)
@@ -72,8 +80,8 @@ def _obstacle(facts: Facts, scatter: Update, order: Sequence[int], donate: str) 
         > elements(shape_of(facts, source)) * element_bytes
     ):
         return Obstacle("it writes too much of the tensor")
-    selects = [user for user, _ in source.uses if any(op.name == "arith.select" for op in user.walk())]
-    return copied_anyway(facts, source, scatter.op, donate, [transpose, *selects])  # `narrow_selects` takes those
+    selects = selects_of(source)  # which `narrow_selects` takes
+    return copied_anyway(facts, source, scatter.op, donate, [transpose, *selects])
 
 
 def _rebuild(build: Builder, scatter: Update, order: Sequence[int]) -> Value:

@@ -115,6 +115,38 @@ def test_scratch_in_several_slabs_is_right():
     assert first_fault(module, call_of([X], results_of_products(8))) is None
 
 
+D = "tensor<?x32xi32>"
+LIMITED = [*VMVX, "--iree-stream-resource-max-range=8192"]
+WEIGHTS = [(X + n) % 3 for n in range(4)]
+
+
+def layers():
+    """Four products with constants, on any number of rows. They are all live at the end, and three more are results."""
+    lines = ["%c0 = arith.constant 0 : index", f"%n = tensor.dim %p0, %c0 : {D}", "%z = arith.constant 0 : i32"]
+    lines += [f"%e = tensor.empty(%n) : {D}", f"%f = linalg.fill ins(%z : i32) outs(%e : {D}) -> {D}"]
+    for n, weight in enumerate(WEIGHTS):
+        lines.append(f"%w{n} = arith.constant dense<{weight.tolist()}> : {M}")
+        lines.append(f"%p{n + 1} = linalg.matmul ins(%p{n}, %w{n} : {D}, {M}) outs(%f : {D}) -> {D}")
+    lines += [f"%s{n} = arith.xori %p{n}, %{'p4' if n == 1 else f's{n - 1}'} : {D}" for n in (1, 2, 3)]
+    lines += [
+        f"%{name} = linalg.matmul ins(%s3, %w{n} : {D}, {M}) outs(%f : {D}) -> {D}" for n, name in enumerate("abc")
+    ]
+    body = "\n".join(lines)
+    return f"func.func @main(%p0: {D}) -> ({D}, {D}, {D}) {{\n{body}\nreturn %a, %b, %c : {D}, {D}, {D}\n}}"
+
+
+@pytest.mark.parametrize("plan_memory", [True, pytest.param(False, marks=pytest.mark.peers)])
+def test_dynamic_sizes_and_constants_keep_within_the_limit(plan_memory, tmp_path):
+    scheduled = tmp_path / "scheduled.mlir"
+    scheduled.write_bytes(by_dfx(layers(), [*LIMITED, "--compile-to=stream"], plan_memory=plan_memory))
+    main = dfx.device.memory(scheduled, shapes={0: [32, 32]})["@main"]
+    assert max(each.size.number for each in main.allocations) == X.nbytes
+    assert max(map(int, re.findall(r"resource\.alloc .*\{%c(\d+)", scheduled.read_text()))) == 8192
+    products = [np.linalg.multi_dot([X, *WEIGHTS[: n + 1]]) for n in range(4)]
+    results = [np.bitwise_xor.reduce(products) @ each for each in WEIGHTS[:3]]
+    assert first_fault(by_dfx(layers(), LIMITED, plan_memory=plan_memory), call_of([X], results)) is None
+
+
 def test_the_favor_decides_the_waves():
     def waves(favor):
         text = by_dfx(products(2), [*VMVX, "--compile-to=stream", f"--iree-stream-partitioning-favor={favor}"]).decode()
