@@ -47,10 +47,11 @@ class Kernel:
         """Whether it stores a whole tensor there, and loads nothing."""
         return (store := self._only_access(binding, STORE)) is not None and _is_whole(store.operand(0), store)
 
-    def partial_load(self, binding: int) -> Op | None:
-        """The load of a slice, if that is its only access to the binding."""
-        load = self._only_access(binding, LOAD)
-        return load if load and not _is_whole(load.result, load) else None
+    def partial_loads(self, binding: int) -> list[Op]:
+        """The loads of slices, if those are its only accesses to the binding."""
+        users = [op for op, _ in subspan.result.uses] if (subspan := self.subspan(binding)) else []
+        is_partial = all(op.name == LOAD and not _is_whole(op.result, op) for op in users)
+        return sorted(users, key=lambda op: op.index) if is_partial else []
 
     def can_write_over(self, read: int, written: int, *, within_rows: bool = False) -> bool:
         """Whether the two bindings may be one, as each element is read only by the work that stores in its place.

@@ -3,7 +3,7 @@
 
     part_read(facts, op, operand).size  # 32 bytes of a queue of 16,384
 
-A part is a range that the op binds, or the slice that its kernel loads, whose rows need not be next to each other.
+A part is a range that the op binds, or the slices that its kernel loads, whose rows need not be next to each other.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from analyses.target import target_of
 from dfx import Facts
 from dfx.dialects import FlowKind, stream
 from dfx.graphs import reachable
-from dfx.ir import Op, Value
+from dfx.ir import Op
 
 __all__ = ["KernelSlice", "Part", "part_read"]
 
@@ -30,9 +30,11 @@ _COUNT_FROM_TILES = "iree_tensor_ext.dispatch.workgroup_count_from_slice"
 class KernelSlice:
     kernel: Kernel
     load: Op
-    """The kernel's one access to the binding."""
     needs: Sequence[Op]
     """The ops of the kernel that the load depends on. They use no other binding."""
+    size: Formula
+    offset: int
+    """Where it would lie if the slices of its binding were put side by side, each at an aligned offset."""
 
 
 @dataclass(frozen=True)
@@ -40,8 +42,8 @@ class Part:
     binding: stream.Binding
     size: Formula
     """In bytes, in terms of values that the op takes."""
-    slice: KernelSlice | None = None
-    """None if the part is the range of the binding."""
+    slices: Sequence[KernelSlice] = ()
+    """There are none if the part is the range of the binding."""
 
 
 def part_read(facts: Facts, op: Op, operand: int) -> Part | None:
@@ -53,38 +55,41 @@ def part_read(facts: Facts, op: Op, operand: int) -> Part | None:
     if any(flow.kind is FlowKind.TIE and (flow.op, flow.operand) == (op, operand) for flow in flows):
         return None
     binding = stream.bindings_of(op)[operand]
-    if op.name == stream.Dispatch.name and (part := _loaded_slice(facts, stream.Dispatch(op), binding)):
+    if op.name == stream.Dispatch.name and (part := _loaded_slices(facts, stream.Dispatch(op), binding)):
         return part
     length = formula_of(facts, binding["length"])
     return None if length == formula_of(facts, binding["size"]) else Part(binding, length)
 
 
-def _loaded_slice(facts: Facts, dispatch: stream.Dispatch, binding: stream.Binding) -> Part | None:
-    kernel = kernel_of(facts, dispatch.op)
-    if not (kernel and (load := kernel.partial_load(binding.number))):
-        return None
+def _loaded_slices(facts: Facts, dispatch: stream.Dispatch, binding: stream.Binding) -> Part | None:
+    kernel, target = kernel_of(facts, dispatch.op), target_of(facts, dispatch.op)
     # Only a kernel whose number of workgroups follows from its code stays right when that code changes.
-    if load.parent is not kernel.function or not any(op.name == _COUNT_FROM_TILES for op in kernel.export.walk()):
+    if not (kernel and any(op.name == _COUNT_FROM_TILES for op in kernel.export.walk())):
         return None
-    type = load.result.type
-    element = type.element
+    slices, end = [], Formula(0)
+    others = set(kernel.bindings) - set(kernel.bindings[binding.number : binding.number + 1])
+    for load in kernel.partial_loads(binding.number):
+        needs = list(reachable([load], lambda op: [value.home for value in op.operands if value.defining_op]))
+        if any(op.parent is not kernel.function or op.regions or others.intersection(op.operands) for op in needs):
+            return None
+        if (size := _bytes_loaded(facts, dispatch, load, target.least_access)) is None or end.number is None:
+            return None
+        offset = -(-end.number // target.offset_alignment) * target.offset_alignment
+        slices.append(KernelSlice(kernel, load, needs, size, offset))
+        end = size + offset
+    return Part(binding, end, slices) if slices else None
+
+
+def _bytes_loaded(facts: Facts, dispatch: stream.Dispatch, load: Op, least_access: int) -> Formula | None:
+    """None for elements that are packed, encoded or too narrow, and for sizes that the kernel computes."""
+    type, element = load.result.type, load.result.type.element
     if not (element and element.bit_width in (8, 16, 32, 64) and element.byte_size) or "," in type.text:
-        return None
-    if element.byte_size < target_of(facts, dispatch.op).least_access:
-        return None
-    needs = list(reachable([load], lambda op: [value.home for value in op.operands if value.defining_op]))
-    others = set(kernel.bindings) - {kernel.bindings[binding.number]}
-    if any(op.regions or others.intersection(op.operands) for op in needs):
         return None
     size = Formula(element.byte_size * prod(each for each in type.shape or () if each is not None))
     for extent in map(load.operand, load.segment(3)):
         while extent.defining_op and extent.home.name in _RENAMES:
             extent = extent.home.operand(extent.index)
-        if not (given := _argument_for(dispatch, extent)):
+        if extent.defining_op:
             return None
-        size *= formula_of(facts, given)
-    return Part(binding, size, KernelSlice(kernel, load, needs))
-
-
-def _argument_for(dispatch: stream.Dispatch, parameter: Value) -> Value | None:
-    return None if parameter.defining_op else dispatch.arguments[parameter.index]
+        size *= formula_of(facts, dispatch.arguments[extent.index])
+    return size if element.byte_size >= least_access else None

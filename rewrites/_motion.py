@@ -18,7 +18,7 @@ def makers_from(place: Op, values: Iterable[Value]) -> list[Op]:
         found = (value.defining_op for value in values)
         return [each for each in found if each and each.block is place.block and each.index >= place.index]
 
-    return list(reachable(makers(values), lambda op: makers(op.operands)))
+    return list(reachable(makers(values), lambda op: makers(value for each in op.walk() for value in each.operands)))
 
 
 def passes_an_assertion(facts: Facts, op: Op, place: Op) -> bool:

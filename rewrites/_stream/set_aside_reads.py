@@ -67,7 +67,7 @@ def _rescue(facts: Facts, overwrite: Overwrite, *, new_kernels: bool) -> _Rescue
             continue
         seen.add((use.op, use.operand))
         part = part_read(facts, use.op, use.operand)
-        if part and (new_kernels or not part.slice) and not _is_better_moved(facts, part, place):
+        if part and (new_kernels or not part.slices) and not _is_better_moved(facts, part, place):
             parts.append((part, place))
             moves |= dict.fromkeys(makers_from(place, _operands_of_copy(part)), place)
         else:
@@ -100,7 +100,7 @@ def _is_better_moved(facts: Facts, part: Part, place: Op) -> bool:
 
 def _operands_of_copy(part: Part) -> list[Value]:
     operands = [part.binding[name] for name in part.binding.operands]
-    if part.slice:
+    if part.slices:
         dispatch = stream.Dispatch(part.binding.op)
         operands += [*dispatch.workload, *(each for each in dispatch.arguments if not stream.is_resource(each))]
     return operands
@@ -113,10 +113,10 @@ def _apply(facts: Facts, plan: Plan, kernels: _Kernels, overwrite: Overwrite, re
     for part, place in rescue.parts:
         reader, arithmetic = part.binding.op, Arithmetic(facts, plan, place)
         zero = arithmetic.value(Formula(0))
-        if part.slice:
+        if part.slices:
             size = arithmetic.value(part.size)
-            copy = _copy_slice(plan, part, kernels.copying(part.slice), size, place)
-            slices[reader].append(part.slice)
+            copy = _copy_slices(plan, kernels, part, arithmetic, place)
+            slices[reader] += part.slices
         else:
             size = part.binding["length"]
             copy = copy_range(plan, part.binding, size, place)
@@ -127,15 +127,29 @@ def _apply(facts: Facts, plan: Plan, kernels: _Kernels, overwrite: Overwrite, re
         plan.set_attribute(reader, "entry_points", [kernels.reading(own)])
 
 
-def _copy_slice(plan: Plan, part: Part, entry_point: Symbol, size: Value, place: Op) -> Value:
+def _copy_slices(plan: Plan, kernels: _Kernels, part: Part, arithmetic: Arithmetic, place: Op) -> Value:
+    """One dispatch for each slice. Several are then put side by side, which `coalesce_copies` makes free."""
     binding, dispatch = part.binding, stream.Dispatch(part.binding.op)
     listed = zip(dispatch.indices("arguments"), dispatch.arguments, strict=True)
     arguments = [each for n, each in listed if n == binding.operands["resource"] or not stream.is_resource(each)]
     ranges = [[binding[name]] for name in ("size", "offset", "end", "length")]
-    operands = [list(dispatch.workload), arguments, *ranges, [size]]
-    attributes = {"entry_points": [entry_point], "affinity": dispatch.affinity}
-    type = binding["resource"].type
-    return plan.create(dispatch.name, operands, [type], attributes, before=place, like=dispatch.op).result
+
+    def create(name: str, operands: Sequence[Value | list[Value]], **attributes: object) -> Value:
+        types, attributes["affinity"] = [binding["resource"].type], dispatch.affinity
+        return plan.create(name, operands, types, attributes, before=place, like=dispatch.op).result
+
+    def copy(each: KernelSlice) -> Value:
+        operands = [list(dispatch.workload), arguments, *ranges, [arithmetic.value(each.size)]]
+        return create(dispatch.name, operands, entry_points=[kernels.copying(each)])
+
+    if len(part.slices) == 1:
+        return copy(part.slices[0])
+    size = arithmetic.value(part.size)
+    together = create(stream.AsyncAlloca.name, [size])
+    for each in part.slices:
+        start, end, length = map(arithmetic.value, (Formula(each.offset), each.size + each.offset, each.size))
+        together = create(stream.Update.name, [together, size, start, end, copy(each), length])
+    return together
 
 
 class _Kernels:
@@ -154,7 +168,7 @@ class _Kernels:
             body, source = kernel.function.regions[0][0], _binding_of(load)
             *ops, end = body.ops
             result = plan.add_argument(copies[body], source.type)
-            operands, attributes = self._whole(result, "writeonly", copies[load], load, before=copies[end])
+            operands, attributes = self._whole(result, 0, "writeonly", copies[load], load, before=copies[end])
             plan.create(STORE, [copies[load.result], *operands], [], attributes, before=copies[end])
             unused = [each for each in kernel.bindings if each is not source]
             for each in (*(op for op in ops if op not in slice.needs), *unused):
@@ -164,27 +178,28 @@ class _Kernels:
         return self._copying[load]
 
     def reading(self, slices: Sequence[KernelSlice]) -> Symbol:
-        """The kernel with just the slice in each of those bindings."""
+        """The kernel with just the slices in each of those bindings."""
         plan, loads = self._plan, frozenset(each.load for each in slices)
         if loads not in self._reading:
             self._reading[loads], copies = self._copier.copy(slices[0].kernel, "_from_part")
-            for load in (each.load for each in slices):
-                old = copies[load]
-                operands, attributes = self._whole(copies[_binding_of(load)], "readonly", old, load, before=old)
-                new = plan.create(LOAD, operands, [load.result.type], attributes, before=old)
+            for each in slices:
+                old, binding = copies[each.load], copies[_binding_of(each.load)]
+                operands, attributes = self._whole(binding, each.offset, "readonly", old, each.load, before=old)
+                new = plan.create(LOAD, operands, [old.result.type], attributes, before=old)
                 plan.replace_uses(old.result, new.result)
                 plan.erase(old)
-                plan.erase(copies[load.operand(0).home])
+            for subspan in dict.fromkeys(each.load.operand(0).home for each in slices):
+                plan.erase(copies[subspan])
         return self._reading[loads]
 
     def _whole(
-        self, binding: Value, access: str, copy: Op, load: Op, *, before: Op
+        self, binding: Value, offset: int, access: str, copy: Op, load: Op, *, before: Op
     ) -> tuple[list[list[Value]], dict[str, list[int]]]:
-        """The operands and attributes for accessing all of `binding`, which holds a tensor like that of `load`."""
+        """The operands and attributes for accessing a whole tensor like that of `load`, at `offset` in `binding`."""
         plan, program, tensor = self._plan, self._program, load.result.type
         extents, shape = list(map(copy.operand, load.segment(3))), tensor.shape or ()
         type = program.type(f"!iree_tensor_ext.dispatch.tensor<{access}:{tensor.text}>")
-        start = plan.constant(0, program.type("index"), before=before)
+        start = plan.constant(offset, program.type("index"), before=before)
         subspan = plan.create(load.operand(0).home.name, [binding, start, *extents], [type], before=before)
         sizes = [_DYNAMIC if size is None else size for size in shape]
         attributes = {"static_offsets": [0] * len(shape), "static_sizes": sizes, "static_strides": [1] * len(shape)}

@@ -65,7 +65,7 @@ def join_in_place(facts: Facts, *, donate: str = "") -> Plan:
 
 
 def _store_new_parts(facts: Facts, plan: Plan) -> dict[Value, Value]:
-    replaced = {}
+    replaced: dict[Value, Value] = {}
     for op in facts.program.ops(INSERT):
         update = update_of(facts, op.result)
         if not (update and update.box and (join := join_of(facts, joined := without_units(facts, update.values)))):
@@ -76,12 +76,12 @@ def _store_new_parts(facts: Facts, plan: Plan) -> dict[Value, Value]:
         if len(new) < len(placed) == len(join.parts) and 2 * sum(elements(box.sizes) for _, box in new) <= elements(
             whole.sizes
         ):
-            build, current = Builder(facts, plan, op, op), update.base
+            build, current = Builder(facts, plan, op, op), replaced.get(update.base, update.base)
             for part, box in new:
                 current = insert_box(build, part, current, box)
             replaced[op.result] = current
             plan.did(op, "now stores only the new parts of a join", joined.home)
-    return replaced if not any(new in replaced for new in replaced.values()) else dict([replaced.popitem()])
+    return replaced
 
 
 def _slice_caches(facts: Facts, plan: Plan, donate: str) -> dict[Value, Value]:
@@ -96,6 +96,7 @@ def _slice_caches(facts: Facts, plan: Plan, donate: str) -> dict[Value, Value]:
             continue
         # Another join of the same cache waits for the next round.
         users = [user for version in match.versions for user, _ in version.uses]
+        users += [reader for each in motion.slices for reader in _readers(each.result)]
         if not busy.isdisjoint(concerned := {op, *users, *motion.ahead}):
             continue
         busy |= concerned
@@ -170,7 +171,7 @@ def _motion(facts: Facts, op: Op, join: Join, match: _Match, donate: str) -> _Mo
     for number, update in enumerate(late):
         for user in {user: None for user, _ in update.base.uses if user is not update.op and user.name != "tensor.dim"}:
             readers = [each for each in _final_readers(facts, user) if each not in join.ops and each not in ahead]
-            if all(each.index < op.index and not _keeps_buffer(facts, each) for each in readers):
+            if all(each.index < op.index and not _keeps_buffer(each) for each in readers):
                 continue
             if not _can_follow(facts, user, late[number:], op, ahead):
                 return Obstacle("the old cache is still needed", user)
@@ -203,7 +204,8 @@ def _final_readers(facts: Facts, user: Op) -> list[Op]:
     return [op for op in reachable([user], onward) if not is_lazy(op) and op.name != "tensor.dim"]
 
 
-def _keeps_buffer(facts: Facts, op: Op) -> bool:
+def _keeps_buffer(op: Op) -> bool:
+    """Whether it may export the buffer, store it or pass it on, and so need it at any later time."""
     return op.dialect in ("hal", "util", "scf")
 
 
@@ -212,7 +214,7 @@ def _can_follow(facts: Facts, user: Op, updates: Sequence[Update], op: Op, ahead
     box = slice_box(facts, user) if user.name == EXTRACT else None
     if not (box and all(update.box and update.box.misses(box) for update in updates)):
         return False
-    if any(name.home.index < op.index and name.block is not op.block for name in reshapes_of(user.result)):
+    dominates = facts.explorer.dominance.dominates
+    if not all(name.block is op.block or dominates(op, name.home) for name in reshapes_of(user.result)):
         return False
-    is_in_reach = facts.explorer.dominance.dominates
-    return all(each not in ahead and is_in_reach(op, each) for each in _readers(user.result))
+    return all(each not in ahead and dominates(op, each) for each in _readers(user.result))

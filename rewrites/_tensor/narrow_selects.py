@@ -7,7 +7,8 @@ updates on both sides, as each element of the result follows just one side.
 An update that adds to the old values, or whose result has other readers, is made as it stands. What it overwrites is
 saved first, and is put back where the condition fails, last update first.
 
-A scatter's indices are clamped for the new reads and writes, and a slice that is out of bounds selects the old values.
+IREE leaves a scatter out of bounds undefined, and `where` often guards against just that. So the new reads and writes
+have their indices clamped, and a slice that was out of bounds selects the old values.
 """
 
 from __future__ import annotations

@@ -39,6 +39,17 @@ BODIES = {
     : ({T}, tensor<4x2x8xi32>, {AT}, {AT}, {AT}) -> {T}""",
         np.concatenate([X[:, :5], X[:, 4:6], X[:, 7:]], axis=1),
     ),
+    "swap_if_less": (
+        f"""%a = tensor.extract_slice %x[0, 2, 0] [4, 1, 8] [1, 1, 1] : {T} to {ROW}
+  %b = tensor.extract_slice %x[0, 3, 0] [4, 1, 8] [1, 1, 1] : {T} to {ROW}
+  %more = arith.maxsi %a, %b : {ROW}
+  %half = tensor.insert_slice %more into %x[0, 2, 0] [4, 1, 8] [1, 1, 1] : {ROW} into {T}
+  %old = tensor.extract_slice %half[0, 9, 0] [4, 1, 8] [1, 1, 1] : {T} to {ROW}
+  %less = arith.minsi %a, %b : {ROW}
+  %sum = arith.addi %less, %old : {ROW}
+  %y = tensor.insert_slice %sum into %half[0, 3, 0] [4, 1, 8] [1, 1, 1] : {ROW} into {T}""",
+        np.concatenate([X[:, :2], X[:, 3:4], X[:, 2:3] + X[:, 9:10], X[:, 4:]], axis=1),
+    ),
     "inner_scatter": (SCATTER.replace("%new", "%y"), with_row(5, X[:, 5:6] + NEW)),
     "where": (
         f"{PUT}\n{ODD}\n%y = stablehlo.select %odd, %new, %x : tensor<4x64x8xi1>, {T}",

@@ -208,7 +208,13 @@ class UpdateProgram:
         sizes, shape = self._small()
         one, other = self._box(sizes), self._box(sizes)
         half = self._insert(self._extract(state, other, shape), state, one)
-        return self._insert(self._extract(state, one, shape), half, other)
+        part = self._extract(state, one, shape)
+        for source in self._random.choices([state, half], k=self._random.choice([0, 0, 1, 2])):
+            more = self._extract(source, self._box(sizes), shape)
+            part = self._add(
+                f"arith.subi {part}, {more} : {_type(shape)}", _type(shape), self._arrays[part] - self._arrays[more]
+            )
+        return self._insert(part, half, other)
 
     def _updated(self, state, times):
         for _ in range(times):
