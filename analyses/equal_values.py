@@ -40,7 +40,7 @@ def only_computes(facts: Facts, op: Op) -> bool:
 
 
 def only_store(facts: Facts, state: Op) -> Op | None:
-    """The store that gives an immutable global its value, if there is just one and it runs once whenever the module loads."""
+    """The store that gives an immutable global its value, if it is the only one and runs once as the module loads."""
     stores = [op for op in facts.explorer.mentions(state) if facts.explorer.role(op) is Role.STORE]
     if state.attribute("is_mutable") or "initial_value" in state.attributes or len(stores) != 1:
         return None
