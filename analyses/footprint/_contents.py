@@ -150,6 +150,8 @@ class Tensor:
     first: int
     last: int
     is_read: bool = False
+    is_made_in_parts: bool = False
+    """Whether its first write updates a part of it, or goes to an offset that is not known."""
     last_change: int = -1
     """The last step at which another command writes into it, if there is one."""
     subspan: Op | None = None
@@ -196,7 +198,7 @@ class Contents:
         start, end = access.bounds or (0, typical_size(access.length))
         if access.writes and not (hit and self._changes(access, hit)):
             new = Tensor(access.op, access.storage, start, end, access.length, access.shape, access.step, access.step)
-            new.subspan = access.subspan
+            new.subspan, new.is_made_in_parts = access.subspan, access.reads or access.bounds is None
             hit = current[place] = [new]
             self.tensors += hit
         for tensor in hit:

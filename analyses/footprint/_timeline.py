@@ -18,7 +18,7 @@ from analyses.footprint._layers import trace_parameters
 from analyses.footprint._records import Allocation, Share, TimelineBuffer, TimelineStep
 from analyses.footprint._residents import Resident
 from analyses.footprint._runs import Run, RunCounts
-from analyses.formulas import Formula
+from analyses.formulas import Formula, quotient
 from analyses.storage import Origins
 from dfx import Facts
 from dfx.dialects import Slot, stream
@@ -178,6 +178,9 @@ class Timeline:
             own, lasting = by_storage[span.site], self.contents.current[span.site._replace(is_older=False)]
             if span.site.is_older or not any(span.first <= tensor.first <= span.last for tensor in own):
                 steps = [(tensor, span.first, span.last) for tensor in lasting]  # from another trip or branch
+            elif len(own) == 1 and _is_filled_by_a_loop(own[0], span):
+                steps = [(own[0], span.first, span.last)]
+                _grow(own[0], span.held.size)
             else:
                 # What is left in an allocation that the program does not free may be a result, and is never dead.
                 is_freed = any(op.name == stream.Dealloca.name for op, _ in span.site.op.results[0].uses)
@@ -187,6 +190,22 @@ class Timeline:
             for tensor, first, last in steps:
                 if first <= last:
                     yield Placed(_buffer(tensor, span.held.place, first, last), tensor, span.site)
+
+
+def _is_filled_by_a_loop(tensor: Tensor, span: _Span) -> bool:
+    """Whether it is written in parts, in another block than its allocation. It then holds what earlier trips wrote."""
+    region = next(op for op in tensor.op.ancestors if op.name == stream.CmdExecute.name)
+    return tensor.is_made_in_parts and region.block is not span.site.op.block
+
+
+def _grow(tensor: Tensor, whole: Formula) -> None:
+    """Where its first write has the size and shape of some leading rows, give it those of all rows."""
+    if tensor.size == whole:
+        return
+    rows, _, rest = (tensor.shape or "").partition("x")
+    all_rows = quotient(whole * int(rows), tensor.size) if rows.isdigit() else None
+    tensor.shape = f"{all_rows}x{rest}" if isinstance(all_rows, int) else None
+    tensor.size, tensor.start, tensor.end, tensor.views = whole, 0, typical_size(whole), []
 
 
 def _buffer(tensor: Tensor, device: str | None, first: int, last: int) -> TimelineBuffer:

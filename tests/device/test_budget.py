@@ -36,7 +36,9 @@ def test_a_real_call_keeps_the_budget_and_has_the_peak_that_memory_gives(tmp_pat
     assert outcome.fault is None
     assert 150 << 10 < outcome.peak <= 300 << 10
     assert main(["memory", ATTENTION, "--budget-peak=300KiB", "--json", *LLVM_CPU]) == 0
-    assert json.loads(capsys.readouterr().out)[0]["peak_bytes"] == outcome.peak
+    (said,) = json.loads(capsys.readouterr().out)
+    assert said["peak_bytes"] == outcome.peak
+    assert all(each["in_use"] for each in said["live"] if each["bytes"] == 64 << 10)
 
 
 def test_a_budget_out_of_reach_writes_nothing_and_says_what_blocks_it(tmp_path, capsys):
