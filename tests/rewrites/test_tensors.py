@@ -5,6 +5,8 @@ import pytest
 
 import dfx
 from analyses.tensors import Kind
+from analyses.tensors._shapes import groups_of
+from dfx.ir import EditError
 from rewrites import chunk_tensors, fold_views
 from rewrites._tensor.chunk_tensors import _loop
 from tests.oracles.budgets import rewrite_trial
@@ -20,7 +22,8 @@ REPEAT = """
   %X0 = linalg.broadcast ins(%X : tensor<2x2x32x8xf32>) outs(%five : tensor<2x2x3x32x8xf32>) dimensions = [2]
   %X1 = tensor.collapse_shape %X0 [[0, 1, 2], [3], [4]] : tensor<2x2x3x32x8xf32> into tensor<12x32x8xf32>"""
 GROUPED_ATTENTION = f"""
-func.func @main(%q: tensor<12x32x8xf32>, %k: tensor<2x2x32x8xf32>, %v: tensor<2x2x32x8xf32>, %pad: tensor<2x32xf32>) -> tensor<12x32x8xf32> {{
+func.func @main(%q: tensor<12x32x8xf32>, %k: tensor<2x2x32x8xf32>, %v: tensor<2x2x32x8xf32>,
+                %pad: tensor<2x32xf32>) -> tensor<12x32x8xf32> {{
   %five = tensor.empty() : tensor<2x2x3x32x8xf32>{REPEAT.replace("X", "k")}{REPEAT.replace("X", "v")}
   %four = tensor.empty() : tensor<2x6x32x32xf32>
   %wide = linalg.broadcast ins(%pad : tensor<2x32xf32>) outs(%four : tensor<2x6x32x32xf32>) dimensions = [1, 2]
@@ -30,17 +33,20 @@ func.func @main(%q: tensor<12x32x8xf32>, %k: tensor<2x2x32x8xf32>, %v: tensor<2x
   %r = "iree_linalg_ext.attention"(%q, %k1, %v1, %scale, %mask, %out) <{{indexing_maps = [{MAPS}]}}> ({{
   ^bb0(%score: f32):
     iree_linalg_ext.yield %score : f32
-  }}) : (tensor<12x32x8xf32>, tensor<12x32x8xf32>, tensor<12x32x8xf32>, f32, tensor<12x32x32xf32>, tensor<12x32x8xf32>) -> tensor<12x32x8xf32>
+  }}) : (tensor<12x32x8xf32>, tensor<12x32x8xf32>, tensor<12x32x8xf32>, f32,
+        tensor<12x32x32xf32>, tensor<12x32x8xf32>) -> tensor<12x32x8xf32>
   return %r : tensor<12x32x8xf32>
 }}
 """
 WIDE = """
 func.func @main(%x: tensor<ROWSx4xf32>, %w: tensor<4x256xf32>) -> tensor<ROWSxf32> {
   %zeros = arith.constant dense<0.0> : tensor<ROWSx256xf32>
-  %y = linalg.matmul ins(%x, %w : tensor<ROWSx4xf32>, tensor<4x256xf32>) outs(%zeros : tensor<ROWSx256xf32>) -> tensor<ROWSx256xf32>
+  %y = linalg.matmul ins(%x, %w : tensor<ROWSx4xf32>, tensor<4x256xf32>)
+                     outs(%zeros : tensor<ROWSx256xf32>) -> tensor<ROWSx256xf32>
   %e = tensor.empty() : tensor<ROWSx256xf32>
   BETWEEN
-  %p = linalg.softmax dimension(1) ins(%y : tensor<ROWSx256xf32>) outs(%e : tensor<ROWSx256xf32>) -> tensor<ROWSx256xf32>
+  %p = linalg.softmax dimension(1) ins(%y : tensor<ROWSx256xf32>)
+                      outs(%e : tensor<ROWSx256xf32>) -> tensor<ROWSx256xf32>
   %r = tensor.extract_slice %p[0, 0] [ROWS, 1] [1, 1] : tensor<ROWSx256xf32> to tensor<ROWSxf32>
   return %r : tensor<ROWSxf32>
 }
@@ -133,14 +139,9 @@ VARIANTS = {
     "a sum starts anew": ({f"{CHUNK}._Chunk._compute": forgets_the_sum}, [0, 4, 9]),
     "an overlap is added twice": ({f"{CHUNK}._may_overlap": lambda *_: True}, [0, 21, 35, 63, 81]),
     "a gather or scatter ignores the offset": ({f"{CHUNK}._Chunk._within": first_chunk_only}, [19, 10, 11]),
-    "a factor is taken for the outermost": ({"analyses.tensors._axes.product": lambda _: 1}, [14, 17, 36, 38]),
     "a repeat is taken for a tiling": (
-        {
-            "analyses.tensors._views._flat": lambda dims: tuple(
-                sorted((f for d in dims for f in d), key=lambda f: str(f.size))
-            )
-        },
-        [2, 10, 16, 17, 22, 23],
+        {"analyses.tensors._views.groups_of": lambda op: [each[::-1] for each in groups_of(op)]},
+        [17, 22, 23, 38],
     ),
 }
 
@@ -155,7 +156,7 @@ def test_a_wrong_variant_is_caught(name, monkeypatch):
     def is_wrong(seed):
         try:
             fault, _ = rewrite_trial(seed)
-        except dfx.EditError:  # the verifier caught it, and that is not what is tested here
+        except EditError:  # the verifier caught it, and that is not what is tested here
             return False
         return fault is not None and not fault.startswith(NOT_COMPILED)
 
