@@ -10,7 +10,7 @@ import dfx
 import dfx.device
 from analyses.footprint import load_timeline
 from dfx.cli import main
-from dfx.cli._report import _plans
+from dfx.cli._report import _contents, _plans
 from dfx.cli._report._timeline import _scale
 from dfx.ir._tags import host_ops, tagged_text, tags_of
 from dfx.toolchain import CompileError
@@ -72,6 +72,15 @@ def test_a_budget_is_a_third_plan_and_the_one_that_the_page_opens_with(tmp_path,
     assert page.charts(page.whole["first_plan"])["@main"]["peak"]["bytes"] <= 1 << 20
     assert main(["report", str(DECODER), "--budget-peak=1", "-o", "-"]) == 1
     assert "@main does not fit in 1 B" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize(("asked_for", "other"), [("iree", "dfx"), ("dfx", "iree")])
+def test_large_ir_gets_only_the_plan_that_was_asked_for(asked_for, other, tmp_path, monkeypatch):
+    monkeypatch.setattr(_contents, "_MOST_OPS_FOR_ALL_PLANS", 100)
+    page = page_of(tmp_path, KV_DECODE.read_text(), f"--compiler={asked_for}")
+    assert list(page.charts(asked_for)) == ["@main"]
+    [untried] = [plan for plan in page.whole["plans"] if plan["name"] == other]
+    assert untried["failure"].endswith(f"Ask for it with --compiler={other}.")
 
 
 def test_a_plan_that_cannot_be_made_says_why(tmp_path):

@@ -32,6 +32,9 @@ from dfx.ir import Op, Program, load
 from dfx.ir._tags import host_ops, tagged_text, tags_of
 from dfx.toolchain._elision import time_limit
 
+_MOST_OPS_FOR_ALL_PLANS = 3000
+"""On larger IR, a plan that the user did not ask for can take many times as long as the rest of the page."""
+
 
 def contents(args: argparse.Namespace, registry: Registry) -> Entry:
     """IR that the analyses have something to say about is listed as it is. Any other input is compiled as a model.
@@ -118,7 +121,8 @@ def _failed(plan: MemoryPlan, error: DfxError) -> Entry:
 def _plans_of_ir(args: argparse.Namespace, registry: Registry, index: Index) -> list[Entry]:
     """If IREE's passes fail on the IR or take too long, the page has the reason in place of the charts."""
     program = index.program
-    found = reports(args, tagged_text(program), registry.dialects, time_limit(program))
+    is_large = len(program.ops()) > _MOST_OPS_FOR_ALL_PLANS
+    found = reports(args, tagged_text(program), registry.dialects, time_limit(program), is_large=is_large)
     place = _by_tag(program)
     return [
         _failed(plan, report)

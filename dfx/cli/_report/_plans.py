@@ -39,23 +39,33 @@ def plans_for(args: argparse.Namespace) -> tuple[list[MemoryPlan], MemoryPlan]:
 
 
 def reports(
-    args: argparse.Namespace, model: Model, dialects: Sequence[Dialect], cpu_seconds: int | None = None
+    args: argparse.Namespace,
+    model: Model,
+    dialects: Sequence[Dialect],
+    cpu_seconds: int | None = None,
+    *,
+    is_large: bool = False,
 ) -> list[tuple[MemoryPlan, MemoryReport | DfxError]]:
     """Each plan with its report, or with why there is none.
 
     `cpu_seconds` is for IR, whose page is of use without a timeline. Otherwise a failure of the plan that the page
     opens with is raised; and so it is if the user gave shapes, donations or a budget, since the mistake may be theirs.
+    With `is_large`, only that plan is made.
     """
     plans, first = plans_for(args)
     is_needed = cpu_seconds is None or args.shape or args.donate or args.budget_peak is not None
     found: dict[str, MemoryReport | DfxError] = {}
+    if is_large:
+        advice = "It was not tried, as this program is large. Ask for it with --compiler={}."
+        found = {each.name: DfxError(advice.format(each.compiler)) for each in plans if each is not first}
     for plan in plans:
         if plan.name not in found:
             given = model, plan.compiler, args.flags, dict(args.shape), args.donate, progress
+            # With IREE's plan comes dfx's, for which the model then need not be lowered again.
+            wants_saving = plan is _IREE and _DFX.name not in found
             try:
-                # With IREE's plan comes dfx's, for which the model then need not be lowered again.
                 found[plan.name], saving = with_saving(
-                    *given, dialects=dialects, cpu_seconds=cpu_seconds, wants_saving=plan is _IREE, **plan.options
+                    *given, dialects=dialects, cpu_seconds=cpu_seconds, wants_saving=wants_saving, **plan.options
                 )
                 if saving is not None:
                     found[_DFX.name] = saving
