@@ -54,10 +54,10 @@ _PLAIN_NAMES = frozenset(each.name for each in _PLAIN)
 
 
 def typical_size(size: Formula) -> int:
-    """Its value; or else one at typical dimensions, to compare sizes by."""
+    """Its value; or else one at typical dimensions, to compare sizes by. That one is positive, even for `n - 100`."""
     if (number := size.number) is not None:
         return number
-    return size.substitute(dict.fromkeys(size.variables, Formula(TYPICAL_DIMENSION))).constant
+    return max(size.substitute(dict.fromkeys(size.variables, Formula(TYPICAL_DIMENSION))).constant, 1)
 
 
 class BufferKind(enum.StrEnum):
