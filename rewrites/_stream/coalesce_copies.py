@@ -89,7 +89,9 @@ class _Merger:
         saved = {command: typical_size(choice[0].length) for command, choice in choices.items() if choice}
         lowest = max((live[command.position] - saved.get(command, 0) for command in self._region.commands), default=0)
         for command in saved:
-            if live[command.position] > lowest and (choice := next(self._reuses(command), None)):
+            # Where the peak is depends on the dimensions, so it may be at any command with a dynamic size.
+            is_dynamic = any(touch.length.number is None for touch in command.touches)
+            if (is_dynamic or live[command.position] > lowest) and (choice := next(self._reuses(command), None)):
                 read, written = choice
                 self.shared_bindings[command].append(_bindings(read, written))
                 if self._can_hold(read, written.buffer):

@@ -3,16 +3,21 @@
 Two things may share a byte if they are never in use at the same command. A region's results are allocated before it
 starts, and the buffers that die in it are freed after it ends, so both have room to spare. Each layout is then checked
 by other code, which runs the region on labels.
+
+Dynamic sizes that are multiples of one unit are laid out in that unit. Slices of different units are then stacked.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from functools import cache, reduce
+from operator import le, mul
 from typing import NamedTuple
 
 from analyses.commands import BufferKind, Command, CommandRegion, Piece, RegionBuffer, Touch, live_bytes, typical_size
-from analyses.formulas import Formula
+from analyses.formulas import TYPICAL_DIMENSION, Formula
 from analyses.storage import Handles
 from analyses.target import target_of
 from dfx import Facts, Plan, rewrite
@@ -21,6 +26,10 @@ from dfx.ir import EditError, Op, Value
 from rewrites._stream.first_fit import Space, lay_out
 from rewrites._stream.packing_check import Placement, first_clash
 from rewrites._stream.regions import Arithmetic, add_slabs, captured_size, regions, renumber, reorder
+from rewrites._stream.stacking import Height, Slice, evaluated, lowest_stack
+
+_SAMPLE_DIMENSIONS = (TYPICAL_DIMENSION, 4, 256, 4096)
+"""Layouts are compared with every dynamic dimension at each of these."""
 
 
 @dataclass(eq=False)
@@ -46,6 +55,16 @@ class _SliceGroup(NamedTuple):
     places: dict[RegionBuffer, tuple[_Host | None, int]]
 
 
+class _Packing(NamedTuple):
+    groups: list[_SliceGroup]
+    sizes: list[int]
+    """Of the slab, for each of `_SAMPLE_DIMENSIONS`."""
+    offsets: Mapping[RegionBuffer, Height] = {}
+    """Where the groups share the slab: of each dynamic slice in it, and of the block that has the static ones."""
+    top: Height | None = None
+    """The end of that slab. None if the groups lie one after the other."""
+
+
 @rewrite(repeat=False, needs="order-overwrites")
 def pack_scratch(facts: Facts, *, alignment: int = 1) -> Plan:
     """Lay out each region's scratch memory near the bound of live bytes, also in results that are not yet written."""
@@ -57,7 +76,7 @@ def pack_scratch(facts: Facts, *, alignment: int = 1) -> Plan:
         unit, limit = max(target.offset_alignment, alignment), target.largest_allocation
         hosts, schedules = _hosts_of(facts, region, unit, limit), _schedules(region, target.favor)
         best, schedule = _smallest(region, schedules, hosts, unit)
-        while _overflows(best, limit):
+        while _overflows(best.groups, limit):
             hosts.append(_Host({}, Formula(limit)))
             best, schedule = _smallest(region, schedules, hosts, unit)
         region.commands = [command for wave in schedule for command in wave]
@@ -86,18 +105,46 @@ def _overflows(groups: list[_SliceGroup], limit: int) -> bool:
 
 def _smallest(
     region: CommandRegion, schedules: list[list[list[Command]]], hosts: list[_Host], alignment: int
-) -> tuple[list[_SliceGroup], list[list[Command]]]:
-    best: tuple[int, list[_SliceGroup], list[list[Command]]] | None = None
+) -> tuple[_Packing, list[list[Command]]]:
+    best: tuple[_Packing, list[list[Command]]] | None = None
     for schedule in reversed(schedules):
         renumber(schedule)
         used = {buffer: buffer.pieces(len(schedule)) for buffer in region.buffers if region.pack}
-        if best and (schedule == best[2] or _bound(used, hosts, len(schedule)) > best[0]):
+        if best and (schedule == best[1] or _bound(used, hosts, len(schedule)) > best[0].sizes[0]):
             continue
-        groups = _lay_out_groups(used, hosts, len(schedule), alignment)
-        size = sum(group.size * typical_size(group.unit) for group in groups)
-        best = (size, groups, schedule) if best is None or size <= best[0] else best
+        packing = _stacked(_lay_out_groups(used, hosts, len(schedule), alignment), used)
+        if best is None or all(map(le, packing.sizes, best[0].sizes)):
+            best = packing, schedule
     assert best
-    return best[1:]
+    return best
+
+
+def _stacked(groups: list[_SliceGroup], used: dict[RegionBuffer, list[Piece]]) -> _Packing:
+    """Let the groups share the slab, if that gains anything."""
+    samples = [[_sampled(group.unit, dimension) for group in groups] for dimension in _SAMPLE_DIMENSIONS]
+    apart = tuple(group.size for group in groups)
+    plain = _Packing(groups, [evaluated(frozenset([apart]), units) for units in samples])
+    if sum(size > 0 for size in apart) < 2:
+        return plain
+    slices, numbers = list[Slice](), dict[RegionBuffer, int]()
+    for unit, group in enumerate(groups):
+        in_slab = {buffer: at for buffer, (host, at) in group.places.items() if host is None}
+        # The static slices are packed byte by byte, and stay one block.
+        blocks = [list(in_slab)] if group.unit == 1 else [[buffer] for buffer in in_slab]
+        for block in filter(None, blocks):
+            numbers |= dict.fromkeys(block, len(slices))
+            times = sorted({(piece.first, piece.last) for buffer in block for piece in used[buffer]})
+            count = group.size if group.unit == 1 else typical_size(block[0].size) // typical_size(group.unit)
+            slices.append(Slice(unit, count, in_slab[block[0]], times))
+    stack = lowest_stack(slices, apart, samples)
+    sizes = [evaluated(stack.top, units) for units in samples]
+    if sizes == plain.sizes:
+        return plain
+    return _Packing(groups, sizes, {buffer: stack.offsets[number] for buffer, number in numbers.items()}, stack.top)
+
+
+def _sampled(unit: Formula, dimension: int) -> int:
+    return max(unit.substitute(dict.fromkeys(unit.variables, Formula(dimension))).constant, 1)
 
 
 def _has_room(host: _Host) -> bool:
@@ -129,7 +176,7 @@ def _unit_of(size: Formula, alignment: int) -> tuple[Formula, bool]:
     if size.number is not None:
         return Formula(1), False
     (factor, variables), *others = size.terms
-    if others or factor % alignment:
+    if others or factor < 0 or factor % alignment:
         return size, True
     unit = Formula(1)
     for variable in variables:
@@ -174,23 +221,40 @@ def _lay_out_groups(
 
 
 def _write(
-    facts: Facts, plan: Plan, region: CommandRegion, hosts: list[_Host], groups: list[_SliceGroup], alignment: int
+    facts: Facts, plan: Plan, region: CommandRegion, hosts: list[_Host], packing: _Packing, alignment: int
 ) -> None:
     early, late = Arithmetic(facts, plan, region.pack or region.op), Arithmetic(facts, plan, region.op)
     places = {buffer: Placement(host, Formula(offset)) for host in hosts for buffer, offset in host.members.items()}
-    total, rounded = Formula(0), {}
-    for unit, is_aligned, count, members in groups:
-        step = unit
+    groups, steps = packing.groups, list[Formula]()
+    rounded, greatest = dict[Formula, Formula](), dict[Formula, list[Formula]]()
+    for unit, is_aligned, *_ in groups:
+        steps.append(Formula(early.align(early.value(unit), early.value(Formula(alignment)))) if is_aligned else unit)
         if is_aligned:
-            step = Formula(early.align(early.value(unit), early.value(Formula(alignment))))
-            rounded[step] = unit
-        for buffer, (holder, at) in members.items():
-            places[buffer] = Placement(holder, Formula(at) * step + (Formula(0) if holder else total))
-        total += Formula(count) * step
+            rounded[steps[-1]] = unit
+
+    @cache
+    def in_bytes(height: Height) -> Formula:
+        amounts = [sum(map(mul, steps, amount), Formula(0)) for amount in sorted(height)]
+        if len(amounts) == 1:
+            return amounts[0]
+        greatest[name := Formula(reduce(early.maximum, map(early.value, amounts)))] = amounts
+        return name
+
+    total = Formula(0)
+    for group, step in zip(groups, steps, strict=True):
+        for buffer, (holder, at) in group.places.items():
+            if buffer in packing.offsets:
+                places[buffer] = Placement(None, in_bytes(packing.offsets[buffer]) + (at if group.unit == 1 else 0))
+            else:
+                places[buffer] = Placement(holder, step * at + (0 if holder else total))
+        total += step * group.size
+    if packing.top:
+        total = in_bytes(packing.top)
     for host in (each for each in hosts if not each.members):  # a further slab is as large as what lies in it
         ends = (offset + buffer.size for buffer, (holder, offset) in places.items() if holder is host)
         host.size = Formula(max((end.constant for end in ends), default=0))
-    if clash := first_clash(region, places, {host: host.size for host in hosts} | {None: total}, rounded, alignment):
+    limits: dict[Hashable, Formula] = {host: host.size for host in hosts} | {None: total}
+    if clash := first_clash(region, places, limits, rounded, greatest, alignment):
         raise EditError(f"the check of the packing found that {clash}; please report this, and use --no-plan-memory")
     slabs = {host: late.value(host.size) for host in hosts if not host.members}
     further = dict(zip(slabs, add_slabs(plan, region, list(slabs.values())), strict=True))

@@ -8,14 +8,14 @@ other; waves are formed later from the places themselves, and `order_overwrites`
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 from analyses.commands import BufferKind, CommandRegion, RegionBuffer, Touch
 from analyses.formulas import Formula
 
-_SAMPLES = ((1, 0), (3, 4), (64, 1))
+_SAMPLES = ((1, 0), (3, 4), (64, 1), (5003, 8))
 """The value of the first variable, and the step to each further one."""
 _Span = tuple[int, int]
 
@@ -37,14 +37,22 @@ def first_clash(
     places: Mapping[RegionBuffer, Placement],
     sizes: Mapping[Hashable, Formula],
     rounded: Mapping[Formula, Formula],
+    greatest: Mapping[Formula, Sequence[Formula]],
     alignment: int,
 ) -> str | None:
-    """What is wrong, if anything. `rounded` gives the variables that stand for a size rounded up to `alignment`."""
+    """What is wrong, if anything.
+
+    The variables in `rounded` stand for a size rounded up to `alignment`, and those in `greatest` for a maximum.
+    """
     variables = list({variable: None for buffer in region.buffers for variable in buffer.size.variables})
     for first, step in _SAMPLES if variables else _SAMPLES[:1]:
         known = {variable: Formula(first + step * number) for number, variable in enumerate(variables)}
+        if any(buffer.size.substitute(known).constant < 0 for buffer in region.buffers):
+            continue  # no call has such dimensions
         for name, size in rounded.items():
             known[name.variables.pop()] = Formula(-(-size.substitute(known).constant // alignment) * alignment)
+        for name, choices in greatest.items():
+            known[name.variables.pop()] = Formula(max(each.substitute(known).constant for each in choices))
         if clash := _run(region, places, sizes, known):
             return clash
     return None
