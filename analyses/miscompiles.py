@@ -294,8 +294,20 @@ def reshaped_storage(facts: Facts) -> Iterator[stream.Import]:
         is_asynchronous = any(argument.type.text == "!hal.fence" for argument in view.block.arguments)
         declared = declared_type(facts, function, view.index, is_result=False)
         has_own_dims = all((dim := stream.Dim.match(size.defining_op)) and dim.view is view for size in each.dims)
-        if is_asynchronous and not (has_own_dims and declared in (None, each.tensor_type)):
+        if is_asynchronous and not ((has_own_dims or _has_checked_dims(each)) and declared in (None, each.tensor_type)):
             yield each
+
+
+def _has_checked_dims(imported: stream.Import) -> bool:
+    """Whether each call checks that the buffer view has the dynamic dimensions with which it is imported."""
+    shape = imported.tensor_type.shape or ()
+    for op, _ in imported.buffer.uses:
+        # The check takes the view, its element type and its encoding, and then its dimensions.
+        if op.name == "hal.buffer_view.assert" and op.block is imported.buffer.block:
+            dynamic = [size for size, static in zip(op.operands[3:], shape, strict=False) if static is None]
+            if len(op.operands[3:]) == len(shape) and dynamic == list(imported.dims):
+                return True
+    return False
 
 
 def partial_words(facts: Facts, dispatch: stream.Dispatch) -> list[int]:

@@ -35,8 +35,10 @@ if TYPE_CHECKING:
     from rewrites._stream.sink_allocations import sink_allocations
     from rewrites._stream.split_allocations import split_allocations
     from rewrites._tensor.chunk_tensors import chunk_tensors
+    from rewrites._tensor.equate_dimensions import equate_dimensions
     from rewrites._tensor.fix_shapes import fix_shapes
     from rewrites._tensor.fold_views import fold_views
+    from rewrites._tensor.hoist_shape_checks import hoist_shape_checks
     from rewrites._tensor.join_in_place import join_in_place
     from rewrites._tensor.narrow_selects import narrow_selects
     from rewrites._tensor.simplify_shapes import simplify_shapes
@@ -48,6 +50,7 @@ __all__ = [
     "coalesce_copies",
     "drop_copies",
     "elide_timepoints",
+    "equate_dimensions",
     "fix_shapes",
     "fold_constants",
     "fold_views",
@@ -56,6 +59,7 @@ __all__ = [
     "hoist_enzyme_regions",
     "hoist_loop_allocations",
     "hoist_reads",
+    "hoist_shape_checks",
     "join_in_place",
     "merge_initializers",
     "narrow_selects",
@@ -79,6 +83,7 @@ _FOLDERS = {
     "fold_constants": "_scalar",
     **dict.fromkeys(("join_in_place", "narrow_selects", "untranspose_scatters"), "_tensor"),
     **dict.fromkeys(("chunk_tensors", "fix_shapes", "fold_views", "simplify_shapes"), "_tensor"),
+    **dict.fromkeys(("equate_dimensions", "hoist_shape_checks"), "_tensor"),
 }
 """The others are in `_stream`."""
 

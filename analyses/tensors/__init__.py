@@ -7,16 +7,29 @@ facts[Independence, Axis(tensor, 0, 8)]   # the op that ends the batch axis
 
 from analyses.tensors._axes import Axis, Kind, Split, axes_of, slice_sizes, split_along
 from analyses.tensors._conflicts import shape_conflicts
+from analyses.tensors._control import Carried, always_runs, carried, leading_ops
 from analyses.tensors._independence import Independence
 from analyses.tensors._loops import ATTENTION, LoopNest, is_tensor, loop_nest
 from analyses.tensors._recompute import is_cheap, is_splat
-from analyses.tensors._shapes import PASSING_ON, Dimension, Size, largest, largest_bytes, number_of, shape_of, size_of
+from analyses.tensors._shapes import (
+    PASSING_ON,
+    Dimension,
+    Size,
+    equal_sizes,
+    is_from_dimensions,
+    largest,
+    largest_bytes,
+    number_of,
+    shape_of,
+    size_of,
+)
 from analyses.tensors._views import View, rearranges, view_of
 
 __all__ = [
     "ATTENTION",
     "PASSING_ON",
     "Axis",
+    "Carried",
     "Dimension",
     "Independence",
     "Kind",
@@ -24,12 +37,17 @@ __all__ = [
     "Size",
     "Split",
     "View",
+    "always_runs",
     "axes_of",
+    "carried",
+    "equal_sizes",
     "is_cheap",
+    "is_from_dimensions",
     "is_splat",
     "is_tensor",
     "largest",
     "largest_bytes",
+    "leading_ops",
     "loop_nest",
     "number_of",
     "rearranges",

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from math import gcd
 
 from analyses.formulas import Formula
+from analyses.tensors._control import always_runs
 from analyses.tensors._loops import is_tensor
-from analyses.tensors._shapes import always_runs, declared_bounds, equal_sizes, number_of, shape_of, size_of, slice_ends
+from analyses.tensors._shapes import declared_bounds, equal_sizes, number_of, shape_of, size_of, slice_ends
 from dfx import Facts
 from dfx.ir import Op
 

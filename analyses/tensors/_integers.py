@@ -3,9 +3,9 @@
 An integer whose value is no polynomial of others is a variable, with the bounds that are known of it. So a comparison,
 a minimum or a division either simplifies, or gives a new variable.
 
-As in `analyses.formulas`, arithmetic on `index` is taken not to wrap around. Neither does arithmetic of 32 bits or more
-on dimensions alone, which is how JAX and torch compute them. Any other integer keeps its formula only if its bounds
-prove that it fits its type.
+As in `analyses.formulas`, arithmetic on `index` is taken not to wrap around. Neither does arithmetic of 64 bits on
+dimensions alone, which is how torch computes them, and one dimension is taken to fit 32 bits, as JAX does. Any other
+integer keeps its formula only if its bounds prove that it fits its type.
 """
 
 from __future__ import annotations
@@ -15,7 +15,6 @@ from collections.abc import Hashable, Iterable
 from math import inf
 
 from analyses.formulas import Formula, quotient
-from dfx import Facts
 from dfx.dialects import Expression, fold
 from dfx.ir import Value
 
@@ -26,14 +25,14 @@ _ORDERS = {"lt": (1, 1), "le": (1, 0), "gt": (-1, 1), "ge": (-1, 0)}
 """`a < b` holds if `1 * (b - a) >= 1`, and so on."""
 _DIVISIONS = ("divsi", "divui", "floordivsi", "floordiv", "ceildivsi", "ceildivui", "ceildiv")
 _REMAINDERS = ("remsi", "remui", "mod")
-_WIDE = 32
+_LARGE_FACTOR = 1 << 31
+"""No size has such a factor. A hash, which does wrap around, may."""
 
 
 class Integers:
     """The formulas of the integers that have been given to `define`, which must be in the order of their execution."""
 
-    def __init__(self, facts: Facts) -> None:
-        self._facts = facts
+    def __init__(self) -> None:
         self._known: dict[Value, Formula] = {}
         self._bounds: dict[Hashable, Interval] = {}
         self._from_dimensions: set[Hashable] = set()
@@ -60,6 +59,18 @@ class Integers:
                 low, high = self.bounds(variable)
                 self._bounds[variable] = max(low, least - offset), min(high, most - offset)
 
+    def assume(self, predicate: str, a: Formula, b: Formula) -> None:
+        """Record that a comparison holds from here on."""
+        (a_least, a_most), (b_least, b_most) = self.interval(a), self.interval(b)
+        if predicate == "eq":
+            self.narrow(a, b_least, b_most)
+            self.narrow(b, a_least, a_most)
+        elif predicate[1:] in _ORDERS and (predicate[0] == "s" or min(a_least, b_least) >= 0):
+            sign, gap = _ORDERS[predicate[1:]]
+            smaller, larger = (a, b) if sign > 0 else (b, a)
+            self.narrow(smaller, -inf, self.interval(larger)[1] - gap)
+            self.narrow(larger, self.interval(smaller)[0] + gap, inf)
+
     def set(self, value: Value, formula: Formula) -> None:
         self._known[value] = formula
 
@@ -74,7 +85,7 @@ class Integers:
                 return exact
             temporaries.append(unknown := object())
             self._bounds[unknown] = self._estimate(function, operands)
-            if self._are_dimensions(operands):
+            if self.are_dimensions(operands):
                 self._from_dimensions.add(unknown)
             return Formula(unknown)
 
@@ -87,7 +98,7 @@ class Integers:
                 self._known[value] = formula
             else:
                 self._bounds[value] = self.interval(formula)
-                if self._are_dimensions([formula]):
+                if self.are_dimensions([formula]):
                     self._from_dimensions.add(value)
 
     def _reads_as_signed(self, value: Value) -> bool:
@@ -101,7 +112,7 @@ class Integers:
         )
         return not is_logic and any(each.type.bit_width == 1 for each in op.operands)
 
-    def _are_dimensions(self, formulas: Iterable[Formula]) -> bool:
+    def are_dimensions(self, formulas: Iterable[Formula]) -> bool:
         return all(each.variables <= self._from_dimensions for each in formulas)
 
     def _fits(self, formula: Formula, value: Value) -> bool:
@@ -109,8 +120,10 @@ class Integers:
         least, most = self.interval(formula)
         if -(1 << bits - 1) <= least and most < 1 << bits - 1:
             return True
-        is_size = value.type.text == "index" or (bits >= _WIDE and self._are_dimensions([formula]))
-        return is_size and formula.number is None and all(abs(factor) < 1 << bits - 2 for factor, _ in formula.terms)
+        if formula.number is not None or any(abs(factor) >= _LARGE_FACTOR for factor, _ in formula.terms):
+            return False
+        is_alone = any(formula == Formula(each) for each in formula.variables)
+        return value.type.text == "index" or (bits >= (32 if is_alone else 64) and self.are_dimensions([formula]))
 
     def _exact(self, function: str, operands: list[Formula], bits: int) -> Formula | None:
         if not operands:

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from math import inf, prod
 from typing import Any, NamedTuple
 
 from analyses.formulas import Formula
 from analyses.ranges import range_of
+from analyses.tensors._control import Carried, always_runs, carried
 from analyses.tensors._integers import Integers
 from analyses.tensors._loops import is_tensor, loop_nest
 from dfx import Facts
+from dfx.dialects import Apply
+from dfx.graphs import reachable
 from dfx.ir import DenseElements, Op, Value
 
 Size = int | Formula
@@ -77,9 +81,9 @@ def slice_ends(facts: Facts, op: Op) -> list[Size]:
     return [0 if n == 0 else first + (n - 1) * step + 1 for first, n, step in zip(offsets, sizes, strides, strict=True)]
 
 
-def always_runs(op: Op) -> bool:
-    """Whether each call of its function runs it, unless the call fails before."""
-    return op.parent is op.function and op.block is not None and op.block.index == 0
+def is_from_dimensions(facts: Facts, integer: Value) -> bool:
+    """Whether it depends on the shapes of tensors alone, and not on their elements or on other arguments."""
+    return facts.shared(_Shapes).integers.are_dimensions([size_of(facts, integer)])
 
 
 def declared_bounds(facts: Facts, assumed: Value) -> tuple[int, int] | None:
@@ -114,19 +118,51 @@ def groups_of(reshape: Op) -> Sequence[Sequence[int]]:
 
 
 class _Shapes:
-    """The dynamic shapes of one program. They are found in text order, so that no chain of ops needs recursion."""
+    """The dynamic shapes of one program. They are found in text order, so that no chain of ops needs recursion.
+
+    A tensor that a loop carries is taken to keep its shape. If it then comes back with another, the walk starts again.
+    """
 
     def __init__(self, facts: Facts) -> None:
-        self._facts, self.integers = facts, Integers(facts)
+        self._facts = facts
+        self._varying: set[tuple[Carried, int]] = set()
+        """The dimensions that differ between the trips of a loop, or between the arms of a branch."""
+        while True:
+            count = len(self._varying)
+            self._walk()
+            if len(self._varying) == count:
+                return
+
+    def _walk(self) -> None:
+        self.integers = Integers()
         self._known: dict[Value, tuple[Size, ...]] = {}
-        for op in facts.program.ops():
+        passed: dict[Op, list[tuple[Carried, int]]] = defaultdict(list)
+        for op in self._facts.program.ops():
             for result in op.results:
                 if is_tensor(result):
                     self._define_tensor(result)
                 elif result.type.text == "index" or _INTEGER.fullmatch(result.type.text):
                     self._define_integer(result)
-            if always_runs(op):
+            for slot in carried(op):
+                for user, index in slot.sources:
+                    passed[user].append((slot, index))
+            for slot, index in passed.pop(op, ()):
+                self._pass(slot, self.of(op.operand(index)), is_first=op is slot.sources[0][0])
+            if op.name in ("cf.assert", "util.assume.int") and always_runs(op):
                 self._learn(op)
+
+    def _pass(self, slot: Carried, shape: Sequence[Size], *, is_first: bool) -> None:
+        if not is_first:
+            self._varying |= {(slot, dim) for dim, size in enumerate(self.of(slot.values[0])) if size != shape[dim]}
+            return
+
+        def is_kept(dim: int) -> bool:
+            variables = (Formula(0) + shape[dim]).variables
+            homes = ((each.tensor if isinstance(each, Dimension) else each).home for each in variables)
+            return (slot, dim) not in self._varying and not any(op is slot.op or slot.op.contains(op) for op in homes)
+
+        for value in slot.values:
+            self._known[value] = tuple(shape[dim] if is_kept(dim) else own for dim, own in enumerate(self.of(value)))
 
     def of(self, tensor: Value) -> tuple[Size, ...]:
         if tensor not in self._known:
@@ -150,6 +186,8 @@ class _Shapes:
                 for index, size in zip(indices, self.of(operand), strict=True):
                     if isinstance(index, int):
                         yield loops.setdefault(index, size), size
+        elif op.name == "cf.assert":
+            yield from ((left, right) for test, left, right in self._comparisons(op.operand(0)) if test == "eq")
         elif op.results and op.operands and is_tensor(op.result) and is_tensor(op.operand(0)):
             source, result = self.of(op.operand(0)), self.of(op.result)
             if op.name in (CAST, "flow.tensor.tie_shape"):
@@ -186,12 +224,23 @@ class _Shapes:
 
     def _learn(self, op: Op) -> None:
         """What holds after an op that every call runs, since the call would otherwise fail or be undefined."""
-        if op.name == "util.assume.int":
+        if op.name == "cf.assert":
+            for comparison in self._comparisons(op.operand(0)):
+                self.integers.assume(*comparison)
+        else:
             for result in op.results:
                 size, (least, most) = self.integers.of(result), declared_bounds(self._facts, result) or (0, inf)
                 # The bounds are unsigned, so without an upper one they say nothing of a number that may be negative.
                 if most < 1 << (result.type.bit_width or 64) - 1 or self.integers.interval(size)[0] >= 0:
                     self.integers.narrow(size, least, most if most < _NO_BOUND else inf)
+
+    def _comparisons(self, condition: Value) -> Iterator[tuple[str, Formula, Formula]]:
+        """Some that are true if `condition` is."""
+        for value in reachable([condition], lambda each: each.home.operands if each.home.name == "arith.andi" else ()):
+            test = self._facts.explorer.expression(value) if value.home.name == "arith.cmpi" else None
+            if isinstance(test, Apply) and value.home.operand(0).type.bit_width != 1:
+                left, right = map(self.integers.of, value.home.operands)
+                yield test.function, left, right
 
     def _with_operands(self, result: Value, operands: Iterable[Value]) -> list[Size]:
         given = map(self.integers.of, operands)

@@ -27,12 +27,13 @@ def shape_stages(shapes: Mapping[int, Sequence[int]]) -> list[Stage]:
     """On linalg ops, before `tensor_stages`: the model with these shapes for its arguments, and all that follow."""
     if not shapes:
         return []
-    propagation: list[Stage] = [
+    return [
+        Edit("fixing shapes", rewrites.fix_shapes, {"shapes": shapes}),
+        Edit("fixing shapes", rewrites.equate_dimensions),
         Look("fixing shapes", check_shapes),
         Edit("fixing shapes", rewrites.simplify_shapes),
         Passes("fixing shapes", [passes.CANONICALIZE, "cse"]),
     ]
-    return [Edit("fixing shapes", rewrites.fix_shapes, {"shapes": shapes}), *propagation]
 
 
 def tensor_stages(*, donate: Sequence[int | str] = (), plan_memory: bool = True) -> list[Stage]:
@@ -40,8 +41,10 @@ def tensor_stages(*, donate: Sequence[int | str] = (), plan_memory: bool = True)
     if not plan_memory:
         return []
     shrinking = partial(Edit, "shrinking tensors")
+    on_shapes = (rewrites.equate_dimensions, rewrites.simplify_shapes, rewrites.hoist_shape_checks)
     donated = {"donate": "+".join(map(str, donate))}
     return [
+        *(shrinking(each, when=_has_dynamic_shapes) for each in on_shapes),
         shrinking(rewrites.untranspose_scatters, donated),
         shrinking(rewrites.narrow_selects, donated),
         shrinking(rewrites.join_in_place, donated),
@@ -167,6 +170,10 @@ def literal_stages(flags: Flags, phase: Phase) -> list[Stage]:
 def _target_settings(flags: Flags) -> dict[str, str]:
     settings = {key: value for name, key in TARGET_SETTINGS.items() if (value := flags.get(name)) is not None}
     return settings if flags.fuses_bindings else settings | {"fuses_bindings": "false"}
+
+
+def _has_dynamic_shapes(facts: Facts) -> bool:
+    return any(None in (each.shape or ()) for each in facts.program.types())
 
 
 def _hides_symbols_in_regions(facts: Facts) -> bool:

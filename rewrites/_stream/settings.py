@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 
 from analyses.storage import Origins, declared_type
 from analyses.target import TARGET_FLAGS
@@ -63,10 +64,18 @@ def plan_donations(facts: Facts, plan: Plan, donate: Iterable[int | str], *, str
 def bind_shapes(facts: Facts, *, shapes: Mapping[int, Sequence[int]] | None = None) -> Plan:
     """Make the dimensions of arguments constants, in each function whose argument of that index can have the shape."""
     plan = Plan(facts.program)
+    bound: dict[Value, int] = {}
     for view, shape in arguments_with(facts, shapes or {}).items():
-        for dim in filter(None, (stream.Dim.match(op) for op, _ in view.uses)):
-            plan.replace_uses(dim.result, plan.constant(shape[dim.axis], dim.result.type, before=dim.op))
-            plan.did(dim.op, f"becomes the constant {shape[dim.axis]}")
+        own = [(dim.result, shape[dim.axis]) for op, _ in view.uses if (dim := stream.Dim.match(op))]
+        # The module may check an argument against the dimensions of another, and then compute with those.
+        checked = (zip(op.operands[3:], shape, strict=False) for op, _ in view.uses if op.name == _SHAPE_CHECK)
+        for value, size in (*own, *chain.from_iterable(checked)):
+            if (dim := stream.Dim.match(value.defining_op)) and bound.setdefault(value, size) != size:
+                other = f"dimension {dim.axis} of argument {dim.view.index}"
+                raise InputError(f"these shapes make {other} both {bound[value]} and {size}, and the model needs one")
+    for value, size in bound.items():
+        plan.replace_uses(value, plan.constant(size, value.type, before=value.home))
+        plan.did(value.home, f"becomes the constant {size}")
     return plan
 
 

@@ -1,8 +1,8 @@
 """Specialize a program to the shapes of its arguments.
 
-This narrows what the program accepts, as the user asks. Each import gets a static type, which IREE checks against the
-caller's buffer view, so a call with another shape fails before any work starts. For all other calls the dimensions are
-the constants that replace them. `--simplify-shapes` and MLIR's canonicalizer then carry those through the program.
+This narrows what the program accepts, as the user asks. The dimensions become constants, also in the import, which
+IREE checks against the caller's buffer view. So a call with another shape fails before any work starts, and all other
+calls are as before. `--simplify-shapes` and MLIR's canonicalizer then make the types static.
 """
 
 from __future__ import annotations
@@ -12,9 +12,7 @@ from collections.abc import Mapping, Sequence
 
 from dfx import Facts, InputError, Plan, rewrite
 from dfx.dialects import stream
-from dfx.ir import Op
 from rewrites._stream.settings import arguments_with
-from rewrites._tensor.builder import Builder
 
 
 @rewrite(repeat=False)
@@ -28,10 +26,7 @@ def fix_shapes(facts: Facts, *, shapes: str | Mapping[int, Sequence[int]] = "") 
             raise InputError(f"argument {view.index} is not read as a tensor of its own shape", view.home.location)
         for dim in filter(None, map(stream.Dim.match, users if imports else ())):
             plan.replace_uses(dim.result, plan.constant(shape[dim.axis], dim.result.type, before=dim.op))
-        for op in imports:
-            if None in (op.result.type.shape or ()):
-                _fix_import(facts, plan, op, list(shape))
-                plan.did(op, f"takes argument {view.index} only with the shape {'x'.join(map(str, shape))}")
+            plan.did(dim.op, f"becomes {shape[dim.axis]}, and a call with another size now fails")
     return plan
 
 
@@ -42,14 +37,3 @@ def _parsed(text: str) -> dict[int, list[int]]:
             raise InputError(f"{entry!r} is not an argument's index with its dimensions, such as 0:8x128")
         shapes[int(found[1])] = [int(each) for each in re.findall(r"\d+", found[2] or "")]
     return shapes
-
-
-def _fix_import(facts: Facts, plan: Plan, op: Op, shape: list[int]) -> None:
-    build = Builder(facts, plan, op, op)
-    groups = [[] if group == 1 else list(map(op.operand, op.segment(group))) for group in range(4)]
-    attributes = dict[str, object](op.attributes)
-    del attributes["operandSegmentSizes"]
-    attributes["target_encoding"] = build.tensor_type(shape, op.attribute("target_encoding").element)
-    fixed = build.create(op.name, groups, [build.tensor_type(shape, op.result.type.element)], attributes)
-    plan.replace_uses(op.result, build.cast(fixed.result, op.result.type.shape or ()))
-    plan.erase(op)

@@ -1,13 +1,18 @@
 """`dfx compile --shape`, and what models with dynamic shapes gain without it."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import dfx.device
 from dfx import InputError
-from tests.pipeline.models import execute
+from dfx.device._models import as_file
+from dfx.pipeline._driver import new_job
+from dfx.pipeline._front_end import FrontEnd
+from dfx.toolchain._flags import Flags
+from tests.pipeline.models import execute, iree_compile
 
 # As the ONNX importer has it. The softmax leaves a `tensor.reshape`, and an assert on each dimension.
 ONNX = """
@@ -36,16 +41,22 @@ func.func @main(%x: tensor<?x4xf32>, %y: tensor<?x4xf32>) -> tensor<?x4xf32> {
   return %sum : tensor<?x4xf32>
 }
 """
-GROWING = """
-func.func @main(%x: tensor<?xf32>) -> tensor<?xf32> {
+# Its buffers have `n - 32` elements, which is none where the packer takes each dimension to be 32.
+SHORTENED = """
+!row = tensor<?xf32>
+func.func @main(%x: !row) -> !row {
   %c0 = arith.constant 0 : index
-  %c1 = arith.constant 1 : index
-  %c3 = arith.constant 3 : index
-  %y = scf.for %i = %c0 to %c3 step %c1 iter_args(%a = %x) -> tensor<?xf32> {
-    %b = tensor.concat dim(0) %a, %x : (tensor<?xf32>, tensor<?xf32>) -> tensor<?xf32>
-    scf.yield %b : tensor<?xf32>
-  }
-  return %y : tensor<?xf32>
+  %c32 = arith.constant 32 : index
+  %n = tensor.dim %x, %c0 : !row
+  %m = arith.subi %n, %c32 : index
+  %tail = tensor.extract_slice %x[32][%m][1] : !row to !row
+  %empty = tensor.empty(%m) : !row
+  %a = linalg.softmax dimension(0) ins(%tail : !row) outs(%empty : !row) -> !row
+  %b = linalg.softmax dimension(0) ins(%a : !row) outs(%empty : !row) -> !row
+  %c = linalg.softmax dimension(0) ins(%b : !row) outs(%empty : !row) -> !row
+  %product = arith.mulf %a, %c : !row
+  %y = arith.addf %product, %b : !row
+  return %y : !row
 }
 """
 VMVX = ["--iree-hal-target-device=local", "--iree-hal-local-target-device-backends=vmvx"]
@@ -58,18 +69,12 @@ def attention_inputs(batch, length):
     return (x, y), weights / weights.sum(-1, keepdims=True) @ x
 
 
-def test_a_fixed_shape_gives_a_static_module_that_refuses_other_shapes(tmp_path):
-    dfx.device.compile(ONNX, module := tmp_path / "fixed.vmfb", shapes={0: [3, 2, 5, 4], 1: [3, 2, 4, 5]})
+def test_a_module_for_one_shape_refuses_others(tmp_path):
+    dfx.device.compile(ONNX, module := tmp_path / "fixed.vmfb", shapes={0: [3, 2, 5, 4]}, flags=VMVX)
     inputs, expected = attention_inputs(3, 5)
     np.testing.assert_allclose(execute(module, *inputs), expected, atol=1e-5)
     with pytest.raises(ValueError, match="shape dimension 0 mismatch; expected 3 but have 2"):
         execute(module, *attention_inputs(2, 5)[0])
-
-
-def test_nothing_dynamic_is_left_by_a_fixed_shape(tmp_path):
-    shapes = {0: [3, 2, 5, 4], 1: [3, 2, 4, 5]}
-    dfx.device.compile(ONNX, ir := tmp_path / "fixed.mlir", shapes=shapes, flags=["--compile-to=stream"])
-    assert not re.search(r"\?x|cf\.assert|hal\.buffer_view\.dim", ir.read_text())
 
 
 @pytest.mark.parametrize(
@@ -94,6 +99,44 @@ def test_it_is_too_late_to_fix_a_shape_in_stream_ir(tmp_path, dynamic):
         dfx.device.compile(dynamic, tmp_path / "out.vmfb", shapes={0: [8]})
 
 
-def test_a_tensor_that_grows_in_a_loop_stays_dynamic(tmp_path):
-    dfx.device.compile(GROWING, module := tmp_path / "out.vmfb", shapes={0: [2]}, flags=VMVX)
-    assert execute(module, np.float32([1, 2])).tolist() == [1, 2] * 4
+def test_fixed_shapes_leave_nothing_dynamic():
+    with (
+        new_job(name="model", flags=Flags([]), shapes={0: [3, 2, 5, 4], 1: [3, 2, 4, 5]}) as job,
+        as_file(ONNX) as path,
+    ):
+        text = FrontEnd(job, path)._tensors.facts.program.text()
+    assert "linalg.batch_matmul" in text
+    assert not re.search(r"\?x|cf\.assert|tensor\.(cast|reshape)|buffer_view\.dim", text)
+
+
+def test_a_dynamic_module_has_one_buffer_of_scores_and_refuses_shapes_that_disagree(tmp_path):
+    dfx.device.compile(ONNX, scheduled := tmp_path / "scheduled.mlirbc", flags=["--compile-to=stream"])
+    (footprint, *_) = dfx.device.memory(scheduled, shapes={1: [3, 2, 4, 512]}).footprints
+    assert footprint.peak_bytes < 1.1 * (3 * 2 * 512 * 512 * 4)
+    with pytest.raises(InputError, match="dimension 0 of argument 0 both 3 and 2"):
+        dfx.device.memory(scheduled, shapes={0: [3, 2, 5, 4], 1: [2, 2, 4, 5]})
+
+    iree_compile(scheduled, "--compile-from=stream", "-o", module := tmp_path / "dynamic.vmfb").check_returncode()
+    for shape in ((1, 1), (3, 5), (2, 17)):
+        inputs, expected = attention_inputs(*shape)
+        np.testing.assert_allclose(execute(module, *inputs), expected, atol=1e-5)
+    with pytest.raises(ValueError, match="shape dimension 0 mismatch; expected 2 but have 1"):
+        execute(module, inputs[0], inputs[1][:1])
+
+
+def test_a_mutable_argument_that_takes_the_dimensions_of_another_gets_no_warning():
+    (footprint, *_) = dfx.device.memory(
+        Path(__file__).parents[2] / "examples/torch_decoder.mlir", compiler="dfx"
+    ).footprints
+    assert footprint.warnings == ()
+    assert str(footprint.peak) == "4352*arg2[0]"
+
+
+def test_buffers_that_are_empty_at_typical_dimensions_get_room(tmp_path):
+    def softmax(x):
+        return np.exp(x) / np.exp(x).sum()
+
+    dfx.device.compile(SHORTENED, module := tmp_path / "out.vmfb", flags=VMVX)
+    x = np.arange(36, dtype=np.float32)
+    b = softmax(a := softmax(x[32:]))
+    np.testing.assert_allclose(execute(module, x), a * softmax(b) + b, atol=1e-5)
