@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from rewrites._stream.split_allocations import split_allocations
     from rewrites._tensor.chunk_tensors import chunk_tensors
     from rewrites._tensor.fix_shapes import fix_shapes
+    from rewrites._tensor.flatten_slices import flatten_slices
     from rewrites._tensor.fold_views import fold_views
     from rewrites._tensor.join_in_place import join_in_place
     from rewrites._tensor.narrow_selects import narrow_selects
@@ -49,6 +50,7 @@ __all__ = [
     "drop_copies",
     "elide_timepoints",
     "fix_shapes",
+    "flatten_slices",
     "fold_constants",
     "fold_views",
     "form_waves",
@@ -77,7 +79,7 @@ __all__ = [
 _FOLDERS = {
     **dict.fromkeys(("hoist_enzyme_regions", "hoist_loop_allocations", "simplify_wrappers"), "_enzyme"),
     "fold_constants": "_scalar",
-    **dict.fromkeys(("join_in_place", "narrow_selects", "untranspose_scatters"), "_tensor"),
+    **dict.fromkeys(("flatten_slices", "join_in_place", "narrow_selects", "untranspose_scatters"), "_tensor"),
     **dict.fromkeys(("chunk_tensors", "fix_shapes", "fold_views", "simplify_shapes"), "_tensor"),
 }
 """The others are in `_stream`."""

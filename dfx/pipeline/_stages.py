@@ -44,6 +44,7 @@ def tensor_stages(*, donate: Sequence[int | str] = (), plan_memory: bool = True)
     return [
         shrinking(rewrites.untranspose_scatters, donated),
         shrinking(rewrites.narrow_selects, donated),
+        shrinking(rewrites.flatten_slices),
         shrinking(rewrites.join_in_place, donated),
         shrinking(rewrites.fold_views),
     ]

@@ -88,13 +88,15 @@ def _slice_caches(facts: Facts, plan: Plan, donate: str) -> dict[Value, Value]:
     replaced, busy = dict[Value, Value](), set[Op]()
     for op in sorted(facts.program.ops("tensor.concat", INSERT), key=lambda op: op.index):
         join = join_of(facts, op.result) if op.result.uses else None
-        if not (join and (match := next(_matches(facts, op, join), None))):
+        # Another join of the same cache waits for the next round.
+        if not join or any(without_units(facts, part).home in busy for part, _ in join.parts):
+            continue
+        if not (match := next(_matches(facts, op, join), None)):
             continue
         motion = _motion(facts, op, join, match, donate)
         if isinstance(motion, Obstacle):
             plan.declined(op, f"copies a cache to join it, as {motion.reason}", motion.at)
             continue
-        # Another join of the same cache waits for the next round.
         users = [user for version in match.versions for user, _ in version.uses]
         users += [reader for each in motion.slices for reader in _readers(each.result)]
         if not busy.isdisjoint(concerned := {op, *users, *motion.ahead}):

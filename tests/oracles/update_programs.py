@@ -1,7 +1,8 @@
 """Random programs that change a small part of a large tensor, with what numpy makes of them.
 
-Each is a few steps on one state: moves within it, updates under a select, and joins of its first rows with a new one.
-Many only look like what the rewrites match, such as a join whose row is stored one place further on.
+Each is a few steps on one state: moves within it, slices that are updated and put back, updates under a select, and
+joins of its first rows with a new one. Many only look like what the rewrites match, such as a join whose
+row is stored one place further on.
 """
 
 import random
@@ -38,7 +39,7 @@ class UpdateProgram:
         whole, name = _type(self._stated), f"updates{seed}"
         self._types["%x"], self._arrays["%x"], state = whole, first, "%x"
         for _ in range(self._random.randint(1, 3)):
-            state = pick([self._move, self._swap, self._where, self._where, self._join, self._join])(state)
+            state = pick([self._move, self._swap, self._put_back, *2 * [self._where, self._join]])(state)
         results = [state, *self._results]
         head, lines, arguments = "", self._lines, [first, self._data]
         parameter = f"%x: {whole}{' {iree.abi.output = 0 : index}' if self._owner == 'donated' else ''}, "
@@ -215,6 +216,22 @@ class UpdateProgram:
                 f"arith.subi {part}, {more} : {_type(shape)}", _type(shape), self._arrays[part] - self._arrays[more]
             )
         return self._insert(part, half, other)
+
+    def _put_back(self, state):
+        """A slice is taken out, updated and put back, which may be elsewhere or after another update."""
+        sizes = [self._random.choice([whole, max(whole // 2, 1), 1]) for whole in self._shape]
+        shape, place = [size for size in sizes if size > 1] if self._chance(0.5) else sizes, self._box(sizes)
+        part = self._extract(state, place, shape)
+        for _ in range(self._random.randint(1, 2) if shape else 0):
+            small = [self._random.randint(1, min(size, 2)) for size in shape]
+            offsets = [self._random.randint(0, size - each) for size, each in zip(shape, small, strict=True)]
+            index = tuple(slice(at, at + size) for at, size in zip(offsets, small, strict=True))
+            box = f"{offsets} {small} {[1] * len(shape)}", index
+            if self._chance(0.2):
+                self._results.append(self._extract(part, box, small))
+            part = self._insert(self._fresh(small), part, box)
+        target = self._updated(state, self._random.choice([0, 0, 1]))
+        return self._insert(part, target, self._box(sizes) if self._chance(0.2) else place)
 
     def _updated(self, state, times):
         for _ in range(times):
