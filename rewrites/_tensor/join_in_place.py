@@ -57,18 +57,20 @@ def join_in_place(facts: Facts, *, donate: str = "") -> Plan:
     """Replace the join of a cache and its new row by a slice of the updated cache."""
     plan, replaced = Plan(facts.program), dict[Value, Value]()
     if facts.program.ops(EXTRACT):
-        replaced = _store_new_parts(facts, plan) or _slice_caches(facts, plan, donate)
+        replaced = _store_new_parts(facts, plan, donate) or _slice_caches(facts, plan, donate)
     for old, new in replaced.items():
         plan.replace_uses(old, new)
     erase_with_inputs(plan, [old.home for old in replaced])
     return plan
 
 
-def _store_new_parts(facts: Facts, plan: Plan) -> dict[Value, Value]:
+def _store_new_parts(facts: Facts, plan: Plan, donate: str) -> dict[Value, Value]:
     replaced: dict[Value, Value] = {}
     for op in facts.program.ops(INSERT):
         update = update_of(facts, op.result)
         if not (update and update.box and (join := join_of(facts, joined := without_units(facts, update.values)))):
+            continue
+        if fixed_source(facts, update.base, donate.split("+")):  # the join would stay, and be a copy all the same
             continue
         whole = Box.whole(facts, joined)
         placed = [(part, box) for part, own in join.parts if (box := own.moved(whole, update.box))]

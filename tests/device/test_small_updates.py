@@ -101,7 +101,7 @@ def test_a_returned_slice_of_a_global_copies_only_that_slice():
     assert dfx.device.memory(text, compiler="dfx", flags=VMVX)["main"].copied_bytes == 32
 
 
-SEEDS = [5, 12, 14, 15, 22]
+SEEDS = [1, 5, 15, 21]
 """Between them, they need each of the rewrites."""
 
 
@@ -114,7 +114,14 @@ def fault_of(seeds, target="vmvx", **options):
 def test_generated_programs_are_right():
     remarks = []
     assert fault_of(SEEDS, on_remark=remarks.append) is None
-    for edit in ("set aside", "now selects only", "is now a slice", "stores only the new parts", "needs no transposes"):
+    for edit in (
+        "set aside",
+        "now selects only",
+        "is now a slice",
+        "only the new parts",
+        "only what changed",
+        "needs no transposes",
+    ):
         assert any(edit in each for each in remarks), edit
 
 
