@@ -31,7 +31,9 @@ class KernelSlice:
     kernel: Kernel
     load: Op
     needs: Sequence[Op]
-    """The ops of the kernel that the load depends on. They use no other binding."""
+    """The ops of the kernel that the load depends on."""
+    bindings: Sequence[stream.Binding]
+    """Those that these ops read: the slice's own, and any that hold its offsets."""
     size: Formula
     offset: int
     """Where it would lie if the slices of its binding were put side by side, each at an aligned offset."""
@@ -51,14 +53,17 @@ def part_read(facts: Facts, op: Op, operand: int) -> Part | None:
     value = op.operand(operand)
     if op.name not in (stream.Copy.name, stream.Dispatch.name) or stream.lifetime_of(value) == "staging":
         return None
-    flows = facts.explorer.flows_from(value)
-    if any(flow.kind is FlowKind.TIE and (flow.op, flow.operand) == (op, operand) for flow in flows):
+    if _is_tied(facts, binding := stream.bindings_of(op)[operand]):
         return None
-    binding = stream.bindings_of(op)[operand]
     if op.name == stream.Dispatch.name and (part := _loaded_slices(facts, stream.Dispatch(op), binding)):
         return part
     length = formula_of(facts, binding["length"])
     return None if length == formula_of(facts, binding["size"]) else Part(binding, length)
+
+
+def _is_tied(facts: Facts, binding: stream.Binding) -> bool:
+    flows, use = facts.explorer.flows_from(binding["resource"]), (binding.op, binding.operands["resource"])
+    return any(flow.kind is FlowKind.TIE and (flow.op, flow.operand) == use for flow in flows)
 
 
 def _loaded_slices(facts: Facts, dispatch: stream.Dispatch, binding: stream.Binding) -> Part | None:
@@ -67,15 +72,18 @@ def _loaded_slices(facts: Facts, dispatch: stream.Dispatch, binding: stream.Bind
     if not (kernel and any(op.name == _COUNT_FROM_TILES for op in kernel.export.walk())):
         return None
     slices, end = [], Formula(0)
-    others = set(kernel.bindings) - set(kernel.bindings[binding.number : binding.number + 1])
     for load in kernel.partial_loads(binding.number):
         needs = list(reachable([load], lambda op: [value.home for value in op.operands if value.defining_op]))
-        if any(op.parent is not kernel.function or op.regions or others.intersection(op.operands) for op in needs):
+        used = set(kernel.bindings).intersection(value for op in needs for value in op.operands)
+        read = [
+            each for each in dispatch.bindings if kernel.bindings[each.number] in used and not _is_tied(facts, each)
+        ]
+        if len(read) < len(used) or any(op.parent is not kernel.function or op.regions for op in needs):
             return None
         if (size := _bytes_loaded(facts, dispatch, load, target.least_access)) is None or end.number is None:
             return None
         offset = -(-end.number // target.offset_alignment) * target.offset_alignment
-        slices.append(KernelSlice(kernel, load, needs, size, offset))
+        slices.append(KernelSlice(kernel, load, needs, read, size, offset))
         end = size + offset
     return Part(binding, end, slices) if slices else None
 

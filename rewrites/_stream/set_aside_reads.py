@@ -99,7 +99,8 @@ def _is_better_moved(facts: Facts, part: Part, place: Op) -> bool:
 
 
 def _operands_of_copy(part: Part) -> list[Value]:
-    operands = [part.binding[name] for name in part.binding.operands]
+    bindings = [part.binding, *(binding for each in part.slices for binding in each.bindings)]
+    operands = [binding[name] for binding in bindings for name in binding.operands]
     if part.slices:
         dispatch = stream.Dispatch(part.binding.op)
         operands += [*dispatch.workload, *(each for each in dispatch.arguments if not stream.is_resource(each))]
@@ -130,15 +131,16 @@ def _apply(facts: Facts, plan: Plan, kernels: _Kernels, overwrite: Overwrite, re
 def _copy_slices(plan: Plan, kernels: _Kernels, part: Part, arithmetic: Arithmetic, place: Op) -> Value:
     """One dispatch for each slice. Several are then put side by side, which `coalesce_copies` makes free."""
     binding, dispatch = part.binding, stream.Dispatch(part.binding.op)
-    listed = zip(dispatch.indices("arguments"), dispatch.arguments, strict=True)
-    arguments = [each for n, each in listed if n == binding.operands["resource"] or not stream.is_resource(each)]
-    ranges = [[binding[name]] for name in ("size", "offset", "end", "length")]
 
     def create(name: str, operands: Sequence[Value | list[Value]], **attributes: object) -> Value:
         types, attributes["affinity"] = [binding["resource"].type], dispatch.affinity
         return plan.create(name, operands, types, attributes, before=place, like=dispatch.op).result
 
     def copy(each: KernelSlice) -> Value:
+        kept = {own.operands["resource"] for own in each.bindings}
+        listed = zip(dispatch.indices("arguments"), dispatch.arguments, strict=True)
+        arguments = [value for index, value in listed if index in kept or not stream.is_resource(value)]
+        ranges = [[own[name] for own in each.bindings] for name in ("size", "offset", "end", "length")]
         operands = [list(dispatch.workload), arguments, *ranges, [arithmetic.value(each.size)]]
         return create(dispatch.name, operands, entry_points=[kernels.copying(each)])
 
@@ -161,7 +163,7 @@ class _Kernels:
         self._reading: dict[frozenset[Op], Symbol] = {}
 
     def copying(self, slice: KernelSlice) -> Symbol:
-        """It takes the kernel's scalars and the one binding, and has a new one for its result."""
+        """It takes the kernel's scalars and the bindings that the load needs, and has a new one for its result."""
         plan, kernel, load = self._plan, slice.kernel, slice.load
         if load not in self._copying:
             self._copying[load], copies = self._copier.copy(kernel, "_set_aside")
@@ -170,7 +172,8 @@ class _Kernels:
             result = plan.add_argument(copies[body], source.type)
             operands, attributes = self._whole(result, 0, "writeonly", copies[load], load, before=copies[end])
             plan.create(STORE, [copies[load.result], *operands], [], attributes, before=copies[end])
-            unused = [each for each in kernel.bindings if each is not source]
+            kept = {each.number for each in slice.bindings}
+            unused = [each for number, each in enumerate(kernel.bindings) if number not in kept]
             for each in (*(op for op in ops if op not in slice.needs), *unused):
                 plan.erase(copies[each])
             types = [each.type for each in (*body.arguments, source) if each not in unused]

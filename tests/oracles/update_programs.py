@@ -70,10 +70,14 @@ class UpdateProgram:
         if self._chance(0.5):
             return number
         at = self._random.randrange(_DATA)
+        if at % 2 and number in self._data:  # read just as it is, which IREE does inside the kernel
+            at = self._data.tolist().index(number)
         place = self._add(f"arith.constant {at} : index")
         read = self._add(f"tensor.extract %data[{place}] : {_type([_DATA])}")
-        rest = self._add(f"arith.constant {number - self._data[at]} : index")
-        return self._add(f"arith.addi {self._add(f'arith.index_cast {read} : i32 to index')}, {rest} : index")
+        index = self._add(f"arith.index_cast {read} : i32 to index")
+        if rest := number - self._data[at]:
+            return self._add(f"arith.addi {index}, {self._add(f'arith.constant {rest} : index')} : index")
+        return index
 
     def _fresh(self, shape):
         """A tensor of numbers from 0 to 23."""
