@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from rewrites._tensor.chunk_tensors import chunk_tensors
     from rewrites._tensor.equate_dimensions import equate_dimensions
     from rewrites._tensor.fix_shapes import fix_shapes
+    from rewrites._tensor.flatten_slices import flatten_slices
     from rewrites._tensor.fold_views import fold_views
     from rewrites._tensor.hoist_shape_checks import hoist_shape_checks
     from rewrites._tensor.join_in_place import join_in_place
@@ -52,6 +53,7 @@ __all__ = [
     "elide_timepoints",
     "equate_dimensions",
     "fix_shapes",
+    "flatten_slices",
     "fold_constants",
     "fold_views",
     "form_waves",
@@ -81,7 +83,7 @@ __all__ = [
 _FOLDERS = {
     **dict.fromkeys(("hoist_enzyme_regions", "hoist_loop_allocations", "simplify_wrappers"), "_enzyme"),
     "fold_constants": "_scalar",
-    **dict.fromkeys(("join_in_place", "narrow_selects", "untranspose_scatters"), "_tensor"),
+    **dict.fromkeys(("flatten_slices", "join_in_place", "narrow_selects", "untranspose_scatters"), "_tensor"),
     **dict.fromkeys(("chunk_tensors", "fix_shapes", "fold_views", "simplify_shapes"), "_tensor"),
     **dict.fromkeys(("equate_dimensions", "hoist_shape_checks"), "_tensor"),
 }

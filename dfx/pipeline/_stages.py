@@ -47,6 +47,7 @@ def tensor_stages(*, donate: Sequence[int | str] = (), plan_memory: bool = True)
         *(shrinking(each, when=_has_dynamic_shapes) for each in on_shapes),
         shrinking(rewrites.untranspose_scatters, donated),
         shrinking(rewrites.narrow_selects, donated),
+        shrinking(rewrites.flatten_slices),
         shrinking(rewrites.join_in_place, donated),
         shrinking(rewrites.fold_views),
     ]

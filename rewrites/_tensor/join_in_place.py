@@ -57,18 +57,20 @@ def join_in_place(facts: Facts, *, donate: str = "") -> Plan:
     """Replace the join of a cache and its new row by a slice of the updated cache."""
     plan, replaced = Plan(facts.program), dict[Value, Value]()
     if facts.program.ops(EXTRACT):
-        replaced = _store_new_parts(facts, plan) or _slice_caches(facts, plan, donate)
+        replaced = _store_new_parts(facts, plan, donate) or _slice_caches(facts, plan, donate)
     for old, new in replaced.items():
         plan.replace_uses(old, new)
     erase_with_inputs(plan, [old.home for old in replaced])
     return plan
 
 
-def _store_new_parts(facts: Facts, plan: Plan) -> dict[Value, Value]:
+def _store_new_parts(facts: Facts, plan: Plan, donate: str) -> dict[Value, Value]:
     replaced: dict[Value, Value] = {}
     for op in facts.program.ops(INSERT):
         update = update_of(facts, op.result)
         if not (update and update.box and (join := join_of(facts, joined := without_units(facts, update.values)))):
+            continue
+        if fixed_source(facts, update.base, donate.split("+")):  # the join would stay, and be a copy all the same
             continue
         whole = Box.whole(facts, joined)
         placed = [(part, box) for part, own in join.parts if (box := own.moved(whole, update.box))]
@@ -88,13 +90,15 @@ def _slice_caches(facts: Facts, plan: Plan, donate: str) -> dict[Value, Value]:
     replaced, busy = dict[Value, Value](), set[Op]()
     for op in sorted(facts.program.ops("tensor.concat", INSERT), key=lambda op: op.index):
         join = join_of(facts, op.result) if op.result.uses else None
-        if not (join and (match := next(_matches(facts, op, join), None))):
+        # Another join of the same cache waits for the next round.
+        if not join or any(without_units(facts, part).home in busy for part, _ in join.parts):
+            continue
+        if not (match := next(_matches(facts, op, join), None)):
             continue
         motion = _motion(facts, op, join, match, donate)
         if isinstance(motion, Obstacle):
             plan.declined(op, f"copies a cache to join it, as {motion.reason}", motion.at)
             continue
-        # Another join of the same cache waits for the next round.
         users = [user for version in match.versions for user, _ in version.uses]
         users += [reader for each in motion.slices for reader in _readers(each.result)]
         if not busy.isdisjoint(concerned := {op, *users, *motion.ahead}):
