@@ -171,10 +171,10 @@ def _budget(report: MemoryReport) -> Iterator[str]:
 
     if report.budget is not None:
         yield f"This is the module of `dfx compile --max-peak={_as_flag(report.budget)}`."
-    elif report.least_peak is not None and report.least_peak < highest_peak(report):
-        flag = f"--max-peak={_as_flag(report.least_peak, rounds_up=True)}"
-        yield f"In chunks, the peak can come down to {byte_text(report.least_peak)}: `dfx compile {flag}`."
-    elif report.least_peak is not None:
+    elif report._least_peak is not None and report._least_peak < highest_peak(report):
+        flag = f"--max-peak={_as_flag(report._least_peak, rounds_up=True)}"
+        yield f"In chunks, the peak can come down to {byte_text(report._least_peak)}: `dfx compile {flag}`."
+    elif report._least_peak is not None:
         yield "No chunks were found that lower the peak, so `dfx compile --max-peak` cannot reach less."
 
 

@@ -80,7 +80,7 @@ def with_saving(
 ) -> tuple[MemoryReport, MemoryReport | DfxError | None]:
     """The report; and if wanted and possible the one with dfx's compiler, or why there is none.
 
-    With `wants_least`, the report on dfx's module also has its `least_peak`.
+    With `wants_least`, the report on dfx's module also knows the least peak that a budget can reach.
     """
     if compiler not in ("iree", "dfx"):
         raise ValueError(f"the compiler is 'iree' or 'dfx', and not {compiler!r}")
@@ -115,7 +115,7 @@ def with_saving(
                         FrontEnd(replace(job, shapes=shapes), os.fspath(front_end.model.path)) if shapes else front_end
                     )
                     least = min(highest_peak(found), attempt(partial(build, fixed), 0).peak)
-                    return replace(found, least_peak=int(least))
+                    return replace(found, _least_peak=int(least))
             return found
 
         if compiler == "dfx":

@@ -25,7 +25,7 @@ class MemoryReport:
     """The scheduled IR, whose ops the footprints name."""
     budget: int | None = None
     """The `budget_peak` for which the module was chunked."""
-    least_peak: int | None = None
+    _least_peak: int | None = None
     """The least that a budget can be, if the command has looked for it."""
 
     def __iter__(self) -> Iterator[Footprint]:

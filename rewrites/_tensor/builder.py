@@ -8,7 +8,7 @@ from itertools import accumulate, pairwise
 from math import prod
 
 from analyses.formulas import Formula
-from analyses.tensors import Dimension, Size, is_tensor
+from analyses.tensors import Dimension, Size, always_runs, is_tensor
 from dfx import Facts, Plan
 from dfx.ir import Attribute, Block, Op, Type, Value
 
@@ -74,7 +74,10 @@ class Builder:
     def _variable(self, variable: Value | Dimension) -> Value:
         if isinstance(variable, Dimension):
             return self.create("tensor.dim", [variable.tensor, self.size(variable.dim)], [self.index]).result
-        return self.index_cast(variable, self.index)
+        # IREE's code generator needs the declared bounds, as for the stack that a softmax takes.
+        anchor = min(self.like.index, self.before.index if self.before else self.like.index)
+        bounded = (op.results[n] for op, n in variable.uses if op.name == "util.assume.int" and always_runs(op))
+        return self.index_cast(next((each for each in bounded if each.home.index < anchor), variable), self.index)
 
     def tensor_type(self, shape: Sequence[Size | None], element: Type | None) -> Type:
         dims = "".join(f"{size}x" if isinstance(size, int) else "?x" for size in shape)

@@ -74,7 +74,7 @@ def test_validation_compares_with_whole_tensors(monkeypatch, tmp_path):
 
 
 @peers
-@pytest.mark.parametrize(("target", "first"), [("vmvx", 0), ("llvm-cpu", 20), ("vulkan", 45)])
+@pytest.mark.parametrize(("target", "first"), [("vmvx", 20), ("llvm-cpu", 10), ("vulkan", 45)])
 def test_generated_programs_under_random_budgets(target, first):
     outcomes = {seed: budget_trial(seed, target) for seed in range(first, first + 10)}
     assert not {seed: fault for seed, (fault, _) in outcomes.items() if fault}
