@@ -14,6 +14,7 @@ have their indices clamped, and a slice that was out of bounds selects the old v
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import dropwhile
 from typing import NamedTuple
 
 from analyses.formulas import Formula
@@ -192,11 +193,18 @@ class _Places:
         return clamped, [inside.compare("eq", *pair) for pair in zip(given, clamped, strict=True)]
 
     def read(self, tensor: Value) -> Value:
+        build = self._build
         if self._update.indices:
             each = self.each()
             return self.finish(each, element_at(each.inside, tensor, self.position(each)[0]))
         operands, attributes = self._slice()
-        return self._build.create(EXTRACT, [tensor, *operands], [self._update.values.type], attributes).result
+        part = build.create(EXTRACT, [tensor, *operands], [self._update.values.type], attributes).result
+        rows = list(dropwhile(lambda size: size == 1, self.shape))[1:]
+        if elements(rows) == 1 or tuple(rows) == shape_of(build.facts, tensor)[-len(rows) :]:
+            return part
+        # IREE may flatten the select, and for Vulkan it cannot flatten a block whose rows lie apart.
+        assert build.before
+        return hidden(build.facts.program, build.plan, part, build.before)
 
     def write(self, part: Value, tensor: Value) -> Value:
         build, update, op = self._build, self._update, self._update.op
