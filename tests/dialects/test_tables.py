@@ -112,24 +112,35 @@ OWN_TABLES = {
     "analyses/alias/_sources.py": "the loads and stores of pointers",
     "analyses/alignment.py": "what is promised to be aligned",
     "analyses/dispatch_arguments.py": "the dispatches",
+    "analyses/equal_values.py": "the ops that only compute",
     "analyses/float_ranges.py": "floating-point arithmetic",
     "analyses/footprint/_rearranging.py": "the ops of device code that transpose and broadcast",
     "analyses/globals.py": "accesses that have no role",
     "analyses/kernels.py": "the ops of device code",
     "analyses/load_time.py": "the ops that need no operand, and those that write parameters",
+    "analyses/miscompiles.py": "the assertion of an argument's shape",
     "analyses/ownership/_variables.py": "variables on the stack",
+    "analyses/partial_reads.py": "the ops that rename a size",
+    "analyses/updates.py": "the slices, scatters and joins of tensors",
     "analyses/usage/_rules.py": "the usage that each stream op gives",
+    "dfx/cli/_report/_stand_ins.py": "the constants that it makes",
+    "dfx/pipeline/_checks.py": "the imports that mark an entry point",
+    "dfx/pipeline/_stages.py": "the op that calls for a pass",
     "rewrites/_enzyme/simplify_wrappers/_callees.py": "the wrapper and its callee",
     "rewrites/_scalar/fold_constants.py": "the literals that it makes",
     "rewrites/_stream/annotate_affinities.py": "the ops whose attributes IREE cannot read back",
     "rewrites/_stream/copier.py": "the op that gives the length of a buffer",
+    "rewrites/_stream/hoist_reads.py": "the load that stalls the host",
     "rewrites/_stream/order_overwrites.py": "the branches that it gives timepoints",
     "rewrites/_stream/refine_usage.py": "a constant whose type must stay",
     "rewrites/_stream/regions.py": "the arithmetic that it makes",
     "rewrites/_stream/settings.py": "the assertion of an argument's shape",
+    "rewrites/_stream/sink_allocations.py": "the loops",
     "rewrites/_workarounds/_constants.py": "the initializers that it splits",
     "rewrites/_workarounds/_kernels.py": "the shifts that it makes",
 }
+ON_TENSORS = ("analyses/tensors/", "rewrites/_tensor/")
+"""Rows describe no shapes and no indexing, so these read the ops of linalg and tensor by name."""
 
 
 def test_no_op_is_named_outside_the_tables_that_own_it():
@@ -143,7 +154,7 @@ def test_no_op_is_named_outside_the_tables_that_own_it():
     assert {
         path
         for path in naming
-        if not path.startswith(("dfx/dialects/", "dfx/ir/", "dfx/interpreter/", "dfx/toolchain/"))
+        if not path.startswith(("dfx/dialects/", "dfx/ir/", "dfx/interpreter/", "dfx/toolchain/", *ON_TENSORS))
     } == {*OWN_TABLES}
 
 
