@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from rewrites._tensor.join_in_place import join_in_place
     from rewrites._tensor.narrow_selects import narrow_selects
     from rewrites._tensor.simplify_shapes import simplify_shapes
+    from rewrites._tensor.unroll_elementwise_loops import unroll_elementwise_loops
     from rewrites._tensor.untranspose_scatters import untranspose_scatters
 
 __all__ = [
@@ -77,15 +78,16 @@ __all__ = [
     "simplify_wrappers",
     "sink_allocations",
     "split_allocations",
+    "unroll_elementwise_loops",
     "untranspose_scatters",
 ]
 
 _FOLDERS = {
     **dict.fromkeys(("hoist_enzyme_regions", "hoist_loop_allocations", "simplify_wrappers"), "_enzyme"),
     "fold_constants": "_scalar",
+    **dict.fromkeys(("equate_dimensions", "fix_shapes", "hoist_shape_checks", "simplify_shapes"), "_tensor"),
     **dict.fromkeys(("flatten_slices", "join_in_place", "narrow_selects", "untranspose_scatters"), "_tensor"),
-    **dict.fromkeys(("chunk_tensors", "fix_shapes", "fold_views", "simplify_shapes"), "_tensor"),
-    **dict.fromkeys(("equate_dimensions", "hoist_shape_checks"), "_tensor"),
+    **dict.fromkeys(("chunk_tensors", "fold_views", "unroll_elementwise_loops"), "_tensor"),
 }
 """The others are in `_stream`."""
 

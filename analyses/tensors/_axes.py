@@ -34,6 +34,16 @@ Use = tuple[Op, int]
 _SCALAR_DIALECTS = ("affine", "arith", "complex", "index", "math", "scf")
 _BODY_OPS = ("cf.assert", "tensor.dim", "tensor.extract", "tensor.yield")
 _RETURNING = ("func.return", "hal.tensor.alias", "hal.tensor.barrier", "hal.tensor.export", "util.return")
+_ALONG_ONE_DIMENSION = {
+    "iree_linalg_ext.arg_compare": "searches along",
+    "iree_linalg_ext.scan": "scans along",
+    "iree_linalg_ext.sort": "sorts along",
+    "iree_linalg_ext.topk": "searches along",
+    "iree_linalg_ext.topk_v2": "searches along",
+    "linalg.softmax": "normalizes over",
+    "tensor.concat": "joins tensors along",
+}
+"""Each with what it does to that dimension. Along the others it is independent."""
 _INDEX_OPS = ("linalg.index", "iree_linalg_ext.index")
 _COMBINERS = [
     "addf",
@@ -209,33 +219,26 @@ def _space_of(facts: Facts, op: Op) -> _Space | None:
         return None
     if nest := loop_nest(facts, op):
         return _space_of_nest(facts, nest)
-    rank = len(op.result.type.shape or ())
 
-    def all_but(mixed: Sequence[int], verb: str, tensors: Sequence[Value] = op.operands) -> _Space | None:
+    def all_but(mixed: Sequence[int], verb: str) -> _Space | None:
+        """A tensor has the dimensions of the first, or those without the mixed one."""
+        tensors = {(op, n): each for n, each in enumerate(op.operands) if is_tensor(each)}
+        rank = len((op.operand(0) if tensors else op.result).type.shape or ())
         indices = tuple(f"{verb} it" if dim in mixed else dim for dim in range(rank))
-        if not all(is_tensor(each) and len(each.type.shape or ()) == rank for each in (*tensors, *op.results)):
+        maps = {len(each): each for each in (tuple(dim for dim in indices if isinstance(dim, int)), indices)}
+        if any(len(each.type.shape or ()) not in maps for each in (*tensors.values(), *op.results)):
             return None
-        return _Space({(op, n): indices for n in range(len(tensors))}, dict.fromkeys(op.results, indices))
+        operands = {use: maps[len(each.type.shape or ())] for use, each in tensors.items()}
+        return _Space(operands, {each: maps[len(each.type.shape or ())] for each in op.results})
 
+    if op.name in _ALONG_ONE_DIMENSION:
+        return all_but([op.attribute("dim" if op.dialect == "tensor" else "dimension")], _ALONG_ONE_DIMENSION[op.name])
     match op.name:
         case "tensor.empty":
-            return all_but((), "", ())
-        case "linalg.softmax":
-            return all_but([op.attribute("dimension")], "normalizes over")
-        case "iree_linalg_ext.sort":
-            return all_but([op.attribute("dimension")], "sorts along")
-        case "tensor.concat":
-            return all_but([op.attribute("dim")], "joins tensors along")
+            return all_but((), "")
         case "tensor.pad" if len(op.operands) == 1 and not any(each.uses for each in op.regions[0][0].arguments):
             sides = enumerate(zip(op.attribute("static_low"), op.attribute("static_high"), strict=True))
             return all_but([dim for dim, each in sides if any(each)], "pads")
-        case "iree_linalg_ext.scan" if len(op.operands) == 3:
-            indices = tuple("scans along it" if dim == op.attribute("dimension") else dim for dim in range(rank))
-            total = tuple(each for each in indices if isinstance(each, int))
-            return _Space(
-                {(op, 0): indices, (op, 1): indices, (op, 2): total},
-                dict(zip(op.results, (indices, total), strict=True)),
-            )
         case "tensor.extract_slice" | "tensor.insert_slice" if is_tensor(op.operand(0)):
             return _space_of_slice(facts, op)
         case "iree_linalg_ext.scatter" if len(op.operands) == 3:

@@ -77,6 +77,9 @@ def parse(parser: argparse.ArgumentParser, arguments: list[str]) -> argparse.Nam
         parser.error(
             f"one model at a time: {getattr(args, 'model', None) or args.file} or {extra[0]}?" + _unknown(flags)
         )
+    for index, shape in getattr(args, "shape", ()):
+        if dict(args.shape)[index] != shape:
+            parser.error(f"--shape gives argument {index} two shapes")
     args.flags, args.parser = flags, parser
     return args
 

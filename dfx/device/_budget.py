@@ -24,6 +24,8 @@ Build = Callable[[list[Stage]], tuple[T, Sequence[Footprint]]]
 _CORRECTIONS = 2
 _REFINEMENTS = 2
 _MARGIN = 0.03
+_FAR_OFF = 1.5
+"""With a peak so many times the budget, and an obstacle, no correction will do."""
 _CLOSE_ENOUGH = 0.75
 """A peak above this share of the budget leaves no room for fewer chunks."""
 _MOST_NAMED = 5
@@ -71,38 +73,60 @@ def fit(budget: int, build: Build[T], name: str) -> T:
     """The module with the fewest chunks found whose functions all keep the budget."""
     if isinstance(budget, bool) or not isinstance(budget, int) or budget < 0:
         raise ValueError(f"a budget is a number of bytes, and not {budget!r}")
-    least = attempt(build, None)
-    if least.peak <= budget:
-        return least.module
-    if least.peak == inf:
-        raise BudgetError(_unknown(least.highest), Location(name))
-    aim, too_high = budget, inf
-    for correction in range(_CORRECTIONS + 2):
-        found = attempt(build, aim)
-        if found.peak <= budget:
-            return _coarser(budget, build, found, aim, too_high).module
-        least = found if found.peak <= least.peak else least
-        if aim == 0:
-            break
-        is_last = correction == _CORRECTIONS or found.obstacles or found.peak == inf
-        step = (found.peak - budget + _MARGIN * budget) * 2**correction
-        aim, too_high = 0 if is_last else int(max(aim - step, aim / 2)), aim
+    search = _Search(build)
+    whole = search.attempt(None)
+    if whole.peak <= budget:
+        return whole.module
+    if whole.peak == inf:
+        raise BudgetError(_unknown(whole.highest), Location(name))
+    if (aim := search.fitting_aim(budget)) is not None:
+        return search.coarsest(budget, aim).module
+    least = search.least()
     error = BudgetError("\n  ".join(_out_of_reach(least, budget)), Location(name))
     error.least = int(least.peak)
     raise error
 
 
-def _coarser(budget: int, build: Build[T], best: Attempt[T], aim: int, too_high: float) -> Attempt[T]:
-    """Aim higher while much of the budget is unused, as fewer chunks are quicker."""
-    for _ in range(_REFINEMENTS):
-        if aim and best.peak >= _CLOSE_ENOUGH * budget:
-            break
-        higher = int(min(max(aim, best.peak / 2) * budget / max(best.peak, 1), (aim + too_high) / 2))
-        if (found := attempt(build, higher)).peak > budget:
-            too_high = higher
-        else:
-            best, aim = found, higher
-    return best
+class _Search(Generic[T]):
+    def __init__(self, build: Build[T]) -> None:
+        self._build = build
+        self._attempts: dict[int | None, Attempt[T]] = {}
+
+    def attempt(self, aim: int | None) -> Attempt[T]:
+        if aim not in self._attempts:
+            self._attempts[aim] = attempt(self._build, aim)
+        return self._attempts[aim]
+
+    def fitting_aim(self, budget: int) -> int | None:
+        """It starts at the budget, and aims lower by as much as each attempt was too high."""
+        aim = budget
+        for correction in range(_CORRECTIONS + 1):
+            found = self.attempt(aim)
+            if found.peak <= budget:
+                return aim
+            if found.peak == inf or (found.obstacles and found.peak > _FAR_OFF * budget):
+                break
+            step = (found.peak - budget + _MARGIN * budget) * 2**correction
+            aim = int(max(aim - step, aim / 2))
+        return 0 if self.attempt(0).peak <= budget else None
+
+    def coarsest(self, budget: int, aim: int) -> Attempt[T]:
+        """Aim higher while much of the budget is unused, as fewer chunks are quicker."""
+        best = self.attempt(aim)
+        for _ in range(_REFINEMENTS):
+            if aim and best.peak >= _CLOSE_ENOUGH * budget:
+                break
+            too_high = min((each for each in self._attempts if each and each > aim), default=inf)
+            higher = int(min(max(aim, best.peak / 2) * budget / max(best.peak, 1), (aim + too_high) / 2))
+            if (found := self.attempt(higher)).peak <= budget:
+                best, aim = found, higher
+        return best
+
+    def least(self) -> Attempt[T]:
+        """The attempt with the least peak that a search finds again when that peak is its budget."""
+        sure = min(self.attempt(0), self.attempt(None), key=lambda each: each.peak)
+        lowest = min(self._attempts.values(), key=lambda each: each.peak)
+        return lowest if lowest.peak < sure.peak and self.fitting_aim(int(lowest.peak)) is not None else sure
 
 
 def _unknown(footprint: Footprint) -> str:
@@ -115,13 +139,14 @@ def _out_of_reach(least: Attempt[T], budget: int) -> Iterator[str]:
     footprint, peak = least.highest, int(least.peak)
     found = f"the least peak found is {byte_text(peak)} ({peak:,} bytes)"
     yield f"{footprint.function} does not fit in {byte_text(budget)}; {found}"
-    shares = sorted((each for each in footprint.live if each.is_in_use), key=lambda each: -(each.size.number or inf))
+    shares = sorted(footprint.live, key=lambda each: -(each.size.number or inf))
     for share in shares[:_MOST_NAMED]:
         buffer = share.buffer
         layer = f" of {buffer.layer}" if buffer.layer else ""
-        yield f"live then: {size_text(share.size)}, {buffer.shape or 'a buffer'}{layer} at {_line(buffer.source)}"
+        state, shape = "live" if share.is_in_use else "set aside", buffer.model_shape or buffer.shape or "a buffer"
+        yield f"{state} then: {size_text(share.size)}, {shape}{layer} at {_line(buffer.source)}"
     if len(shares) > _MOST_NAMED:
-        yield f"live then: {len(shares) - _MOST_NAMED} smaller buffers"
+        yield f"and {len(shares) - _MOST_NAMED} more"
     for remark in least.obstacles[:_MOST_NAMED]:
         cause = f": {remark.cause.name} at {_line(remark.cause.source)}" if remark.cause else ""
         yield f"{remark.op.name} at {_line(remark.op.source)} {remark.message}{cause}"

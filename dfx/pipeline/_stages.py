@@ -58,6 +58,7 @@ def chunking_stages(aim: int, on_remark: Callable[[Remark], object]) -> list[Sta
     return [
         # An op that asks a tensor for its size would need that tensor whole.
         Passes("chunking", passes.RESOLVE_DIMENSIONS, when=lambda facts: "tensor.dim" in facts.program.op_names()),
+        Edit("chunking", rewrites.unroll_elementwise_loops),
         Edit("chunking", rewrites.chunk_tensors, {"max_peak": aim}, on_remark=on_remark),
     ]
 

@@ -53,6 +53,9 @@ def fold_views(facts: Facts) -> Plan:
         nest = loop_nest(facts, op) if op.has_body and op.function else None
         if not nest or not (views := dict(_worth_folding(facts, nest))):
             continue
+        for index in [index for index, view in views.items() if _would_be_slow(facts, nest, index, view)]:
+            message = f"keeps the transpose of operand {index}, as IREE's kernel would be far slower without it"
+            plan.declined(op, message, _copy(facts, views.pop(index)))
         if folded := _fold(facts, nest, views) or _fold(facts, nest, {n: v for n, v in views.items() if n == _MASK}):
             replaced |= zip(op.results, _rebuild(Builder(facts, plan, op, op), nest, folded), strict=True)
         for index, view in views.items():
@@ -84,6 +87,27 @@ def _worth_folding(facts: Facts, nest: LoopNest) -> Iterator[tuple[int, View]]:
             is_gain = nest.is_contraction and _is_only_read(facts, copy) and not _is_written_so(facts, view, copy)
         if is_gain:
             yield index, view
+
+
+def _would_be_slow(facts: Facts, nest: LoopNest, index: int, view: View) -> bool:
+    """IREE tiles a contraction well only if its last two parallel loops are the rows and columns of the product.
+
+    They no longer are if the view splits them, or if IREE goes on to fold a transpose of the result too. A weight and a
+    repeat are folded all the same, as they cost much memory.
+    """
+    if view.repeats or nest.op.name == ATTENTION or _is_weight(facts, view.source):
+        return False
+    inner = {*nest.result_maps[0][-2:], *nest.reductions}
+    if any(
+        len(view.runs(factors)) > 1 for loop, factors in zip(nest.maps[index], view.dims, strict=True) if loop in inner
+    ):
+        return True
+
+    def reshaped(value: Value) -> list[Value]:
+        return [user.result for user, _ in value.uses if rearranges(facts, user) and not loop_nest(facts, user)]
+
+    readers = (user for value in reachable([nest.op.result], reshaped) for user, _ in value.uses)
+    return any(loop_nest(facts, user) and rearranges(facts, user) for user in readers)
 
 
 def _copy(facts: Facts, view: View) -> Op | None:

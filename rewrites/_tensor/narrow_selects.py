@@ -7,8 +7,9 @@ updates on both sides, as each element of the result follows just one side.
 An update that adds to the old values, or whose result has other readers, is made as it stands. What it overwrites is
 saved first, and is put back where the condition fails, last update first.
 
-IREE leaves a scatter out of bounds undefined, and `where` often guards against just that. So the new reads and writes
-have their indices clamped, and a slice that was out of bounds selects the old values.
+IREE leaves a scatter out of bounds undefined, and `where` often guards against just that. So the new reads have their
+indices clamped, and a slice that was out of bounds selects the old values. The write is clamped too if it has only one
+slice. Of several, a clamped one could undo a valid one, so they keep the indices that they had.
 """
 
 from __future__ import annotations
@@ -213,7 +214,10 @@ class _Places:
             return build.create(op.name, [part, tensor, *operands], [tensor.type], attributes).result
         type = index_type(build.facts, update)
         each = Elementwise(build, [*self.shape[: update.batch_rank], update.depth], type)
-        indices = index_list(each, self._clamped(each.inside, each.position[:-1])[0], type)
+        if all(size == 1 for size in self.shape[: update.batch_rank]):
+            indices = index_list(each, self._clamped(each.inside, each.position[:-1])[0], type)
+        else:
+            indices = index_list(each, scatter_indices(each.inside, update, each.position[:-1]), type)
         attributes = {
             name: op.attributes[name] for name in ("dimension_map", "unique_indices") if name in op.attributes
         }

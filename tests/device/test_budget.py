@@ -3,13 +3,16 @@
 import json
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import dfx.device
 import dfx.validation
+from analyses.footprint import Amount
 from dfx.cli import main
+from dfx.device import _budget
 from tests.device.models import DYNAMIC
 from tests.oracles.budgets import budget_trial
 from tests.oracles.execution import execute
@@ -49,6 +52,20 @@ def test_a_budget_out_of_reach_writes_nothing_and_says_what_blocks_it(tmp_path, 
     assert "@main does not fit in 32.0 KiB; the least peak found is 68." in said
     assert "64.0 KiB, 2x512x16xf32" in said
     assert "hands it to the caller" in said
+
+
+def test_the_least_peak_of_a_refusal_can_be_given_back_as_the_budget(monkeypatch):
+    """Chunks for a lower aim can make a higher peak, so not every peak that was seen is found again."""
+
+    def attempt(_, aim):
+        peak = {None: 1000, 0: 400, 200: 250}.get(aim, 380)
+        footprint = SimpleNamespace(function="@main", peak=Amount(number=peak), live=())
+        return _budget.Attempt(peak, [footprint])
+
+    monkeypatch.setattr(_budget, "attempt", attempt)
+    with pytest.raises(dfx.device.BudgetError) as raised:
+        _budget.fit(200, None, "model")
+    assert _budget.fit(raised.value.least, None, "model") <= raised.value.least < 1000
 
 
 def test_a_peak_without_a_bound_cannot_be_promised():

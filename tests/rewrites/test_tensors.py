@@ -7,7 +7,7 @@ import dfx
 from analyses.tensors import Kind
 from analyses.tensors._shapes import groups_of
 from dfx.ir import EditError
-from rewrites import chunk_tensors, fold_views
+from rewrites import chunk_tensors, fold_views, unroll_elementwise_loops
 from rewrites._tensor.chunk_tensors import _loop
 from tests.oracles.budgets import rewrite_trial
 from tests.oracles.execution import first_fault
@@ -75,6 +75,53 @@ def test_attention_reads_its_mask_keys_and_values_where_they_lie():
 def test_a_repeat_of_the_keys_alone_stays_and_the_mask_is_still_folded():
     program = dfx.parse(GROUPED_ATTENTION.replace("%k1, %v1,", "%k1, %q,"))
     assert [each.applied for each in fold_views(program)] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("result", "is_folded"), [("%c : tensor<8x64x64xf32>", True), ("%d : tensor<64x8x64xf32>", False)]
+)
+def test_a_transpose_stays_if_the_result_is_transposed_too(result, is_folded):
+    cube, turned = "tensor<8x64x64xf32>", "tensor<64x8x64xf32>"
+    back = f"%d = linalg.transpose ins(%c : {cube}) outs(%x : {turned}) permutation = [1, 0, 2]"
+    program = dfx.parse(f"""func.func @main(%x: {turned}, %y: {cube}, %z: {cube}) -> {result[5:]} {{
+      %t = linalg.transpose ins(%x : {turned}) outs(%z : {cube}) permutation = [1, 0, 2]
+      %c = linalg.batch_matmul ins(%y, %t : {cube}, {cube}) outs(%z : {cube}) -> {cube}
+      {"" if is_folded else back}
+      return {result}
+    }}""")
+    assert [each.applied for each in fold_views(program)] == [is_folded]
+
+
+def test_chunks_pass_through_a_short_loop_and_a_search_along_the_rows():
+    wide, few = "tensor<100x256xi32>", "tensor<100x3xi32>"
+    program = dfx.parse(f"""func.func @main(%x: tensor<100x4xi32>, %w: tensor<4x256xi32>) -> {few} {{
+      %zeros = arith.constant dense<0> : {wide}
+      %y = linalg.matmul ins(%x, %w : tensor<100x4xi32>, tensor<4x256xi32>) outs(%zeros : {wide}) -> {wide}
+      %c1 = arith.constant 1 : index
+      %c4 = arith.constant 4 : index
+      %mixed = scf.for %i = %c1 to %c4 step %c1 iter_args(%old = %y) -> {wide} {{
+        %square = arith.muli %old, %old : {wide}
+        %new = arith.addi %square, %y : {wide}
+        scf.yield %new : {wide}
+      }}
+      %low = arith.constant dense<-2147483648> : {few}
+      %top:2 = "iree_linalg_ext.topk"(%mixed, %low, %low)
+          <{{dimension = 1, operandSegmentSizes = array<i32: 1, 0, 1, 1>}}> ({{
+      ^bb0(%a: i32, %b: i32):
+        %is_greater = arith.cmpi sgt, %a, %b : i32
+        iree_linalg_ext.yield %is_greater : i1
+      }}) : ({wide}, {few}, {few}) -> ({few}, {few})
+      return %top#0 : {few}
+    }}""")
+    unroll_elementwise_loops(program)
+    assert all(each.applied for each in chunk_tensors(program, max_peak=48 << 10))
+    assert program.ops("iree_linalg_ext.topk")[0].parent.name == "scf.for"
+    x, w = (np.random.default_rng(0).integers(0, 99, shape, np.int32) for shape in ((100, 4), (4, 256)))
+    mixed = x @ w
+    for _ in range(3):
+        mixed = mixed * mixed + x @ w
+    call = Call(Function("main", [], []), [x, w], [np.sort(mixed)[:, :-4:-1]])
+    assert first_fault(by_dfx(program.text()), [call], ["local-sync"]) is None
 
 
 def test_what_fits_is_left_alone():

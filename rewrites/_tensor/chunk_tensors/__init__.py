@@ -27,7 +27,6 @@ from analyses.tensors import (
     Split,
     axes_of,
     is_cheap,
-    is_tensor,
     largest,
     largest_bytes,
     split_along,
@@ -76,9 +75,7 @@ def chunk_tensors(facts: Facts, *, max_peak: int = 0) -> Plan:
 
 
 def _unbounded_tensors(facts: Facts, function: Op) -> Iterator[Value]:
-    return (
-        each for op in function.walk() for each in op.results if is_tensor(each) and largest_bytes(facts, each) == inf
-    )
+    return (each for op in function.walk() for each in op.results if own_bytes(facts, each) == inf)
 
 
 class _Chunker:

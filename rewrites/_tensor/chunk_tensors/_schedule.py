@@ -17,7 +17,7 @@ from dfx import Facts
 from dfx.dialects import Role
 from dfx.ir import Block, Op, Value
 
-_VIEWS = ("tensor.cast", "tensor.collapse_shape", "tensor.expand_shape")
+_VIEWS = ("flow.tensor.tie_shape", "tensor.cast", "tensor.collapse_shape", "tensor.expand_shape")
 _WITHOUT_A_BUFFER = (*_VIEWS, "tensor.extract_slice", "hal.tensor.barrier", "util.optimization_barrier")
 _NOT_THE_CALLS = ("arith.constant", "flow.tensor.constant", "hal.tensor.alias", "hal.tensor.import")
 _IN_PLACE = ("iree_linalg_ext.scatter", "linalg.softmax", "scf.for", "scf.while", "tensor.insert_slice")
