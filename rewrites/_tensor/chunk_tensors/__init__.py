@@ -27,6 +27,7 @@ from analyses.tensors import (
     Split,
     axes_of,
     is_cheap,
+    is_splat,
     largest,
     largest_bytes,
     split_along,
@@ -148,13 +149,12 @@ def _choices(schedule: Schedule, place: int, live: list[Buffer]) -> Iterator[_Ch
         region = region_around(schedule, split, axis)
         tried.update(axis for each in region.splits for axis in each.results)
         ops, results = {each.op for each in region.splits}, set(map(storage_of, region.results))
+        # A cheap tensor that only passes by goes once its users are in loops, which compute it for themselves.
         passing = (each.tensor for each in schedule.live_at(schedule.places[region.splits[-1].op]))
-        outside = {storage_of(each) for each in (*region.inputs, *passing) if each.defining_op not in ops}
-        # A cheap tensor goes once all its users are in loops, which compute it for themselves.
-        kept = (each for each in outside if each.block is split.op.block and not is_cheap(facts, each))
-        whole = sum(own_bytes(facts, each) for each in kept) + sum(
-            largest_bytes(facts, each) for each in region.results
-        )
+        kept = {each for each in passing if each.home not in ops and not is_cheap(facts, each)}
+        kept |= {each for each in map(storage_of, region.inputs) if not is_splat(each.home)}
+        whole = sum(own_bytes(facts, each) for each in kept if each.block is split.op.block)
+        whole += sum(largest_bytes(facts, each) for each in region.results)
         least = whole + region.temporaries / size
         if schedule.nodes[place] not in ops:
             gone = (each for each in live if each.tensor not in results)
