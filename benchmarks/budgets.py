@@ -139,7 +139,7 @@ def plot(sweeps: dict[str, dict[str, Cost]], path: Path) -> None:
         axes.plot(peaks, times, marker="o", label=TITLES[name])
     axes.set(xscale="log", xlabel="Peak, as a ratio to iree-compile's", ylabel="Time, as a ratio to iree-compile's")
     axes.set_xticks([0.05, 0.1, 0.2, 0.5, 1], ["0.05", "0.1", "0.2", "0.5", "1"])
-    axes.set_ylim(bottom=0)
+    axes.set_ylim(min(0.6, axes.get_ylim()[0]), max(1.4, axes.get_ylim()[1]))
     axes.grid(alpha=0.3)
     axes.legend()
     figure.savefig(path, dpi=120)
