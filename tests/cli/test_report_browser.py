@@ -259,7 +259,7 @@ def test_thirty_layers_can_be_read_and_zoomed(visit, expect):
     expect(page.locator("#chart .buffer")).to_have_count(60)
 
 
-@pytest.mark.parametrize("way", ["button", "typing"])
+@pytest.mark.parametrize("way", ["button", "typing", "typing and Enter"])
 def test_back_from_a_search_returns_to_the_copy(way, decoder, expect):
     page = decoder()
     page.locator("#chart [data-copies]").nth(3).click()
@@ -267,7 +267,7 @@ def test_back_from_a_search_returns_to_the_copy(way, decoder, expect):
         press_button(page, "#panel", "Find its ops")
     else:
         page.keyboard.press("/")
-        page.keyboard.type("arith.minui")
+        page.keyboard.type("arith.minui" if way == "typing" else "alloca\n\n")
     expect(page.locator("#panel h2")).not_to_have_text("A copy")
     page.go_back()
     expect(page.locator("#panel h2")).to_have_text("A copy")

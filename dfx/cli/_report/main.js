@@ -210,13 +210,15 @@ function searchFor(text, options) {
   nextMatch(0, options);
 }
 
-// Typing one query makes one entry in the history: later keys replace the entry that an earlier key added.
+// One search makes one entry in the history: later keys, and Enter, replace the entry that an earlier key added.
 let typedAddress = null;
-search.addEventListener("input", () => {
+function withinSearch(move) {
   const before = location.hash;
-  searchFor(search.value, { replace: before === typedAddress });
+  move({ replace: before === typedAddress });
   if (location.hash !== before) typedAddress = location.hash;
-});
+}
+
+search.addEventListener("input", () => withinSearch((options) => searchFor(search.value, options)));
 search.addEventListener("blur", () => (typedAddress = null));
 addEventListener("hashchange", () => (typedAddress = null));
 
@@ -323,7 +325,8 @@ const MENU_KEYS = { ArrowDown: () => moveInMenu(1), ArrowUp: () => moveInMenu(-1
 
 function actionOf({ key, shiftKey, target }) {
   if (target === search) {
-    return { Enter: () => nextMatch(shiftKey ? -1 : 1), Escape: () => listing.focus({ preventScroll: true }) }[key];
+    const next = () => withinSearch((options) => nextMatch(shiftKey ? -1 : 1, options));
+    return { Enter: next, Escape: () => listing.focus({ preventScroll: true }) }[key];
   }
   if (functionMenu.matches(":popover-open")) return { ...MENU_KEYS, Escape: closeMenu }[key];
   const filterButton = /^[1-9]$/.test(key) && byId("legend").children[key - 1];
