@@ -247,6 +247,10 @@ def _never_returns(facts: Facts, segment: Segment) -> bool:
     return any((asserts := facts.explorer.row(op).asserts) and asserts(op) == 0 for op in last)
 
 
+def _frees_again(facts: Facts, fault: Fault) -> bool:
+    return any(op is fault.op for op, _ in accesses_within(facts, fault.op, fault.pointer, AccessKind.FREE))
+
+
 def explain_fault(facts: Facts, fault: Fault) -> Explanation:
     """The path from the allocation, through the free, to the use; or to where the last pointer is lost."""
     site, free, op = fault.allocation, fault.free, fault.op
@@ -269,8 +273,9 @@ def explain_fault(facts: Facts, fault: Fault) -> Explanation:
         steps += [*_choices(facts, start, free, site, None), Step(ending, free)]
         if not (op is free and ends_block(op)):
             steps += _choices(facts, free, op, site, Freed(free))
-        steps.append(Step("it is used" if fault.pointer is site else f"it is used through {fault.pointer}", op))
-        headline = f"{fault.pointer} {'is' if fault.is_certain else 'may be'} used after {ending}"
+        done = "freed again" if _frees_again(facts, fault) else "used"
+        steps.append(Step(f"it is {done}" if fault.pointer is site else f"it is {done} through {fault.pointer}", op))
+        headline = f"{fault.pointer} {'is' if fault.is_certain else 'may be'} {done} after {ending}"
     if not fault.is_certain:
         steps.append(Step("the path depends on a condition that the analysis could not follow"))
     return Explanation(headline, tuple(steps))
@@ -365,8 +370,7 @@ def _mark(facts: Facts, fault: Fault) -> Mark:
     elif fault.storage:
         mark = _INVALID_FREE
     else:
-        frees = accesses_within(facts, fault.op, fault.pointer, AccessKind.FREE)
-        mark = _DOUBLE_FREE if any(op is fault.op for op, _ in frees) else _USE
+        mark = _DOUBLE_FREE if _frees_again(facts, fault) else _USE
     if fault.is_certain:
         return mark
     return Mark("?", f"possible {mark.word}", f"{mark.meaning}, on a path that may be infeasible", "yellow")

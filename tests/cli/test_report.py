@@ -195,6 +195,11 @@ def test_each_kind_of_fault_shows_by_default_with_its_path(case, faults, tmp_pat
         assert len(list(page.chain(marked, word.capitalize()))) >= 2
 
 
+def test_a_double_free_is_not_called_a_use(tmp_path):
+    page = Page(write_report(tmp_path, (FREES / "free-twice-through-call.mlir").read_text()))
+    assert {"is freed again after it is freed" in row[2] for row in page.tables()["Memory faults"]} == {True}
+
+
 def test_faults_that_a_budget_hides_are_not_shown_as_none(tmp_path):
     page = Page(write_report(tmp_path, (FREES / "free-twice-through-call.mlir").read_text(), flags=["--budget=0"]))
     assert "undecided" in {row[0] for row in page.tables()["Memory faults"]}
