@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import reduce
 
 from analyses._copy_causes import affinity_text
@@ -18,6 +19,14 @@ from dfx.ir import Op, Type, Value
 Stack = tuple[Op, ...]
 """The calls by which control has come from the public function, outermost first."""
 UNKNOWN = Formula(object())
+
+
+@dataclass(frozen=True)
+class SizeInOtherCall:
+    """A variable for a size in terms of another public function's arguments. It has no name, but may be bounded."""
+
+    function: Op
+    size: Formula
 
 
 def in_terms_of_arguments(facts: Facts, expression: Expression, stack: Stack) -> Formula:

@@ -163,10 +163,22 @@ class Tensor:
     """The key of the parameter that it is most directly computed from."""
 
 
+def subview_bounds(facts: Facts) -> dict[Op, set[tuple[int, int]]]:
+    """For each allocation, the ranges of it that become buffers of their own, as the results that share it do."""
+    found: dict[Op, set[tuple[int, int]]] = defaultdict(set)
+    for view in stream.Subview.all(facts.explorer):
+        start, size = (expanded(facts, each).number for each in (view.offset, view.result_size))
+        for origin in facts[Origins, view.resource]:
+            if isinstance(origin, Value) and start is not None and size is not None:
+                found[origin.home].add((start, start + size))
+    return found
+
+
 class Contents:
     """The tensors that a sequence of accesses makes and uses."""
 
-    def __init__(self, accesses: Sequence[PlacedAccess]) -> None:
+    def __init__(self, accesses: Sequence[PlacedAccess], subviews: Mapping[Op, set[tuple[int, int]]]) -> None:
+        self._subviews = subviews
         self.tensors: list[Tensor] = []
         self.current: dict[Storage, list[Tensor]] = defaultdict(list)
         """What each storage holds at the end, in the order of the offsets."""
@@ -223,6 +235,10 @@ class Contents:
             return False
         # It is a part of the tensor. Either that stays in use, or it is dead and has left these bytes to another.
         read = self.next_read(write)
+        if read is None and isinstance(write.storage, Site):
+            results = [each for each in self._subviews.get(write.storage.op, ()) if write.overlaps(*each)]
+            if results and not any(start <= tensor.start and tensor.end <= end for start, end in results):
+                return False  # it writes a result that the tensor is no part of
         is_read_whole = read is None or (read.bounds == (tensor.start, tensor.end) and read.length == tensor.size)
         return is_read_whole or (not tensor.is_read and tensor.last < write.step)
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from analyses._copy_causes import Copying, Side, affinity_text, cause_of, is_carried
 from analyses.commands import typical_size
-from analyses.footprint._amounts import UNKNOWN, amount, device_name, greatest, source_of
+from analyses.footprint._amounts import UNKNOWN, amount, device_name, greatest, shape_of, source_of
 from analyses.footprint._bounds import Bounds
 from analyses.footprint._contents import Contents, PlacedAccess, Site, Tensor
 from analyses.footprint._held import STAGING, is_device_buffer
@@ -28,7 +29,7 @@ from analyses.footprint._records import (
 )
 from analyses.footprint._residents import Resident, Shapes, arguments_of, scratch_of
 from analyses.footprint._runs import Run, RunCounts, runs_of
-from analyses.footprint._timeline import Placed, Timeline, on_devices, peak_of, total
+from analyses.footprint._timeline import Part, Placed, Timeline, on_devices, peak_of, total
 from analyses.formulas import Formula
 from analyses.sizes import size_of_type
 from analyses.storage import Arguments, Handles, Origins, device_of, is_state
@@ -37,6 +38,11 @@ from dfx.dialects import Role, Slot, stream
 from dfx.ir import Op, Value
 
 _NOT_FINAL = ("stream.async.", stream.Pack.name, stream.Constants.name)
+
+
+class _Parameter(NamedTuple):
+    size: Formula
+    shape: str
 
 
 def footprints(
@@ -55,10 +61,12 @@ def footprints(
             f"a footprint is read from scheduled IR, and this has {early}; {advice}", Location(program.name)
         )
     sizes = dict(facts.shared(Loading).parameters)
-    for name, type in named_parameters(model).items() if model else ():
+    types = named_parameters(model) if model else {}
+    for name, type in types.items():
         sizes[name] = greatest([sizes.get(name, Formula()), size_of_type(type) or Formula()])
+    named = {name: _Parameter(size, shape_of(types.get(name)) or str(size)) for name, size in sizes.items()}
     in_model = ModelShapes(facts, model)
-    return [_footprint(facts, op, sizes, in_model, shapes or {}, bound) for op in facts.shared(_public_functions)]
+    return [_footprint(facts, op, named, in_model, shapes or {}, bound) for op in facts.shared(_public_functions)]
 
 
 def _public_functions(facts: Facts) -> list[Op]:
@@ -73,18 +81,23 @@ def _public_functions(facts: Facts) -> list[Op]:
 def _footprint(
     facts: Facts,
     function: Op,
-    named: Mapping[tuple[str, str], Formula],
+    named: Mapping[tuple[str, str], _Parameter],
     in_model: ModelShapes,
     shapes: Shapes,
     bound: int | None,
 ) -> Footprint:
-    """`named` has the size of each parameter, by its scope and key."""
-    parameters = sum(named.values(), Formula())
+    """`named` has each parameter, by its scope and key."""
+    parameters = sum((each.size for each in named.values()), Formula())
     runs, arguments, loading = runs_of(facts, function), arguments_of(facts, function, shapes), facts.shared(Loading)
-    weights, bounds = loading.weights, Bounds(facts, runs.ops, bound)
+    weights, bounds = loading.weights, Bounds(facts, function, bound)
     timeline = Timeline(facts, function, runs, arguments, loading.key_in_call)
     timeline.placed = [_in_model_terms(each, in_model) for each in timeline.placed]
-    peak_step, live = peak_of(timeline)
+    peak_step, parts = peak_of(timeline)
+    # What is not in use is a difference of sizes, whose worst case would be far too high.
+    live = tuple(
+        Share(buffer=buffer, size=bounds.amount(size) if is_in_use else amount(size), is_in_use=is_in_use)
+        for buffer, size, is_in_use in parts
+    )
     copies, written_back = _copies(facts, runs, timeline, arguments, in_model)
     unseen = [op for op, _ in runs.ops if _is_unseen(facts, op)]
     is_known = timeline.is_known and not runs.is_recursive and not unseen
@@ -147,7 +160,7 @@ def _footprint(
             )
             for each in weights
         ),
-        layers=_layers(named, weights, live if is_known else None),
+        layers=_layers(named, weights, parts if is_known else None, bounds),
         devices=tuple(
             DeviceFootprint(
                 name=name,
@@ -173,28 +186,42 @@ def _in_model_terms(placed: Placed, in_model: ModelShapes) -> Placed:
 
 
 def _layers(
-    named: Mapping[tuple[str, str], Formula], weights: Iterable[Resident], live: Iterable[Share] | None
+    named: Mapping[tuple[str, str], _Parameter],
+    weights: Iterable[Resident],
+    live: Iterable[Part] | None,
+    bounds: Bounds,
 ) -> tuple[Layer, ...]:
     """`live` is None if the peak is unknown."""
     parameters, derived, in_use = (defaultdict[str | None, Formula](Formula) for _ in range(3))
-    for (_, key), size in named.items():
-        parameters[layer_of(key)] += size
+    shapes = defaultdict(list)
+    for (_, key), parameter in sorted(named.items(), key=lambda item: item[0]):
+        shapes[layer_of(key)].append(parameter.shape)
+    for (_, key), parameter in named.items():
+        parameters[layer_of(key)] += parameter.size
     for weight in weights:
         if weight.is_derived and weight.key:
             derived[layer_of(weight.key)] += weight.size
-    for share in live or ():
-        if share.is_in_use:
-            in_use[share.buffer.layer] += UNKNOWN if share.size.number is None else Formula(share.size.number)
+    for part in live or ():
+        if part.is_in_use:
+            in_use[part.buffer.layer] += part.size
+
+    def cost(name: str) -> tuple[int, int]:
+        size = parameters[name] + derived[name] + in_use[name]
+        most = bounds.amount(size).most if size.number is None else size.number
+        if most is not None:
+            return 0, most
+        return max(len(variables) for _, variables in size.terms), typical_size(size)
+
     names = [name for name in {**parameters, **derived, **in_use} if name]
-    names.sort(key=lambda name: -(parameters[name] + derived[name] + in_use[name]).constant)
     return tuple(
         Layer(
             name=name,
             parameters=amount(parameters[name]),
+            parameter_shapes=tuple(shapes[name]),
             derived=amount(derived[name]),
-            live=amount(UNKNOWN if live is None else in_use[name]),
+            live=bounds.amount(UNKNOWN if live is None else in_use[name]),
         )
-        for name in names
+        for name in sorted(names, key=cost, reverse=True)
     )
 
 

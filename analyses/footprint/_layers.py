@@ -12,7 +12,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby, takewhile
+from itertools import groupby, pairwise, takewhile
 
 from analyses.commands import typical_size
 from analyses.footprint._contents import Contents, PlacedAccess, Tensor
@@ -22,12 +22,18 @@ from dfx.ir import Op
 Frames = tuple[Location, ...]
 """A stack of the model's calls, outermost first."""
 
-_ROLE = re.compile(r"[./](weight|bias|kernel|scale|embedding|gamma|beta|running_mean|running_var)$")
+_ROLE = re.compile(
+    r"[./](weight|bias|kernel|scale|embedding|gamma|beta|running_mean|running_var|num_batches_tracked)$"
+    r"|[./](weight|bias)_([ih]h|hr|[kvg])(_\w+)?$"  # of torch's recurrent layers, attention and weight norm
+    r"|(?<=_proj)_(weight|bias)$"
+)
 _LIFTED = re.compile(r"(^|\.)(_tensor_constant|_param_constant|lifted_tensor_)\d+$")
 """The names that torch makes up for tensors that belong to no module."""
 _NUMBER = re.compile(r"(?<![^./])\d+(?![^./ ])")
 _BLOCKS = re.compile(r"[./]?[^./]*[./]?\*.*")
 """From the list of blocks on: `.layers.*.mlp` of `model.layers.*.mlp`."""
+_BLOCK = re.compile(r".*?[./]\d+[./]")
+"""Up to the number of the block: `model.layers.1.` of `model.layers.1.mlp`."""
 _JAX_CONTROL = re.compile(r"while|body|cond|scan|branch_\d+_fun|closed_call|checkpoint|remat\w*|custom_\w+|pjit|jit")
 
 
@@ -50,12 +56,16 @@ def folded(names: Collection[str]) -> str:
 @dataclass
 class _Command:
     op: Op
-    key: str | None
-    """Of the largest parameter that it reads."""
+    keys: list[str]
+    """Of the parameters that it reads, the largest first."""
     inputs: list[Tensor]
     """The latest first."""
     outputs: list[Tensor]
     layer: str | None = None
+
+    @property
+    def key(self) -> str | None:
+        return self.keys[0] if self.keys else None
 
 
 def trace_parameters(
@@ -63,6 +73,7 @@ def trace_parameters(
 ) -> None:
     """Give each tensor a layer, and the key of the parameter that it is most directly computed from."""
     commands = list(_commands(accesses, contents, key_at))
+    _drop_shared_parameters(commands)
     modules = _Modules(commands)
     for command in commands:
         command.layer = modules.layer_of(command)
@@ -81,7 +92,23 @@ def _commands(
         reads = [access for access in group if access.reads]
         inputs = sorted(filter(None, map(contents.found.get, reads)), key=lambda tensor: -tensor.first)
         outputs = [tensor for access in group if access.writes and (tensor := contents.found.get(access))]
-        yield _Command(op, next(filter(None, map(key_at, reads)), None), inputs, outputs)
+        yield _Command(op, list(filter(None, map(key_at, reads))), inputs, outputs)
+
+
+def _drop_shared_parameters(commands: Sequence[_Command]) -> None:
+    """A parameter that one line applies to the tensors of several blocks, as T5 does its bias, names none of them."""
+    block_of: dict[Tensor, str | None] = {}
+    served: dict[tuple[str, Frames], set[str]] = defaultdict(set)
+    for command in commands:
+        block = next(filter(None, map(block_of.get, command.inputs)), None)
+        for key in command.keys if block else ():
+            served[key, _frames(command.op)].add(str(block))
+        if command.key:
+            own = _BLOCK.match(layer_of(command.key) or "")
+            block = own[0] if own else None
+        block_of |= dict.fromkeys(command.outputs, block)
+    for command in commands:
+        command.keys = [key for key in command.keys if len(served[key, _frames(command.op)]) < 2]
 
 
 class _Modules:
@@ -170,7 +197,7 @@ def _of_inputs(layers: Sequence[str]) -> str | None:
     """The layer of the latest input; or, if others come from the same block, the module that holds them all."""
     if not layers:
         return None
-    block = re.match(r".*?[./]\d+[./]", layers[0])
+    block = _BLOCK.match(layers[0])
     return _common_module(each for each in layers if block and each.startswith(block[0])) or layers[0]
 
 
@@ -179,7 +206,9 @@ def _node(op: Op) -> str | None:
     frames, _, name = op.provenance
     if frames and (node := re.search(r"\.onnx#(.+)", frames[0].file, re.IGNORECASE)):
         path = node[1].strip("/").split("/")
-        return ".".join(path[:-1] or path)
+        # The name of a module in a Sequential repeats that of the Sequential: `/net/net.3/Conv`.
+        modules = [outer for outer, inner in pairwise(path) if not inner.startswith(f"{outer}.")]
+        return ".".join(modules or path)
     scopes = (re.sub(r"\b(jvp|transpose|vmap)\(|\)+$", "", each) for each in (name or "").split("/")[:-1])
     return (
         "/".join(each for each in scopes if re.fullmatch(r"[\w.]+", each) and not _JAX_CONTROL.fullmatch(each)) or None

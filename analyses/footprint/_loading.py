@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sized
 from typing import NamedTuple
 
 from analyses.commands import typical_size
-from analyses.footprint._amounts import UNKNOWN, device_name, greatest, in_terms_of_arguments
+from analyses.footprint._amounts import UNKNOWN, SizeInOtherCall, device_name, greatest, in_terms_of_arguments
 from analyses.footprint._contents import PlacedAccess, Site, Tensor
 from analyses.footprint._held import HeldAllocation, Holding, Path
 from analyses.footprint._residents import Resident
@@ -85,14 +85,15 @@ class Loading:
     def retained(self, function: Op, public: Iterable[Op]) -> Formula:
         """The most that earlier calls add to `kept`, by storing buffers of their own in globals.
 
-        An earlier call of `function` is taken to have had the same dimensions; those of the others are unknown.
+        An earlier call of `function` is taken to have had the same dimensions; those of the others are only bounded.
         """
         stores = [(other, _in_globals(path)) for other in public for path in self._exit_paths(other)]
         sizes: dict[frozenset[Slot], list[Formula]] = defaultdict(list)
         own = {(slots, size) for other, stored in stores if other is function for slots, size in stored.items()}
-        for _, stored in stores:
+        for other, stored in stores:
             for slots, size in stored.items():
-                sizes[slots].append(size if size.number is not None or (slots, size) in own else UNKNOWN)
+                is_known = size.number is not None or (slots, size) in own
+                sizes[slots].append(size if is_known else Formula(SizeInOtherCall(other, size)))
         added = sum(map(greatest, sizes.values()), Formula())
         # What loading left is freed in exchange, if every call that replaces one of its globals replaces them all.
         replaced = [frozenset[Slot]().union(*stored) for _, stored in stores]

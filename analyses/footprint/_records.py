@@ -128,6 +128,8 @@ class Layer:
 
     name: str
     parameters: Amount
+    parameter_shapes: tuple[str, ...] = ()
+    """Such as `512x64xf32`, in the order of the parameters' names. Without the model, they are sizes in bytes."""
     derived: Amount
     """The copies of its parameters that loading makes and keeps."""
     live: Amount
@@ -190,7 +192,7 @@ class Footprint:
     arguments: tuple[Argument, ...]
     weights: tuple[Weight, ...]
     layers: tuple[Layer, ...]
-    """The costliest first."""
+    """The costliest first, by their worst case. Those that have none come before all others."""
     devices: tuple[DeviceFootprint, ...]
     warnings: tuple[OverwriteWarning, ...] | None
     """None if the IR is too late in the pipeline to tell."""

@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 from analyses.commands import typical_size
 from analyses.footprint._amounts import Stack, amount, source_of
-from analyses.footprint._contents import Contents, PlacedAccess, Site, Storage, Tensor, placed_accesses
+from analyses.footprint._contents import Contents, PlacedAccess, Site, Storage, Tensor, placed_accesses, subview_bounds
 from analyses.footprint._held import ALLOCATIONS, STAGING, HeldAllocation, Holding, Path, order, with_allocations
 from analyses.footprint._layers import trace_parameters
-from analyses.footprint._records import Allocation, Share, TimelineBuffer, TimelineStep
+from analyses.footprint._records import Allocation, TimelineBuffer, TimelineStep
 from analyses.footprint._residents import Resident
 from analyses.footprint._runs import Run, RunCounts
 from analyses.formulas import Formula, quotient
@@ -91,7 +91,7 @@ class Timeline:
                 ]
             elif op.name == stream.CmdExecute.name:
                 self._read_region(op, stack)
-        self.contents = Contents(self.accesses)
+        self.contents = Contents(self.accesses, facts.shared(subview_bounds))
         trace_parameters(self.accesses, self.contents, key_at)
         self._name_copies(arguments)
         self._spans = self._allocation_spans()
@@ -218,16 +218,18 @@ def _buffer(tensor: Tensor, device: str | None, first: int, last: int) -> Timeli
 # The peak
 
 
-class _Part(NamedTuple):
+class Part(NamedTuple):
+    """A share of the peak, with its size as a formula."""
+
     buffer: TimelineBuffer
     size: Formula
     is_in_use: bool
 
 
-def peak_of(timeline: Timeline) -> tuple[int | None, tuple[Share, ...]]:
+def peak_of(timeline: Timeline) -> tuple[int | None, list[Part]]:
     """Of the steps at which most is allocated, the one that has most of it in use."""
     if not timeline.highs:
-        return None, ()
+        return None, []
     sizes = [typical_size(total(on_devices(path))) for path, _ in timeline.highs]
     most = max(sizes)
     highest = (high for high, size in zip(timeline.highs, sizes, strict=True) if size == most)
@@ -239,8 +241,7 @@ def peak_of(timeline: Timeline) -> tuple[int | None, tuple[Share, ...]]:
     sites = ((site, held) for site, held in sites_of(path) if held.place != STAGING)
     parts = [part for site, held in sites for part in _parts(by_site[site.op, site.stack], site, held, step)]
     parts.sort(key=lambda part: (not part.is_in_use, -typical_size(part.size), part.buffer.op.index))
-    shares = tuple(Share(buffer=buffer, size=amount(size), is_in_use=is_in_use) for buffer, size, is_in_use in parts)
-    return step if step < len(timeline.moments) else None, shares
+    return step if step < len(timeline.moments) else None, parts
 
 
 def _region_from(timeline: Timeline, step: int) -> Iterator[int]:
@@ -250,7 +251,7 @@ def _region_from(timeline: Timeline, step: int) -> Iterator[int]:
         yield (step := step + 1)
 
 
-def _parts(placed: list[Placed], site: Site, held: HeldAllocation, step: int) -> Iterator[_Part]:
+def _parts(placed: list[Placed], site: Site, held: HeldAllocation, step: int) -> Iterator[Part]:
     """Each byte of an allocation goes to the tensor that uses it at `step`, or else to the one nearest in time."""
 
     def distance(each: Placed) -> tuple[bool, int, int]:
@@ -276,10 +277,10 @@ def _parts(placed: list[Placed], site: Site, held: HeldAllocation, step: int) ->
         if taken and (held.size.number is not None or (is_in_use and taken == typical_size(tensor.size))):
             size = tensor.size if held.size.number is None else Formula(taken)
             rest -= size
-            yield _Part(buffer, size, is_in_use)
+            yield Part(buffer, size, is_in_use)
     if rest != Formula():
         op, device = held.site, held.place
         unused = TimelineBuffer(
             size=amount(rest), shape=None, op=op, source=source_of(op), device=device, first=step, last=step
         )
-        yield _Part(own[0].buffer if own else unused, rest, False)
+        yield Part(own[0].buffer if own else unused, rest, False)

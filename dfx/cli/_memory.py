@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 
 from dfx._errors import DfxError
 from dfx._files import read_bytes
-from dfx.cli._inputs import count
 from dfx.cli._models import add_memory_arguments, add_model_argument, add_plugin_argument, parse, running_tools
 from dfx.cli._progress import progress
 from dfx.cli._registry import Registry
@@ -35,8 +34,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     for figure, summary in (("peak", "the peak"), ("total", "the whole process"), ("copied", "what a call copies")):
         summary = f"exit with 1 if {summary} is above SIZE, such as 64MiB, or is unknown"
         parser.add_argument(f"--max-{figure}", type=parse_size, metavar="SIZE", help=summary)
-    summary = "the most that any other dimension, or any number that depends on data, can be"
-    parser.add_argument("--bound", type=count, metavar="N", help=summary)
     add_memory_arguments(parser)
     add_plugin_argument(parser)
 
@@ -81,6 +78,8 @@ def run(args: argparse.Namespace) -> int:
         gone = [name for name in earlier or () if name not in {each["function"] for each in objects}]
         print("\n".join(map(printable, _text(report, objects, gone, planned))))
     failures = list(_failures(report, args))
+    # A torch export has an asynchronous twin of each function, which fails alike.
+    failures = [each for each in failures if "$async" not in each or each.replace("$async", "") not in failures]
     for failure in failures:
         print(f"dfx: error: {printable(failure)}", file=sys.stderr)
     return int(bool(failures))
@@ -150,12 +149,14 @@ def _changes(now: dict[str, Any]) -> Iterator[str]:
 
 
 def _savings(report: MemoryReport, planned: MemoryReport) -> Iterator[str]:
-    from dfx.device._tables import shown, size_text
+    from dfx.device._tables import shown, size_text, worst_case_text
 
     for before in shown(report.footprints):
         after, parts = planned[before.function], []
         for name, old, new in (("peak", before.peak, after.peak), ("copied", before.copied, after.copied)):
             parts.append(f"{name} {size_text(new)}{'' if before.warnings else _ratio(old.number, new.number)}")
+        old, new = before.process.total, after.process.total
+        parts.append(f"total {worst_case_text(new)}{'' if before.warnings else _ratio(old.number, new.number)}")
         if before.warnings:
             parts.append("and no warning")
         yield f"With `dfx compile`, {before.function}: {', '.join(parts)}."
@@ -192,6 +193,8 @@ def _ratio(old: int | None, new: int | None) -> str:
 
 
 def _failures(report: MemoryReport, args: argparse.Namespace) -> Iterator[str]:
+    from dfx.device._budget import TURBINE_ADVICE
+
     for footprint in report:
         if footprint.function.endswith("_transients_size"):  # IREE's query of a size, which touches no buffer
             continue
@@ -208,7 +211,7 @@ def _failures(report: MemoryReport, args: argparse.Namespace) -> Iterator[str]:
                     yield f"{footprint.function} {verb} up to {amount.most:,} bytes, and --max-{flag} is {limit:,}"
             elif amount.number is None:
                 reason = (
-                    "give its dimensions with --shape, or a --bound"
+                    f"give its dimensions with --shape, or a --bound ({TURBINE_ADVICE})"
                     if amount.formula
                     else "; ".join(footprint.unknowns) or "it depends on data"
                 )

@@ -9,6 +9,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from dfx.cli._inputs import count
 from dfx.cli._sizes import parse_size
 from dfx.toolchain._flags import FlagError, Flags, expand_files, flag_name, takes_next
 
@@ -34,6 +35,8 @@ def add_memory_arguments(parser: argparse.ArgumentParser) -> None:
     summary = "describe the module that `dfx compile --max-peak=SIZE` makes"
     parser.add_argument("--budget-peak", type=parse_size, metavar="SIZE", help=summary)
     add_shape_argument(parser)
+    summary = "the most that a dimension, or a number that depends on data, can be if the model declares no bound"
+    parser.add_argument("--bound", type=count, metavar="N", help=summary)
     add_donate_argument(parser)
 
 

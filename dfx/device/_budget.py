@@ -27,6 +27,7 @@ _MARGIN = 0.03
 _CLOSE_ENOUGH = 0.75
 """A peak above this share of the budget leaves no room for fewer chunks."""
 _MOST_NAMED = 5
+TURBINE_ADVICE = "iree-turbine exports Dim(max=) only with import_symbolic_shape_expressions=True"
 
 
 class BudgetError(DfxError):
@@ -106,7 +107,7 @@ def _coarser(budget: int, build: Build[T], best: Attempt[T], aim: int, too_high:
 
 
 def _unknown(footprint: Footprint) -> str:
-    advice = "give its dimensions with --shape, or declare their bounds in the model"
+    advice = f"give its dimensions with --shape, or declare their bounds in the model ({TURBINE_ADVICE})"
     reason = advice if footprint.peak.formula else "; ".join(footprint.unknowns) or "it depends on data"
     return f"no budget can be promised for {footprint.function}, as its peak is unknown: {reason}"
 

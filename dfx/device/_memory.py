@@ -31,7 +31,7 @@ from dfx.pipeline._stages import dfx_stages, iree_stages, tensor_stages
 from dfx.toolchain import _passes as passes
 from dfx.toolchain._flags import FlagError, Flags
 from dfx.toolchain._phases import Phase
-from rewrites._stream.settings import bind_shapes, mark_donations
+from rewrites._stream.settings import bind_shapes, check_declared_bounds, mark_donations
 
 Shapes = Mapping[int, Sequence[int]]
 _WORTH_CHUNKING = 1 << 20
@@ -209,6 +209,7 @@ def _report(
 ) -> MemoryReport:
     facts = module.facts
     with module.job.progress("reading the footprint"):
+        check_declared_bounds(facts, shapes)
         bind_shapes(facts.program, facts, shapes=shapes)
         read = footprints(findings.with_donations(facts), model=model.refreshed(), shapes=shapes, bound=bound)
     if not read:

@@ -9,6 +9,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Mapping
+from math import inf
 from typing import Any, NamedTuple
 
 from analyses.footprint import Amount, Footprint
@@ -185,4 +186,8 @@ def _changed_lines(before: Mapping[str, int | None], after: Mapping[str, int | N
         {"source": line, "before": before.get(line, 0), "after": after.get(line, 0)} for line in {**before, **after}
     ]
     changed = [row for row in rows if row["before"] != row["after"] or row["after"] is None]
-    return sorted(changed, key=lambda row: -abs(int(row["after"] or 0) - int(row["before"] or 0)))
+
+    def difference(row: dict[str, Any]) -> float:
+        return inf if None in (row["before"], row["after"]) else abs(row["after"] - row["before"])
+
+    return sorted(changed, key=difference, reverse=True)

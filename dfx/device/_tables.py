@@ -10,9 +10,20 @@ from itertools import groupby
 from pathlib import PureWindowsPath
 from typing import TypeVar
 
-from analyses.footprint import Amount, CopyCommand, DeviceFootprint, Footprint, Layer, Share, TimelineBuffer, Weight
+from analyses.footprint import (
+    Amount,
+    CopyCommand,
+    DeviceFootprint,
+    Footprint,
+    Layer,
+    OverwriteWarning,
+    Share,
+    TimelineBuffer,
+    Weight,
+)
 from analyses.footprint._layers import folded, without_numbers
 from dfx._errors import Location
+from dfx.ir._diagnostics import is_in_framework
 
 Rows = list[dict[str, str]]
 T = TypeVar("T")
@@ -43,7 +54,11 @@ def size_text(size: Amount) -> str:
 
 
 def _repeated(size: Amount, count: int) -> str:
-    return f"{count} x {size_text(size)}" if count > 1 else size_text(size)
+    text = size_text(size)
+    if count == 1:
+        return text
+    is_sum = size.formula and text.endswith(" B") and (" + " in text or " - " in text)
+    return f"{count} x ({text.removesuffix(' B')}) B" if is_sum else f"{count} x {text}"
 
 
 def headline(footprint: Footprint) -> str:
@@ -64,6 +79,9 @@ def sections(footprint: Footprint) -> Iterator[tuple[str, Rows]]:
     yield from ((sentence, []) for sentence in _whole(footprint))
     beside = {"arguments": footprint.argument_size, "weights": footprint.weight_size, "staging": footprint.staging}
     yield "Beside the peak: " + ", ".join(f"{name} {size_text(size)}" for name, size in beside.items()) + ".", []
+    held = (footprint.process.parameters.number or 0) + (footprint.process.derived.number or 0)
+    if footprint.weight_size.number is not None and footprint.weight_size.number < held:
+        yield "The weights leave out the parameters that no call reads, such as those that only loading copies.", []
     for reason in footprint.unknowns:
         yield f"Unknown: {reason}.", []
     if footprint.peak.formula or footprint.copied.formula:
@@ -84,8 +102,13 @@ def sections(footprint: Footprint) -> Iterator[tuple[str, Rows]]:
     if footprint.warnings is None:
         yield "Whether a write destroys a value cannot be told from scheduled IR; give the model.", []
     for fault in footprint.warnings or ():
-        needed = f" (read at {line_text(fault.needed_at)})" if fault.needed_at else ""
-        yield f"{line_text(fault.source)}: warning: {fault.message}{needed}", []
+        yield warning_text(fault, "warning: "), []
+
+
+def warning_text(warning: OverwriteWarning, label: str = "") -> str:
+    place = f"{line_text(warning.source)}: " if warning.source else ""
+    needed = f" (read at {line_text(warning.needed_at)})" if warning.needed_at else ""
+    return f"{place}{label}{warning.message}{needed}"
 
 
 def _whole(footprint: Footprint) -> Iterator[str]:
@@ -99,24 +122,51 @@ def _whole(footprint: Footprint) -> Iterator[str]:
         "the caller's scratch": process.scratch,
         "the call": footprint.peak,
     }
-    listed = ", ".join(f"{name} {_brief(size)}" for name, size in parts.items() if size.number != 0)
-    yield f"Total {_brief(process.total)}" + (f": {listed}." if listed else ".")
-    loading = f"Loading peaks at {_brief(process.load_peak)}. " if process.load_peak.number != 0 else ""
-    yield f"{loading}The largest allocation is {_brief(process.largest_allocation)}."
+    listed = ", ".join(f"{name} {worst_case_text(size)}" for name, size in parts.items() if size.number != 0)
+    yield f"Total {worst_case_text(process.total)}" + (f": {listed}." if listed else ".")
+    loading = f"Loading peaks at {worst_case_text(process.load_peak)}. " if process.load_peak.number != 0 else ""
+    yield f"{loading}The largest allocation is {worst_case_text(process.largest_allocation)}."
     if footprint.peak.formula and footprint.peak.most is not None:
         yield f"Within the bounds on its dimensions, the peak is at most {byte_text(footprint.peak.most)}."
 
 
-def _brief(size: Amount) -> str:
+def worst_case_text(size: Amount) -> str:
     return size_text(size) if size.most is None else f"at most {byte_text(size.most)}"
 
 
-def _grouped(items: Iterable[T], key: Callable[[T], Hashable], weight: Callable[[T], int]) -> list[list[T]]:
-    """The items of each row, with the heaviest row first."""
+def _worst_case(size: Amount) -> int | None:
+    return size.most if size.number is None else size.number
+
+
+def _growth(size: Amount) -> int:
+    """0 if it has a worst case; or else its degree in the dimensions, which is 2 for the scores of attention."""
+    if _worst_case(size) is not None:
+        return 0
+    return max(1, *(term.count("arg") for term in re.split(r" [-+] |, ", size.formula or "")))
+
+
+def _grouped(items: Iterable[T], key: Callable[[T], Hashable], sizes: Callable[[T], Iterable[Amount]]) -> list[list[T]]:
+    """The items of each row, with the largest worst case first. Before those come the rows that grow fastest."""
+
+    def weight(group: list[T]) -> tuple[int, int]:
+        own = [size for item in group for size in sizes(item)]
+        return max(map(_growth, own)), sum(filter(None, map(_worst_case, own)))
+
     groups: dict[Hashable, list[T]] = defaultdict(list)
     for item in items:
         groups[key(item)].append(item)
-    return sorted(groups.values(), key=lambda group: -sum(map(weight, group)))
+    return sorted(groups.values(), key=weight, reverse=True)
+
+
+def _row_name(names: Sequence[str], everyone: Iterable[str]) -> str:
+    """`net.*` for all the names of that form, and `net.{0, 2}` for some of them or where a star would say nothing."""
+    starred, pattern = folded(names), without_numbers(names[0])
+    others = {name for name in everyone if without_numbers(name) == pattern and "*" not in name} - set(names)
+    if starred.count("*") != 1 or not (others or starred.startswith("*")):
+        return starred
+    before, after = starred.split("*")
+    numbers = [name.removeprefix(before).removesuffix(after) for name in names]
+    return f"{before}{{{_listed(set(map(int, numbers)))}}}{after}" if all(map(str.isdigit, numbers)) else starred
 
 
 def _without_empty_columns(rows: Rows, *optional: str) -> Rows:
@@ -124,37 +174,35 @@ def _without_empty_columns(rows: Rows, *optional: str) -> Rows:
     return [{column: row.get(column, "") for column in rows[0] if column not in empty} for row in rows]
 
 
-def layer_rows(layers: Iterable[Layer]) -> Rows:
+def layer_rows(layers: Sequence[Layer]) -> Rows:
     def parts(layer: Layer) -> tuple[Amount, ...]:
         return layer.parameters, layer.derived, layer.live
 
     def row(group: Sequence[Layer], name: str) -> dict[str, str]:
         sums = map(_total, zip(*map(parts, group), strict=True))
         sizes = [size for layer in group for size in parts(layer)]
-        known = [size for size in sizes if size.number is not None]
-        total = _total(known) if len(known) == len(sizes) else f"at least {_total(known)}"
+        known = [size for size in sizes if size.number]
+        total = f"at least {_total(known)}" if known and None in map(_worst_case, sizes) else _total(sizes)
         return {"total": total, **dict(zip(("parameters", "derived", "at peak"), sums, strict=True)), "layer": name}
 
-    ranked = _grouped(
-        layers, lambda each: without_numbers(each.name), lambda each: sum(size.number or 0 for size in parts(each))
-    )
+    ranked = _grouped(layers, lambda each: (without_numbers(each.name), each.parameter_shapes), parts)
     rows = []
     for group in ranked[:_MOST_WEIGHT_ROWS]:
         count = sum("*" not in each.name for each in group)  # a star marks a tensor that several of them share
-        rows.append(row(group, folded([each.name for each in group]) + (f" ({count} layers)" if count > 1 else "")))
+        name = _row_name([each.name for each in group], (each.name for each in layers))
+        rows.append(row(group, name + (f" ({count} layers)" if count > 1 else "")))
     if rest := [layer for group in ranked[_MOST_WEIGHT_ROWS:] for layer in group]:
         rows.append(row(rest, f"{len(rest)} more"))
     return rows
 
 
 def _derived(weights: Iterable[Weight]) -> Rows:
-    derived = (each for each in weights if each.is_derived)
-    ranked = _grouped(derived, lambda each: without_numbers(each.name), lambda each: each.size.number or 0)
+    derived = [each for each in weights if each.is_derived]
+    ranked = _grouped(derived, lambda each: (without_numbers(each.name), each.size), lambda each: [each.size])
     rows = []
     for group in ranked[:_MOST_WEIGHT_ROWS]:
-        sizes = [each.size for each in group]
-        size = _repeated(sizes[0], len(sizes)) if len(set(sizes)) == 1 else f"{_total(sizes)} in {len(sizes)}"
-        rows.append({"size": size, "name": folded([each.name for each in group])})
+        name = _row_name([each.name for each in group], (each.name for each in derived))
+        rows.append({"size": _repeated(group[0].size, len(group)), "name": name})
     if rest := [each.size for group in ranked[_MOST_WEIGHT_ROWS:] for each in group]:
         rows.append({"size": _total(rest), "name": f"{len(rest)} more"})
     return rows
@@ -172,7 +220,7 @@ def _blame(alike: Sequence[TimelineBuffer | CopyCommand]) -> dict[str, str]:
         "tensor": first.model_shape or first.shape or "-",
         "layer": folded([each.layer or "-" for each in alike]),
         "library": f"{PureWindowsPath(library.file).name}:{library.line}" if library else "-",  # either kind of slash
-        "line": line_text(first.source),
+        "line": "-" if first.source and is_in_framework(first.source) else line_text(first.source),
     }
 
 
@@ -185,7 +233,7 @@ def _live(shares: Sequence[Share], *, several_devices: bool) -> Rows:
     ranked = _grouped(
         (each for each in shares if each.is_in_use),
         lambda each: (each.size, _blame_key(each.buffer), each.buffer.device, each.buffer.note),
-        lambda each: each.size.number or 0,
+        lambda each: [each.size],
     )
     rows = [
         {"size": _repeated(group[0].size, len(group))}
@@ -198,14 +246,16 @@ def _live(shares: Sequence[Share], *, several_devices: bool) -> Rows:
     for sizes, text in ((rest, f"{len(rest)} more"), (idle, "not in use")):
         if sizes:
             rows.append({"size": _total(sizes), "tensor": text})
-    return _without_empty_columns(rows, "layer", "library", "device", "note")
+    return _without_empty_columns(rows, "layer", "library", "line", "device", "note")
 
 
 def _total(sizes: Iterable[Amount]) -> str:
-    listed = list(sizes)
-    if any(each.number is None for each in listed):
+    listed = [each for each in sizes if each.number != 0]
+    worst = list(map(_worst_case, listed))
+    if None in worst:
         return size_text(listed[0]) if len(listed) == 1 else "dynamic"
-    return byte_text(sum(each.number or 0 for each in listed))
+    text = byte_text(sum(filter(None, worst)))
+    return f"at most {text}" if any(each.number is None for each in listed) else text
 
 
 def _copies(copies: Sequence[CopyCommand]) -> Rows:
@@ -222,7 +272,7 @@ def _copies(copies: Sequence[CopyCommand]) -> Rows:
     ranked = _grouped(
         copies,
         lambda copy: (key(copy), argument(copy) if len(arguments[key(copy)]) <= 2 else None),
-        lambda copy: (copy.size.number or 1 << 40) * (copy.times.number or 1 << 10),
+        lambda copy: [Amount(number=(copy.size.number or 1 << 40) * (copy.times.number or 1 << 10))],
     )
     rows = []
     for group in ranked[:_MOST_ROWS]:
@@ -236,7 +286,7 @@ def _copies(copies: Sequence[CopyCommand]) -> Rows:
         )
     if rest := sum(map(len, ranked[_MOST_ROWS:])):
         rows.append({"tensor": f"{rest} more", "cause": "--json lists them all"})
-    return _without_empty_columns(rows, "layer", "library")
+    return _without_empty_columns(rows, "layer", "library", "line")
 
 
 def _listed(indices: Iterable[int]) -> str:

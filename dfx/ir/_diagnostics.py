@@ -200,6 +200,11 @@ def _origin(file: str) -> _Origin:
     return next((origin for origin, pattern in _ORIGINS if re.search(pattern, path)), _Origin.USER)
 
 
+def is_in_framework(position: Location) -> bool:
+    """Whether it is a line of torch, JAX or the like, which says nothing about the user's model."""
+    return _origin(position.file) is _Origin.FRAMEWORK
+
+
 def file_position(location: Any) -> Location | None:
     """The first place in a file that an MLIR location names."""
     return next(_positions(location), None)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 
 from analyses.storage import Origins, declared_type
 from analyses.target import TARGET_FLAGS
 from dfx import Facts, InputError, Location, Plan, rewrite
-from dfx.dialects import Role, stream
+from dfx.dialects import Apply, Role, stream
 from dfx.ir import Op, Value
 
 _SHAPE_CHECK = "hal.buffer_view.assert"
@@ -93,6 +93,27 @@ def arguments_with(facts: Facts, shapes: Mapping[int, Sequence[int]]) -> dict[Va
             raise InputError(f"argument {index} has the shape {stated}, and cannot be {_text(shape)}")
         found |= dict.fromkeys(fitting, shape)
     return found
+
+
+def check_declared_bounds(facts: Facts, shapes: Mapping[int, Sequence[int]]) -> None:
+    """Refuse a dimension above the bound that the model declares for it, as IREE's code may rely on that bound."""
+    for view, shape in arguments_with(facts, shapes).items():
+        for dim in filter(None, (stream.Dim.match(op) for op, _ in view.uses)):
+            for most in _assumed_bounds(facts, dim.result):
+                if shape[dim.axis] > most:
+                    declared = f"dimension {dim.axis} of argument {view.index} is at most {most}"
+                    raise InputError(f"the model declares that {declared}, so its shape cannot be {_text(shape)}")
+
+
+def _assumed_bounds(facts: Facts, value: Value) -> Iterator[int]:
+    """The upper bounds that every call assumes for `value`."""
+    for op, _ in value.uses:
+        for result in op.results if op.parent is op.function and op.block and op.block.index == 0 else ():
+            expression = facts.explorer.expression(result)
+            if isinstance(expression, Apply) and expression.function == "assume":
+                assumed, _, most = expression.operands
+                if assumed is value and isinstance(most, int):
+                    yield most
 
 
 def _views(facts: Facts, index: int) -> list[Value]:

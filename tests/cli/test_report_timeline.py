@@ -25,6 +25,7 @@ from tests.cli.reports import (
     sliced,
     write_report,
 )
+from tests.device.test_process import STATE
 
 MEMORY = Path(__file__).parents[1] / "cases" / "memory"
 
@@ -248,3 +249,9 @@ def test_a_model_with_nothing_to_load_has_no_chart_of_it(tmp_path):
 def test_a_models_own_ops_need_no_rows(tmp_path, capfd):
     page = page_of(tmp_path, (MEMORY / "declared-bound.mlir").read_text())
     assert (list(page.charts()), capfd.readouterr().err) == (["@main"], "")
+
+
+def test_dynamic_state_is_not_called_static_and_takes_a_bound(tmp_path):
+    page = page_of(tmp_path, STATE, "--bound=1000")
+    chart = page.charts()["@get"]
+    assert (page.text(chart["shapes"]), page.text(chart["peak"]["size"])) == ("dynamic shapes", "at most 7.8 KiB")

@@ -1,12 +1,15 @@
 """The layer, the library's line and the model's shape of a tensor, on models with the call stacks of an export."""
 
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
 
 import dfx.device
+from analyses.footprint import Amount, Layer, OverwriteWarning
+from analyses.footprint._layers import layer_of
 from dfx.cli import main
-from dfx.device._tables import sections
+from dfx.device._tables import _repeated, layer_rows, sections, warning_text
 from dfx.pipeline import CompileError
 from tests.oracles.trials import VMVX
 
@@ -153,6 +156,7 @@ def test_a_broadcast_is_seen_in_the_digits_of_a_merged_index(index, note):
     ("location", "layer"),
     [
         ('"net.onnx#/encoder/layer.0/attention/Mul":3:0', "encoder.layer.0.attention"),
+        ('"net.onnx#/net/net.3/Conv":3:0', "net.3"),
         ('"net.onnx#Mul_7":3:0', "Mul_7"),
         ('"jit(step)/transpose(jvp(Net))/while/body/Dense_0/mul"("net.py":3:0)', "Net/Dense_0"),
         ('"jit(step)/while/body/mul"("net.py":3:0)', None),
@@ -209,3 +213,96 @@ def test_devices_that_no_flag_declares_make_one_warning_whose_advice_works(tmp_p
     assert warning.startswith("two.mlir: warning: no code can be generated until the model's devices are declared")
     assert main(["compile", "two.mlir", "-o", "two.vmfb", *warning.partition("as with ")[2].split(), VMVX[-1]]) == 0
     assert capfd.readouterr().err == ""
+
+
+def chain(widths, rows="4", prefix="net."):
+    """One matmul for each pair of widths, as an nn.Sequential has."""
+    named, body = [], []
+    for n, (a, b) in enumerate(pairwise(widths)):
+        weight, types = f"tensor<{a}x{b}xf32>", f"(tensor<{rows}x{a}xf32>, tensor<{a}x{b}xf32>)"
+        named.append(f'util.global private @w{n} = #flow.parameter.named<"m"::"{prefix}{n}.weight"> : {weight}')
+        body.append(f"""%w{n} = util.global.load @w{n} : {weight}
+        %x{n + 1} = stablehlo.dot %x{n}, %w{n} : {types} -> tensor<{rows}x{b}xf32>""")
+    first, last = (f"tensor<{rows}x{each}xf32>" for each in (widths[0], widths[-1]))
+    return "\n".join(
+        [*named, f"func.func @main(%x0: {first}) -> {last} {{", *body, f"return %x{len(body)} : {last} }}"]
+    )
+
+
+def layer_names(footprint):
+    return [row["layer"] for row in dict(sections(footprint))["Layers that cost most"]]
+
+
+@pytest.mark.parametrize(
+    ("widths", "prefix", "names"),
+    [
+        ([8, 8, 8, 64, 8], "net.", {"net.{0, 1} (2 layers)", "net.2", "net.3"}),
+        ([8, 8, 8], "net.", {"net.* (2 layers)"}),
+        ([8, 8, 8], "", {"{0, 1} (2 layers)"}),
+    ],
+)
+def test_only_layers_with_equal_parameter_shapes_share_a_row(widths, prefix, names):
+    assert set(layer_names(dfx.device.memory(chain(widths, prefix=prefix), flags=VMVX)[0])) == names
+
+
+def test_a_line_of_torch_itself_is_not_shown():
+    line = 'loc("env/site-packages/torch/_dynamo/functional_export.py":232:0)'
+    text = f"""func.func @main(%x: {A} {line}) -> {A} {{
+      %y = arith.muli %x, %x : {A} {line}
+      return %y : {A} {line} }} {line}"""
+    rows = dict(sections(dfx.device.memory(text, flags=VMVX)[0]))["Live at the peak"]
+    assert rows == [{"size": "128 B", "tensor": "4x8xi32"}]
+
+
+@pytest.mark.parametrize(("bound", "first"), [(1 << 20, "net.1"), (1, "net.0")])
+def test_a_dynamic_layer_ranks_by_its_worst_case(bound, first):
+    report = dfx.device.memory(chain([4096, 4, 64], rows="?"), flags=VMVX, bound=bound)
+    layers = {each["layer"]: each for each in report.to_json()[0]["layers"]}
+    assert (layers["net.1"]["live_formula"], layers["net.1"]["live_most"]) == ("256*arg0[0]", 256 * bound)
+    assert layer_names(report[0])[0] == next(iter(layers)) == first
+
+
+def test_a_layer_with_no_bound_ranks_first_and_by_its_degree():
+    nothing, large = Amount(number=0), Amount(number=1 << 30)
+    linear, square = (Amount(number=None, formula=each) for each in ("512*arg0[0]", "4*arg0[0]*arg0[0]"))
+    layers = [
+        Layer(name="head", parameters=large, derived=nothing, live=nothing),
+        Layer(name="mlp", parameters=large, derived=nothing, live=linear),
+        Layer(name="scores", parameters=nothing, derived=nothing, live=square),
+    ]
+    assert [row["total"] for row in layer_rows(layers)] == ["4*arg0[0]*arg0[0] B", "at least 1.0 GiB", "1.0 GiB"]
+
+
+def test_a_parameter_that_several_blocks_share_names_none_of_them():
+    text = transformer(2)
+    for n in range(2):
+        scores = attend(f"s{n}", f"q{n}", f"k{n}", "[2] x [2]", f"({X}, {X}) -> {SCORES}", 12, 70, 80, 90)
+        biased = f"""%bias{n} = util.global.load @bias : {SCORES}
+        %s{n} = stablehlo.add %raw{n}, %bias{n} : {SCORES} {at(12, 70, 80, 90)}"""
+        text = text.replace(scores, f"{scores.replace(f'%s{n}', f'%raw{n}')}\n{biased}")
+    bias = f'util.global private @bias = #flow.parameter.named<"m"::"model.layers.0.attn.position.weight"> : {SCORES}'
+    buffers = dfx.device.memory(f"{bias}\n{text}", flags=VMVX)[0].buffers
+    layers = {each.layer for each in buffers if each.library_source.line == 12}
+    assert layers == {"model.layers.0.attn", "model.layers.1.attn"}
+
+
+@pytest.mark.parametrize(
+    ("key", "layer"),
+    [
+        ("attn.in_proj_weight", "attn.in_proj"),
+        ("attn.in_proj_bias", "attn.in_proj"),
+        ("lstm.weight_ih_l0", "lstm"),
+        ("attn.relative_attention_bias.weight", "attn.relative_attention_bias"),
+    ],
+)
+def test_the_role_of_a_parameter_is_no_part_of_its_layer(key, layer):
+    assert layer_of(key) == layer
+
+
+def test_a_repeated_sum_has_parentheses():
+    assert _repeated(Amount(number=None, formula="4*a + 4*b"), 2) == "2 x (4*a + 4*b) B"
+    assert _repeated(Amount(number=None, formula="4*a"), 2) == "2 x 4*a B"
+
+
+def test_a_warning_without_a_line_starts_with_its_label():
+    assert warning_text(OverwriteWarning(message="lost", source=None, needed_at=None), "warning: ") == "warning: lost"

@@ -35,6 +35,7 @@ def test_a_gate_fails_on_an_unknown_figure(dynamic, capsys):
     status, out, err = memory(capsys, dynamic, "--max-peak=1GiB", "--json")
     assert (status, json.loads(out)[0]["peak_bytes"]) == (1, None)
     assert "give its dimensions with --shape" in err
+    assert "import_symbolic_shape_expressions=True" in err
     assert memory(capsys, dynamic, "--max-peak=1KiB", "--shape=0=4x64")[0] == 0
     assert memory(capsys, dynamic, "--max-peak=1KiB", "--shape=0=5x64")[0] == 1
 
@@ -44,7 +45,9 @@ def test_it_warns_and_ends_with_what_dfx_would_do(tmp_path, capsys):
     status, out, _ = memory(capsys, path)
     assert (status, out.count("asynchronous driver")) == (0, 1)
     assert "net.py:7: warning: this is computed in place, and the buffer is argument 0, which is not donated" in out
-    assert out.splitlines()[-2] == "With `dfx compile`, @main: peak 2.0 KiB, copied 2.0 KiB, and no warning."
+    assert out.splitlines()[-2] == (
+        "With `dfx compile`, @main: peak 2.0 KiB, copied 2.0 KiB, total 4.3 KiB, and no warning."
+    )
 
 
 @pytest.mark.parametrize("compiler", ["iree", "dfx"])

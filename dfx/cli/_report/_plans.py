@@ -65,7 +65,12 @@ def reports(
             wants_saving = plan is _IREE and _DFX.name not in found
             try:
                 found[plan.name], saving = with_saving(
-                    *given, dialects=dialects, cpu_seconds=cpu_seconds, wants_saving=wants_saving, **plan.options
+                    *given,
+                    dialects=dialects,
+                    bound=args.bound,
+                    cpu_seconds=cpu_seconds,
+                    wants_saving=wants_saving,
+                    **plan.options,
                 )
                 if saving is not None:
                     found[_DFX.name] = saving

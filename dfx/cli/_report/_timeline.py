@@ -17,7 +17,6 @@ from analyses.footprint import (
     CopyCommand,
     Footprint,
     LoadTimeline,
-    OverwriteWarning,
     TimelineBuffer,
     load_timeline,
 )
@@ -26,9 +25,10 @@ from dfx._facts import Facts
 from dfx.cli._report._index import Entry, Index
 from dfx.cli._report._stand_ins import StandIn, StandIns, dimensions_of, given_shape, has_formula, has_negative_size
 from dfx.device import MemoryReport
-from dfx.device._tables import byte_text, layer_rows, line_text, shown, size_text
+from dfx.device._tables import byte_text, layer_rows, line_text, shown, size_text, warning_text
 from dfx.dialects import Dialect
 from dfx.ir import Op
+from dfx.ir._diagnostics import is_in_framework
 
 Placing = Callable[[Op], Op | None]
 """From an op of the scheduled program to the op of the page that stands for it."""
@@ -58,6 +58,8 @@ def _of_call(
     if given.peak.formula or given.copied.formula:
         figures = f"the peak is {_size_text(given.peak)}, and a call copies {_size_text(given.copied)}"
         notes.insert(0, f"With argN[i] for dimension i of argument N, {figures}. Give values with --shape.")
+    if given.peak.formula and given.peak.most is not None:
+        notes.append(f"Within the bounds on its dimensions, the peak is at most {byte_text(given.peak.most)}.")
     headline = f"peak {_brief(drawn.peak)}, copied {_brief(drawn.copied)}"
     if stand_in:
         headline += f", with {stand_in.dimension} for each dynamic dimension"
@@ -82,16 +84,18 @@ def _of_call(
         original = stand_in.original(op) if stand_in else op
         return original and place(original)
 
+    sizes = [each.size for each in given.allocations] + [each.size for each in given.copies]
+    is_static = all(size.number is not None for size in sizes)
     whole = [] if has_negative_size(given) and not stand_in else _whole_process(given)
     return _Drawing(drawn, index, placed).entry() | {
         "name": index.string(given.function),
         "headline": index.string(headline),
-        "shapes": index.string(shapes or "static shapes"),
+        "shapes": index.string(shapes or ("static shapes" if is_static else "dynamic shapes")),
         "problem": problem and index.string(problem),
         "whole": [[index.string(name), index.string(_size_text(size))] for name, size in whole],
         "layers": [list(map(index.string, row.values())) for row in layer_rows(given.layers)] if whole else [],
         "notes": list(map(index.string, notes)),
-        "warnings": [index.string(_warning_text(each)) for each in given.warnings or ()],
+        "warnings": [index.string(warning_text(each)) for each in given.warnings or ()],
     }
 
 
@@ -127,11 +131,6 @@ def _of_loading(loading: LoadTimeline, index: Index, place: Placing) -> Entry:
         "notes": [index.string(note)],
         "warnings": [],
     }
-
-
-def _warning_text(warning: OverwriteWarning) -> str:
-    needed = f" (read at {line_text(warning.needed_at)})" if warning.needed_at else ""
-    return f"{line_text(warning.source)}: {warning.message}{needed}"
 
 
 def _whole_process(footprint: Footprint) -> list[tuple[str, Amount]]:
@@ -227,6 +226,8 @@ class _Drawing:
         own = self._place(item.op)
         # An op of the user's IR that has no location of its own is its own source, which the page already links to.
         source = line_text(item.source) if item.source and item.source.file != self._index.program.name else None
+        if item.source and is_in_framework(item.source):
+            source = None
         device, role = item.device if self._has_devices else None, item.layer and without_numbers(item.layer)
         shape, library = item.model_shape or item.shape, item.library_source and line_text(item.library_source)
         family = item.size, shape, library, role or source or own, device, *more_to_match
