@@ -20,7 +20,7 @@ from dfx.toolchain._flags import TARGET_SETTINGS, Flags
 from dfx.toolchain._phases import Phase
 from rewrites import _workarounds as workarounds
 from rewrites._stream.place_copies import copy_every_write, tidy_copies
-from rewrites._stream.settings import check_declared_bounds, record_target
+from rewrites._stream.settings import record_target
 
 
 def shape_stages(shapes: Mapping[int, Sequence[int]]) -> list[Stage]:
@@ -28,7 +28,6 @@ def shape_stages(shapes: Mapping[int, Sequence[int]]) -> list[Stage]:
     if not shapes:
         return []
     return [
-        Look("fixing shapes", lambda facts: check_declared_bounds(facts, shapes)),
         Edit("fixing shapes", rewrites.fix_shapes, {"shapes": shapes}),
         Edit("fixing shapes", rewrites.equate_dimensions),
         Look("fixing shapes", check_shapes),

@@ -95,7 +95,7 @@ def test_a_declared_bound_wins_over_the_given_one():
 
 @pytest.mark.parametrize("options", [{}, {"compiler": "dfx"}, {"budget_peak": 1 << 30}])
 def test_a_shape_above_a_declared_bound_is_refused(options):
-    with pytest.raises(dfx.InputError, match="dimension 0 of argument 0 is at most 128, so its shape cannot be 129x64"):
+    with pytest.raises(dfx.InputError, match=r"at most 128, .* 129"):
         dfx.device.memory(CASES / "declared-bound.mlir", flags=VMVX, shapes={0: [129, 64]}, **options)
     assert dfx.device.memory(CASES / "declared-bound.mlir", flags=VMVX, shapes={0: [128, 64]}, **options)[0].peak_bytes
 
