@@ -29,6 +29,7 @@ _FAR_OFF = 1.5
 _CLOSE_ENOUGH = 0.75
 """A peak above this share of the budget leaves no room for fewer chunks."""
 _MOST_NAMED = 5
+TURBINE_ADVICE = "iree-turbine exports Dim(max=) only with import_symbolic_shape_expressions=True"
 
 
 class BudgetError(DfxError):
@@ -130,7 +131,7 @@ class _Search(Generic[T]):
 
 
 def _unknown(footprint: Footprint) -> str:
-    advice = "give its dimensions with --shape, or declare their bounds in the model"
+    advice = f"give its dimensions with --shape, or declare their bounds in the model ({TURBINE_ADVICE})"
     reason = advice if footprint.peak.formula else "; ".join(footprint.unknowns) or "it depends on data"
     return f"no budget can be promised for {footprint.function}, as its peak is unknown: {reason}"
 
