@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 from analyses.commands import typical_size
 from analyses.formulas import Formula
-from analyses.tensors import Size, is_tensor, loop_nest, rearranges, shape_of, size_of
+from analyses.tensors import RESHAPES, Size, is_tensor, loop_nest, rearranges, shape_of, size_of, slice_lists
 from dfx import Facts
 from dfx.dialects import Role
 from dfx.graphs import reachable
@@ -33,16 +33,13 @@ __all__ = [
     "needed_after",
     "reshapes_of",
     "slice_box",
-    "slice_lists",
     "update_of",
     "updates_to",
     "without_units",
 ]
 
 INSERT, EXTRACT, SCATTER = "tensor.insert_slice", "tensor.extract_slice", "iree_linalg_ext.scatter"
-_RESHAPES = ("tensor.cast", "tensor.collapse_shape", "tensor.expand_shape")
 _READ_A_PART = (EXTRACT, "tensor.dim", "tensor.extract")
-_DYNAMIC = -(1 << 63)
 _ZERO, _ONE = Formula(0), Formula(1)
 
 
@@ -95,15 +92,6 @@ def _is_at_most(a: Formula, b: Formula) -> bool:
 def elements(shape: Sequence[Size]) -> int:
     """How many a shape has, at typical values of its dynamic sizes. It is for comparing costs."""
     return typical_size(_ZERO + prod(shape))
-
-
-def slice_lists(op: Op) -> list[list[int | Value]]:
-    """The offsets, the sizes and the strides of an `extract_slice` or an `insert_slice`."""
-    lists = []
-    for segment, name in enumerate(("offsets", "sizes", "strides"), 2 if op.name == INSERT else 1):
-        dynamic = map(op.operand, op.segment(segment))
-        lists.append([next(dynamic) if each == _DYNAMIC else each for each in op.attribute(f"static_{name}")])
-    return lists
 
 
 def slice_box(facts: Facts, op: Op) -> Box | None:
@@ -276,7 +264,7 @@ def without_units(facts: Facts, tensor: Value) -> Value:
 
 def reshapes_of(tensor: Value) -> list[Value]:
     """The tensor and its reshapes, which all have one buffer."""
-    return list(reachable([tensor], lambda each: [op.result for op, n in each.uses if op.name in _RESHAPES and n == 0]))
+    return list(reachable([tensor], lambda each: [op.result for op, n in each.uses if op.name in RESHAPES and n == 0]))
 
 
 def needed_after(facts: Facts, tensor: Value, write: Op, ignoring: Collection[Op] = ()) -> Op | None:
@@ -290,7 +278,7 @@ def needed_after(facts: Facts, tensor: Value, write: Op, ignoring: Collection[Op
     names = reshapes_of(tensor)
     takers = {update.op for each in names for update in updates_to(facts, each)}
     for user in (user for each in names for user, _ in each.uses):
-        if user is write or user in ignoring or user.name in (*_RESHAPES, *_READ_A_PART):
+        if user is write or user in ignoring or user.name in (*RESHAPES, *_READ_A_PART):
             continue
         takes_buffer = user in takers or facts.explorer.role(user) is Role.STORE or user.name == "hal.tensor.export"
         if takes_buffer and leads_to(user, write, avoiding=tensor):
@@ -313,7 +301,7 @@ def fixed_source(facts: Facts, tensor: Value, donate: Collection[str] = ()) -> O
 
     Each of `donate` is an index, or `@function:index`. A tensor that was updated is a copy by then, and has none.
     """
-    while tensor.home.name in _RESHAPES:
+    while tensor.home.name in RESHAPES:
         tensor = tensor.home.operand(0)
     op = tensor.home
     if facts.explorer.role(op) is Role.LOAD:

@@ -5,14 +5,16 @@ view_of(facts, mask).repeats              # whether it is a broadcast of somethi
 facts[Independence, Axis(tensor, 0, 8)]   # the op that ends the batch axis
 """
 
-from analyses.tensors._axes import Axis, Kind, Split, axes_of, slice_sizes, split_along
+from analyses.tensors._axes import Axis, Kind, Split, axes_of, split_along
 from analyses.tensors._conflicts import shape_conflicts
 from analyses.tensors._control import Carried, always_runs, carried, leading_ops
 from analyses.tensors._independence import Independence
 from analyses.tensors._loops import ATTENTION, LoopNest, is_tensor, loop_nest
 from analyses.tensors._recompute import is_cheap, is_splat
 from analyses.tensors._shapes import (
+    DYNAMIC,
     PASSING_ON,
+    RESHAPES,
     Dimension,
     Size,
     equal_sizes,
@@ -22,12 +24,15 @@ from analyses.tensors._shapes import (
     number_of,
     shape_of,
     size_of,
+    slice_lists,
 )
 from analyses.tensors._views import View, rearranges, view_of
 
 __all__ = [
     "ATTENTION",
+    "DYNAMIC",
     "PASSING_ON",
+    "RESHAPES",
     "Axis",
     "Carried",
     "Dimension",
@@ -54,7 +59,7 @@ __all__ = [
     "shape_conflicts",
     "shape_of",
     "size_of",
-    "slice_sizes",
+    "slice_lists",
     "split_along",
     "view_of",
 ]

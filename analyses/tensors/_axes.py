@@ -25,6 +25,7 @@ from analyses.tensors._shapes import (
     product,
     shape_of,
     size_of,
+    slice_lists,
 )
 from dfx import Facts
 from dfx.ir import Op, Value
@@ -64,7 +65,6 @@ _COMBINERS = [
 ]
 _LEAST_GATHER_RATIO = 8
 """A gather or a scatter goes through all its indices for each chunk, so they must be few beside the tensor."""
-_DYNAMIC = -(1 << 63)
 
 
 class Axis(NamedTuple):
@@ -282,16 +282,10 @@ def _is_sum(nest: LoopNest) -> bool:
     return bool(is_combiner) and len(combined.uses) == 1 and [user for user, _ in so_far.uses] == [combined.home]
 
 
-def slice_sizes(op: Op) -> list[int | Value]:
-    """Those of a `tensor.extract_slice` or `tensor.insert_slice`, for each dimension of the larger tensor."""
-    dynamic = map(op.operand, op.segment(2 if op.name == "tensor.extract_slice" else 3))
-    return [next(dynamic) if size == _DYNAMIC else size for size in op.attribute("static_sizes")]
-
-
 def _space_of_slice(facts: Facts, op: Op) -> _Space:
     extracts = op.name == "tensor.extract_slice"
     whole, part = (op.operand(0), op.result) if extracts else (op.operand(1), op.operand(0))
-    sizes = [size_of(facts, each) if isinstance(each, Value) else each for each in slice_sizes(op)]
+    sizes = [size_of(facts, each) if isinstance(each, Value) else each for each in slice_lists(op)[1]]
     ranges = zip(op.attribute("static_offsets"), sizes, op.attribute("static_strides"), strict=True)
     outer = tuple(
         dim if each == (0, size, 1) else f"{'takes' if extracts else 'replaces'} a part of it"

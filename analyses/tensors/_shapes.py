@@ -72,6 +72,15 @@ def equal_sizes(facts: Facts, op: Op) -> list[tuple[Size, Size]]:
     return list(facts.shared(_Shapes).equal_sizes(op))
 
 
+def slice_lists(op: Op) -> list[list[int | Value]]:
+    """The offsets, the sizes and the strides of a `tensor.extract_slice` or a `tensor.insert_slice`."""
+    lists = []
+    for segment, name in enumerate(("offsets", "sizes", "strides"), 2 if op.name == "tensor.insert_slice" else 1):
+        dynamic = map(op.operand, op.segment(segment))
+        lists.append([next(dynamic) if each == DYNAMIC else each for each in op.attribute(f"static_{name}")])
+    return lists
+
+
 def slice_ends(facts: Facts, op: Op) -> list[Size]:
     """For each dimension of the source of a `tensor.extract_slice`, the index after the last one that it reads."""
     offsets, sizes, strides = (

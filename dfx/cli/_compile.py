@@ -39,6 +39,8 @@ def run(args: argparse.Namespace) -> int:
     from dfx.device._compile import compile
     from dfx.device._models import Named
 
+    if any(flag.startswith("--budget-peak") for flag in args.flags):
+        args.parser.error("--budget-peak describes a module; to compile to a budget, pass --max-peak")
     remarks: list[str] = []
     try:
         with running_tools(args):

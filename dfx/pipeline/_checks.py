@@ -1,4 +1,4 @@
-"""What a compile refuses. Each check reads the IR afresh, and shares no model with the step that made it."""
+"""What a compile refuses. Each check solves its analyses afresh, on the IR as the steps have left it."""
 
 from __future__ import annotations
 

@@ -20,6 +20,7 @@ from analyses.kernels import LOAD, STORE
 from analyses.partial_reads import KernelSlice, Part, part_read
 from analyses.sizes import size_of
 from analyses.storage import ByteAccess, Handles, Overwrite, overwrites
+from analyses.tensors import DYNAMIC
 from dfx import Facts, Plan, rewrite
 from dfx.dialects import Runs, stream
 from dfx.ir import Op, Symbol, Value
@@ -29,8 +30,6 @@ from rewrites._stream.copier import copy_range
 from rewrites._stream.hoist_reads import bytes_made, can_move, late_reads
 from rewrites._stream.kernel_copies import KernelCopier
 from rewrites._stream.regions import Arithmetic
-
-_DYNAMIC = -(1 << 63)
 
 
 class _Rescue(NamedTuple):
@@ -204,7 +203,7 @@ class _Kernels:
         type = program.type(f"!iree_tensor_ext.dispatch.tensor<{access}:{tensor.text}>")
         start = plan.constant(offset, program.type("index"), before=before)
         subspan = plan.create(load.operand(0).home.name, [binding, start, *extents], [type], before=before)
-        sizes = [_DYNAMIC if size is None else size for size in shape]
+        sizes = [DYNAMIC if size is None else size for size in shape]
         attributes = {"static_offsets": [0] * len(shape), "static_sizes": sizes, "static_strides": [1] * len(shape)}
         return [[subspan.result], extents, [], extents, []], attributes
 

@@ -8,12 +8,10 @@ from itertools import accumulate, pairwise
 from math import prod
 
 from analyses.formulas import Formula
-from analyses.tensors import Dimension, Size, always_runs, is_tensor
+from analyses.tensors import DYNAMIC, Dimension, Size, always_runs, is_tensor
 from dfx import Facts, Plan
 from dfx.ir import Attribute, Block, Op, Type, Value
 
-DYNAMIC = -(1 << 63)
-"""How an op's list of static sizes marks one that is an operand."""
 _WITHOUT_EFFECTS = ("arith", "iree_linalg_ext", "linalg", "math", "tensor")
 
 

@@ -19,8 +19,8 @@ from itertools import dropwhile
 from typing import NamedTuple
 
 from analyses.formulas import Formula
-from analyses.tensors import LoopNest, is_tensor, loop_nest, shape_of
-from analyses.updates import EXTRACT, Update, elements, slice_lists, update_of
+from analyses.tensors import LoopNest, is_tensor, loop_nest, shape_of, slice_lists
+from analyses.updates import EXTRACT, Update, elements, update_of
 from dfx import Facts, Plan, rewrite
 from dfx.graphs import reachable
 from dfx.ir import Op, Value

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 from analyses.formulas import Formula
-from analyses.tensors import Axis, Kind, Size, Split, is_splat, shape_of, slice_sizes
+from analyses.tensors import RESHAPES, Axis, Kind, Size, Split, is_splat, shape_of, slice_lists
 from dfx import Facts, Plan
 from dfx.ir import Op, Value
 from rewrites._tensor.builder import Builder
@@ -129,7 +129,7 @@ class _Chunk:
         build.like, shapes = op, [self._shape(axis) for axis in split.results]
         if op.name == "tensor.empty":
             return [build.empty(shapes[0], op.result.type.element)]
-        if op.name in ("tensor.cast", "tensor.collapse_shape", "tensor.expand_shape"):
+        if op.name in RESHAPES:
             return [self._reshape(op, pieces[op, 0], shapes[0])]
         if op.name in ("tensor.extract_slice", "tensor.insert_slice"):
             return [self._slice(split, [pieces.get((op, n), each) for n, each in enumerate(op.operands)], shapes[0])]
@@ -163,7 +163,7 @@ class _Chunk:
 
     def _slice(self, split: Split, operands: Sequence[Value], shape: Sequence[Size]) -> Value:
         op, tensors = split.op, 1 if split.op.name == "tensor.extract_slice" else 2
-        sizes: list[Size] = [Formula(each) if isinstance(each, Value) else each for each in slice_sizes(op)]
+        sizes: list[Size] = [Formula(each) if isinstance(each, Value) else each for each in slice_lists(op)[1]]
         axis = split.results[0]
         assert split.loop is not None
         sizes[split.loop] = axis.outer * self._count * axis.inner

@@ -12,12 +12,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
 
-from analyses.tensors import Axis, Split, is_cheap, is_tensor, largest_bytes, loop_nest
+from analyses.tensors import RESHAPES, Axis, Split, is_cheap, is_tensor, largest_bytes, loop_nest
 from dfx import Facts
 from dfx.dialects import Role
 from dfx.ir import Block, Op, Value
 
-_VIEWS = ("flow.tensor.tie_shape", "tensor.cast", "tensor.collapse_shape", "tensor.expand_shape")
+_VIEWS = ("flow.tensor.tie_shape", *RESHAPES)
 _WITHOUT_A_BUFFER = (*_VIEWS, "tensor.extract_slice", "hal.tensor.barrier", "util.optimization_barrier")
 _NOT_THE_CALLS = ("arith.constant", "flow.tensor.constant", "hal.tensor.alias", "hal.tensor.import")
 _IN_PLACE = ("iree_linalg_ext.scatter", "linalg.softmax", "scf.for", "scf.while", "tensor.insert_slice")
