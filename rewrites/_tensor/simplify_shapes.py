@@ -196,6 +196,9 @@ def _static(build: Builder, value: Value) -> Value:
 def _with_static_types(build: Builder, op: Op) -> dict[Value, Value]:
     """A copy of `op` without the operands that list dynamic dimensions, which are its second group."""
     attributes, operands = dict[str, Any](op.attributes), [_static(build, each) for each in op.operands]
+    if op.name not in _ENCODINGS:  # a result's shape may be known where its operand's is not
+        for result in (each for each in op.results if _is_known(build.facts, each)):
+            operands[result.index] = build.cast(operands[result.index], _plain(shape_of(build.facts, result)))
     given: Sequence[Value | list[Value]] = [each for each in operands if each.type.text != "index"]
     if sizes := attributes.pop("operandSegmentSizes", None):
         given = [[] if group == 1 else [operands[n] for n in op.segment(group)] for group in range(len(sizes.value))]

@@ -276,3 +276,14 @@ def test_stacked_slices_never_overlap_and_need_no_more_than_apart():
                 if a_first <= b_last and b_first <= a_last:
                     assert min(ends[a], ends[b]) <= max(starts[a], starts[b])
     assert gains > 100
+
+
+def test_a_shape_that_is_stated_after_a_barrier_becomes_static():
+    program = dfx.parse("""func.func @main(%x: tensor<?xf32>) -> tensor<?xf32> {
+      %size = arith.constant 8 : index
+      %hidden = util.optimization_barrier %x : tensor<?xf32>
+      %tied = flow.tensor.tie_shape %hidden : tensor<?xf32>{%size}
+      return %tied : tensor<?xf32>
+    }""")
+    simplify_shapes(program)
+    assert program.ops("flow.tensor.tie_shape")[0].result.type.shape == (8,)
