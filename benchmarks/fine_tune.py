@@ -72,6 +72,7 @@ def call(module: Path, arguments: list[torch.Tensor]) -> tuple[float, list[np.nd
 
 def main(folder: str) -> None:
     step, arguments = traced_step()
+    Path(folder).mkdir(parents=True, exist_ok=True)
     model = Path(folder, "fine_tune.mlirbc")
     exported = torch.export.export(step, tuple(each.clone() for each in arguments))
     decompositions = torch.export.default_decompositions()

@@ -18,6 +18,18 @@ def faults(seeds, compile=by_dfx, target=None):
     return {seed: fault for seed, fault in trials(list(seeds), compile, target) if fault}
 
 
+def faults_on_vulkan(seeds):
+    """A program whose run lost the device or hung is run again, in a module of its own.
+
+    With the initializers of several programs in one module, about 3 in 100 loads do that. docs/compile.md lists it.
+    """
+    found = faults(seeds, target="vulkan")
+    for seed in [seed for seed, fault in found.items() if "DATA_LOSS" in fault or "does not end" in fault]:
+        del found[seed]
+        found |= faults([seed], target="vulkan")
+    return found
+
+
 def test_a_quick_sample():
     assert not faults([1, 2, 4, 5, 21, 135, 857, 100032])
 
@@ -59,7 +71,7 @@ def test_the_wide_program_whose_reduction_was_fused_wrongly():
 
 @peers
 def test_the_wide_programs_that_found_faults_on_vulkan():
-    assert not faults([300516, 300725], target="vulkan")
+    assert not faults_on_vulkan([300516, 300725])
 
 
 @peers
@@ -72,7 +84,7 @@ def test_wide_programs_on_the_cpu(target):
 def test_wide_programs_on_vulkan():
     """Only those of 32-bit elements. The target emulates narrower ones, and IREE's code for that can be wrong."""
     seeds = [seed for seed in range(WIDE, WIDE + 48) if WideProgram(seed).elements == ["i32"]]
-    assert not faults(seeds, target="vulkan")
+    assert not faults_on_vulkan(seeds)
 
 
 @peers
