@@ -41,10 +41,9 @@ def compile(
     `max_peak` is a budget in bytes for the peak of each call; if it cannot be kept, `BudgetError` is raised.
     With `validate`, it returns how much was tried, or raises `ValidationError`.
     """
-    checked = Flags(flags)
-
-    stages = dfx_stages(checked, donate=donations(donate), plan_memory=plan_memory)
-    tensors = tensor_stages(donate=donations(donate), plan_memory=plan_memory)
+    checked, donate = Flags(flags), donations(donate)
+    stages = dfx_stages(checked, donate=donate, plan_memory=plan_memory)
+    tensors = tensor_stages(donate=donate, plan_memory=plan_memory)
     remarks: list[str] = []
     report = (lambda remark: remarks.append(_remark_text(remark))) if on_remark else None
     settings = {"flags": checked, "progress": progress, "dialects": list(dialects), "on_remark": report}
