@@ -12,6 +12,7 @@ from analyses.footprint._records import Amount
 from analyses.footprint._runs import runs_of
 from analyses.formulas import Formula
 from analyses.ranges import range_of
+from analyses.tensors import always_runs
 from dfx import Facts
 from dfx.dialects import Apply, Slot, stream
 from dfx.ir import Op, Value
@@ -34,7 +35,7 @@ class Bounds:
         self._in_global: dict[Slot, float] = {}
         self._declared: dict[Any, int] = {}
         for op, stack in runs_of(facts, function).ops:
-            for result in op.results if all(map(_always_runs, (op, *stack))) else ():
+            for result in op.results if all(map(always_runs, (op, *stack))) else ():
                 expression = facts.explorer.expression(result)
                 if isinstance(expression, Apply) and expression.function == "assume":
                     self._declare(in_terms_of_arguments(facts, result, stack), self._range(result)[1])
@@ -89,10 +90,6 @@ class Bounds:
     def _range(self, value: Value) -> tuple[float, float]:
         least, most = range_of(self._facts, value, value.home).signed or (0, 0)
         return least if least > -_NO_BOUND else -inf, most if most < _NO_BOUND else inf
-
-
-def _always_runs(op: Op) -> bool:
-    return op.block is not None and op.block.index == 0 and op.parent is op.function
 
 
 def _is_data(variable: object) -> bool:

@@ -111,15 +111,23 @@ def warning_text(warning: OverwriteWarning, label: str = "") -> str:
     return f"{place}{label}{warning.message}{needed}"
 
 
-def _whole(footprint: Footprint) -> Iterator[str]:
+def beside_the_call(footprint: Footprint) -> dict[str, Amount]:
+    """The parts of the total other than the peak of the call, each by its name."""
     process = footprint.process
-    parts = {
+    return {
         "constants": process.constants,
         "parameters": process.parameters,
         "derived weights and state": process.derived,
         "state from earlier calls": process.retained,
         "arguments": footprint.argument_size,
         "the caller's scratch": process.scratch,
+    }
+
+
+def _whole(footprint: Footprint) -> Iterator[str]:
+    process = footprint.process
+    parts = {
+        **beside_the_call(footprint),
         "the call": footprint.peak,
     }
     listed = ", ".join(f"{name} {worst_case_text(size)}" for name, size in parts.items() if size.number != 0)

@@ -211,6 +211,11 @@ def file_position(location: Any) -> Location | None:
 
 
 def _positions(location: Any) -> Iterator[Location]:
+    places = (each for each in parts_of(location) if isinstance(each, ir.FileLineColLoc))
+    return (Location(each.filename, each.start_line, each.start_col) for each in places)
+
+
+def parts_of(location: Any, is_leaf: Callable[[Any], bool] = lambda _: False) -> Iterator[Any]:
     """Callees before their callers. Inlining shares the parts of locations, so each is entered once."""
     pending, seen = [location], set()
     while pending:
@@ -218,10 +223,10 @@ def _positions(location: Any) -> Iterator[Location]:
         if (key := hash(location.attr)) in seen:
             continue
         seen.add(key)
-        location = _downcast(location)
-        if isinstance(location, ir.FileLineColLoc):
-            yield Location(location.filename, location.start_line, location.start_col)
-        elif isinstance(location, ir.NameLoc):
+        yield (location := _downcast(location))
+        if is_leaf(location):
+            continue
+        if isinstance(location, ir.NameLoc):
             pending.append(location.child_loc)
         elif isinstance(location, ir.CallSiteLoc):
             pending += (location.caller, location.callee)

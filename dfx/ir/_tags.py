@@ -6,10 +6,8 @@ name that holds the op's number. What the location says about the model's lines 
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from dfx.ir._bindings import ir
-from dfx.ir._diagnostics import TAG_PREFIX
+from dfx.ir._diagnostics import TAG_PREFIX, parts_of
 from dfx.ir._document.writing import elided_text
 from dfx.ir._guards.threads import MLIR_LOCK, with_deep_stack
 from dfx.ir._nodes import Op
@@ -38,22 +36,9 @@ def tagged_text(program: Program) -> bytes:
 def tags_of(op: Op) -> list[int]:
     """The places in `host_ops` of the ops that `op` was made from. A callee's op comes before the call."""
     with MLIR_LOCK:
-        return list(_tags(op._live().location))
+        tags = filter(_is_tag, parts_of(op._live().location, _is_tag))
+        return [int(each.name_str.removeprefix(TAG_PREFIX)) for each in tags]
 
 
-def _tags(location: ir.Location) -> Iterator[int]:
-    pending, seen = [location], set()
-    while pending:
-        location = pending.pop()
-        if (key := hash(location.attr)) in seen:
-            continue
-        seen.add(key)
-        if isinstance(location, ir.NameLoc):
-            if location.name_str.startswith(TAG_PREFIX):
-                yield int(location.name_str.removeprefix(TAG_PREFIX))
-            else:
-                pending.append(location.child_loc)
-        elif isinstance(location, ir.CallSiteLoc):
-            pending += (location.caller, location.callee)
-        elif isinstance(location, ir.FusedLoc):
-            pending += reversed(location.locations)
+def _is_tag(location: ir.Location) -> bool:
+    return isinstance(location, ir.NameLoc) and bool(location.name_str.startswith(TAG_PREFIX))

@@ -158,6 +158,13 @@ class Builder:
         return op, self.plan.add_block(op, elements)
 
 
+def replace_results(plan: Plan, replaced: Mapping[Value, Value]) -> None:
+    """Give the uses of each old result to its new value, and erase the old ops. Call it last."""
+    for old, new in replaced.items():
+        plan.replace_uses(old, new)
+    erase_with_inputs(plan, [old.home for old in replaced])
+
+
 def erase_with_inputs(plan: Plan, ops: Iterable[Op]) -> None:
     """Erase `ops`, and the ops on tensors that only they used. Call it last, as it keeps what the plan uses."""
     gone, used = {each for op in ops for each in op.walk()}, plan.used_values()

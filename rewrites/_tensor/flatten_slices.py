@@ -12,7 +12,7 @@ from analyses.updates import EXTRACT, INSERT, Box, Update, holds, slice_box, upd
 from dfx import Facts, Plan, rewrite
 from dfx.graphs import reachable
 from dfx.ir import Op, Value
-from rewrites._tensor.builder import Builder, erase_with_inputs
+from rewrites._tensor.builder import Builder, replace_results
 from rewrites._tensor.parts import extract_box, insert_box
 
 _Write = tuple[Update, Box]
@@ -24,9 +24,7 @@ def flatten_slices(facts: Facts) -> Plan:
     """Update a tensor directly, where a slice of it is taken out, updated and put back."""
     plan = Plan(facts.program)
     replaced = _flatten_updates(facts, plan) or _flatten_reads(facts, plan)
-    for old, new in replaced.items():
-        plan.replace_uses(old, new)
-    erase_with_inputs(plan, [old.home for old in replaced])
+    replace_results(plan, replaced)
     return plan
 
 

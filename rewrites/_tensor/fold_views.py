@@ -30,7 +30,7 @@ from dfx import Facts, Plan, rewrite
 from dfx.dialects import Role
 from dfx.graphs import reachable
 from dfx.ir import Op, Value
-from rewrites._tensor.builder import Builder, erase_with_inputs
+from rewrites._tensor.builder import Builder, replace_results
 
 _KEY, _VALUE, _MASK = 1, 2, 4
 """The operands of an attention. The query comes first, and the scale before the mask."""
@@ -64,9 +64,7 @@ def fold_views(facts: Facts) -> Plan:
                 plan.did(op, f"reads operand {index} through its indexing map, and needs no {what}", _copy(facts, view))
             else:
                 plan.declined(op, f"cannot express the {what} of operand {index} in its loops", _copy(facts, view))
-    for old, new in replaced.items():
-        plan.replace_uses(old, new)
-    erase_with_inputs(plan, dict.fromkeys(old.home for old in replaced))
+    replace_results(plan, replaced)
     return plan
 
 

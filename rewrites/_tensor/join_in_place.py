@@ -34,7 +34,7 @@ from dfx.graphs import reachable
 from dfx.ir import Op, Value
 from rewrites._motion import makers_from, passes_an_assertion
 from rewrites._obstacle import Obstacle
-from rewrites._tensor.builder import Builder, erase_with_inputs
+from rewrites._tensor.builder import Builder, replace_results
 from rewrites._tensor.parts import extract_box, insert_box
 
 
@@ -58,9 +58,7 @@ def join_in_place(facts: Facts, *, donate: str = "") -> Plan:
     plan, replaced = Plan(facts.program), dict[Value, Value]()
     if facts.program.ops(EXTRACT):
         replaced = _store_new_parts(facts, plan, donate) or _slice_caches(facts, plan, donate)
-    for old, new in replaced.items():
-        plan.replace_uses(old, new)
-    erase_with_inputs(plan, [old.home for old in replaced])
+    replace_results(plan, replaced)
     return plan
 
 

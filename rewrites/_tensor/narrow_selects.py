@@ -25,7 +25,7 @@ from dfx import Facts, Plan, rewrite
 from dfx.graphs import reachable
 from dfx.ir import Op, Value
 from rewrites._obstacle import Obstacle
-from rewrites._tensor.builder import Builder, erase_with_inputs
+from rewrites._tensor.builder import Builder, replace_results
 from rewrites._tensor.parts import (
     Elementwise,
     copied_anyway,
@@ -72,9 +72,7 @@ def narrow_selects(facts: Facts, *, donate: str = "") -> Plan:
         build = Builder(facts, plan, op, op)
         replaced[op.result] = _select_values(build, where) if where.is_direct else _undo(build, where)
         plan.did(op, "now selects only the elements that are updated", where.updates[0][0].op)
-    for old, new in replaced.items():
-        plan.replace_uses(old, new)
-    erase_with_inputs(plan, [old.home for old in replaced])
+    replace_results(plan, replaced)
     return plan
 
 

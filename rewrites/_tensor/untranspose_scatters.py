@@ -14,7 +14,7 @@ from analyses.updates import SCATTER, Box, Update, elements, update_of, updates_
 from dfx import Facts, Plan, rewrite
 from dfx.ir import Op, Value
 from rewrites._obstacle import Obstacle
-from rewrites._tensor.builder import Builder, erase_with_inputs
+from rewrites._tensor.builder import Builder, replace_results
 from rewrites._tensor.parts import (
     Elementwise,
     copied_anyway,
@@ -44,9 +44,7 @@ def untranspose_scatters(facts: Facts, *, donate: str = "") -> Plan:
         build = Builder(facts, plan, op, op)
         replaced[back.result] = build.cast(_rebuild(build, scatter, order), back.result.type.shape or ())
         plan.did(op, "now writes into the tensor as it lies, and needs no transposes")
-    for old, new in replaced.items():
-        plan.replace_uses(old, new)
-    erase_with_inputs(plan, [old.home for old in replaced])
+    replace_results(plan, replaced)
     return plan
 
 

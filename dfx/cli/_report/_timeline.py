@@ -25,7 +25,7 @@ from dfx._facts import Facts
 from dfx.cli._report._index import Entry, Index
 from dfx.cli._report._stand_ins import StandIn, StandIns, dimensions_of, given_shape, has_formula, has_negative_size
 from dfx.device import MemoryReport
-from dfx.device._tables import byte_text, layer_rows, line_text, shown, size_text, warning_text
+from dfx.device._tables import beside_the_call, byte_text, layer_rows, line_text, shown, size_text, warning_text
 from dfx.dialects import Dialect
 from dfx.ir import Op
 from dfx.ir._diagnostics import is_in_framework
@@ -136,12 +136,7 @@ def _of_loading(loading: LoadTimeline, index: Index, place: Placing) -> Entry:
 def _whole_process(footprint: Footprint) -> list[tuple[str, Amount]]:
     process = footprint.process
     parts = {
-        "Constants": process.constants,
-        "Parameters": process.parameters,
-        "Derived weights and state": process.derived,
-        "State from earlier calls": process.retained,
-        "Arguments": footprint.argument_size,
-        "The caller's scratch": process.scratch,
+        **{name.capitalize(): size for name, size in beside_the_call(footprint).items()},
         "The peak of the call": footprint.peak,
         "The peak of loading": process.load_peak,
         "The largest allocation": process.largest_allocation,

@@ -66,8 +66,8 @@ def _known_inputs(_: Facts) -> dict[Op, list[Value]]:
 
 def inner_blocks(node: Node) -> list[Block]:
     """Those of a loop or a branch."""
-    is_control = isinstance(node, Op) and node.dialect == "scf"
-    return [block for region in node.regions for block in region] if isinstance(node, Op) and is_control else []
+    regions = node.regions if isinstance(node, Op) and node.dialect == "scf" else ()
+    return [block for region in regions for block in region]
 
 
 def storage_of(tensor: Value) -> Value:
